@@ -1,0 +1,14 @@
+"""The steps of a session, under the names that Volcano's configuration gives them."""
+
+from collections.abc import Callable
+
+from scheduler_core.actions.allocate import allocate
+from scheduler_core.actions.backfill import backfill
+from scheduler_core.actions.enqueue import enqueue
+from scheduler_core.session.session import Session
+
+ACTIONS: dict[str, Callable[[Session], None]] = {
+    "enqueue": enqueue,
+    "allocate": allocate,
+    "backfill": backfill,
+}

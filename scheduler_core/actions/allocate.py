@@ -1,0 +1,76 @@
+"""Places admitted groups: first within each queue's deserved, then by lending what is left."""
+
+from functools import partial
+
+from scheduler_core.actions.enqueue import is_candidate
+from scheduler_core.session.gathering import Holds
+from scheduler_core.session.packing import Ask, Plan
+from scheduler_core.session.policy import ONE_POD
+from scheduler_core.session.session import Session
+from scheduler_core.session.turns import take_turns
+from scheduler_core.state.groups import Group
+
+
+def allocate(session: Session) -> None:
+    if "enqueue" not in session.policy.actions:
+        take_turns(session, partial(is_candidate, session), partial(_promote, session))
+
+    def wanted(group: Group) -> bool:
+        return group.admitted and session.is_sound(group) and _asks_for_resources(group)
+
+    # Half a gang holds nodes and does no work, so completing it comes before fairness.
+    take_turns(
+        session,
+        lambda group: group.half_started and bool(session.policy.readiness) and wanted(group),
+        partial(_complete, session),
+    )
+    holds = Holds(session)
+    for borrowing in (False, True):
+        take_turns(session, wanted, partial(_allocate, session, holds, borrowing=borrowing))
+
+
+def ask_to_allocate(session: Session, group: Group) -> Ask:
+    """A minimum is placed whole, members without requests included. Other such pods backfill."""
+    ask = session.ask(group)
+    if ask.minimum != ONE_POD:
+        return ask
+    return Ask({b: pods for b, pods in ask.batches.items() if not b.shape.best_effort}, ONE_POD)
+
+
+def place(session: Session, holds: Holds, group: Group, ask: Ask, *, borrowing: bool) -> bool:
+    if not ask.has_the_pods:
+        return False
+    account = session.account(group)
+    if borrowing:
+        allowance = session.limits.headroom(account)
+    else:
+        allowance = session.room_within_deserved(account, group)
+    outcome = session.floor.pack(ask, allowance, holds.against(group, borrowing=borrowing))
+    if not isinstance(outcome, Plan):
+        return False
+    session.place(group, outcome)
+    holds.note_placement(group)
+    return True
+
+
+def _asks_for_resources(group: Group) -> bool:
+    return any(not batch.shape.best_effort for batch in group.waiting)
+
+
+def _promote(session: Session, group: Group) -> bool:
+    session.admit(group)
+    return True
+
+
+def _complete(session: Session, group: Group) -> bool:
+    ask = session.ask(group)
+    if not ask.has_the_pods:
+        return False
+    outcome = session.floor.pack(ask, session.limits.headroom(session.account(group)), {})
+    if isinstance(outcome, Plan):
+        session.place(group, outcome)
+    return isinstance(outcome, Plan)
+
+
+def _allocate(session: Session, holds: Holds, group: Group, *, borrowing: bool) -> bool:
+    return place(session, holds, group, ask_to_allocate(session, group), borrowing=borrowing)

@@ -1,0 +1,153 @@
+"""What makes a queue edit acceptable. The API, the form and the admin all come through here."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from scheduler_core.errors import InputError
+from scheduler_core.objects.amounts import is_resource
+from scheduler_core.objects.quantity import CPU, GPU, MEMORY, is_bytes, parse_amount, parse_exact
+from scheduler_core.objects.queue import LARGEST_WEIGHT, ROOT, ZERO_MEANS_UNLIMITED, Queue
+from scheduler_core.objects.wire import Json, dig, merge_patch
+
+Problem = tuple[str, str]  # a field such as "weight" or "capability.cpu", and what is wrong
+
+DEEPEST_BELOW_ROOT = 5
+MOST_RESOURCES = 64
+RESOURCE_FIELDS = {
+    "capability": ("capability",),
+    "guarantee": ("guarantee", "resource"),
+    "deserved": ("deserved",),
+}
+_RANGES = {"weight": (1, LARGEST_WEIGHT), "priority": (0, 2**31 - 1)}
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
+_RESOURCE_NAME = re.compile(rf"({_SUBDOMAIN}/)?[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?", re.ASCII)
+_MEANT = {"gpu": GPU, "gpus": GPU, "cpu": CPU, "cpus": CPU, "mem": MEMORY, "memory": MEMORY}
+
+
+def is_object_name(name: str) -> bool:
+    return len(name) <= 253 and re.fullmatch(_SUBDOMAIN, name) is not None
+
+
+def to_spec_patch(edit: Json) -> Json:
+    """An edit has `guarantee` flat, like the other two; the Queue nests it under `resource`."""
+    if edit.get("guarantee") is None:
+        return edit
+    return {**edit, "guarantee": {"resource": edit["guarantee"]}}
+
+
+def resource_list(spec: Json, field: str) -> Json:
+    listed = dig(spec, *RESOURCE_FIELDS[field])
+    return listed if isinstance(listed, dict) else {}
+
+
+def check_edit(name: str, edit: Json, queues: Mapping[str, Queue]) -> list[Problem]:
+    """Every problem with creating or patching a queue. What the edit leaves alone may stay wrong."""
+    old = queues[name].spec if name in queues else {}
+    new = merge_patch(old, to_spec_patch(edit))
+    changed = {
+        (field, resource): value
+        for field in RESOURCE_FIELDS
+        for resource, value in resource_list(new, field).items()
+        if str(value) != str(resource_list(old, field).get(resource))
+    }
+    problems = [
+        (f"{field}.{resource}", message)
+        for (field, resource), value in changed.items()
+        if (message := _quantity_fault(field, resource, value))
+    ]
+    problems += _field_problems(name, edit, new)
+    if new.get("parent", "") != old.get("parent", ""):
+        problems += _parent_problems(name, new.get("parent") or ROOT, queues)
+    if name == ROOT:
+        problems += [
+            (f"{field}.{resource}", "root stands for the whole cluster; limit its children instead")
+            for field, resource in changed
+        ]
+    return problems or list(_order_problems(name, new, set(changed), queues))
+
+
+def _field_problems(name: str, edit: Json, new: Json) -> Iterator[Problem]:
+    if not is_object_name(name):
+        yield "name", "use up to 253 lower-case letters, digits, '-' and '.', as in team-a"
+    for field, (least, most) in _RANGES.items():
+        if edit.get(field) is not None and not least <= edit[field] <= most:
+            yield field, f"use a whole number from {least} to {most}"
+    for field in RESOURCE_FIELDS:
+        if len(resource_list(new, field)) > MOST_RESOURCES:
+            yield field, f"name at most {MOST_RESOURCES} resources"
+
+
+def _quantity_fault(field: str, resource: str, value: object) -> str:
+    if len(resource) > 253 or not _RESOURCE_NAME.fullmatch(resource) or not is_resource(resource):
+        meant = _MEANT.get(resource.lower(), f"{CPU}, {MEMORY} or a name such as {GPU}")
+        return f"{resource[:64]!r} is not a resource name; use {meant}"
+    try:
+        exact = parse_exact(value)
+    except InputError as error:
+        return str(error)
+    if exact == 0 and field == "capability" and resource in ZERO_MEANS_UNLIMITED:
+        return (
+            f"Volcano reads a {resource} capability of 0 as unlimited; to lift the limit remove it "
+            "(null), and to stop new work close the queue (close/)"
+        )
+    if is_bytes(resource) and str(value).endswith("m"):
+        return f"{value!r} is in thousandths of a byte; write {str(value)[:-1]}Mi"
+    if resource != CPU and not is_bytes(resource) and exact.denominator != 1:
+        return f"{value!r} is a fraction; {resource} comes in whole units"
+    return ""
+
+
+def _ancestors(parent: str, queues: Mapping[str, Queue]) -> list[str]:
+    chain: list[str] = []
+    while parent != ROOT and parent in queues and parent not in chain:
+        chain.append(parent)
+        parent = queues[parent].parent or ROOT
+    return chain
+
+
+def _parent_problems(name: str, parent: str, queues: Mapping[str, Queue]) -> Iterator[Problem]:
+    above = _ancestors(parent, queues)
+    chains = (_ancestors(queue.parent, queues) for queue in queues.values())
+    below = max((chain.index(name) + 1 for chain in chains if name in chain), default=0)
+    if name == ROOT:
+        yield "parent", "root has no parent"
+    elif name == parent or name in above:
+        yield "parent", f"{name} would be its own ancestor; choose a queue outside its subtree"
+    elif parent != ROOT and parent not in queues:
+        yield "parent", f"there is no queue {parent[:64]!r}; create it first"
+    elif len(above) + 1 + below > DEEPEST_BELOW_ROOT:
+        yield "parent", f"a tree may be {DEEPEST_BELOW_ROOT} queues deep below root, and no more"
+
+
+def _order_problems(
+    name: str, spec: Json, changed: set[tuple[str, str]], queues: Mapping[str, Queue]
+) -> Iterator[Problem]:
+    """Guarantee and deserved stay within the capability, and that within the ancestors'."""
+    above = [queues[each] for each in _ancestors(spec.get("parent") or ROOT, queues)]
+    for resource, text in resource_list(spec, "capability").items():
+        capability = _amount(resource, text)
+        if capability is None or (capability == 0 and resource in ZERO_MEANS_UNLIMITED):
+            continue
+        for field in ("guarantee", "deserved"):
+            floor = resource_list(spec, field).get(resource, 0)
+            if (_amount(resource, floor) or 0) > capability:
+                message = (
+                    f"the {field} ({floor}) would be above the capability ({text}); "
+                    f"lower the {field} or raise the capability"
+                )
+                blamed = [each for each in (field, "capability") if (each, resource) in changed]
+                yield from ((f"{each}.{resource}", message) for each in blamed)
+        tighter = next(
+            (q for q in above if q.capability.get(resource, capability) < capability), None
+        )
+        if tighter and ("capability", resource) in changed:
+            limit = resource_list(tighter.spec, "capability")[resource]
+            yield f"capability.{resource}", f"{tighter.key}, above {name}, allows only {limit}"
+
+
+def _amount(resource: str, text: object) -> int | None:
+    try:
+        return parse_amount(resource, text)
+    except InputError:
+        return None

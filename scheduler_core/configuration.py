@@ -1,0 +1,163 @@
+"""Volcano's scheduler configuration, bare or in its ConfigMap, as a `Policy`.
+
+A misspelling or a wrong type is refused. What Volcano has and vcweb lacks is a warning.
+"""
+
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from scheduler_core.actions import ACTIONS
+from scheduler_core.admission.documents import parse_documents
+from scheduler_core.errors import InputError
+from scheduler_core.objects.wire import Json, text_at
+from scheduler_core.plugins import PLUGINS
+from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.session import policy as hooks
+from scheduler_core.session.policy import GATHER_AFTER_S, Policy
+
+DEFAULT_CONFIGURATION = b"""\
+actions: "enqueue, allocate, backfill"
+tiers:
+- plugins: [{name: priority}, {name: gang, enablePreemptable: false}, {name: conformance}]
+- plugins: [{name: overcommit}, {name: drf, enablePreemptable: false}, {name: predicates},
+            {name: proportion}, {name: nodeorder}, {name: binpack}]
+"""
+LARGEST_CONFIGURATION = 2**20
+SHORTEST_GATHER_AFTER_S = 120.0
+
+ABSENT_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim", "shuffle")
+ABSENT_PLUGINS = (
+    *("capacity", "cdp", "deviceshare", "extender", "network-topology-aware", "nodegroup"),
+    *("numa-aware", "pdb", "rescheduling", "resource-strategy-fit", "resourcequota", "sla"),
+    *("task-topology", "tdm", "usage"),
+)
+# Each hook: the `Policy` field that collects it, and the flag that turns it off.
+_HOOKS: dict[type, tuple[str, str]] = {
+    hooks.GroupOrder: ("group_orders", "enableJobOrder"),
+    hooks.PodOrder: ("pod_orders", "enableTaskOrder"),
+    hooks.QueueOrder: ("queue_orders", "enableQueueOrder"),
+    hooks.Readiness: ("readiness", "enableJobReady"),
+    hooks.FairShare: ("fair_shares", "enabledAllocatable"),
+    hooks.AdmissionTest: ("admission_tests", "enableJobEnqueued"),
+    hooks.NodeFilter: ("node_filters", "enablePredicate"),
+    hooks.NodePreference: ("node_preferences", "enableNodeOrder"),
+    hooks.FillScorer: ("fill_scorers", "enableNodeOrder"),
+    hooks.Protection: ("protections", "enablePreemptable"),
+}
+_FLAGS = (
+    *dict.fromkeys(flag for _, flag in _HOOKS.values()),
+    *("enableReclaimable", "enablePreemptive", "enableJobPipelined", "enableJobStarving"),
+    *("enabledOverused", "enableBestNode", "enabledVictim", "enableTargetJob"),
+    *("enableReservedNodes", "enabledClusterOrder", "enabledSubJobReady", "enabledSubJobOrder"),
+    *("enabledSubJobPipelined", "enabledHyperNodeOrder", "enabledHyperNodeGradient"),
+)
+_CONFIG_MAP_KEY = "volcano-scheduler.conf"
+
+
+def read_policy(data: bytes = DEFAULT_CONFIGURATION) -> Policy:
+    document = _unwrap(data)
+    actions, warnings = _actions(document.get("actions"))
+    known = ("actions", "tiers", "configurations")
+    warnings += [f"The key {key} is not read." for key in document if key not in known]
+
+    arguments = {
+        _name(entry, "action", (*ACTIONS, *ABSENT_ACTIONS)): _mapping(entry, "arguments")
+        for entry in _entries(document, "configurations")
+    }
+    readers = {name: Arguments(name, arguments.get(name, {})) for name in ACTIONS}
+    gather_after = readers["allocate"].duration("gather-after", GATHER_AFTER_S)
+    if gather_after < SHORTEST_GATHER_AFTER_S:
+        raise readers["allocate"].wrong("gather-after", f"{gather_after:g}s", "2m or more")
+    warnings += [warning for reader in readers.values() for warning in _leftovers(reader)]
+
+    answers: dict[str, Any] = {field: [] for field, _ in _HOOKS.values()}
+    for tier in _entries(document, "tiers"):
+        if strays := [key for key in tier if key != "plugins"]:
+            raise InputError(f"a tier has the key {strays[0]!r}; it takes only plugins")
+        for entry in _entries(tier, "plugins"):
+            warnings += _add_plugin(entry, answers)
+    return Policy(actions, gather_after, **answers, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _unwrap(data: bytes) -> Json:
+    if len(data) > LARGEST_CONFIGURATION:
+        raise InputError("a scheduler configuration may be 1 MiB at most; is this the right file?")
+    documents = [each for each in parse_documents(data) if isinstance(each, dict)]
+    for document in documents:
+        if text := text_at(document, "data", _CONFIG_MAP_KEY):
+            try:
+                return _unwrap(text.encode())
+            except InputError as error:
+                raise InputError(f"in {_CONFIG_MAP_KEY}, {error}") from None
+    if len(documents) != 1 or "kind" in documents[0]:
+        raise InputError(
+            "not a scheduler configuration; give one with actions and tiers, "
+            f"or a ConfigMap with the key {_CONFIG_MAP_KEY}"
+        )
+    return documents[0]
+
+
+def _actions(listed: object) -> tuple[tuple[str, ...], list[str]]:
+    if not isinstance(listed, str) or not listed.strip(", "):
+        raise InputError('actions must be one string, such as "enqueue, allocate, backfill"')
+    names = [
+        _known(name.strip(), "action", (*ACTIONS, *ABSENT_ACTIONS))
+        for name in listed.split(",")
+        if name.strip()
+    ]
+    warnings = [f"vcweb lacks the action {n}, and skips it." for n in names if n not in ACTIONS]
+    if "allocate" not in names:
+        warnings.append("Without the action allocate, no pod that requests anything will start.")
+    return tuple(name for name in names if name in ACTIONS), warnings
+
+
+def _add_plugin(entry: Json, answers: dict[str, Any]) -> list[str]:
+    name = _name(entry, "plugin", (*PLUGINS, *ABSENT_PLUGINS))
+    if name not in PLUGINS:
+        return [f"vcweb lacks the plugin {name}, and skips it."]
+    arguments = Arguments(name, _mapping(entry, "arguments"))
+    plugin = PLUGINS[name](arguments)
+    flags = Arguments(name, {k: v for k, v in entry.items() if k not in ("name", "arguments")})
+    enabled = {flag: flags.boolean(flag, default=True) for flag in _FLAGS}
+    if flags.boolean("enableHierarchy", default=False) and name != "proportion":
+        flags.warnings.append(f"vcweb lacks enableHierarchy for {name}, and skips it.")
+    for hook, (field, flag) in _HOOKS.items():
+        if isinstance(plugin, hook) and enabled[flag]:
+            answers[field].append(plugin)
+    return [*_leftovers(arguments), *_leftovers(flags)]
+
+
+def _leftovers(arguments: Arguments) -> Iterator[str]:
+    yield from arguments.warnings
+    for name in arguments.unread:
+        yield f"{arguments.owner}: vcweb does not read {name}, so it has no effect."
+
+
+def _entries(parent: Json, key: str) -> list[Json]:
+    entries = parent.get(key) or []
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        example = "plugins: [...]" if key == "tiers" else "name: ..."
+        raise InputError(f"{key} must be a list; write each entry as '- {example}'")
+    return entries
+
+
+def _mapping(entry: Json, key: str) -> Json:
+    value = entry.get(key) or {}
+    if not isinstance(value, dict):
+        raise InputError(f"{entry['name']}: {key} must be a mapping; write each as 'key: value'")
+    return value
+
+
+def _name(entry: Json, what: str, known: Collection[str]) -> str:
+    if not (name := text_at(entry, "name")):
+        raise InputError(f"a {what} entry has no name; write it as '- name: ...'")
+    return _known(name, what, known)
+
+
+def _known(name: str, what: str, known: Collection[str]) -> str:
+    if name.lower() in known:
+        return name.lower()
+    close = get_close_matches(name.lower(), known, n=1)
+    fix = f"did you mean {close[0]}?" if close else f"use one of {', '.join(sorted(known))}"
+    raise InputError(f"there is no {what} {name!r}; {fix}")

@@ -1,0 +1,1 @@
+"""Objects and the time in, writes out."""

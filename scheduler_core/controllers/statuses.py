@@ -1,0 +1,144 @@
+"""Tells the cluster how each group stands: its status, its pods' conditions, and one event.
+
+Only what differs from what the cluster shows, or has already been sent, is written.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+from weakref import WeakKeyDictionary
+
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import SCHEDULER_NAME, Standing
+from scheduler_core.objects.pod_group import GroupCondition, GroupStatus, Phase, PodGroup
+from scheduler_core.objects.times import to_seconds, to_timestamp
+from scheduler_core.objects.wire import Json
+from scheduler_core.objects.writes import Create, SetStatus, Urgency, Write
+from scheduler_core.reporting.report import Cause
+from scheduler_core.state.groups import Group
+
+# Volcano's own strings, which operators match on.
+_UNSCHEDULABLE, _NOT_ENOUGH = "Unschedulable", "NotEnoughResources"
+_SCHEDULED, _READY = "Scheduled", "tasks in gang are ready to be scheduled"
+_LONGEST_MESSAGE = 1000
+
+
+class StatusWriter:
+    def __init__(self) -> None:
+        # What was sent, and the version of the object that it was sent against.
+        self._sent: WeakKeyDictionary[Group, tuple[PodGroup, GroupStatus]] = WeakKeyDictionary()
+        self._announced: WeakKeyDictionary[Group, GroupCondition] = WeakKeyDictionary()
+        self._told: WeakKeyDictionary[Group, dict[str, object]] = WeakKeyDictionary()
+        self._serial = count()
+
+    def admission(self, group: Group) -> Iterator[Write]:
+        """An operator makes no pods until it sees Inqueue, so this cannot wait for a report."""
+        if not group.pods and group.spec.phase is not Phase.INQUEUE:
+            status, uid = {"phase": Phase.INQUEUE.value}, {"uid": group.spec.uid}
+            yield SetStatus(Kind.POD_GROUP, group.key, status, uid, Urgency.BLOCKING)
+
+    def sync(self, group: Group, cause: Cause | None, now: float) -> Iterator[Write]:
+        if group.binding:
+            return  # Running would be untrue until the binds land, and each brings us back here
+        if group.exists:
+            yield from self._group_status(group, cause, now)
+        if cause:
+            yield from self._pod_conditions(group, cause, now)
+
+    def _group_status(self, group: Group, cause: Cause | None, now: float) -> Iterator[Write]:
+        seen = group.spec.status
+        status = GroupStatus(
+            phase=group.phase.value,
+            running=group.running,
+            succeeded=group.counts[Standing.SUCCEEDED],
+            failed=group.counts[Standing.FAILED],
+            conditions=_conditions(seen.conditions, news := _news(group, cause)),
+        )
+        against, sent = self._sent.get(group, (None, seen))
+        if status == (sent if against is group.spec else seen):
+            return
+        self._sent[group] = group.spec, status
+        yield SetStatus(Kind.POD_GROUP, group.key, _to_json(status, now), {"uid": group.spec.uid})
+        if news and news in status.conditions and self._announced.get(group) != news:
+            self._announced[group] = news
+            yield self._event(group, news, now)
+
+    def _pod_conditions(self, group: Group, cause: Cause, now: float) -> Iterator[Write]:
+        # Autoscalers buy nodes for the reason Unschedulable, and for no other.
+        reason = _UNSCHEDULABLE if cause.more_nodes_would_help else cause.code.value
+        said = (reason, cause.summary[:_LONGEST_MESSAGE])
+        condition = {"type": "PodScheduled", "status": "False", "reason": reason}
+        status = {
+            "conditions": [
+                condition | {"message": said[1], "lastTransitionTime": to_timestamp(now)}
+            ]
+        }
+        before = self._told.get(group, {})
+        told = self._told[group] = {}
+        for pod in (pod for pods in group.waiting.values() for pod in pods):
+            if pod.unscheduled != said:
+                told[pod.key] = (pod.version, said)
+                if before.get(pod.key) != told[pod.key]:
+                    # Conditional: landing after a bind, it would overwrite PodScheduled=True.
+                    yield SetStatus(Kind.POD, pod.key, status, {"resourceVersion": pod.version})
+
+    def _event(self, group: Group, news: GroupCondition, now: float) -> Write:
+        kind, moment = Kind.POD_GROUP, to_timestamp(now)
+        namespace, _, name = group.key.partition("/")
+        about = {"apiVersion": kind.api_version, "kind": kind.title, "uid": group.spec.uid}
+        event = Kind.EVENT.document(
+            f"{namespace}/{name[:200].rstrip('.-')}.{int(now * 1000):x}{next(self._serial):x}",
+            involvedObject=about | {"namespace": namespace, "name": name},
+            type="Normal" if news.type == _SCHEDULED else "Warning",
+            reason=news.type,
+            message=news.message or "pod group is ready",
+            source={"component": SCHEDULER_NAME},
+            firstTimestamp=moment,
+            lastTimestamp=moment,
+            count=1,
+        )
+        return Create(Kind.EVENT, event, Urgency.EVENT)
+
+
+def _news(group: Group, cause: Cause | None) -> GroupCondition | None:
+    """The one of our two conditions that is true now."""
+    if not group.below_minimum:
+        return GroupCondition(_SCHEDULED, "True", _READY)
+    if cause:
+        return GroupCondition(_UNSCHEDULABLE, "True", _NOT_ENOUGH, cause.summary[:_LONGEST_MESSAGE])
+    return None
+
+
+def _conditions(
+    seen: tuple[GroupCondition, ...], news: GroupCondition | None
+) -> tuple[GroupCondition, ...]:
+    """A condition that changes loses its time, which is filled in as it is written."""
+    if news is None:
+        return seen
+    others = [
+        GroupCondition(each.type, "False", each.reason)
+        if each.type in (_SCHEDULED, _UNSCHEDULABLE) and each.status != "False"
+        else each
+        for each in seen
+        if each.type != news.type
+    ]
+    same = (c for c in seen if (c.type, c.status, c.message) == (news.type, "True", news.message))
+    return (*others, next(same, news))
+
+
+def _to_json(status: GroupStatus, now: float) -> Json:
+    return {
+        "phase": status.phase,
+        "running": status.running or None,
+        "succeeded": status.succeeded or None,
+        "failed": status.failed or None,
+        "conditions": [
+            {
+                "type": each.type,
+                "status": each.status,
+                "reason": each.reason,
+                "message": each.message,
+                "lastTransitionTime": to_timestamp(to_seconds(each.last_transition_time) or now),
+            }
+            for each in status.conditions
+        ],
+    }

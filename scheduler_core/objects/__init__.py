@@ -1,0 +1,1 @@
+"""Quantities, and small typed records read from Kubernetes JSON."""

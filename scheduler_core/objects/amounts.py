@@ -1,0 +1,70 @@
+"""Amounts of several resources. A missing resource is zero, and zeros are never stored."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+
+from scheduler_core.errors import InputError
+from scheduler_core.objects.quantity import CPU, PODS, is_bytes, parse_amount, to_number
+
+Amounts = Mapping[str, int]
+Tally = dict[str, int]
+Numbers = dict[str, float]
+
+
+def is_resource(name: str) -> bool:
+    """Whether scheduling counts this key. `minResources` also carries ResourceQuota's keys."""
+    if "/" in name:
+        return not name.startswith(("requests.", "limits.", "count/"))
+    return name in (CPU, PODS) or is_bytes(name) or name.startswith("attachable-volumes-")
+
+
+def read_amounts(quantities: Mapping[str, object], field: str, *, zeros: bool = False) -> Tally:
+    """Parse a resource list. An error names `field` and the resource."""
+    amounts = {}
+    for name, quantity in quantities.items():
+        if is_resource(name):
+            try:
+                amount = parse_amount(name, quantity)
+            except InputError as error:
+                raise InputError(f"{field}.{name}: {error}") from None
+            if amount or zeros:
+                amounts[name] = amount
+    return amounts
+
+
+def add(tally: Tally, amounts: Amounts, times: int = 1) -> None:
+    for name, amount in amounts.items():
+        if total := tally.get(name, 0) + amount * times:
+            tally[name] = total
+        else:
+            tally.pop(name, None)
+
+
+def summed(*parts: Amounts) -> Tally:
+    tally: Tally = {}
+    for part in parts:
+        add(tally, part)
+    return tally
+
+
+def beyond(amounts: Amounts, base: Amounts) -> Tally:
+    """How far `amounts` exceeds `base`, in the resources where it does."""
+    return {name: over for name, a in amounts.items() if (over := a - base.get(name, 0)) > 0}
+
+
+def larger(first: Amounts, second: Amounts) -> Tally:
+    """The larger amount of each resource."""
+    return {**first, **{name: a for name, a in second.items() if a > first.get(name, 0)}}
+
+
+def smaller_limit(first: Amounts, second: Amounts) -> Tally:
+    """The tighter of two limits, in each of which a missing resource is unlimited."""
+    return {**first, **{name: min(a, first.get(name, a)) for name, a in second.items()}}
+
+
+def without_pods(amounts: Amounts) -> Tally:
+    return {name: amount for name, amount in amounts.items() if name != PODS}
+
+
+def to_numbers(amounts: Mapping[str, int | Fraction]) -> Numbers:
+    return {name: to_number(name, amounts[name]) for name in sorted(amounts)}

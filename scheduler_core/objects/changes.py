@@ -1,0 +1,34 @@
+"""What the scheduler is told about the cluster."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from scheduler_core.objects.kinds import Kind, Record
+
+
+class Put(msgspec.Struct, frozen=True):
+    record: Record
+
+
+class Gone(msgspec.Struct, frozen=True):
+    kind: Kind
+    key: str
+
+
+class Listed(msgspec.Struct, frozen=True):
+    """Every object of a kind. Whatever is not among them has been deleted."""
+
+    kind: Kind
+    records: Sequence[Record]
+
+
+class BindRefused(msgspec.Struct, frozen=True):
+    """The bind certainly did not happen, so its room is free again."""
+
+    key: str
+    uid: str
+    message: str
+
+
+Change = Put | Gone | Listed | BindRefused

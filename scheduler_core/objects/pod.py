@@ -1,0 +1,141 @@
+"""A pod, reduced to what scheduling needs."""
+
+import re
+from enum import Enum, auto
+from sys import intern
+
+import msgspec
+
+from scheduler_core.objects.pod_spec import PodDocument, read_rules
+from scheduler_core.objects.quantity import PODS
+from scheduler_core.objects.requests import pod_requests
+from scheduler_core.objects.rules import Rules
+from scheduler_core.objects.shape import Shape, shape_of
+from scheduler_core.objects.times import to_seconds
+from scheduler_core.objects.wire import Json, Source, decode, dig, key_of, text_at
+
+SCHEDULER_NAME = "volcano"
+GROUP_KEY = "scheduling.k8s.io/group-name"
+ROLE_KEY = "volcano.sh/task-spec"
+_OTHER_GROUP_KEY = "scheduling.volcano.sh/group-name"
+_PRIORITY_KEY = "volcano.sh/task-priority"
+_CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
+_SMALL_INTEGER = re.compile(r"-?[0-9]{1,10}")
+
+
+class Standing(Enum):
+    """How a pod counts for its group."""
+
+    WAITING = auto()
+    GATED = auto()
+    REFUSED = auto()  # the cluster turned its bind down a moment ago
+    FOREIGN = auto()  # unplaced, and another scheduler's to place
+    WITHDRAWN = auto()  # deleted before it was placed
+    HOLDING = auto()
+    TERMINATING = auto()  # still takes room, but is no part of a minimum
+    SUCCEEDED = auto()
+    FAILED = auto()
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this is a hot key
+
+
+class Pod(msgspec.Struct, frozen=True, gc=False):
+    key: str
+    uid: str
+    shape: Shape
+    version: str = ""
+    created: float = 0.0
+    # `namespace/name` of its PodGroup, `namespace/` for a pod of ours that names none,
+    # and empty for a pod that is none of our business.
+    group: str = ""
+    role: str = ""
+    index: int = 0
+    priority: int = 0
+    scheduler: str = ""
+    node: str = ""
+    phase: str = "Pending"
+    deleting: bool = False
+    gated: bool = False
+    critical: bool = False
+    unscheduled: tuple[str, str] | None = None  # reason and message of PodScheduled=False
+    # These two are what we know and the cluster does not show.
+    assumed: bool = False
+    refusal: str = ""
+
+    @property
+    def problem(self) -> str:
+        return self.shape.rules.problem
+
+    @property
+    def takes_room(self) -> bool:
+        return bool(self.node) and self.phase not in ("Succeeded", "Failed")
+
+    @property
+    def standing(self) -> Standing:
+        if self.phase == "Succeeded":
+            return Standing.SUCCEEDED
+        if self.phase == "Failed":
+            return Standing.FAILED
+        if self.node:
+            return Standing.TERMINATING if self.deleting else Standing.HOLDING
+        if self.deleting:
+            return Standing.WITHDRAWN
+        if self.scheduler != SCHEDULER_NAME:
+            return Standing.FOREIGN
+        if self.gated:
+            return Standing.GATED
+        return Standing.REFUSED if self.refusal else Standing.WAITING
+
+
+def read_pod(source: Source) -> Pod:
+    pod = decode(source, PodDocument)
+    meta, spec, notes = pod.metadata, pod.spec, pod.metadata.annotations
+    suffix = meta.name.rpartition("-")[2]
+    priority = notes.get(_PRIORITY_KEY, "")
+    unscheduled = None
+    for condition in pod.status.conditions:
+        if condition.type == "PodScheduled" and condition.status == "False":
+            unscheduled = (intern(condition.reason), intern(condition.message))
+    group = notes.get(GROUP_KEY) or notes.get(_OTHER_GROUP_KEY, "")
+    return Pod(
+        key=meta.key,
+        uid=meta.uid,
+        shape=shape_of(pod_requests(spec, pod.status), read_rules(pod)),
+        version=meta.resource_version,
+        created=to_seconds(meta.creation_timestamp),
+        group=_group_key(meta.namespace, group, spec.scheduler_name),
+        role=intern(notes.get(ROLE_KEY) or meta.labels.get(ROLE_KEY, "")),
+        index=int(suffix) if suffix.isdecimal() else 0,
+        priority=int(priority) if _SMALL_INTEGER.fullmatch(priority) else spec.priority,
+        scheduler=intern(spec.scheduler_name),
+        node=intern(spec.node_name),
+        phase=intern(pod.status.phase),
+        deleting=meta.deletion_timestamp is not None,
+        gated=bool(spec.scheduling_gates),
+        critical=meta.namespace == "kube-system" or spec.priority_class_name in _CRITICAL_CLASSES,
+        unscheduled=unscheduled,
+    )
+
+
+def unreadable_pod(document: Json, problem: str) -> Pod:
+    """It keeps its group and its node, and can be placed nowhere."""
+    scheduler = text_at(document, "spec", "schedulerName")
+    group = text_at(document, "metadata", "annotations", GROUP_KEY)
+    conditions = dig(document, "status", "conditions")
+    listed = conditions if isinstance(conditions, list) else []
+    said = next((c for c in listed if text_at(c, "type") == "PodScheduled"), None)
+    return Pod(
+        key=key_of(document),
+        uid=text_at(document, "metadata", "uid"),
+        shape=shape_of({PODS: 1}, Rules(problem=problem)),
+        version=text_at(document, "metadata", "resourceVersion"),
+        group=_group_key(text_at(document, "metadata", "namespace"), group, scheduler),
+        scheduler=scheduler,
+        node=text_at(document, "spec", "nodeName"),
+        phase=text_at(document, "status", "phase") or "Pending",
+        unscheduled=(text_at(said, "reason"), text_at(said, "message")),
+    )
+
+
+def _group_key(namespace: str, group: str, scheduler: str) -> str:
+    return intern(f"{namespace}/{group}") if group or scheduler == SCHEDULER_NAME else ""

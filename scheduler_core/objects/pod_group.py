@@ -1,0 +1,156 @@
+"""Volcano's PodGroup, and the PriorityClass that one may name."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from sys import intern
+from typing import Annotated, Any
+
+import msgspec
+
+from scheduler_core.objects.amounts import Amounts, read_amounts
+from scheduler_core.objects.queue import DEFAULT
+from scheduler_core.objects.times import to_seconds
+from scheduler_core.objects.units import in_reading_order
+from scheduler_core.objects.wire import (
+    Json,
+    Metadata,
+    Quantities,
+    Source,
+    Wire,
+    decode,
+    key_of,
+    text_at,
+)
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    INQUEUE = "Inqueue"
+    RUNNING = "Running"
+    UNKNOWN = "Unknown"
+    COMPLETED = "Completed"
+
+
+_PHASES = {phase.value: phase for phase in Phase}
+
+
+class GroupCondition(Wire, frozen=True, omit_defaults=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+class GroupStatus(Wire, frozen=True):
+    phase: str = ""
+    running: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    conditions: tuple[GroupCondition, ...] = ()
+
+
+class _Topology(Wire, frozen=True):
+    mode: str = "hard"
+
+
+class _Spec(Wire, frozen=True):
+    min_member: _Count = 0
+    min_task_member: dict[str, _Count] = {}
+    min_resources: Quantities = {}
+    queue: str = ""
+    priority_class_name: str = ""
+    network_topology: _Topology | None = None
+    sub_group_policy: tuple[Any, ...] = ()
+
+
+class _Header(Wire, frozen=True):
+    metadata: Metadata
+    status: GroupStatus = GroupStatus()
+
+
+class _Document(_Header, frozen=True):
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+class PodGroup(msgspec.Struct, frozen=True, gc=False):
+    key: str
+    uid: str
+    queue: str
+    created: float = 0.0
+    min_member: int = 0
+    min_roles: Mapping[str, int] = {}
+    min_resources: Amounts = {}
+    priority_class: str = ""
+    status: GroupStatus = GroupStatus()
+    unsupported: str = ""  # a hard rule that vcweb does not evaluate
+    problem: str = ""
+
+    @property
+    def phase(self) -> Phase:
+        return _PHASES.get(self.status.phase, Phase.PENDING)
+
+
+def read_pod_group(source: Source) -> PodGroup:
+    group = decode(source, _Document)
+    spec = group.spec
+    least = read_amounts(spec.min_resources, "spec.minResources")
+    unsupported = ""
+    if spec.sub_group_policy:
+        unsupported = "a sub-group policy"
+    elif spec.network_topology and spec.network_topology.mode != "soft":
+        unsupported = "a hard network topology"
+    return PodGroup(
+        key=group.metadata.key,
+        uid=group.metadata.uid,
+        queue=intern(spec.queue or DEFAULT),
+        created=to_seconds(group.metadata.creation_timestamp),
+        min_member=spec.min_member,
+        min_roles={role: pods for role, pods in spec.min_task_member.items() if pods},
+        # In this order, so that a cause names the GPUs when they and the cores are both short.
+        min_resources={name: least[name] for name in in_reading_order(least)},
+        priority_class=spec.priority_class_name,
+        status=group.status,
+        unsupported=unsupported,
+    )
+
+
+def unreadable_pod_group(document: Json, problem: str) -> PodGroup:
+    try:
+        header = decode(document, _Header)
+    except msgspec.ValidationError:
+        header = _Header(Metadata())
+    return PodGroup(
+        key=key_of(document),
+        uid=text_at(document, "metadata", "uid"),
+        queue=text_at(document, "spec", "queue") or DEFAULT,
+        created=to_seconds(header.metadata.creation_timestamp),
+        min_member=1,
+        status=header.status,
+        problem=problem,
+    )
+
+
+class _ClassDocument(Wire, frozen=True):
+    metadata: Metadata
+    value: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
+    global_default: bool = False
+
+
+class PriorityClass(msgspec.Struct, frozen=True):
+    key: str
+    value: int = 0
+    global_default: bool = False
+    problem: str = ""
+
+
+def read_priority_class(source: Source) -> PriorityClass:
+    document = decode(source, _ClassDocument)
+    return PriorityClass(document.metadata.name, document.value, document.global_default)
+
+
+def unreadable_priority_class(document: Json, problem: str) -> PriorityClass:
+    return PriorityClass(key_of(document), problem=problem)

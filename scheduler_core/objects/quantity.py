@@ -1,0 +1,88 @@
+"""Kubernetes quantities as exact integers: millicores for cpu, whole units for the rest."""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+from scheduler_core.errors import InputError
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+GPU = "nvidia.com/gpu"
+
+LARGEST = 2**63 - 1
+_LONGEST_TEXT = 64
+_LARGEST_EXPONENT = 64
+
+_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+_DECIMAL = {
+    suffix: Fraction(1000) ** power
+    for power, suffix in enumerate(["n", "u", "m", "", "k", "M", "G", "T", "P", "E"], -3)
+}
+_SUFFIXES = {**_BINARY, **_DECIMAL}
+_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
+_QUANTITY = re.compile(rf"({_NUMBER})(?:[eE]([+-]?[0-9]+)|([KMGTPE]i|[numkMGTPE]?))")
+_MISSPELT_UNIT = re.compile(rf"({_NUMBER})\s*([KMGTPE])(i?)B?", re.IGNORECASE)
+
+
+def parse_exact(value: object) -> Fraction:
+    """The quantity's value in cores, bytes or devices, unrounded."""
+    text = str(value)
+    if len(text) > _LONGEST_TEXT:
+        raise InputError(f"'{text[:20]}…' is too long for a quantity; write one such as 8 or 16Gi")
+    match = _QUANTITY.fullmatch(text)
+    if match is None:
+        raise InputError(f"{text!r} is not a quantity; {_advice(text)}")
+    number, exponent, suffix = match.groups()
+    if exponent and abs(int(exponent)) > _LARGEST_EXPONENT:
+        raise InputError(f"{text!r} is out of range; use an exponent between -18 and 18")
+    exact = Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix])
+    if exact < 0:
+        raise InputError(f"{text!r} is negative; write 0 or more")
+    if exact > LARGEST:
+        raise InputError(f"{text!r} is too large; write less than 8Ei")
+    return exact
+
+
+def parse_amount(resource: str, value: object) -> int:
+    """The quantity in the unit that `resource` is counted in, rounded up as Kubernetes does."""
+    return _parse_amount(resource == CPU, str(value))
+
+
+@lru_cache(maxsize=4096)
+def _parse_amount(in_thousandths: bool, text: str) -> int:
+    return math.ceil(parse_exact(text) * (1000 if in_thousandths else 1))
+
+
+def _advice(text: str) -> str:
+    if match := _MISSPELT_UNIT.fullmatch(text.strip()):
+        number, letter, binary = match[1], match[2].upper(), match[3]
+        if binary:
+            return f"write {number}{letter}i"
+        return f"write {number}{letter}i (powers of 1024) or {number}{letter.replace('K', 'k')}"
+    if "," in text:
+        return "use a point for decimals and no thousands separator, as in 1.5 or 1500"
+    return "write a number with an optional suffix, such as 8, 500m or 16Gi"
+
+
+def format_amount(resource: str, amount: int) -> str:
+    """The amount as a quantity, spelt as Kubernetes would."""
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and is_bytes(resource):
+        for suffix, unit in reversed(_BINARY.items()):
+            if amount % unit == 0:
+                return f"{amount // unit}{suffix}"
+    return str(amount)
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
+
+
+def to_number(resource: str, amount: int | Fraction) -> float:
+    """The amount in the units that people and the API use: cores, bytes and devices."""
+    whole, rest = divmod(amount, unit := 1000 if resource == CPU else 1)
+    return float(amount / unit) if rest else whole

@@ -1,0 +1,142 @@
+"""Volcano's Queue."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+
+from scheduler_core.objects.amounts import Amounts, read_amounts
+from scheduler_core.objects.quantity import CPU, MEMORY
+from scheduler_core.objects.times import to_seconds
+from scheduler_core.objects.wire import (
+    Json,
+    Metadata,
+    Quantities,
+    Source,
+    Wire,
+    decode,
+    dig,
+    key_of,
+    text_at,
+)
+
+ROOT = "root"
+DEFAULT = "default"
+BUILT_IN_SPECS: dict[str, Json] = {
+    ROOT: {"weight": 1, "reclaimable": False},
+    DEFAULT: {"weight": 1, "reclaimable": True},
+}
+LARGEST_WEIGHT = 65535
+# Volcano reads a capability of 0 in these as no limit at all, so we must too.
+ZERO_MEANS_UNLIMITED = (CPU, MEMORY)
+
+
+class QueueState(StrEnum):
+    NEW = ""
+    OPEN = "Open"
+    CLOSING = "Closing"
+    CLOSED = "Closed"
+    UNKNOWN = "Unknown"
+
+
+class _Guarantee(Wire, frozen=True):
+    resource: Quantities = {}
+
+
+class _Spec(Wire, frozen=True):
+    weight: Annotated[int, msgspec.Meta(ge=0, le=LARGEST_WEIGHT)] = 1
+    priority: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
+    parent: str = ""
+    reclaimable: bool = True
+    capability: Quantities = {}
+    deserved: Quantities = {}
+    guarantee: _Guarantee = msgspec.field(default_factory=_Guarantee)
+
+
+class _Document(Wire, frozen=True):
+    metadata: Metadata
+    spec: Json = {}
+    status: Json = {}
+
+
+class _Checked(Wire, frozen=True):
+    spec: _Spec
+
+
+class Queue(msgspec.Struct, frozen=True):
+    key: str
+    uid: str = ""
+    version: str = ""
+    generation: int = 0
+    created: float = float("inf")
+    weight: int = 1
+    priority: int = 0
+    parent: str = ""
+    reclaimable: bool = True
+    capability: Amounts = {}  # a missing resource is unlimited
+    guarantee: Amounts = {}
+    deserved: Amounts = {}
+    state: QueueState = QueueState.NEW
+    problem: str = ""
+    warnings: tuple[str, ...] = ()
+    # As written, so that people see their own spelling and can repair an unreadable queue.
+    spec: Json = {}
+    status: Json = {}
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in (QueueState.NEW, QueueState.OPEN)
+
+    @property
+    def revision(self) -> str:
+        """Changes with the spec, and not with the status."""
+        return f"{self.uid}.{self.generation}"
+
+
+def read_queue(source: Source) -> Queue:
+    queue = decode(source, _Document)
+    meta, spec = queue.metadata, decode({"spec": queue.spec}, _Checked).spec
+    capability = read_amounts(spec.capability, "spec.capability", zeros=True)
+    void = [name for name in ZERO_MEANS_UNLIMITED if capability.get(name) == 0]
+    ignored = sorted(spec.capability.keys() - capability.keys())
+    return Queue(
+        key=meta.name,
+        uid=meta.uid,
+        version=meta.resource_version,
+        generation=meta.generation,
+        created=to_seconds(meta.creation_timestamp),
+        weight=spec.weight or 1,
+        priority=spec.priority,
+        parent=spec.parent,
+        reclaimable=spec.reclaimable,
+        capability={name: amount for name, amount in capability.items() if name not in void},
+        guarantee=read_amounts(spec.guarantee.resource, "spec.guarantee.resource"),
+        deserved=read_amounts(spec.deserved, "spec.deserved"),
+        state=_state(text_at(queue.status, "state")),
+        warnings=(
+            *(f"its {name} capability of 0 means unlimited, as in Volcano" for name in void),
+            *(f"its capability {name!r} names no resource and limits nothing" for name in ignored),
+        ),
+        spec=queue.spec,
+        status=queue.status,
+    )
+
+
+def unreadable_queue(document: Json, problem: str) -> Queue:
+    spec, status = document.get("spec"), document.get("status")
+    generation = dig(document, "metadata", "generation")
+    return Queue(
+        key=key_of(document),
+        uid=text_at(document, "metadata", "uid"),
+        version=text_at(document, "metadata", "resourceVersion"),
+        generation=generation if isinstance(generation, int) else 0,
+        parent=text_at(spec, "parent"),
+        state=_state(text_at(status, "state")),
+        problem=problem,
+        spec=spec if isinstance(spec, dict) else {},
+        status=status if isinstance(status, dict) else {},
+    )
+
+
+def _state(text: str) -> QueueState:
+    return QueueState(text) if text in list(QueueState) else QueueState.UNKNOWN

@@ -1,0 +1,76 @@
+"""The parts of Kubernetes JSON that every kind shares. msgspec skips whatever is not named."""
+
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+Json = dict[str, Any]
+Source = Json | msgspec.Raw | bytes
+Quantities = dict[str, Any]
+
+T = TypeVar("T")
+
+
+class Wire(msgspec.Struct, rename="camel", frozen=True, gc=False):
+    """Base of the structures that mirror the JSON."""
+
+
+class Metadata(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class Condition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+def decode(source: Source, into: type[T]) -> T:
+    if isinstance(source, dict):
+        return msgspec.convert(source, into)
+    return msgspec.json.decode(source, type=into)
+
+
+def dig(document: object, *path: str) -> Any:
+    """The value at `path` in JSON of unknown shape, or None."""
+    for step in path:
+        document = document.get(step) if isinstance(document, dict) else None
+    return document
+
+
+def text_at(document: object, *path: str) -> str:
+    value = dig(document, *path)
+    return value if isinstance(value, str) else ""
+
+
+def key_of(document: Json) -> str:
+    """`namespace/name`, or the bare name of a cluster-scoped object."""
+    namespace, name = (text_at(document, "metadata", part) for part in ("namespace", "name"))
+    return f"{namespace}/{name}" if namespace else name
+
+
+def merge_patch(target: object, patch: object) -> Any:
+    """RFC 7386. Neither argument is changed."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for name, value in patch.items():
+        if value is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = merge_patch(merged.get(name), value)
+    return merged

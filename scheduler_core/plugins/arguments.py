@@ -1,0 +1,47 @@
+"""Typed access to an action's or a plugin's arguments. Whatever is never asked for is unknown."""
+
+import re
+from collections.abc import Mapping
+
+from scheduler_core.errors import InputError
+from scheduler_core.objects.times import parse_duration
+
+_BOOLEANS = {"true": True, "false": False}
+
+
+class Arguments:
+    def __init__(self, owner: str, given: Mapping[str, object]) -> None:
+        self.owner = owner
+        self.unread = dict(given)
+        self.warnings: list[str] = []
+
+    def raw(self, name: str, default: object) -> object:
+        return self.unread.pop(name, default)
+
+    def integer(self, name: str, default: int) -> int:
+        value = self.raw(name, default)
+        if match := re.fullmatch(r"\s*([+-]?[0-9]{1,6})(\.0*)?\s*", str(value)):
+            return int(match[1])
+        raise self.wrong(name, value, "a whole number below a million")
+
+    def boolean(self, name: str, *, default: bool) -> bool:
+        value = self.raw(name, default)
+        if (meaning := _BOOLEANS.get(str(value).strip().lower())) is None:
+            raise self.wrong(name, value, "true or false")
+        return meaning
+
+    def names(self, name: str) -> list[str]:
+        value = self.raw(name, "")
+        if not isinstance(value, str):
+            raise self.wrong(name, value, "one string of names separated by commas")
+        return [part.strip() for part in value.split(",") if part.strip()]
+
+    def duration(self, name: str, default: float) -> float:
+        value = self.raw(name, None)
+        try:
+            return default if value is None else parse_duration(value)
+        except InputError:
+            raise self.wrong(name, value, "a duration such as 30m or 48h") from None
+
+    def wrong(self, name: str, value: object, expected: str) -> InputError:
+        return InputError(f"{self.owner}: {name} is {value!r}; write {expected}")

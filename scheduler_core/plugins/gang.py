@@ -1,0 +1,18 @@
+"""All or nothing, for `minMember` and for each role's minimum."""
+
+from scheduler_core.objects.amounts import Amounts
+from scheduler_core.session.policy import ONE_POD, Minimum
+from scheduler_core.state.groups import Group
+
+
+class Gang:
+    def minimum(self, group: Group) -> Minimum:
+        if not group.below_minimum:
+            return ONE_POD
+        roles, bind = group.short_roles, group.roles_bind
+        pods = max(group.spec.min_member - group.ready, sum(roles.values()) if bind else 0, 1)
+        return Minimum(pods, tuple(sorted(roles.items())), bind and bool(roles))
+
+    def rank_group(self, group: Group, total: Amounts) -> float:
+        """Starting a gang comes before growing one that already runs."""
+        return not group.below_minimum

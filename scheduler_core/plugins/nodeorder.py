@@ -1,0 +1,63 @@
+"""kube-scheduler's scorers, each worth up to 100 points times its weight."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from scheduler_core.objects.quantity import CPU, GPU, MEMORY, PODS
+from scheduler_core.objects.rules import Rules
+from scheduler_core.objects.shape import Shape
+from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.session.policy import Fill
+from scheduler_core.state.columns import Column, Columns, Mask, Scores
+
+
+@dataclass(frozen=True)
+class NodeOrder:
+    least_requested: int
+    most_requested: int
+    balanced: int
+    node_affinity: int
+    taints: int
+
+    @classmethod
+    def configured(cls, arguments: Arguments) -> Self:
+        return cls(
+            least_requested=arguments.integer("leastrequested.weight", 1),
+            most_requested=arguments.integer("mostrequested.weight", 0),
+            balanced=arguments.integer("balancedresource.weight", 1),
+            node_affinity=arguments.integer("nodeaffinity.weight", 2),
+            taints=arguments.integer("tainttoleration.weight", 3),
+        )
+
+    def score(self, shape: Shape, fill: Mapping[str, Fill]) -> Fill:
+        cpu, memory = fill[CPU], fill[MEMORY]
+        # A pod without requests changes only the pod count; without it, all would go to one node.
+        fullness = fill[PODS] if shape.best_effort else (cpu + memory) / 2
+        if (gpu := fill.get(GPU)) is None:
+            unevenness = abs(cpu - memory) / 2
+        else:
+            a, b, c = cpu - memory, memory - gpu, gpu - cpu
+            unevenness = np.sqrt(a * a + b * b + c * c) / 3  # their standard deviation
+        slope = self.most_requested - self.least_requested
+        return 100 * (slope * fullness - self.balanced * unevenness)
+
+    def prefer(self, rules: Rules, nodes: Columns, eligible: Mask) -> Scores:
+        liked = np.zeros(len(nodes), dtype=np.int64)
+        for term in rules.preferred:
+            liked += min(max(term.weight, 0), 100) * nodes.matching(term.preference)
+        disliked = nodes.taints.count(
+            lambda taints: sum(
+                taint.effect == "PreferNoSchedule" and not rules.tolerates(taint)
+                for taint in taints
+            )
+        )
+        return self.node_affinity * _percent(liked, eligible) - self.taints * _percent(
+            disliked, eligible
+        )
+
+
+def _percent(counts: Column, eligible: Mask) -> Scores:
+    return counts * (100 / int(counts.max(where=eligible, initial=1)))

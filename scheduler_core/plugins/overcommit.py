@@ -1,0 +1,46 @@
+"""Limits how much is admitted ahead of time, to a multiple of the cluster."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Self
+
+from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.quantity import PODS
+from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.session.limits import Bound, Limits, Shortage
+from scheduler_core.state.queues import Account
+
+DEFAULT_FACTOR = "1.2"
+_DECIMAL = re.compile(r"\+?([0-9]{1,12}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][+-]?[0-9])?")
+
+
+@dataclass(frozen=True)
+class Overcommit:
+    factor: Fraction
+
+    @classmethod
+    def configured(cls, arguments: Arguments) -> Self:
+        given = arguments.raw("overcommit-factor", DEFAULT_FACTOR)
+        # Through text, so that 1.2 is exactly six fifths.
+        if _DECIMAL.fullmatch(text := str(given).strip()) and Fraction(text) >= 1:
+            return cls(Fraction(text))
+        arguments.warnings.append(
+            f"overcommit-factor is {given!r}, which is not a number of 1 or more; "
+            f"using {DEFAULT_FACTOR}."
+        )
+        return cls(Fraction(DEFAULT_FACTOR))
+
+    def refuse(self, account: Account, owed: Amounts, limits: Limits) -> Shortage | None:
+        allocated, reserved, _, _ = account.totals
+        numerator, denominator = self.factor.as_integer_ratio()
+        for name, amount in owed.items():
+            own = allocated.get(name, 0) + reserved.get(name, 0) + amount
+            if name == PODS or own <= limits.guarantee[account].get(name, 0):
+                continue
+            used, inqueue = limits.used.get(name, 0), limits.root.totals.inqueue.get(name, 0)
+            allocatable = limits.allocatable.get(name, 0)
+            if (used + inqueue + amount) * denominator > allocatable * numerator:
+                budget = self.factor * allocatable
+                return Shortage(Bound.OVERCOMMIT, account, name, amount, budget, used, inqueue)
+        return None

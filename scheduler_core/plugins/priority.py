@@ -1,0 +1,12 @@
+"""Higher priority goes first, among groups and among the pods of one group."""
+
+from scheduler_core.objects.amounts import Amounts
+from scheduler_core.state.groups import Batch, Group
+
+
+class Priority:
+    def rank_group(self, group: Group, total: Amounts) -> float:
+        return -group.priority
+
+    def rank_batch(self, batch: Batch) -> float:
+        return -batch.priority

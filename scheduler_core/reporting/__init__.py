@@ -1,0 +1,1 @@
+"""What a session found, as data. Conditions, pages, the API and `simulate` all render it."""

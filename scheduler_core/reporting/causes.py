@@ -1,0 +1,273 @@
+"""Why a group waits. It puts the group through the session's own tests, and words the refusal."""
+
+from scheduler_core.actions.allocate import ask_to_allocate
+from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
+from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.quantity import to_number
+from scheduler_core.objects.units import count, figure, in_reading_order, plain, say
+from scheduler_core.reporting.report import Cause, Code
+from scheduler_core.session.gathering import Holds
+from scheduler_core.session.limits import Bound, Shortage
+from scheduler_core.session.packing import Ask, NoNode, OverLimit, Packer, Plan, requests_of
+from scheduler_core.session.session import Session
+from scheduler_core.state.cluster import PODLESS_GRACE_S
+from scheduler_core.state.groups import Group, Lapse
+
+_MOST_REASONS = 6
+
+
+class Explainer:
+    def __init__(self, session: Session, holds: Holds) -> None:
+        self._session = session
+        self._holds = holds
+
+    def cause(self, group: Group) -> Cause | None:
+        """None if nothing is in its way, and the next session will move it on."""
+        session = self._session
+        if not session.is_sound(group):
+            return self._unsound(group)
+        if group.phase is Phase.PENDING and not session.account(group).is_open:
+            return self._closed(group)
+        if cause := self._never(group):
+            return cause
+        abandoned = group.lapse is Lapse.NO_PODS and not group.pods
+        tested = not group.admitted and not abandoned and "enqueue" in session.policy.actions
+        if tested and (shortage := session.refuse_admission(group)):
+            return self._shortage(shortage)
+        ask = session.ask(group)
+        if not ask.has_the_pods:
+            return _missing_pods(group, ask)
+        return self._unplaced(group, ask) if group.admitted else None
+
+    def _unsound(self, group: Group) -> Cause:
+        spec, account = group.spec, self._session.account(group)
+        if not group.exists:
+            if name := group.key.partition("/")[2]:
+                return Cause(Code.NO_POD_GROUP, f"PodGroup {name} does not exist; create it.")
+            advice = "name one in the annotation scheduling.k8s.io/group-name"
+            return Cause(Code.NO_POD_GROUP, f"The pod belongs to no PodGroup; {advice}.")
+        if spec.problem:
+            return Cause(Code.INVALID, f"The PodGroup cannot be read: {spec.problem}.")
+        if spec.unsupported:
+            return _unsupported(f"The PodGroup has {spec.unsupported}")
+        inner = f"Queue {account.name} has queues below it; use one that has none."
+        return Cause(Code.QUEUE_INVALID, account.problem or inner, in_the_way=(account.name,))
+
+    def _closed(self, group: Group) -> Cause:
+        shut = next(a for a in self._session.account(group).lineage if not a.spec.is_open)
+        summary = f"Queue {shut.name} is not open, and admits nothing new; open it or use another."
+        return Cause(Code.QUEUE_CLOSED, summary, in_the_way=(shut.name,))
+
+    def _never(self, group: Group) -> Cause | None:
+        """What no amount of waiting would cure."""
+        session = self._session
+        ask, account = session.ask(group), session.account(group)
+        picks = session.pods_to_gather(group)
+        sizes = [group.unmet if not group.admitted else {}, requests_of(picks or {})]
+        shortages = [s for size in sizes if (s := session.limits.refuse_size(account, size))]
+        if shortages and shortages[0].bound is Bound.CAPABILITY:
+            return self._too_large(shortages[0])
+        if ask.has_the_pods and picks is None:
+            return self._never_fits(ask)
+        if not session.could_start(group):
+            name = in_reading_order(session.oversize(group))[0]
+            whole = session.limits.allocatable.get(name, 0)
+            return self._too_large(
+                Shortage(Bound.CLUSTER, account, name, group.unmet[name], whole, 0)
+            )
+        return self._too_large(shortages[0]) if shortages else None
+
+    def _never_fits(self, ask: Ask) -> Cause | None:
+        emptied = self._session.floor.emptied
+        failure = emptied.pack(ask, {}, {})
+        if not isinstance(failure, NoNode):
+            return None
+        pod = failure.pod
+        if pod.problem:
+            return Cause(Code.INVALID, f"It has {_a_pod(pod)} that cannot be read: {pod.problem}.")
+        if rules := self._session.policy.cannot_judge(pod.shape.rules):
+            return _unsupported(f"It has {_a_pod(pod)} with {' and '.join(rules)}")
+        summary = f"{_needs(ask, pod)}, which would not fit even if every node were empty."
+        return self._no_node(Code.NEVER_FITS, summary, ask, failure, emptied)
+
+    def _unplaced(self, group: Group, ask: Ask) -> Cause | None:
+        session, account = self._session, self._session.account(group)
+        action = "backfill" if all(b.shape.best_effort for b in ask.batches) else "allocate"
+        if action not in session.policy.actions:
+            summary = f"Its pods are placed by the action {action}, which is not configured."
+            return Cause(Code.ACTION_MISSING, summary)
+        borrowing = action == "allocate"
+        ask = ask_to_allocate(session, group) if borrowing else ask
+        packer = session.floor.as_it_is
+        match packer.pack(ask, session.limits.headroom(account), {}):
+            case OverLimit(needed):
+                shortage = session.limits.refuse_placement(account, needed)
+                return self._shortage(shortage, more=not group.below_minimum) if shortage else None
+            case NoNode() as failure:
+                needs = _needs(ask, failure.pod, more=not group.below_minimum)
+                summary = f"{needs}, and the nodes lack the room."
+                return self._no_node(Code.NODE_FIT, summary, ask, failure, packer)
+            case Plan() as plan:
+                return self._held(group, ask, plan, borrowing=borrowing)
+
+    def _held(self, group: Group, ask: Ask, plan: Plan, *, borrowing: bool) -> Cause | None:
+        rows = {row for _, row in plan.steps}
+        gatherers = [
+            hold.group
+            for hold in self._holds.all()
+            if hold.binds(group, borrowing=borrowing) and not rows.isdisjoint(hold.room)
+        ]
+        if not gatherers:
+            return None
+        queues = ", ".join(dict.fromkeys(gatherer.spec.queue for gatherer in gatherers))
+        needs = _needs(ask, plan.steps[0][0], more=not group.below_minimum)
+        return Cause(
+            Code.HELD,
+            f"{needs}, and the free room is held for a gang with a better claim.",
+            f"That gang is gathering in {queues}.",
+            in_the_way=tuple(gatherer.key for gatherer in gatherers),
+            more_nodes_would_help=True,
+        )
+
+    def _no_node(self, code: Code, summary: str, ask: Ask, failure: NoNode, on: Packer) -> Cause:
+        requests = failure.pod.shape.requests
+        rejections, resource, available = on.examine(failure)
+        reasons = sorted(rejections.items(), key=lambda reason: -reason[1])
+        nodes = len(self._session.floor.columns)
+        listed = ", ".join(f"{plain(n)} {reason}" for reason, n in reasons[:_MOST_REASONS])
+        detail = f"Of {count(nodes, 'node')}: {listed}." if nodes else "The cluster has no nodes."
+        if failure.after:
+            detail = f"Only {len(failure.after)} of {ask.minimum.pods} fit. {detail}"
+        return Cause(
+            code,
+            summary,
+            detail,
+            resource,
+            to_number(resource, requests[resource]) if resource else None,
+            to_number(resource, available) if resource else None,
+            more_nodes_would_help=True,
+        )
+
+    def _too_large(self, shortage: Shortage) -> Cause:
+        name, limit = shortage.resource, say(shortage.resource, shortage.limit)
+        advice = {
+            Bound.CAPABILITY: "Ask for less, or have the capability raised.",
+            Bound.GUARANTEES: "Ask for less, or have those guarantees lowered.",
+            Bound.CLUSTER: "Ask for less, or have nodes added.",
+        }[shortage.bound]
+        if shortage.bound is Bound.CLUSTER:
+            summary = f"Needs {say(name, shortage.needed)}, more than the cluster has for queues."
+            return _figures(shortage, summary, f"It has {limit}. {advice}", Code.NEVER_FITS)
+        cause = self._shortage(shortage)
+        return _figures(shortage, cause.summary, advice, cause.code, cause.in_the_way)
+
+    def _shortage(self, shortage: Shortage, *, more: bool = False) -> Cause:
+        name, queue = shortage.resource, shortage.account.name
+
+        def number(amount: int) -> str:
+            return figure(name, to_number(name, amount))
+
+        needs = f"{'Its next pod needs' if more else 'Needs'} {say(name, shortage.needed)}."
+        limit = say(name, shortage.limit)
+        parts = [f"{number(shortage.allocated)} allocated"]
+        if shortage.elastic:
+            parts[0] += f" (of which {number(shortage.elastic)} elastic, not counted)"
+        if shortage.inqueue:
+            parts.append(f"{number(shortage.inqueue)} inqueue")
+        sums = f"{', '.join(parts)}, {figure(name, to_number(name, shortage.available))} left."
+        match shortage.bound:
+            case Bound.CAPABILITY:
+                summary = f"{needs} Queue {queue} may hold {limit}, its capability."
+                return _figures(shortage, summary, sums, Code.QUEUE_CAPABILITY, (queue,))
+            case Bound.OVERCOMMIT:
+                summary = f"{needs} The cluster's overcommit budget is used up."
+                return _figures(shortage, summary, f"It is {limit}: {sums}", Code.OVERCOMMIT)
+            case Bound.GUARANTEES:
+                summary = f"{needs} Queue {queue} must leave other queues' guarantees free."
+                others = self._guaranteed_besides(shortage)
+            case Bound.CLUSTER:
+                summary = f"{needs} Queue {queue} has been admitted the whole cluster already."
+                others = (queue,)
+        return _figures(
+            shortage, summary, f"It may hold {limit}: {sums}", Code.QUEUE_CEILING, others
+        )
+
+    def _guaranteed_besides(self, shortage: Shortage) -> tuple[str, ...]:
+        guarantee = self._session.limits.guarantee
+        return tuple(
+            sibling.name
+            for child, parent in zip(
+                shortage.account.lineage, shortage.account.lineage[1:], strict=False
+            )
+            for sibling in parent.children
+            if sibling is not child and shortage.resource in guarantee[sibling]
+        )
+
+
+def _figures(
+    shortage: Shortage, summary: str, detail: str, code: Code, in_the_way: tuple[str, ...] = ()
+) -> Cause:
+    name = shortage.resource
+    needed, available = to_number(name, shortage.needed), to_number(name, shortage.available)
+    helps = shortage.bound is not Bound.CAPABILITY
+    return Cause(code, summary, detail, name, needed, available, in_the_way, helps)
+
+
+def _missing_pods(group: Group, ask: Ask) -> Cause:
+    for pod in sorted(group.pods.values(), key=lambda pod: pod.key) if _set_aside(group) else ():
+        match pod.standing:
+            case Standing.REFUSED:
+                summary = f"The cluster refused to bind pod {_name(pod)}; it will be tried again."
+                return Cause(Code.BIND_REFUSED, summary, pod.refusal)
+            case Standing.FOREIGN:
+                return Cause(
+                    Code.OTHER_SCHEDULER,
+                    f"Pod {_name(pod)} names the scheduler {pod.scheduler or 'default-scheduler'}; "
+                    f"set its schedulerName to {SCHEDULER_NAME}.",
+                )
+            case Standing.GATED:
+                return Cause(Code.GATED, f"Pod {_name(pod)} has a scheduling gate.")
+    minimum = ask.minimum
+    have, wanted, noun = sum(map(len, ask.batches.values())), minimum.pods, "pods"
+    done = group.ready
+    for role, short in minimum.roles if minimum.roles_bind else ():
+        if ask.waiting_as(role) < short:
+            have, wanted, noun = ask.waiting_as(role), short, f"{role} pods"
+            done = group.ready_by_role.get(role, 0)
+    summary = f"Needs {max(wanted + done, 1)} {noun}, and not all of them exist."
+    detail = f"{have + done} of {wanted + done} {noun} exist."
+    if group.lapse is Lapse.NO_PODS and not group.pods:
+        detail += f" After {plain(PODLESS_GRACE_S / 60)} minutes without any, it reserves nothing."
+    return Cause(Code.NOT_ENOUGH_PODS, summary, detail, "pods", wanted + done, have + done)
+
+
+def _set_aside(group: Group) -> bool:
+    return any(group.counts[s] for s in (Standing.REFUSED, Standing.FOREIGN, Standing.GATED))
+
+
+def _unsupported(what: str) -> Cause:
+    return Cause(Code.UNSUPPORTED, f"{what}, which vcweb cannot evaluate; remove it to be placed.")
+
+
+def _needs(ask: Ask, pod: Pod, *, more: bool = False) -> str:
+    size = _size(pod.shape.requests)
+    if ask.minimum.pods == 1:
+        return f"{'Its next pod needs' if more else 'Needs'} {size} on one node"
+    if len(ask.batches) == 1:
+        return f"Needs {ask.minimum.pods} pods at once, each with {size}"
+    return f"Needs {ask.minimum.pods} pods at once, among them {_a_pod(pod)} with {size}"
+
+
+def _size(requests: Amounts) -> str:
+    parts = [say(name, requests[name]) for name in in_reading_order(requests) if name != "pods"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "a pod slot"
+
+
+def _a_pod(pod: Pod) -> str:
+    """Not by name: groups that are alike share one cause."""
+    return f"a pod of the role {pod.role}" if pod.role else "a pod"
+
+
+def _name(pod: Pod) -> str:
+    return pod.key.partition("/")[2]

@@ -1,0 +1,89 @@
+"""The cluster's and the queues' figures, from the numbers that the session decided with."""
+
+from fractions import Fraction
+
+from scheduler_core.objects.amounts import Amounts, Numbers, beyond, to_numbers, without_pods
+from scheduler_core.objects.quantity import PODS, to_number
+from scheduler_core.plugins.overcommit import Overcommit
+from scheduler_core.reporting.report import Budget, QueueFigures, QueueReport, Steps, Totals
+from scheduler_core.session.session import Session
+from scheduler_core.state.columns import total_of
+from scheduler_core.state.queues import Account
+
+
+def shown(amounts: Amounts) -> Numbers:
+    """Pod slots are left out, since nothing is shared or budgeted by them."""
+    return to_numbers(without_pods(amounts))
+
+
+def cluster_totals(session: Session) -> Totals:
+    limits, columns = session.limits, session.floor.columns
+    allocated = limits.root.totals.allocated
+    return Totals(
+        allocatable=shown(limits.allocatable),
+        unusable=shown(beyond(total_of(columns.allocatable, ~columns.usable), {})),
+        total=shown(limits.total),
+        allocated=shown(allocated),
+        other_schedulers=shown(beyond(limits.allocatable, limits.total)),
+        free=shown(beyond(limits.allocatable, limits.used)),
+    )
+
+
+def overcommit_budget(session: Session) -> Budget:
+    limits = session.limits
+    used, inqueue = shown(limits.used), shown(limits.root.totals.inqueue)
+    for test in session.policy.admission_tests:
+        if isinstance(test, Overcommit):
+            budget = {name: test.factor * amount for name, amount in limits.allocatable.items()}
+            return Budget(float(test.factor), to_numbers(budget), used, inqueue)
+    return Budget(None, {}, used, inqueue)
+
+
+def queue_reports(session: Session) -> dict[str, QueueReport]:
+    weights = {a: sum(child.spec.weight for child in a.children) for a in session.limits.tree}
+    return {
+        name: QueueReport(account.spec, _figures(session, account, weights), account.problem)
+        for name, account in session.state.queues.accounts.items()
+        if account.exists
+    }
+
+
+def _figures(session: Session, account: Account, weights: dict[Account, int]) -> QueueFigures:
+    limits = session.limits
+    capability = limits.capability.get(account, account.spec.capability)
+    show = to_numbers if PODS in capability else shown
+    allocated, inqueue, pending, elastic = (show(part) for part in account.totals)
+    in_tree = account in limits.guarantee
+    names = limits.total if in_tree else ()
+    divided = in_tree and account is not limits.root and bool(session.deserved)
+    return QueueFigures(
+        deserved=to_numbers(session.deserved.get(account, {})),
+        allocated=allocated,
+        inqueue=inqueue,
+        pending=pending,
+        capability=to_numbers(capability),
+        guarantee=to_numbers(limits.guarantee[account]) if in_tree and account.lineage[1:] else {},
+        ceiling=to_numbers({name: limits.ceiling(account, name)[0] for name in names}),
+        elastic=elastic,
+        pod_groups={phase.value: n for phase, n in sorted(account.phases.items()) if n},
+        steps={name: _steps(session, account, name, weights) for name in names if divided},
+    )
+
+
+def _steps(session: Session, account: Account, name: str, weights: dict[Account, int]) -> Steps:
+    parent = account.lineage[1]
+    pool = session.deserved[parent].get(name, 0)
+    deserved = session.deserved[account].get(name, 0)
+    guarantee = session.limits.guarantee[account].get(name, 0)
+    demand = sum(part.get(name, 0) for part in account.totals[:3])
+    if guarantee and deserved == guarantee:
+        settled_by = "guarantee"
+    elif deserved == demand:
+        settled_by = "demand"
+    elif deserved == session.limits.capability[account].get(name):
+        settled_by = "capability"
+    else:
+        settled_by = "weight"
+    by_weight = Fraction(pool * account.spec.weight, weights[parent])
+    amounts = (to_number(name, amount) for amount in (pool, by_weight, guarantee, demand, deserved))
+    return Steps(*amounts, settled_by=settled_by)  # type: ignore[misc]

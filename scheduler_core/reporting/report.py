@@ -1,0 +1,160 @@
+"""The report. Amounts are numbers of cores, bytes and devices, and a missing one is zero."""
+
+from enum import StrEnum
+
+import msgspec
+
+from scheduler_core.objects.amounts import Numbers
+from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.queue import Queue
+
+
+class Code(StrEnum):
+    INVALID = "Invalid"
+    UNSUPPORTED = "Unsupported"
+    NO_POD_GROUP = "NoPodGroup"
+    QUEUE_INVALID = "QueueInvalid"
+    QUEUE_CLOSED = "QueueClosed"
+    QUEUE_CAPABILITY = "QueueCapability"
+    QUEUE_CEILING = "QueueCeiling"
+    OVERCOMMIT = "Overcommit"
+    NOT_ENOUGH_PODS = "NotEnoughPods"
+    GATED = "Gated"
+    OTHER_SCHEDULER = "OtherScheduler"
+    BIND_REFUSED = "BindRefused"
+    NEVER_FITS = "NeverFits"
+    NODE_FIT = "NodeFit"
+    HELD = "HeldForAnother"
+    ACTION_MISSING = "ActionMissing"
+
+
+class Cause(msgspec.Struct, frozen=True):
+    code: Code
+    # Conditions carry only the summary, so it holds nothing that moves as other jobs come and go.
+    summary: str
+    detail: str = ""
+    resource: str | None = None
+    needed: float | None = None
+    available: float | None = None
+    in_the_way: tuple[str, ...] = ()  # groups as NAMESPACE/NAME, queues by name
+    more_nodes_would_help: bool = False
+
+    @property
+    def message(self) -> str:
+        return f"{self.summary} {self.detail}".rstrip()
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "code": self.code.value,
+            "message": self.message,
+            "resource": self.resource,
+            "needed": self.needed,
+            "available": self.available,
+            "in_the_way": list(self.in_the_way),
+        }
+
+
+class Role(msgspec.Struct, frozen=True):
+    name: str
+    placed: int
+    minimum: int
+
+
+class GroupReport(msgspec.Struct, frozen=True):
+    key: str
+    queue: str
+    phase: Phase
+    priority: int
+    created: float
+    min_member: int
+    min_resources: Numbers
+    pods: int
+    placed: int
+    roles: list[Role]
+    allocated: Numbers
+    inqueue: Numbers
+    pending: Numbers
+    held_room: dict[str, Numbers]  # by node, while it gathers
+    cause: Cause | None
+
+
+class Steps(msgspec.Struct, frozen=True):
+    """From a queue's weight to its deserved, in one resource."""
+
+    pool: float  # what its parent had to divide
+    by_weight: float  # its part of that if every sibling wanted everything
+    guarantee: float
+    demand: float
+    deserved: float
+    settled_by: str  # "weight", "guarantee", "demand" or "capability"
+
+
+class QueueFigures(msgspec.Struct, frozen=True):
+    deserved: Numbers = {}
+    allocated: Numbers = {}
+    inqueue: Numbers = {}
+    pending: Numbers = {}
+    capability: Numbers = {}  # its own or an ancestor's; a missing resource is unlimited
+    guarantee: Numbers = {}
+    ceiling: Numbers = {}
+    elastic: Numbers = {}
+    pod_groups: dict[str, int] = {}  # by phase
+    steps: dict[str, Steps] = {}
+
+
+class QueueReport(msgspec.Struct, frozen=True):
+    spec: Queue
+    figures: QueueFigures
+    problem: str
+
+
+class NodeReport(msgspec.Struct, frozen=True):
+    name: str
+    ready: bool
+    cordoned: bool
+    labels: dict[str, str]
+    taints: list[str]
+    allocatable: Numbers
+    used: Numbers
+    problem: str
+
+
+class Totals(msgspec.Struct, frozen=True):
+    allocatable: Numbers = {}  # on usable nodes
+    unusable: Numbers = {}  # on cordoned and unready nodes
+    total: Numbers = {}  # what queues share
+    allocated: Numbers = {}
+    other_schedulers: Numbers = {}
+    free: Numbers = {}
+
+
+class Budget(msgspec.Struct, frozen=True):
+    factor: float | None = None  # None without the overcommit plugin
+    budget: Numbers = {}
+    used: Numbers = {}
+    inqueue: Numbers = {}
+
+
+class Report(msgspec.Struct, frozen=True):
+    """Groups and nodes are those that changed since the last report; None marks one that is gone."""
+
+    as_of: float
+    first: bool  # it lists everything there is
+    totals: Totals
+    overcommit: Budget
+    divides: bool  # a plugin works out deserved
+    warnings: list[str]
+    queues: dict[str, QueueReport]
+    groups: dict[str, GroupReport | None]
+    nodes: dict[str, NodeReport | None]
+
+    def after(self, earlier: "Report") -> "Report":
+        """One report that stands for both."""
+        if self.first:
+            return self
+        return msgspec.structs.replace(
+            self,
+            first=earlier.first,
+            groups=earlier.groups | self.groups,
+            nodes=earlier.nodes | self.nodes,
+        )

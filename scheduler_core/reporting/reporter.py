@@ -1,0 +1,132 @@
+"""Builds reports, each listing only the groups and nodes that changed since the one before."""
+
+from collections.abc import Iterator
+
+from scheduler_core.objects.amounts import Numbers, to_numbers
+from scheduler_core.objects.units import count
+from scheduler_core.reporting.causes import Explainer
+from scheduler_core.reporting.figures import (
+    cluster_totals,
+    overcommit_budget,
+    queue_reports,
+    shown,
+)
+from scheduler_core.reporting.report import Cause, GroupReport, NodeReport, Report, Role
+from scheduler_core.session.gathering import Holds
+from scheduler_core.session.session import Session
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.groups import Group
+from scheduler_core.state.queues import Cohort
+
+_MOST_WARNINGS = 50
+
+
+class Reporter:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._causes: dict[Cohort, Cause | None] = {}
+        self._held: dict[str, dict[str, Numbers]] = {}
+        self._first = True
+
+    def report(self, session: Session) -> Report:
+        """`session` must be the latest, with no event applied since."""
+        state = self._state
+        holds = Holds(session)
+        changed = state.unreported | self._explain(session, holds) | self._hold(session, holds)
+        report = Report(
+            as_of=session.now,
+            first=self._first,
+            totals=cluster_totals(session),
+            overcommit=overcommit_budget(session),
+            divides=bool(session.policy.fair_shares),
+            warnings=[*session.policy.warnings, *sorted(self._warnings())[:_MOST_WARNINGS]],
+            queues=queue_reports(session),
+            groups={key: self._group(key) for key in sorted(changed)},
+            nodes={name: self._node(name) for name in sorted(state.nodes.unreported)},
+        )
+        self._first = False
+        state.unreported.clear()
+        state.nodes.unreported.clear()
+        return report
+
+    def cause_of(self, group: Group) -> Cause | None:
+        """As of the last report."""
+        cohort = self._state.queues.bookings[group].cohort
+        return self._causes.get(cohort) if cohort else None
+
+    def _explain(self, session: Session, holds: Holds) -> set[str]:
+        explainer, before = Explainer(session, holds), self._causes
+        self._causes = {
+            cohort: explainer.cause(cohort.head)
+            for account in self._state.queues.accounts.values()
+            for cohort in account.cohorts.values()
+        }
+        changed = (cohort for cohort, cause in self._causes.items() if cause != before.get(cohort))
+        return {group.key for cohort in changed for group in cohort}
+
+    def _hold(self, session: Session, holds: Holds) -> set[str]:
+        nodes, before = session.floor.columns.nodes, self._held
+        self._held = {
+            hold.group.key: {nodes[row].key: shown(hold.room[row]) for row in sorted(hold.room)}
+            for hold in holds.all()
+        }
+        return {key for key in before | self._held if before.get(key) != self._held.get(key)}
+
+    def _group(self, key: str) -> GroupReport | None:
+        group = self._state.groups.get(key)
+        if not group or not group.exists:
+            return None
+        spec, figures = group.spec, self._state.queues.bookings[group].figures
+        return GroupReport(
+            key=key,
+            queue=spec.queue,
+            phase=group.phase,
+            priority=group.priority,
+            created=spec.created,
+            min_member=spec.min_member,
+            min_resources=shown(spec.min_resources),
+            pods=len(group.pods),
+            placed=group.ready,
+            roles=[
+                Role(role, group.ready_by_role.get(role, 0), least)
+                for role, least in sorted(spec.min_roles.items())
+            ],
+            allocated=shown(figures.allocated),
+            inqueue=shown(figures.inqueue),
+            pending=shown(figures.pending),
+            held_room=self._held.get(key, {}),
+            cause=self.cause_of(group),
+        )
+
+    def _node(self, name: str) -> NodeReport | None:
+        node = self._state.nodes.records.get(name)
+        if node is None:
+            return None
+        return NodeReport(
+            name=name,
+            ready=node.ready,
+            cordoned=node.cordoned,
+            labels=dict(node.labels),
+            taints=[f"{taint}:{taint.effect}" for taint in node.taints],
+            allocatable=to_numbers(node.allocatable),
+            used=to_numbers(self._state.nodes.used.get(name, {})),
+            problem=node.problem,
+        )
+
+    def _warnings(self) -> Iterator[str]:
+        state = self._state
+        for account in state.queues.accounts.values():
+            if account.exists and account.problem:
+                yield f"Nothing starts in queue {account.name}. {account.problem}"
+            for warning in account.spec.warnings:
+                yield f"Queue {account.name}: {warning}."
+        for node in state.nodes.records.values():
+            if node.problem:
+                yield f"Node {node.key} cannot be read, and is not used: {node.problem}."
+        for each in state.priority_classes.values():
+            if each.problem:
+                yield f"PriorityClass {each.key} cannot be read, and counts as 0: {each.problem}."
+        for cohort, cause in self._causes.items():
+            if cause and not (group := cohort.head).exists and group.waiting:
+                pods = count(sum(map(len, group.waiting.values())), "pod")
+                yield f"{pods} in {group.key.partition('/')[0]} cannot start. {cause.summary}"

@@ -1,0 +1,86 @@
+"""The core's front door. Changes go in through `apply`; writes come out through `emit`."""
+
+import math
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from scheduler_core.actions import ACTIONS
+from scheduler_core.controllers.queues import sync_queues
+from scheduler_core.controllers.statuses import StatusWriter
+from scheduler_core.objects.changes import Change
+from scheduler_core.objects.writes import Emit, Write
+from scheduler_core.reporting.report import Report
+from scheduler_core.reporting.reporter import Reporter
+from scheduler_core.session.floor import Floor
+from scheduler_core.session.policy import Policy
+from scheduler_core.session.session import Session
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.groups import Group
+
+
+class Scheduler:
+    """Not thread-safe. With nothing changed, `run` and `publish` cost next to nothing."""
+
+    def __init__(self, policy: Policy, emit: Emit) -> None:
+        self.policy = policy
+        self.state = ClusterState()
+        self._emit = emit
+        self._reporter = Reporter(self.state)
+        self._statuses = StatusWriter()
+        self._floor: Floor | None = None
+        self._session: Session | None = None
+        self._published: tuple[Session, Report] | None = None
+        self._next_overdue = math.inf
+
+    def apply(self, changes: Iterable[Change], now: float) -> None:
+        for change in changes:
+            self.state.apply(change, now)
+
+    def run(self, now: float) -> bool:
+        """Run a session if anything has changed. True if it decided something."""
+        state = self.state
+        state.settle(now)
+        if not state.changed and now < self._next_overdue:
+            return False
+        state.changed = False
+        if not self._floor or self._floor.columns is not state.nodes.view()[0]:
+            self._floor = Floor(state.nodes, self.policy)
+        self._session = Session(state, self.policy, self._floor, now, self._emit, self._admitted)
+        for action in self.policy.actions:
+            ACTIONS[action](self._session)
+        self._next_overdue = self._first_to_become_overdue(now)
+        return state.changed
+
+    def publish(self, now: float) -> Report:
+        """Write statuses and report, as of the last `run`. Apply no change in between."""
+        assert self._session, "publish() follows run()"
+        self._send(sync_queues(self.state.queues))
+        if self._published and self._published[0] is self._session:
+            return replace(self._published[1], as_of=now)
+        report = replace(self._reporter.report(self._session), as_of=now)
+        for key in report.groups:
+            if group := self.state.groups.get(key):
+                self._send(self._statuses.sync(group, self._reporter.cause_of(group), now))
+        self._published = self._session, replace(report, first=False, groups={}, nodes={})
+        return report
+
+    @property
+    def next_deadline(self) -> float:
+        """When time alone could next change an answer."""
+        return min(self._next_overdue, self.state.next_timer)
+
+    def _admitted(self, group: Group) -> None:
+        self._send(self._statuses.admission(group))
+
+    def _send(self, writes: Iterable[Write]) -> None:
+        for write in writes:
+            self._emit(write)
+
+    def _first_to_become_overdue(self, now: float) -> float:
+        moments = (
+            cohort.head.spec.created + self.policy.gather_after
+            for account in self.state.queues.tree
+            for cohort in account.cohorts.values()
+        )
+        return min((moment for moment in moments if moment > now), default=math.inf)

@@ -1,0 +1,1 @@
+"""One round of scheduling: the limits in force, trial placements, and the order of turns."""

@@ -1,0 +1,177 @@
+"""How much each queue may hold: capabilities, guarantees, and the ceiling that follows from them.
+
+These bind whichever plugins are configured.
+"""
+
+from enum import Enum, auto
+from fractions import Fraction
+from typing import NamedTuple
+
+from scheduler_core.objects.amounts import (
+    Amounts,
+    Tally,
+    beyond,
+    larger,
+    smaller_limit,
+    summed,
+    without_pods,
+)
+from scheduler_core.objects.quantity import PODS
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.queues import Account
+
+
+class Bound(Enum):
+    """What sets a limit."""
+
+    CAPABILITY = auto()
+    GUARANTEES = auto()  # other queues'
+    CLUSTER = auto()
+    OVERCOMMIT = auto()
+
+
+class Shortage(NamedTuple):
+    """A limit in the way: `allocated + inqueue - elastic + needed` is above `limit`."""
+
+    bound: Bound
+    account: Account
+    resource: str
+    needed: int
+    limit: int | Fraction
+    allocated: int
+    inqueue: int = 0
+    elastic: int = 0
+
+    @property
+    def available(self) -> int | Fraction:
+        return max(self.limit - self.allocated - self.inqueue + self.elastic, 0)
+
+
+class Limits:
+    def __init__(self, state: ClusterState) -> None:
+        self.root = state.queues.root
+        self.tree = state.queues.tree
+        self.allocatable = without_pods(state.nodes.view()[0].usable_total)
+        self.used: Amounts = state.nodes.used_on_usable  # live: it follows placements
+        # What is free plus what queues hold, so that other schedulers' pods are not shared out.
+        ours = without_pods(self.root.totals.allocated)
+        self.total = beyond(summed(self.allocatable, ours), self.used)
+        self.capability: dict[Account, Amounts] = {}  # a child's is cut to its ancestors'
+        self.guarantee: dict[Account, Amounts] = {}
+        self._promised: dict[Account, Amounts] = {}  # to its children
+        self._guaranteed: dict[Account, list[Account]] = {}  # the children with a guarantee
+        for account in self.tree:
+            inherited = self.capability[account.lineage[1]] if account is not self.root else {}
+            self.capability[account] = smaller_limit(inherited, account.spec.capability)
+        self._set_guarantees_aside()
+
+    def _set_guarantees_aside(self) -> None:
+        """A parent is owed at least what its children are; what cannot be covered shrinks."""
+        asked: dict[Account, Amounts] = {}
+        for account in reversed(self.tree):
+            below = summed(*(asked[child] for child in account.children))
+            wanted = larger(without_pods(account.spec.guarantee), below)
+            asked[account] = _cut(wanted, self.capability[account])
+        self.guarantee[self.root] = _cut(self.total, self.capability[self.root])
+        for parent in (account for account in self.tree if account.children):
+            pool = self.guarantee[parent]
+            claimed = summed(*(asked[child] for child in parent.children))
+            for child in parent.children:
+                self.guarantee[child] = {
+                    name: share
+                    for name, amount in asked[child].items()
+                    if (share := min(amount, amount * pool.get(name, 0) // claimed[name]))
+                }
+            holders = self._guaranteed[parent] = [c for c in parent.children if self.guarantee[c]]
+            self._promised[parent] = summed(*(self.guarantee[child] for child in holders))
+
+    def ceiling(self, account: Account, resource: str) -> tuple[int, Bound]:
+        """The most that a queue could ever hold, and what sets that."""
+        if account is self.root:
+            most, bound = self.total.get(resource, 0), Bound.CLUSTER
+        else:
+            parent = account.lineage[1]
+            most, bound = self.ceiling(parent, resource)
+            own = self.guarantee[account].get(resource, 0)
+            if others := self._promised[parent].get(resource, 0) - own:
+                most, bound = max(own, most - others), Bound.GUARANTEES
+        capability = self.capability[account].get(resource)
+        if capability is not None and (capability <= most or resource == PODS):
+            return capability, Bound.CAPABILITY
+        return most, bound
+
+    def refuse_size(self, account: Account, needed: Amounts) -> Shortage | None:
+        """Why `needed` is too much even for the queue with nothing else in it."""
+        for name, amount in needed.items():
+            if name != PODS or name in self.capability[account]:
+                limit, bound = self.ceiling(account, name)
+                if amount > limit:
+                    return Shortage(bound, account, name, amount, limit, 0)
+        return None
+
+    def refuse_reservation(self, account: Account, owed: Amounts) -> Shortage | None:
+        """Why the queue, or an ancestor, cannot reserve `owed` on top of what it has."""
+        for each in account.lineage:
+            allocated, inqueue, _, elastic = each.totals
+            for name, amount in owed.items():
+                # The cluster as a whole may be overcommitted, and has no pod limit.
+                if (each is self.root or name == PODS) and name not in each.spec.capability:
+                    continue
+                limit, bound = self.ceiling(each, name)
+                taken = allocated.get(name, 0), inqueue.get(name, 0), elastic.get(name, 0)
+                if taken[0] + taken[1] - taken[2] + amount > limit:
+                    return Shortage(bound, each, name, amount, limit, *taken)
+        return None
+
+    def headroom(self, account: Account) -> Tally:
+        """How much more a queue may place now. A missing resource is limited by the nodes alone."""
+        room: Tally = {}
+        for each in account.lineage:
+            for name, limit in each.spec.capability.items():
+                left = limit - each.totals.allocated.get(name, 0)
+                room[name] = min(left, room.get(name, left))
+        for name in self._promised.get(self.root, ()):
+            left, withheld = self._unpromised(account, name)
+            if withheld:
+                room[name] = min(left, room.get(name, left))
+        return room
+
+    def refuse_placement(self, account: Account, needed: Amounts) -> Shortage | None:
+        """Which limit `needed` runs into, if it is more than `headroom`."""
+        for each in account.lineage:
+            for name, limit in each.spec.capability.items():
+                allocated = each.totals.allocated.get(name, 0)
+                if name in needed and allocated + needed[name] > limit:
+                    return Shortage(Bound.CAPABILITY, each, name, needed[name], limit, allocated)
+        for name, left in self.headroom(account).items():
+            if name in needed and needed[name] > left:
+                allocated = account.totals.allocated.get(name, 0)
+                limit = max(allocated + left, 0)
+                return Shortage(Bound.GUARANTEES, account, name, needed[name], limit, allocated)
+        return None
+
+    def _unpromised(self, account: Account, resource: str) -> tuple[int, int]:
+        """What it can take while others' unused guarantees stay free, and their sum."""
+        allocated = account.totals.allocated.get(resource, 0)
+        if account is self.root:
+            return self.guarantee[account].get(resource, 0) - allocated, 0
+        parent = account.lineage[1]
+        left, withheld = self._unpromised(parent, resource)
+        others = sum(
+            self._unused(sibling, resource)
+            for sibling in self._guaranteed[parent]
+            if sibling is not account
+        )
+        left = max(self.guarantee[account].get(resource, 0) - allocated, left - others)
+        if (capability := account.spec.capability.get(resource)) is not None:
+            left = min(left, capability - allocated)
+        return left, withheld + others
+
+    def _unused(self, account: Account, resource: str) -> int:
+        own = self.guarantee[account].get(resource, 0) - account.totals.allocated.get(resource, 0)
+        below = sum(self._unused(child, resource) for child in self._guaranteed.get(account, ()))
+        return max(own, below)
+
+
+def _cut(amounts: Amounts, limit: Amounts) -> Tally:
+    return {name: min(amount, limit.get(name, amount)) for name, amount in amounts.items()}

@@ -1,0 +1,184 @@
+"""Finds nodes for all of a gang's minimum, or says which pod is in the way. Changes nothing."""
+
+import heapq
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice, repeat
+from typing import NamedTuple
+
+from scheduler_core.objects.amounts import Amounts, Tally, add
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import PODS
+from scheduler_core.session.fit import Eligibility, Fitter, Held, Misfit, TightestFit
+from scheduler_core.session.policy import Minimum, Policy
+from scheduler_core.session.trial import Step, Trial
+from scheduler_core.state.columns import Room
+from scheduler_core.state.groups import Batch, pod_order
+
+Picks = dict[Batch, int]
+
+
+class Ask(NamedTuple):
+    """Pods to choose from, and how many of them must be placed together."""
+
+    batches: Mapping[Batch, Sequence[Pod]]
+    minimum: Minimum
+
+    @property
+    def has_the_pods(self) -> bool:
+        if sum(map(len, self.batches.values())) < self.minimum.pods:
+            return False
+        roles = self.minimum.roles if self.minimum.roles_bind else ()
+        return all(self.waiting_as(role) >= short for role, short in roles)
+
+    def waiting_as(self, role: str) -> int:
+        return sum(len(pods) for batch, pods in self.batches.items() if batch.role == role)
+
+    @property
+    def likeness(self) -> Hashable:
+        return self.minimum, frozenset((batch, len(pods)) for batch, pods in self.batches.items())
+
+
+class Plan(NamedTuple):
+    steps: Sequence[Step]
+
+
+class OverLimit(NamedTuple):
+    needed: Amounts
+
+
+class NoNode(NamedTuple):
+    pod: Pod
+    after: Sequence[Step]  # the pods that had found a node by then
+
+
+Outcome = Plan | OverLimit | NoNode
+
+
+def requests_of(picks: Picks) -> Tally:
+    total: Tally = {}
+    for batch, number in picks.items():
+        add(total, batch.shape.requests, number)
+    return total
+
+
+def exceeds(needed: Amounts, allowance: Amounts) -> bool:
+    """A resource that `allowance` does not name is unlimited."""
+    return any(name in needed and needed[name] > left for name, left in allowance.items())
+
+
+class Packer:
+    def __init__(self, eligibility: Eligibility, room: Room, policy: Policy) -> None:
+        self.policy = policy
+        self.sizes = eligibility.columns.usable_total
+        self.by_score = Fitter(eligibility, room, policy.fill_scorers)
+        self.tightest = Fitter(eligibility, room, [TightestFit()])
+
+    def pack(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
+        """`ask` must have the pods. For pods that are all alike, a refusal is a proof."""
+        outcome = _Attempt(self, ask, frugal=False).run(allowance, held)
+        if isinstance(outcome, Plan) or len(ask.batches) == 1:
+            return outcome
+        return _Attempt(self, ask, frugal=True).run(allowance, held)
+
+    def examine(self, failure: NoNode) -> Misfit:
+        """The nodes as they stood when the pod found none."""
+        with Trial(self.by_score.room) as trial:
+            for pod, row in failure.after:
+                trial.place(pod, row)
+            return self.by_score.examine(failure.pod.shape)
+
+    def size(self, batch: Batch) -> float:
+        requests = batch.shape.requests.items()
+        return max((a / (self.sizes.get(n) or 1) for n, a in requests if n != PODS), default=0.0)
+
+
+class _Attempt:
+    """One greedy try: role minimums first, and the hardest pod first.
+
+    Scores that spread pods can use up the gaps that a mixed gang needs. So a second, frugal try
+    takes the smallest pods that meet the minimum and packs them tightly.
+    """
+
+    def __init__(self, packer: Packer, ask: Ask, *, frugal: bool) -> None:
+        self._packer = packer
+        self._fitter = packer.tightest if frugal else packer.by_score
+        self._ask = ask
+        self._frugal = frugal
+        self._placed = dict.fromkeys(ask.batches, 0)
+        self._open = list(ask.batches)  # batches of which more may yet fit
+
+    def run(self, allowance: Amounts, held: Held) -> Outcome:
+        batches = self._ask.batches
+        no_choice = len(batches) == 1 or sum(map(len, batches.values())) == self._ask.minimum.pods
+        failure: Outcome = OverLimit({})
+        with Trial(self._fitter.room) as trial:
+            while stages := self._choose():
+                needed = requests_of(self._placed)
+                for picks in stages:
+                    add(needed, requests_of(picks))
+                tight = exceeds(needed, allowance)
+                if tight and no_choice:
+                    return OverLimit(needed)
+                for batch in self._in_order(stages):
+                    pod = batches[batch][self._placed[batch]]
+                    if tight and exceeds(self._with_one_more(batch), allowance):
+                        failure = OverLimit(needed)
+                    elif (row := self._fitter.best_row(batch.shape, held)) is None:
+                        failure = NoNode(pod, tuple(trial.steps))
+                    else:
+                        trial.place(pod, row)
+                        self._placed[batch] += 1
+                        continue
+                    self._open.remove(batch)
+                    break
+                else:
+                    return Plan(trial.steps)
+        return failure
+
+    def _with_one_more(self, batch: Batch) -> Tally:
+        return requests_of({**self._placed, batch: self._placed[batch] + 1})
+
+    def _choose(self) -> tuple[Picks, Picks] | None:
+        """The pods for the role minimums and the rest, or None if too few are left."""
+        minimum = self._ask.minimum
+        wanted = minimum.pods - sum(self._placed.values())
+        for_roles: Picks = {}
+        for role, least in minimum.roles:
+            short = least - sum(n for batch, n in self._placed.items() if batch.role == role)
+            short = short if minimum.roles_bind else min(short, wanted)
+            picks = self._next([batch for batch in self._open if batch.role == role], short, {})
+            if minimum.roles_bind and sum(picks.values()) < short:
+                return None
+            for_roles.update(picks)
+            wanted -= sum(picks.values())
+        rest = self._next(self._open, wanted, for_roles)
+        return (for_roles, rest) if sum(rest.values()) >= wanted else None
+
+    def _next(self, batches: Sequence[Batch], number: int, chosen: Picks) -> Picks:
+        """The next `number` pods of these batches in pod order, or as many as there are."""
+        if number <= 0:
+            return {}
+        starts = {batch: self._placed[batch] + chosen.get(batch, 0) for batch in batches}
+        if len(batches) == 1:
+            return {b: min(number, len(self._ask.batches[b]) - at) for b, at in starts.items()}
+        merged = heapq.merge(*(self._ranked(batch, start) for batch, start in starts.items()))
+        return Counter(batch for _, batch in islice(merged, number))
+
+    def _ranked(self, batch: Batch, start: int) -> Iterator[tuple[Hashable, Batch]]:
+        size = self._packer.size(batch) if self._frugal else 0.0
+        rank = [order.rank_batch(batch) for order in self._packer.policy.pod_orders]
+        for pod in islice(self._ask.batches[batch], start, None):
+            yield (size, *rank, *pod_order(pod)), batch
+
+    def _in_order(self, stages: Iterable[Picks]) -> Iterator[Batch]:
+        """One item per pod."""
+        if self._frugal:
+            stages = [sum(map(Counter, stages), Counter())]
+        for picks in stages:
+            for batch in sorted(picks, key=self._ease) if len(picks) > 1 else picks:
+                yield from repeat(batch, picks[batch])
+
+    def _ease(self, batch: Batch) -> tuple[int, float, str]:
+        first = self._ask.batches[batch][0]
+        return self._fitter.feasible(batch.shape), -self._packer.size(batch), first.key

@@ -1,0 +1,140 @@
+"""An API server and its kubelets, in memory. Time passes only through `advance`."""
+
+import heapq
+import math
+from collections.abc import Callable, Iterable
+from itertools import count
+
+from scheduler_core.errors import ConflictError, NotFoundError, RefusedError
+from scheduler_core.objects.changes import Change, Gone, Listed, Put
+from scheduler_core.objects.kinds import WATCHED, Kind, kind_of, read
+from scheduler_core.objects.times import to_timestamp
+from scheduler_core.objects.wire import Json, dig, key_of, merge_patch, text_at
+from scheduler_core.simulation.defaults import fill_in, without_nulls
+
+# A pod with this annotation succeeds after so many seconds. Others run for ever.
+RUN_SECONDS_KEY = "simulation.vcweb/run-seconds"
+_EVENTS_KEPT = 1000
+
+
+class SimulatedCluster:
+    """A `Store`. Stored documents are replaced and never changed, so callers may keep them."""
+
+    def __init__(self, now: float = 0.0) -> None:
+        self.now = now
+        self._objects: dict[Kind, dict[str, Json]] = {kind: {} for kind in Kind}
+        self._serial = count(1)
+        self._watchers: list[Callable[[Change], None]] = []
+        self._finishing: list[tuple[float, str, str]] = []
+
+    def watch(self, sink: Callable[[Change], None]) -> Callable[[], None]:
+        """List every watched kind, then follow changes. Returns the way to stop."""
+        for kind in WATCHED:
+            sink(Listed(kind, [read(kind, document) for document in self.items(kind)]))
+        self._watchers.append(sink)
+        return lambda: self._watchers.remove(sink)
+
+    def get(self, kind: Kind, key: str) -> Json:
+        if key not in self._objects[kind]:
+            raise NotFoundError(f"{kind.title} {key} does not exist")
+        return self._objects[kind][key]
+
+    def items(self, kind: Kind) -> list[Json]:
+        return list(self._objects[kind].values())
+
+    def create(self, kind: Kind, document: Json) -> Json:
+        document = without_nulls(document)
+        meta = document.get("metadata")
+        name = text_at(meta, "name")
+        if not name and (prefix := text_at(meta, "generateName")):
+            name = f"{prefix}{next(self._serial):05x}"
+        if not name or "/" in name:
+            raise RefusedError("metadata.name: give it a name, as text without a slash")
+        meta = document["metadata"]
+        meta["name"] = name
+        if kind.namespaced:
+            meta["namespace"] = text_at(meta, "namespace") or "default"
+        else:
+            meta.pop("namespace", None)
+        if (key := key_of(document)) in self._objects[kind]:
+            raise ConflictError(f"{kind.title} {key} exists already")
+        meta.setdefault("uid", f"{int(self.now):x}-{next(self._serial):x}")
+        meta.setdefault("creationTimestamp", to_timestamp(self.now))
+        meta.setdefault("generation", 1)
+        fill_in(kind, document, self._objects[Kind.PRIORITY_CLASS])
+        if kind is Kind.POD and text_at(document, "spec", "nodeName"):
+            document = self._start(key, document)
+        return self._store(kind, key, document)
+
+    def patch(self, kind: Kind, key: str, patch: Json, *, status: bool = False) -> Json:
+        old = self._expect(kind, key, patch.get("metadata", {}))
+        if kind is Kind.QUEUE or status:
+            patch = {name: value for name, value in patch.items() if (name == "status") == status}
+        new = merge_patch(old, patch)
+        if new == old:
+            return old
+        if new.get("spec") != old.get("spec"):
+            new["metadata"] = new["metadata"] | {"generation": old["metadata"]["generation"] + 1}
+        return self._store(kind, key, new)
+
+    def delete(self, kind: Kind, key: str, uid: str) -> None:
+        self._expect(kind, key, {"uid": uid})
+        del self._objects[kind][key]
+        if kind in WATCHED:
+            self._tell(Gone(kind, key))
+
+    def bind(self, key: str, uid: str, node: str) -> None:
+        pod = self._expect(Kind.POD, key, {"uid": uid})
+        if dig(pod, "spec", "nodeName") or dig(pod, "spec", "schedulingGates"):
+            raise ConflictError(f"pod {key} is bound already, or gated")
+        scheduled = {"conditions": [{"type": "PodScheduled", "status": "True"}]}
+        pod = merge_patch(pod, {"spec": {"nodeName": node}, "status": scheduled})
+        self._store(Kind.POD, key, self._start(key, pod))
+
+    @property
+    def next_finish(self) -> float:
+        return self._finishing[0][0] if self._finishing else math.inf
+
+    def advance(self, to: float) -> None:
+        self.now = max(self.now, to)
+        while self.next_finish <= self.now:
+            _, key, uid = heapq.heappop(self._finishing)
+            if dig(self._objects[Kind.POD].get(key), "metadata", "uid") == uid:
+                self.patch(Kind.POD, key, {"status": {"phase": "Succeeded"}}, status=True)
+
+    def dump(self) -> list[Json]:
+        return [document for kind in WATCHED for document in self.items(kind)]
+
+    def restore(self, documents: Iterable[Json]) -> None:
+        for document in documents:
+            if kind := kind_of(document):
+                self.create(kind, document)
+
+    def _start(self, key: str, pod: Json) -> Json:
+        if text_at(pod, "status", "phase") not in ("", "Pending", "Running"):
+            return pod
+        seconds = text_at(pod, "metadata", "annotations", RUN_SECONDS_KEY)
+        if seconds.isdecimal() and len(seconds) < 12:
+            heapq.heappush(self._finishing, (self.now + int(seconds), key, pod["metadata"]["uid"]))
+        started: Json = merge_patch(pod, {"status": {"phase": "Running"}})
+        return started
+
+    def _expect(self, kind: Kind, key: str, preconditions: Json) -> Json:
+        document = self.get(kind, key)
+        for field in ("uid", "resourceVersion"):
+            if preconditions.get(field) not in (None, document["metadata"][field]):
+                raise ConflictError(f"{kind.title} {key} has changed")
+        return document
+
+    def _store(self, kind: Kind, key: str, document: Json) -> Json:
+        meta = document["metadata"] | {"resourceVersion": str(next(self._serial))}
+        document = self._objects[kind][key] = document | {"metadata": meta}
+        if kind is Kind.EVENT and len(events := self._objects[kind]) > _EVENTS_KEPT:
+            del events[next(iter(events))]
+        if self._watchers and kind in WATCHED:
+            self._tell(Put(read(kind, document)))
+        return document
+
+    def _tell(self, change: Change) -> None:
+        for sink in self._watchers:
+            sink(change)

@@ -1,0 +1,157 @@
+"""The demo's cluster and its teams. Each team keeps a steady number of jobs submitted."""
+
+import random
+from dataclasses import dataclass
+
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import GROUP_KEY, ROLE_KEY, SCHEDULER_NAME
+from scheduler_core.objects.quantity import CPU, GPU, MEMORY
+from scheduler_core.objects.wire import Json, dig, key_of
+from scheduler_core.simulation.cluster import RUN_SECONDS_KEY, SimulatedCluster
+
+_POOL_LABEL = "node.kubernetes.io/instance-type"
+_GPU_TAINT = {"key": GPU, "value": "present", "effect": "NoSchedule"}
+# Pool: how many nodes, and the cores, GiB and GPUs of each.
+_POOLS = {"h100": (12, 192, 1536, 8), "l4": (4, 48, 192, 4), "cpu": (4, 64, 256, 0)}
+_CORDONED = "h100-12"
+_KEEP_FINISHED = 3
+
+
+@dataclass(frozen=True)
+class Team:
+    queue: str
+    spec: Json
+    pool: str
+    projects: tuple[str, ...]
+    sizes: tuple[tuple[int, int], ...]  # pods, and the GPUs of each
+    outstanding: int
+    run_seconds: tuple[int, int]
+
+
+TEAMS = (
+    # Two large gangs at a time, with room for one: the other waits.
+    Team("llm", {"weight": 4}, "h100", ("pretrain-13b", "long-context"), ((5, 8),), 2, (240, 420)),
+    # Wants far more than its share, and borrows what the waiting gang cannot use.
+    Team(
+        "vision",
+        {"weight": 1},
+        "h100",
+        ("segmentation", "detr-sweep", "video-diffusion", "ocr-finetune"),
+        ((1, 1), (1, 2), (2, 2), (1, 4)),
+        19,
+        (45, 200),
+    ),
+    # Always at its capability.
+    Team(
+        "speech",
+        {"weight": 2, "capability": {GPU: "12"}},
+        "h100",
+        ("asr-conformer", "tts-vocoder", "diarization"),
+        ((1, 2), (2, 1)),
+        9,
+        (60, 180),
+    ),
+    Team(
+        "inference",
+        {"weight": 1, "guarantee": {"resource": {GPU: "16"}}, "capability": {GPU: "24"}},
+        "l4",
+        ("batch-embeddings", "nightly-eval", "reranker"),
+        ((1, 1), (2, 1), (1, 2)),
+        7,
+        (40, 150),
+    ),
+    Team(
+        "analytics",
+        {"weight": 1, "capability": {CPU: "200", MEMORY: "800Gi"}},
+        "cpu",
+        ("spark-etl", "dedup-corpus", "feature-backfill"),
+        ((3, 0), (4, 0), (6, 0)),
+        4,
+        (30, 120),
+    ),
+)
+
+
+class Workload:
+    def __init__(self, cluster: SimulatedCluster, seed: int = 0) -> None:
+        self._cluster = cluster
+        self._random = random.Random(seed)
+
+    def build_cluster(self) -> None:
+        for pool, (nodes, cores, gib, gpus) in _POOLS.items():
+            for number in range(1, nodes + 1):
+                name = f"{pool}-{number:02}"
+                node = Kind.NODE.document(
+                    name,
+                    metadata={"labels": {_POOL_LABEL: pool, "kubernetes.io/hostname": name}},
+                    spec={"taints": [_GPU_TAINT] * bool(gpus), "unschedulable": name == _CORDONED},
+                    status={"allocatable": _resources(cores, gib, gpus)},
+                )
+                self._cluster.create(Kind.NODE, node)
+                self._cluster.create(Kind.POD, _node_agent(name))
+        for team in TEAMS:
+            self._cluster.create(Kind.QUEUE, Kind.QUEUE.document(team.queue, spec=team.spec))
+        for team in TEAMS:
+            for _ in range(team.outstanding):
+                self._submit(team)
+
+    def step(self) -> None:
+        """Clear away old jobs, and perhaps submit new ones. Call it about once a second."""
+        groups = self._cluster.items(Kind.POD_GROUP)
+        queues = {key_of(queue): queue for queue in self._cluster.items(Kind.QUEUE)}
+        for team in TEAMS:
+            own = [group for group in groups if group["spec"]["queue"] == team.queue]
+            finished = [group for group in own if dig(group, "status", "phase") == "Completed"]
+            is_open = dig(queues.get(team.queue), "status", "state") == "Open"
+            for group in finished[:-_KEEP_FINISHED] if is_open else finished:
+                self._remove(group)
+            if is_open and len(own) - len(finished) < team.outstanding:
+                self._submit(team)
+
+    def _submit(self, team: Team) -> None:
+        pods, gpus = self._random.choice(team.sizes)
+        per_gpu = (20, 160) if team.pool == "h100" else (8, 32)
+        cores, gib = (per_gpu[0] * gpus, per_gpu[1] * gpus) if gpus else (8, 32)
+        name = f"{self._random.choice(team.projects)}-{self._random.getrandbits(24):06x}"
+        seconds = str(self._random.randint(*team.run_seconds))
+        spec = {
+            "queue": team.queue,
+            "minMember": pods,
+            "minResources": _resources(cores * pods, gib * pods, gpus * pods),
+        }
+        key = f"{team.queue}/{name}"
+        self._cluster.create(Kind.POD_GROUP, Kind.POD_GROUP.document(key, spec=spec))
+        for index in range(pods):
+            pod = Kind.POD.document(
+                f"{key}-worker-{index}",
+                metadata={
+                    "annotations": {GROUP_KEY: name, ROLE_KEY: "worker", RUN_SECONDS_KEY: seconds}
+                },
+                spec={
+                    "schedulerName": SCHEDULER_NAME,
+                    "nodeSelector": {_POOL_LABEL: team.pool},
+                    "tolerations": [{"key": GPU, "operator": "Exists"}],
+                    "containers": [_container(_resources(cores, gib, gpus))],
+                },
+            )
+            self._cluster.create(Kind.POD, pod)
+
+    def _remove(self, group: Json) -> None:
+        key = key_of(group)
+        for pod in self._cluster.items(Kind.POD):
+            if key_of(pod).startswith(f"{key}-worker-"):
+                self._cluster.delete(Kind.POD, key_of(pod), pod["metadata"]["uid"])
+        self._cluster.delete(Kind.POD_GROUP, key, group["metadata"]["uid"])
+
+
+def _resources(cores: int, gib: int, gpus: int) -> Json:
+    return {CPU: str(cores), MEMORY: f"{gib}Gi", **({GPU: str(gpus)} if gpus else {})}
+
+
+def _container(requests: Json) -> Json:
+    return {"name": "main", "image": "busybox", "resources": {"limits": requests}}
+
+
+def _node_agent(node: str) -> Json:
+    spec = {"nodeName": node, "containers": [_container(_resources(2, 4, 0))]}
+    return Kind.POD.document(f"kube-system/node-agent-{node}", spec=spec)

@@ -1,0 +1,213 @@
+"""The whole state. An event costs the same however large the cluster is."""
+
+import math
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from scheduler_core.objects.changes import BindRefused, Change, Gone, Listed, Put
+from scheduler_core.objects.kinds import Kind, Record
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod_group import Phase, PodGroup, PriorityClass
+from scheduler_core.objects.queue import Queue
+from scheduler_core.objects.times import to_seconds
+from scheduler_core.state.groups import Group, Lapse
+from scheduler_core.state.nodes import NodeTable
+from scheduler_core.state.queues import QueueLedger
+
+PODLESS_GRACE_S = 600.0
+BIND_RETRY_S = 5.0
+
+
+class ClusterState:
+    def __init__(self) -> None:
+        self.nodes = NodeTable()
+        self.queues = QueueLedger()
+        self.groups: dict[str, Group] = {}
+        self.pods: dict[str, Pod] = {}
+        self.priority_classes: dict[str, PriorityClass] = {}
+        self.changed = True  # since the last session began
+        self.unreported: set[str] = set()  # keys of groups
+        self._unsettled: set[Group] = set()
+        self._podless_until: dict[Group, float] = {}
+        self._refused_until: dict[str, float] = {}
+        self._next_timer = math.inf
+
+    def apply(self, change: Change, now: float) -> None:
+        match change:
+            case Put(record):
+                self._put(record)
+            case Gone(kind, key):
+                self._remove(kind, key)
+            case Listed(kind, records):
+                for key in set(self._keys(kind)) - {record.key for record in records}:
+                    self._remove(kind, key)
+                for record in records:
+                    self._put(record)
+            case BindRefused(key, uid, message):
+                pod = self.pods.get(key)
+                if pod and pod.uid == uid and pod.assumed:
+                    self._swap_pod(pod, replace(pod, node="", assumed=False, refusal=message))
+                    self._refused_until[key] = self._set_timer(now + BIND_RETRY_S)
+
+    def settle(self, now: float) -> None:
+        """Finish what events left half done, once per group however many of its pods changed."""
+        if now >= self._next_timer:
+            self._run_timers(now)
+        self.queues.arrange()
+        while self._unsettled:
+            self._settle(self._unsettled.pop(), now)
+        self.queues.arrange()
+
+    @property
+    def next_timer(self) -> float:
+        return self._next_timer
+
+    # What a session may do.
+
+    def assume(self, group: Group, placements: Iterable[tuple[Pod, str]], now: float) -> None:
+        """Count pods on their nodes until the watch shows them bound, or the bind is refused."""
+        for pod, node in placements:
+            self._swap_pod(pod, replace(pod, node=node, assumed=True))
+        self._settle(group, now)
+
+    def admit(self, group: Group, now: float) -> None:
+        group.phase, group.lapse, group.decided = Phase.INQUEUE, None, True
+        self._podless_until.pop(group, None)
+        self._settle(group, now)
+
+    def lapse(self, group: Group, now: float) -> None:
+        group.lapse = Lapse.CANNOT_START
+        self._settle(group, now)
+
+    def _settle(self, group: Group, now: float) -> None:
+        self._unsettled.discard(group)
+        self.unreported.add(group.key)
+        self.changed = True
+        if not group.exists and not group.pods:
+            self.queues.strike(group)
+            self._podless_until.pop(group, None)
+            del self.groups[group.key]
+            return
+        if group.exists and (phase := group.next_phase()) is not group.phase:
+            group.phase, group.decided = phase, True
+        if group.phase is not Phase.INQUEUE:
+            group.lapse = None
+        self._watch_for_pods(group, now)
+        group.priority = self._priority(group.spec.priority_class)
+        self.queues.book(group)
+
+    def _watch_for_pods(self, group: Group, now: float) -> None:
+        if group.pods or group.phase is not Phase.INQUEUE:
+            self._podless_until.pop(group, None)
+        elif group.lapse is not Lapse.NO_PODS:
+            if group not in self._podless_until:
+                # After a restart, the object's own times are all that says when it was admitted.
+                stamps = (to_seconds(c.last_transition_time) for c in group.spec.status.conditions)
+                seen_before = group.decided or group in self.queues.bookings
+                since = now if seen_before else max([group.spec.created, *stamps])
+                self._podless_until[group] = self._set_timer(since + PODLESS_GRACE_S)
+            if now >= self._podless_until[group]:
+                group.lapse = Lapse.NO_PODS
+                del self._podless_until[group]
+
+    def _set_timer(self, moment: float) -> float:
+        self._next_timer = min(self._next_timer, moment)
+        return moment
+
+    def _run_timers(self, now: float) -> None:
+        self._unsettled.update(g for g, until in self._podless_until.items() if until <= now)
+        for key in [key for key, until in self._refused_until.items() if until <= now]:
+            del self._refused_until[key]
+            if (pod := self.pods.get(key)) and pod.refusal:
+                self._swap_pod(pod, replace(pod, refusal=""))
+        moments = (*self._podless_until.values(), *self._refused_until.values())
+        self._next_timer = min((moment for moment in moments if moment > now), default=math.inf)
+
+    def _priority(self, class_name: str) -> int:
+        if named := self.priority_classes.get(class_name):
+            return named.value
+        return min((c.value for c in self.priority_classes.values() if c.global_default), default=0)
+
+    # Events.
+
+    def _put(self, record: Record) -> None:
+        match record:
+            case Pod():
+                self._put_pod(record)
+            case PodGroup():
+                self._replace_group(record.key, record)
+            case Node():
+                self.changed |= self.nodes.replace(record.key, record)
+            case Queue():
+                self.changed |= self.queues.replace(record.key, record)
+            case PriorityClass() if record != self.priority_classes.get(record.key):
+                self.priority_classes[record.key] = record
+                self._unsettled.update(self.groups.values())
+
+    def _remove(self, kind: Kind, key: str) -> None:
+        match kind:
+            case Kind.POD:
+                self._swap_pod(self.pods.get(key), None)
+            case Kind.POD_GROUP:
+                self._replace_group(key, None)
+            case Kind.NODE:
+                self.changed |= self.nodes.replace(key, None)
+            case Kind.QUEUE:
+                self.changed |= self.queues.replace(key, None)
+            case Kind.PRIORITY_CLASS if self.priority_classes.pop(key, None):
+                self._unsettled.update(self.groups.values())
+
+    def _keys(self, kind: Kind) -> Collection[str]:
+        stores: dict[Kind, Collection[str]] = {
+            Kind.POD: self.pods,
+            Kind.POD_GROUP: self.groups,
+            Kind.NODE: self.nodes.records,
+            Kind.QUEUE: self.queues.accounts,
+            Kind.PRIORITY_CLASS: self.priority_classes,
+        }
+        return stores[kind]
+
+    def _put_pod(self, pod: Pod) -> None:
+        old = self.pods.get(pod.key)
+        if old and old.uid == pod.uid and not pod.node and (old.assumed or old.refusal):
+            pod = replace(pod, node=old.node, assumed=old.assumed, refusal=old.refusal)
+        if pod != old:
+            self._swap_pod(old, pod)
+
+    def _swap_pod(self, old: Pod | None, new: Pod | None) -> None:
+        freed = (old.node, old.shape) if old and old.takes_room else None
+        taken = (new.node, new.shape) if new and new.takes_room else None
+        if freed != taken:
+            self.changed = True
+            if freed:
+                self.nodes.charge(freed[0], freed[1].requests, -1)
+            if taken:
+                self.nodes.charge(taken[0], taken[1].requests, 1)
+        if old:
+            del self.pods[old.key]
+            if old.group:
+                self._touch(old.group).remove(old)
+        if new:
+            self.pods[new.key] = new
+            if new.group:
+                self._touch(new.group).add(new)
+
+    def _replace_group(self, key: str, spec: PodGroup | None) -> None:
+        group = self._touch(key)
+        group.exists = spec is not None
+        spec = spec or PodGroup(key, uid="", queue="")
+        if spec.uid != group.spec.uid:
+            self.queues.strike(group)
+            self._podless_until.pop(group, None)
+            group.decided, group.lapse = False, None
+        group.spec = spec
+        if not group.decided:
+            group.phase = spec.phase
+
+    def _touch(self, key: str) -> Group:
+        if (group := self.groups.get(key)) is None:
+            group = self.groups[key] = Group(key)
+        self._unsettled.add(group)
+        return group

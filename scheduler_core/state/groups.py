@@ -1,0 +1,180 @@
+"""A group's side of the ledger: its pods, its phase, and what it holds, owes and wants."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Hashable
+from enum import Enum, auto
+from operator import attrgetter
+from typing import NamedTuple
+
+from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, larger
+from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod_group import Phase, PodGroup
+from scheduler_core.objects.shape import Shape
+
+pod_order = attrgetter("index", "created", "key")
+
+_TAKING_ROOM = (Standing.HOLDING, Standing.TERMINATING)
+_TOWARDS_MINIMUM = (Standing.HOLDING, Standing.SUCCEEDED)
+_UNPLACED = (Standing.WAITING, Standing.GATED, Standing.REFUSED)
+
+
+class Lapse(Enum):
+    """Why an admitted group has lost its reservation. It must pass admission again."""
+
+    CANNOT_START = auto()
+    NO_PODS = auto()
+
+
+class Batch(NamedTuple):
+    """Waiting pods of one group that are interchangeable."""
+
+    role: str
+    shape: Shape
+    priority: int
+
+
+class Figures(NamedTuple):
+    """The first three never overlap, and add up to demand."""
+
+    allocated: Tally
+    inqueue: Tally
+    pending: Tally
+    elastic: Tally  # the part of `allocated` above the minimums
+
+
+class Group:
+    """A PodGroup with its pods. Either may arrive first."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.spec = PodGroup(key, uid="", queue="")
+        self.exists = False
+        self.priority = 0
+        self.phase = Phase.PENDING
+        # Once we have set the phase, older versions still coming down the watch must not undo it.
+        self.decided = False
+        self.lapse: Lapse | None = None
+        self.pods: dict[str, Pod] = {}
+        self.waiting: dict[Batch, list[Pod]] = {}
+        self.counts: defaultdict[Standing, int] = defaultdict(int)
+        self.ready_by_role: Tally = {}
+        self.running = 0
+        self.binding = 0
+        self.held: Tally = {}
+        self.unplaced: Tally = {}
+
+    def add(self, pod: Pod) -> None:
+        self.pods[pod.key] = pod
+        if self._count(pod, 1) is Standing.WAITING:
+            batch = self.waiting.setdefault(Batch(pod.role, pod.shape, pod.priority), [])
+            insort(batch, pod, key=pod_order)
+
+    def remove(self, pod: Pod) -> None:
+        del self.pods[pod.key]
+        if self._count(pod, -1) is Standing.WAITING:
+            name = Batch(pod.role, pod.shape, pod.priority)
+            batch = self.waiting[name]
+            del batch[bisect_left(batch, pod_order(pod), key=pod_order)]
+            if not batch:
+                del self.waiting[name]
+
+    def _count(self, pod: Pod, times: int) -> Standing:
+        standing = pod.standing
+        self.counts[standing] += times
+        self.binding += times * pod.assumed
+        if standing in _TAKING_ROOM:
+            add(self.held, pod.shape.requests, times)
+            self.running += times * (pod.phase == "Running" and not pod.deleting)
+        elif standing in _UNPLACED:
+            add(self.unplaced, pod.shape.requests, times)
+        if standing in _TOWARDS_MINIMUM:
+            add(self.ready_by_role, {pod.role: times})
+        return standing
+
+    @property
+    def age_order(self) -> tuple[float, str]:
+        return self.spec.created, self.key
+
+    @property
+    def ready(self) -> int:
+        """Pods that count towards its minimum."""
+        return self.counts[Standing.HOLDING] + self.counts[Standing.SUCCEEDED]
+
+    @property
+    def roles_bind(self) -> bool:
+        """Role minimums that add up to more than `minMember` only set the order."""
+        return sum(self.spec.min_roles.values()) <= self.spec.min_member
+
+    @property
+    def short_roles(self) -> Amounts:
+        return beyond(self.spec.min_roles, self.ready_by_role) if self.spec.min_roles else {}
+
+    @property
+    def below_minimum(self) -> bool:
+        if self.ready < max(self.spec.min_member, 1):
+            return True
+        return bool(self.short_roles) and self.roles_bind
+
+    @property
+    def half_started(self) -> bool:
+        return self.counts[Standing.HOLDING] > 0 and self.below_minimum
+
+    @property
+    def admitted(self) -> bool:
+        return self.phase is not Phase.PENDING and self.lapse is None
+
+    @property
+    def unmet(self) -> Tally:
+        """What it would reserve if it were admitted now."""
+        return beyond(self.spec.min_resources, self.held)
+
+    @property
+    def wants_something(self) -> bool:
+        if self.phase in (Phase.RUNNING, Phase.COMPLETED):
+            return bool(self.unplaced or self.counts[Standing.FOREIGN])
+        return True
+
+    def figures(self) -> Figures:
+        if self.phase is Phase.RUNNING:
+            owes = self.counts[Standing.HOLDING] >= self.spec.min_member
+        else:
+            owes = self.phase in (Phase.PENDING, Phase.INQUEUE) and self.lapse is None
+        owed = self.unmet if owes else {}
+        inqueue = owed if self.admitted else {}
+        pending = beyond(larger(owed, self.unplaced), inqueue)
+        elastic = beyond(self.held, self.spec.min_resources)
+        return Figures(dict(self.held), inqueue, pending, elastic)
+
+    def next_phase(self) -> Phase:
+        """The phase that its pods give it. Only admission moves a group without any."""
+        counts = self.counts
+        live = counts[Standing.HOLDING] + counts[Standing.TERMINATING]
+        placed = live + counts[Standing.SUCCEEDED] + counts[Standing.FAILED]
+        if placed >= self.spec.min_member:
+            if not live and not self.unplaced and not counts[Standing.FOREIGN]:
+                return Phase.COMPLETED
+            if placed:
+                return Phase.RUNNING
+        if self.running and self.phase in (Phase.RUNNING, Phase.UNKNOWN):
+            return Phase.UNKNOWN
+        # Half a gang holds nodes and does no work, so it is never sent back to wait for admission.
+        if self.phase is Phase.INQUEUE or counts[Standing.HOLDING]:
+            return Phase.INQUEUE
+        return Phase.PENDING
+
+    def likeness(self) -> Hashable:
+        """Equal for two groups of one queue only if every test gives both the same answer."""
+        spec = self.spec
+        simple = len(self.pods) == self.counts[Standing.WAITING]
+        if not simple or spec.problem or spec.unsupported or not self.exists:
+            return self.key
+        return (
+            self.phase,
+            self.lapse,
+            self.priority,
+            spec.min_member,
+            frozenset(spec.min_roles.items()),
+            frozenset(spec.min_resources.items()),
+            frozenset((batch, len(pods)) for batch, pods in self.waiting.items()),
+        )

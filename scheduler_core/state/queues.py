@@ -1,0 +1,200 @@
+"""The queues' side of the ledger: the tree, each queue's totals, and the groups that wait in it."""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from scheduler_core.objects.amounts import add
+from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.queue import BUILT_IN_SPECS, ROOT, Queue
+from scheduler_core.state.groups import Figures, Group
+
+_age_order = attrgetter("age_order")
+_NOTHING = Figures({}, {}, {}, {})
+_MISSING = "Queue {} does not exist; create it, or name another queue."
+DEEPEST = 16
+
+
+class Cohort:
+    """Waiting groups that are alike, oldest first.
+
+    What stops the first stops them all, so a session costs one test per cohort however long the
+    backlog is.
+    """
+
+    def __init__(self, likeness: Hashable) -> None:
+        self.likeness = likeness
+        self.entries: list[Entry] = []
+
+    @property
+    def head(self) -> Group:
+        return self.entries[0].group
+
+    def __iter__(self) -> Iterator[Group]:
+        return (entry.group for entry in self.entries)
+
+
+class Entry(NamedTuple):
+    age_order: tuple[float, str]
+    group: Group
+
+
+class Account:
+    """One queue's totals, its descendants' included. Groups may name a queue that is missing."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.spec = Queue(name)
+        self.exists = False
+        self.problem = _MISSING.format(name)
+        self.lineage: list[Account] = [self]  # itself, then its ancestors
+        self.children: list[Account] = []
+        self.totals = Figures({}, {}, {}, {})
+        self.groups: set[Group] = set()
+        self.phases: Counter[Phase] = Counter()
+        self.cohorts: dict[Hashable, Cohort] = {}
+
+    @property
+    def is_leaf(self) -> bool:
+        return not self.children and self.name != ROOT
+
+    @property
+    def is_open(self) -> bool:
+        return all(account.spec.is_open for account in self.lineage)
+
+
+class Booking(NamedTuple):
+    """What a group was last entered as."""
+
+    account: Account
+    figures: Figures
+    phase: Phase
+    cohort: Cohort | None
+    age_order: tuple[float, str]
+
+
+class QueueLedger:
+    def __init__(self) -> None:
+        self.accounts = {name: Account(name) for name in BUILT_IN_SPECS}
+        self.root = self.accounts[ROOT]
+        self.tree: list[Account] = []  # the sound queues, each before its children
+        self.bookings: dict[Group, Booking] = {}
+        self._misarranged = True
+
+    def replace(self, name: str, queue: Queue | None) -> bool:
+        """Add, update or remove a queue. False if nothing that scheduling reads has changed."""
+        account = self._account(name)
+        old, account.spec = account.spec, queue or Queue(name)
+        account.exists = queue is not None
+        changed = (old.revision, old.state) != (account.spec.revision, account.spec.state)
+        self._misarranged |= changed
+        return changed
+
+    def book(self, group: Group) -> None:
+        """Bring the totals and the cohorts up to date with one group."""
+        account = self._account(group.spec.queue)
+        old = self.bookings.get(group)
+        if old and old.account is not account:
+            self.strike(group)
+            old = None
+        figures = group.figures()
+        _move(account, old.figures if old else _NOTHING, figures)
+        if old:
+            self._leave(old)
+        cohort = None
+        if group.wants_something:
+            likeness = group.likeness()
+            if (cohort := account.cohorts.get(likeness)) is None:
+                cohort = account.cohorts[likeness] = Cohort(likeness)
+            insort(cohort.entries, Entry(group.age_order, group), key=_age_order)
+        account.groups.add(group)
+        account.phases[group.phase] += 1
+        self.bookings[group] = Booking(account, figures, group.phase, cohort, group.age_order)
+
+    def strike(self, group: Group) -> None:
+        if old := self.bookings.pop(group, None):
+            _move(old.account, old.figures, _NOTHING)
+            self._leave(old)
+            old.account.groups.remove(group)
+            self._misarranged |= not (old.account.exists or old.account.groups)
+
+    def _leave(self, booking: Booking) -> None:
+        booking.account.phases[booking.phase] -= 1
+        if cohort := booking.cohort:
+            del cohort.entries[bisect_left(cohort.entries, booking.age_order, key=_age_order)]
+            if not cohort.entries:
+                del booking.account.cohorts[cohort.likeness]
+
+    def _account(self, name: str) -> Account:
+        if name not in self.accounts:
+            self.accounts[name] = Account(name)
+        return self.accounts[name]
+
+    def arrange(self) -> None:
+        """Rebuild the tree if a queue has changed. A broken queue takes only its subtree along."""
+        if not self._misarranged:
+            return
+        self._misarranged = False
+        self.accounts = {
+            name: account
+            for name, account in sorted(self.accounts.items())
+            if self._is_known(name) or account.groups
+        }
+        for account in self.accounts.values():
+            account.children = []
+        for account in self.accounts.values():
+            lineage, account.problem = self._trace(account)
+            if lineage != account.lineage:
+                self._regraft(account, lineage)
+            if len(lineage) > 1:
+                lineage[1].children.append(account)
+        self.tree = list(_descend(self.root))
+
+    def _is_known(self, name: str) -> bool:
+        # The built-in queues count even before they are created, so a first start is fair.
+        return name in BUILT_IN_SPECS or (name in self.accounts and self.accounts[name].exists)
+
+    def _trace(self, account: Account) -> tuple[list[Account], str]:
+        """The way up to the root, or what is in the way."""
+        if not self._is_known(account.name):
+            return [account], _MISSING.format(account.name)
+        lineage = [account]
+        while (last := lineage[-1]) is not self.root:
+            parent = last.spec.parent or ROOT
+            if last.spec.problem:
+                fault = f"cannot be read: {last.spec.problem}"
+            elif not self._is_known(parent):
+                fault = f"names the parent {parent}, which does not exist; create it"
+            elif self.accounts[parent] in lineage:
+                fault = "is its own ancestor; change its parent"
+            elif len(lineage) > DEEPEST:
+                fault = f"is in a tree more than {DEEPEST} queues deep; flatten it"
+            else:
+                lineage.append(self.accounts[parent])
+                continue
+            return [account], f"Queue {last.name} {fault}."
+        return lineage, ""
+
+    def _regraft(self, account: Account, lineage: list[Account]) -> None:
+        own = [self.bookings[group].figures for group in account.groups]
+        for figures in own:
+            _move(account, figures, _NOTHING)
+        account.lineage = lineage
+        for figures in own:
+            _move(account, _NOTHING, figures)
+
+
+def _move(account: Account, old: Figures, new: Figures) -> None:
+    for column, (before, after) in enumerate(zip(old, new, strict=True)):
+        if before != after:
+            for each in account.lineage:
+                add(each.totals[column], before, -1)
+                add(each.totals[column], after)
+
+
+def _descend(account: Account) -> Iterator[Account]:
+    yield account
+    for child in account.children:
+        yield from _descend(child)
