@@ -36,6 +36,15 @@ def to_spec_patch(edit: Json) -> Json:
     return {**edit, "guarantee": {"resource": edit["guarantee"]}}
 
 
+def replacing(spec: Json, edit: Json) -> Json:
+    """The edit that leaves a queue with what `edit` says and nothing else."""
+    whole = dict.fromkeys(("weight", "priority", "parent", "reclaimable")) | edit
+    for field in RESOURCE_FIELDS:
+        listed = edit.get(field)
+        whole[field] = dict.fromkeys(resource_list(spec, field)) | listed if listed else None
+    return whole
+
+
 def resource_list(spec: Json, field: str) -> Json:
     listed = dig(spec, *RESOURCE_FIELDS[field])
     return listed if isinstance(listed, dict) else {}

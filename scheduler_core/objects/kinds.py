@@ -74,3 +74,9 @@ def read(kind: Kind, source: Source) -> Record:
         fault, _, path = str(error).partition(" - at ")
         problem = f"{path.strip('`$.') or 'object'}: {fault[0].lower()}{fault[1:]}"
     return salvage(decode(source, dict), problem)
+
+
+def read_any_queue(source: Source) -> Queue:
+    queue = read(Kind.QUEUE, source)
+    assert isinstance(queue, Queue)
+    return queue

@@ -1,0 +1,133 @@
+"""The API's shapes. They check types only: the rules are the write path's."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from vcweb.mirror.models import ClusterStatus, Node, PodGroup, Queue
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "number"}})
+class Numbers(serializers.ReadOnlyField):
+    """Cores, bytes and devices, by resource."""
+
+
+def _quantities(help_text: str) -> serializers.DictField:
+    child = serializers.CharField(allow_null=True)
+    return serializers.DictField(child=child, required=False, allow_null=True, help_text=help_text)
+
+
+class QueueStatusSerializer(serializers.Serializer[Queue]):
+    state = serializers.CharField()
+    deserved = Numbers(source="figures.deserved")
+    allocated = Numbers(source="figures.allocated")
+    inqueue = Numbers(source="figures.inqueue")
+    pending = Numbers(source="figures.pending")
+    capability = Numbers(source="figures.capability", help_text="No key where it is unlimited.")
+    guarantee = Numbers(source="figures.guarantee")
+    ceiling = Numbers(source="figures.ceiling")
+    pod_groups = Numbers(source="figures.pod_groups", help_text="Counted by phase.")
+    problem = serializers.CharField(allow_blank=True)
+
+
+class QueueSerializer(serializers.Serializer[Queue]):
+    name = serializers.CharField(max_length=253)
+    weight = serializers.IntegerField(required=False, allow_null=True)
+    # The name is the API's; the attribute of that name is DRF's, and is set after this is read.
+    parent = serializers.CharField(required=False, allow_null=True, allow_blank=True)  # type: ignore[assignment]
+    priority = serializers.IntegerField(required=False, allow_null=True)
+    reclaimable = serializers.BooleanField(required=False, allow_null=True)
+    capability = _quantities("The most that it may hold. A missing resource is unlimited.")
+    guarantee = _quantities("Kept free for it, even while it is idle.")
+    deserved = _quantities("Stored for Volcano's capacity plugin; proportion does not read it.")
+    version = serializers.CharField(
+        required=False, allow_null=True, help_text="Opaque. A write with a stale one is refused."
+    )
+    status = QueueStatusSerializer(source="*", read_only=True)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if unknown := self.initial_data.keys() - self.fields.keys():
+            known = ", ".join(name for name in self.fields if name != "status")
+            raise serializers.ValidationError(
+                {name: f"there is no such field; use {known}" for name in unknown}
+            )
+        if attrs.get("parent") == "":
+            attrs["parent"] = None
+        return attrs
+
+
+class QueueReplacementSerializer(QueueSerializer):
+    name = serializers.CharField(max_length=253, required=False)
+
+
+class CauseSerializer(serializers.Serializer[Any]):
+    code = serializers.CharField(help_text="An open set.")
+    message = serializers.CharField()
+    resource = serializers.CharField(allow_null=True)
+    needed = serializers.FloatField(allow_null=True)
+    available = serializers.FloatField(allow_null=True)
+    in_the_way = serializers.ListField(child=serializers.CharField())
+
+
+class RoleSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    placed = serializers.IntegerField()
+    minimum = serializers.IntegerField()
+
+
+class PodGroupSerializer(serializers.ModelSerializer[PodGroup]):
+    min_resources = Numbers()
+    roles = RoleSerializer(many=True)
+    allocated = Numbers()
+    inqueue = Numbers()
+    pending = Numbers()
+    held_room = serializers.DictField(child=Numbers(), help_text="By node, while it gathers.")
+    cause = CauseSerializer(allow_null=True)
+
+    class Meta:
+        model = PodGroup
+        fields = [
+            *("namespace", "name", "queue", "phase", "priority", "created", "min_member"),
+            *("min_resources", "pods", "placed", "roles", "allocated", "inqueue", "pending"),
+            *("held_room", "cause"),
+        ]
+
+
+class NodeSerializer(serializers.ModelSerializer[Node]):
+    labels = serializers.DictField(child=serializers.CharField(allow_blank=True))
+    taints = serializers.ListField(child=serializers.CharField())
+    allocatable = Numbers()
+    used = Numbers()
+    free = Numbers()
+
+    class Meta:
+        model = Node
+        fields = [
+            *("name", "state", "pool", "labels", "taints", "allocatable", "used", "free"),
+            "problem",
+        ]
+
+
+class OvercommitSerializer(serializers.Serializer[Any]):
+    factor = serializers.FloatField(allow_null=True, help_text="Null without the plugin.")
+    budget = Numbers(help_text="The factor times allocatable.")
+    used = Numbers()
+    inqueue = Numbers()
+
+
+class ClusterSerializer(serializers.Serializer[ClusterStatus]):
+    mode = serializers.CharField(help_text="demo or schedule. An open set.")
+    as_of = serializers.DateTimeField()
+    allocatable = Numbers(source="totals.allocatable", help_text="On usable nodes.")
+    unusable = Numbers(source="totals.unusable", help_text="On cordoned and unready nodes.")
+    total = Numbers(source="totals.total", help_text="What the queues share.")
+    allocated = Numbers(source="totals.allocated")
+    other_schedulers = Numbers(source="totals.other_schedulers")
+    free = Numbers(source="totals.free")
+    overcommit = OvercommitSerializer()
+    warnings = serializers.ListField(child=serializers.CharField())
+
+
+class ErrorSerializer(serializers.Serializer[Any]):
+    detail = serializers.CharField()

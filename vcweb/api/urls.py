@@ -1,0 +1,18 @@
+from django.urls import include, path
+from drf_spectacular.views import SpectacularAPIView
+from rest_framework.routers import SimpleRouter
+
+from vcweb.api import views
+
+router = SimpleRouter()
+router.register("queues", views.QueueViewSet, "api-queue")
+router.register("nodes", views.NodeViewSet, "api-node")
+
+urlpatterns = [
+    path("v1/", include(router.urls)),
+    path("v1/pod-groups/", views.PodGroupList.as_view()),
+    path("v1/pod-groups/<namespace>/<name>/", views.PodGroupDetail.as_view()),
+    path("v1/cluster/", views.ClusterDetail.as_view()),
+    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("docs/", views.Docs.as_view(), name="api-docs"),
+]

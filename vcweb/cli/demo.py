@@ -1,0 +1,30 @@
+"""`vcweb demo`."""
+
+import os
+import tempfile
+from argparse import Namespace
+from contextlib import ExitStack
+
+from vcweb.cli.inputs import load_manifests, load_policy, note
+from vcweb.cli.server import listening, serve
+from vcweb.cluster.demo import Demo
+from vcweb.data_folder import DataFolder
+
+
+def run(options: Namespace) -> None:
+    policy = load_policy(options.scheduler_conf)
+    manifests = load_manifests(options.files) if options.files else []
+    with ExitStack() as stack:
+        listener = stack.enter_context(listening(options))
+        if not os.environ.get("VCWEB_DATA_DIR"):
+            temporary = tempfile.TemporaryDirectory(
+                prefix="vcweb-demo-", ignore_cleanup_errors=True
+            )
+            os.environ["VCWEB_DATA_DIR"] = stack.enter_context(temporary)
+        folder = DataFolder.configured()
+        stack.enter_context(folder.claimed("demo"))
+        demo = Demo(folder.saved_cluster, manifests)
+        for text in demo.notes:
+            note(text)
+        stack.enter_context(demo.living())
+        serve(listener, demo.cluster, policy, "demo")

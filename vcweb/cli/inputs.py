@@ -1,0 +1,59 @@
+"""Reads the files that a command names."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from scheduler_core.admission.documents import LARGEST_FILE
+from scheduler_core.admission.manifests import Manifest, read_manifests
+from scheduler_core.configuration import read_policy
+from scheduler_core.errors import InputError
+from scheduler_core.session.policy import Policy
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def load_policy(file: Path | None) -> Policy:
+    if file is None:
+        return read_policy()
+    data = _read(file)
+    try:
+        return read_policy(data)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def load_manifests(names: Iterable[str]) -> list[Manifest]:
+    manifests = []
+    for name in names:
+        if name == "-":
+            found = read_manifests("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1))
+        else:
+            found = [
+                m for file in _files(Path(name)) for m in read_manifests(str(file), _read(file))
+            ]
+        if not found:
+            note(f"{name} holds no objects.")
+        manifests += found
+    if not manifests:
+        raise InputError("there are no objects to work on; give manifests with -f")
+    return manifests
+
+
+def note(text: str) -> None:
+    print(f"vcweb: warning: {text}", file=sys.stderr)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    # Dot files are editors' and archivers' leavings, such as macOS's ._queue.yaml.
+    return sorted(f for f in path.glob("[!.]*") if f.suffix.lower() in _SUFFIXES and f.is_file())
+
+
+def _read(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            return stream.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}; check the path") from None

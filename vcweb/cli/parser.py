@@ -1,0 +1,93 @@
+"""The commands' flags."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError
+from importlib.metadata import version
+from pathlib import Path
+
+COMMANDS = ("demo", "serve", "simulate", "token")
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "vcweb",
+        description="A batch scheduler for Kubernetes that shows its reasoning.",
+        epilog="Django's commands work too, such as changepassword and createsuperuser; "
+        "they use the folder in VCWEB_DATA_DIR.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"vcweb {version('vcweb')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    demo = command("demo", "Run the dashboard on a simulated cluster.")
+    _add_server_flags(demo, "keep users and the cluster here (default: keep nothing)")
+    _add_files(demo, "objects to hold in place of the demo's own workload", required=False)
+
+    serve = command("serve", "Schedule a real cluster, and run the dashboard.")
+    _add_server_flags(serve, _DATA_DIR)
+    serve.add_argument(
+        "--kubeconfig",
+        type=Path,
+        metavar="FILE",
+        default=os.environ.get("VCWEB_KUBECONFIG") or None,
+        help="default: KUBECONFIG, the pod's service account, or ~/.kube/config",
+    )
+    serve.add_argument(
+        "--schedule",
+        action="store_true",
+        required=True,
+        help="be the cluster's scheduler, under the name volcano",
+    )
+
+    simulate = command("simulate", "Show what would run, given some nodes, queues and pods.")
+    _add_files(simulate, "objects to schedule", required=True)
+    _add_configuration(simulate)
+    simulate.add_argument("-o", "--output", choices=["table", "json"], default="table")
+
+    token = command("token", "Print a new API token.")
+    token.add_argument("user", metavar="USER")
+    token.add_argument("--data-dir", type=Path, metavar="DIR", help=_DATA_DIR)
+    return parser
+
+
+_DATA_DIR = "the server's database and secret key (default: ~/.local/share/vcweb)"
+
+
+def _add_server_flags(parser: ArgumentParser, data_dir: str) -> None:
+    # Not VCWEB_PORT: Kubernetes sets that for a Service named vcweb.
+    host, port = os.environ.get("VCWEB_HTTP_HOST"), os.environ.get("VCWEB_HTTP_PORT")
+    parser.add_argument("--host", default=host or "127.0.0.1", help="default: %(default)s")
+    parser.add_argument("--port", type=_port, default=port or "8000", help="default: %(default)s")
+    parser.add_argument("--data-dir", type=Path, metavar="DIR", help=data_dir)
+    _add_configuration(parser)
+
+
+def _add_configuration(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler-conf",
+        type=Path,
+        metavar="FILE",
+        default=os.environ.get("VCWEB_SCHEDULER_CONF") or None,
+        help="Volcano's configuration, bare or in its ConfigMap (default: the one it installs)",
+    )
+
+
+def _add_files(parser: ArgumentParser, purpose: str, *, required: bool) -> None:
+    parser.add_argument(
+        "-f",
+        "--filename",
+        dest="files",
+        action="append",
+        required=required,
+        metavar="FILE",
+        help=f"{purpose}: a YAML or JSON file, a folder of them, or - (may be repeated)",
+    )
+
+
+def _port(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) > 65535:
+        raise ArgumentTypeError(f"{text!r} is not a port; use a number up to 65535")
+    return int(text)

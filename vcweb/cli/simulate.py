@@ -1,0 +1,66 @@
+"""`vcweb simulate`."""
+
+import gc
+import sys
+import time
+from argparse import Namespace
+
+import msgspec
+
+from scheduler_core.objects.wire import Json
+from scheduler_core.reporting.report import Report
+from scheduler_core.simulation.cluster import SimulatedCluster
+from scheduler_core.simulation.loading import load, moment_of
+from scheduler_core.simulation.simulation import Simulation
+from vcweb.cli.inputs import load_manifests, load_policy, note
+
+
+def run(options: Namespace) -> None:
+    policy = load_policy(options.scheduler_conf)
+    began = time.perf_counter()
+    gc.disable()  # loading makes millions of objects and no garbage; collecting doubles its time
+    try:
+        manifests = load_manifests(options.files)
+        cluster = SimulatedCluster(moment_of(manifests, time.time()))
+        notes = load(cluster, manifests)
+        simulation = Simulation(cluster, policy)
+        gc.freeze()
+    finally:
+        gc.enable()
+    loaded = time.perf_counter()
+    simulation.session()
+    timing = {"load_s": loaded - began, "first_session_s": time.perf_counter() - loaded}
+    report = simulation.settle()
+
+    for text in (*notes, *report.warnings):
+        note(text)
+    pods = {key: pod.node or None for key, pod in sorted(simulation.scheduler.state.pods.items())}
+    if options.output == "json":
+        result = {"pods": pods, **_to_json(report), "timing": timing}
+        sys.stdout.write(msgspec.json.format(msgspec.json.encode(result)).decode() + "\n")
+    else:
+        from vcweb.cli.tables import print_report
+
+        print_report(report, simulation.scheduler.state)
+
+
+def _to_json(report: Report) -> Json:
+    figures = ("deserved", "allocated", "inqueue", "pending", "capability")
+    return {
+        "evicted": [],  # none of the actions evicts
+        "pod_groups": {
+            key: {
+                "phase": group.phase,
+                "cause": group.cause.to_json() if group.cause else None,
+                "held_room": group.held_room,
+            }
+            for key, group in sorted(report.groups.items())
+            if group
+        },
+        "queues": {
+            name: {figure: getattr(queue.figures, figure) for figure in figures}
+            for name, queue in report.queues.items()
+        },
+        "overcommit": report.overcommit,
+        "warnings": report.warnings,
+    }

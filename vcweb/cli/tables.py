@@ -1,0 +1,97 @@
+"""A report as tables for a terminal."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from scheduler_core.objects.queue import ROOT
+from scheduler_core.objects.units import count, figure, in_reading_order, label, plain
+from scheduler_core.reporting.report import GroupReport, Report
+from scheduler_core.state.cluster import ClusterState
+
+MOST_GROUPS = 100
+_MOST_NODES = 4
+_PIPED_WIDTH = 160
+
+
+def print_report(report: Report, state: ClusterState) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    groups = sorted(filter(None, report.groups.values()), key=lambda g: (not g.cause, g.key))
+    console.print(_queues(report), _budget(report))
+    if groups:
+        console.print(_groups(groups[:MOST_GROUPS], state))
+    if len(groups) > MOST_GROUPS:
+        console.print(f"{count(len(groups) - MOST_GROUPS, 'more pod group')}; -o json lists all.")
+    placed = sum(bool(pod.node) for pod in state.pods.values())
+    waiting = sum(bool(group.cause) for group in groups)
+    console.print(
+        f"{plain(placed)} of {count(len(state.pods), 'pod')} placed; "
+        f"{plain(waiting)} of {count(len(groups), 'pod group')} waiting."
+    )
+
+
+def _queues(report: Report) -> Table:
+    rows = []
+    for name, queue in report.queues.items():
+        f = queue.figures
+        parts = (f.deserved, f.allocated, f.inqueue, f.pending)
+        resources = in_reading_order(r for part in (*parts, f.capability) for r in part)
+        for position, r in enumerate(resources if name != ROOT else ()):
+            capability = figure(r, f.capability[r]) if r in f.capability else "unlimited"
+            figures = [figure(r, part.get(r, 0)) for part in parts]
+            figures[0] = figures[0] if report.divides else "–"
+            rows.append(["" if position else name, label(r), *figures, capability])
+    numbers = ["Deserved", "Allocated", "Inqueue", "Pending", "Capability"]
+    return _table("Queues", ["Queue", "Resource"], numbers, rows)
+
+
+def _budget(report: Report) -> Table:
+    overcommit, allocatable = report.overcommit, report.totals.allocatable
+    rows = [
+        [
+            label(r),
+            *(
+                figure(r, part.get(r, 0))
+                for part in (allocatable, overcommit.used, overcommit.inqueue)
+            ),
+            figure(r, overcommit.budget[r]) if overcommit.factor else "unlimited",
+        ]
+        for r in in_reading_order(allocatable)
+    ]
+    title = f"Cluster (overcommit factor {overcommit.factor:g})" if overcommit.factor else "Cluster"
+    return _table(title, ["Resource"], ["Allocatable", "Used", "Inqueue", "Budget"], rows)
+
+
+def _groups(groups: Iterable[GroupReport], state: ClusterState) -> Table:
+    rows = []
+    for group in groups:
+        nodes = sorted(
+            Counter(p.node for p in state.groups[group.key].pods.values() if p.node).items()
+        )
+        where = [f"{node} ×{n}" if n > 1 else node for node, n in nodes[:_MOST_NODES]]
+        where += [f"and {len(nodes) - _MOST_NODES} more"] * (len(nodes) > _MOST_NODES)
+        why = group.cause.message if group.cause else ""
+        placed = f"{group.placed} of {group.pods} (min {group.min_member})"
+        rows.append([group.key, group.queue, group.phase, placed, ", ".join(where), why])
+    return _table(
+        "Pod groups", ["Group", "Queue", "Phase", "Placed", "On", "Why it waits"], [], rows
+    )
+
+
+def _table(
+    title: str, words: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]
+) -> Table:
+    columns = [Column(heading, overflow="fold") for heading in words]
+    columns += [Column(heading, justify="right") for heading in numbers]
+    table = Table(
+        *columns, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD
+    )
+    for row in rows:
+        table.add_row(*map(Text, row))  # as Text, so that names are not read as markup
+    return table

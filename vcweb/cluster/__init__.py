@@ -1,0 +1,45 @@
+"""One Protocol for a cluster, and the process's own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from scheduler_core.errors import UnavailableError
+from scheduler_core.objects.changes import Change
+from scheduler_core.objects.writes import Store
+
+Sink = Callable[[Change], None]
+
+
+class Watch(Protocol):
+    @property
+    def current(self) -> bool:
+        """Every kind has been listed, and none has lost contact since."""
+
+    def stop(self) -> None: ...
+
+
+class Cluster(Store, Protocol):
+    """Safe to use from any thread."""
+
+    def watch(self, sink: Sink) -> Watch:
+        """Report every watched kind to `sink`, from any thread: first a list, then changes."""
+
+
+_connected: list[Cluster] = []
+
+
+@contextmanager
+def connected(cluster: Cluster) -> Iterator[None]:
+    """Make `cluster` the one that pages and the API write to."""
+    _connected.append(cluster)
+    try:
+        yield
+    finally:
+        _connected.pop()
+
+
+def current_cluster() -> Cluster:
+    if not _connected:
+        raise UnavailableError("this process has no cluster; run `vcweb serve` or `vcweb demo`")
+    return _connected[-1]

@@ -1,0 +1,1 @@
+"""A real API server. The only importer of the Kubernetes client."""

@@ -1,0 +1,47 @@
+"""The `Cluster` Protocol over a real API server."""
+
+import msgspec
+
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.wire import Json, decode, text_at
+from vcweb.cluster import Sink, Watch
+from vcweb.cluster.kubernetes.connection import Connection, path_of
+from vcweb.cluster.kubernetes.watch import Followers, pages
+
+
+class Kubernetes:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def watch(self, sink: Sink) -> Watch:
+        return Followers(self._connection, sink)
+
+    def get(self, kind: Kind, key: str) -> Json:
+        return decode(self._connection.call("GET", path_of(kind, key)), dict)
+
+    def items(self, kind: Kind) -> list[Json]:
+        listed = pages(self._connection, kind)
+        return [msgspec.json.decode(item) for page in listed for item in page.items or ()]
+
+    def create(self, kind: Kind, document: Json) -> Json:
+        collection = path_of(kind, f"{text_at(document, 'metadata', 'namespace')}/")
+        return decode(self._connection.call("POST", collection, document), dict)
+
+    def patch(self, kind: Kind, key: str, patch: Json, *, status: bool = False) -> Json:
+        # A PodGroup has no status subresource.
+        path = path_of(kind, key) + ("/status" if status and kind is not Kind.POD_GROUP else "")
+        # A plain merge would replace a pod's list of conditions, and wipe the kubelet's.
+        style = "strategic-merge" if kind is Kind.POD else "merge"
+        content_type = f"application/{style}-patch+json"
+        return decode(self._connection.call("PATCH", path, patch, content_type=content_type), dict)
+
+    def delete(self, kind: Kind, key: str, uid: str) -> None:
+        self._connection.call("DELETE", path_of(kind, key), {"preconditions": {"uid": uid}})
+
+    def bind(self, key: str, uid: str, node: str) -> None:
+        # Without the UID, a recreated pod of the same name would take the old one's place.
+        binding = {
+            "metadata": {"name": key.partition("/")[2], "uid": uid},
+            "target": {"name": node},
+        }
+        self._connection.call("POST", f"{path_of(Kind.POD, key)}/binding", binding)

@@ -1,0 +1,165 @@
+"""Requests to the API server, as bytes in and bytes out.
+
+The client supplies credentials, TLS and the connection pool. Its generated APIs are not used:
+building their models costs eight times the parsing, and their bind calls raise after succeeding.
+"""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+from kubernetes import config
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
+
+from scheduler_core.errors import (
+    ClusterError,
+    ConflictError,
+    InputError,
+    NotFoundError,
+    RefusedError,
+    UnavailableError,
+)
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.wire import Json, text_at
+
+Query = Mapping[str, str | int]
+
+_CONNECT_S = 5
+_READ_S = 30
+_POOL_SIZE = 32  # above writers plus watches, so that the Lease never waits for a connection
+
+
+class ExpiredError(UnavailableError):
+    """410: the version or page that was asked for is too old. List again."""
+
+
+def path_of(kind: Kind, key: str = "") -> str:
+    """An object's path. `NAMESPACE/` gives a namespace's collection, and no key the cluster's."""
+    namespace, _, name = (quote(part, safe="") for part in key.rpartition("/"))
+    root = f"/apis/{kind.api_version}" if "/" in kind.api_version else "/api/v1"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}{scope}/{kind.plural}/{name}".removesuffix("/")
+
+
+class Connection:
+    def __init__(self, kubeconfig: Path | None) -> None:
+        self._kubeconfig = kubeconfig
+        self._lock = threading.Lock()
+        self._load()
+
+    def _load(self) -> None:
+        settings = Configuration()
+        try:
+            in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ
+            if in_a_pod and not self._kubeconfig:
+                config.load_incluster_config(settings)
+            else:
+                file = str(self._kubeconfig) if self._kubeconfig else None
+                config.load_kube_config(file, client_configuration=settings, persist_config=False)
+        except Exception as error:  # the loader lets through whatever a malformed file causes
+            source = self._kubeconfig or "the default kubeconfig"
+            # A YAML error's later lines quote the file, which holds credentials.
+            reason = str(error).partition("\n")[0].rstrip(".")
+            raise InputError(
+                f"cannot read credentials from {source} ({reason}); "
+                "give a working file with --kubeconfig, or try `vcweb demo`"
+            ) from None
+        settings.retries = False
+        settings.keep_alive = True
+        settings.connection_pool_maxsize = _POOL_SIZE
+        self.host: str = settings.host.rstrip("/")
+        self._settings = settings
+        self._pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        *,
+        query: Query | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
+        with self._translated():
+            return self._open(method, path, query, body, content_type, _READ_S).data
+
+    @contextmanager
+    def stream(self, path: str, query: Query, seconds: float) -> Iterator[urllib3.BaseHTTPResponse]:
+        """A reply that is read as it comes, and may be silent for `seconds`."""
+        with self._translated():
+            reply = self._open("GET", path, query, None, "application/json", seconds)
+            try:
+                yield reply
+            finally:
+                reply.close()
+                reply.release_conn()
+
+    def _open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        body: Json | None,
+        content_type: str,
+        seconds: float,
+    ) -> urllib3.BaseHTTPResponse:
+        def send() -> urllib3.BaseHTTPResponse:
+            headers = {"Content-Type": content_type, "User-Agent": "vcweb"}
+            with self._lock:  # asked each time, because tokens rotate
+                for each in self._settings.auth_settings().values():
+                    headers[each["key"]] = each["value"]
+            return self._pool.urlopen(
+                method,
+                f"{self.host}{path}?{urlencode(query)}" if query else f"{self.host}{path}",
+                body=None if body is None else msgspec.json.encode(body),
+                headers=headers,
+                timeout=urllib3.Timeout(connect=_CONNECT_S, read=seconds),
+                preload_content=False,
+                redirect=False,
+            )
+
+        reply = send()
+        if reply.status == 401:
+            # The client never reloads a token file, or a certificate that a plugin issued.
+            reply.drain_conn()
+            with self._lock, suppress(InputError):
+                self._load()
+            reply = send()
+        if reply.status >= 300:
+            raise error_for(reply.status, _message(reply), reply.headers.get("Retry-After", ""))
+        return reply
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            cause = error.__cause__ or error.__context__ or error
+            reason = getattr(cause, "strerror", None) or str(cause)
+            raise UnavailableError(f"cannot reach the cluster at {self.host} ({reason})") from None
+
+
+def error_for(status: int, message: str, retry_after: str = "") -> ClusterError:
+    match status:
+        case 404:
+            return NotFoundError(message)
+        case 409:
+            return ConflictError(message)
+        case 410:
+            return ExpiredError(message)
+        case _ if status == 429 or status >= 500:
+            return UnavailableError(message, int(retry_after) if retry_after.isdecimal() else 0)
+    return RefusedError(message)
+
+
+def _message(reply: urllib3.BaseHTTPResponse) -> str:
+    with suppress(msgspec.DecodeError):
+        if message := text_at(msgspec.json.decode(reply.data), "message"):
+            return message
+    return f"the cluster answered {reply.status} {reply.reason}"

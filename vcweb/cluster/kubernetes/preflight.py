@@ -1,0 +1,51 @@
+"""What must be true of a cluster before vcweb schedules it. Each failure names its fix."""
+
+import msgspec
+
+from scheduler_core.errors import InputError, NotFoundError, RefusedError, UnavailableError
+from scheduler_core.objects.kinds import WATCHED, Kind
+from scheduler_core.objects.wire import Json, decode, dig, key_of
+from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
+
+_VOLCANO: Query = {"labelSelector": "app=volcano-scheduler", "resourceVersion": "0"}
+
+
+def check_cluster(connection: Connection, lease_namespace: str) -> None:
+    for kind in WATCHED:
+        _list(connection, kind, {"limit": 1})
+    _list(connection, Kind.LEASE, {"limit": 1}, f"{lease_namespace}/")
+    # Volcano takes no Lease by default, so nothing else would keep the two of us apart.
+    for pod in _list(connection, Kind.POD, _VOLCANO):
+        conditions = dig(pod, "status", "conditions") or ()
+        if any((c.get("type"), c.get("status")) == ("Ready", "True") for c in conditions):
+            raise InputError(
+                f"Volcano's scheduler is running (pod {key_of(pod)}), and two schedulers would "
+                "overfill nodes; scale its Deployment to 0 first"
+            )
+
+
+def _list(connection: Connection, kind: Kind, query: Query, scope: str = "") -> list[Json]:
+    try:
+        reply = decode(connection.call("GET", path_of(kind, scope), query=query), dict)
+    except UnavailableError as error:
+        advice = "check the address in the kubeconfig, and that the cluster is up"
+        if "Missing Authority Key Identifier" in str(error):
+            advice = "Python 3.13 and later reject its old CA; renew that, or use Python 3.12"
+        elif "CERTIFICATE_VERIFY_FAILED" in str(error):
+            advice = "check the certificate authority in the kubeconfig"
+        raise InputError(f"{error}; {advice}") from None
+    except (NotFoundError, msgspec.DecodeError):
+        if "volcano.sh" in kind.api_version:
+            raise InputError(
+                f"the cluster has no {kind.title} CRD; install the CRDs with "
+                "`kubectl apply -f deploy/crds/` from vcweb's source"
+            ) from None
+        raise InputError(
+            f"{connection.host} is not a Kubernetes API server; check the kubeconfig's address"
+        ) from None
+    except RefusedError as error:
+        raise InputError(
+            f"the cluster will not list {kind.plural} ({error}); "
+            "use credentials with the permissions in docs/running.md"
+        ) from None
+    return reply.get("items") or []

@@ -1,0 +1,163 @@
+"""List, then watch, for ever. After any failure it lists again, so it cannot stay wrong."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
+import urllib3
+
+from scheduler_core.errors import ClusterError, UnavailableError
+from scheduler_core.objects.changes import Gone, Listed, Put
+from scheduler_core.objects.kinds import WATCHED, Kind, read
+from scheduler_core.objects.wire import Wire
+from vcweb.cluster import Sink
+from vcweb.cluster.kubernetes.connection import (
+    Connection,
+    ExpiredError,
+    Query,
+    error_for,
+    path_of,
+)
+
+log = logging.getLogger(__name__)
+
+PAGE_SIZE = 2000
+_WATCH_S = 45  # a silently dropped connection is noticed after this and the margin
+_MARGIN_S = 10
+_RELIST_S = 3600  # a watch from a version in the future, as after an etcd restore, is just silent
+_LONGEST_PAUSE_S = 10.0
+
+
+class _Meta(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(Wire, frozen=True):
+    metadata: _Meta
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(Wire, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+class _Header(Wire, frozen=True):
+    metadata: _Meta
+
+
+class _Failure(Wire, frozen=True):
+    code: int = 500
+    message: str = ""
+
+
+def pages(connection: Connection, kind: Kind) -> Iterator[_Page]:
+    query: Query = {"limit": PAGE_SIZE}
+    while True:
+        page = msgspec.json.decode(connection.call("GET", path_of(kind), query=query), type=_Page)
+        yield page
+        if not page.metadata.next_page:
+            return
+        query = {"limit": PAGE_SIZE, "continue": page.metadata.next_page}
+
+
+class Follower:
+    """Follows one kind."""
+
+    def __init__(self, connection: Connection, kind: Kind, sink: Sink) -> None:
+        self.current = False
+        self._connection = connection
+        self._kind = kind
+        self._sink = sink
+        self._stopping = threading.Event()
+        self._reply: urllib3.BaseHTTPResponse | None = None
+
+    def run(self) -> None:
+        pause = 0.0
+        while not self._stopping.wait(pause):
+            began = time.monotonic()
+            try:
+                version = self.list()
+                relist_at = began + _RELIST_S * random.uniform(1, 1.5)
+                while time.monotonic() < relist_at and not self._stopping.is_set():
+                    version = self.follow(version)
+                pause = 0.0
+            except Exception as error:
+                self.current = False
+                lasted = time.monotonic() - began > _LONGEST_PAUSE_S
+                pause = min(
+                    0.1 if lasted else 0.1 + pause * random.uniform(1.5, 2), _LONGEST_PAUSE_S
+                )
+                pause += error.retry_after if isinstance(error, UnavailableError) else 0
+                if not isinstance(error, ExpiredError) and not self._stopping.is_set():
+                    unforeseen = not isinstance(error, ClusterError)
+                    log.warning(
+                        "Lost sight of %s: %s", self._kind.plural, error, exc_info=unforeseen
+                    )
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if reply := self._reply:
+            with suppress(OSError, RuntimeError, ValueError):  # it has just ended by itself
+                reply.shutdown()
+
+    def list(self) -> str:
+        records, version = [], ""
+        for page in pages(self._connection, self._kind):
+            records += [read(self._kind, item) for item in page.items or ()]
+            version = page.metadata.resource_version
+        self.current = True
+        self._sink(Listed(self._kind, records))
+        return version
+
+    def follow(self, version: str) -> str:
+        """Pass events on until the server ends the watch. Returns the version to resume from."""
+        query: Query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": _WATCH_S,
+        }
+        with self._connection.stream(path_of(self._kind), query, _WATCH_S + _MARGIN_S) as reply:
+            self._reply = reply
+            for line in _lines(reply.stream(None)):
+                event = msgspec.json.decode(line, type=_Event)
+                if event.type == "ERROR":
+                    failure = msgspec.json.decode(event.object, type=_Failure)
+                    raise error_for(failure.code, failure.message)
+                meta = msgspec.json.decode(event.object, type=_Header).metadata
+                version = meta.resource_version
+                if event.type == "DELETED":
+                    self._sink(Gone(self._kind, f"{meta.namespace}/{meta.name}".lstrip("/")))
+                elif event.type != "BOOKMARK":
+                    self._sink(Put(read(self._kind, event.object)))
+        return version
+
+
+class Followers:
+    def __init__(self, connection: Connection, sink: Sink) -> None:
+        self._all = [Follower(connection, kind, sink) for kind in WATCHED]
+        for kind, follower in zip(WATCHED, self._all, strict=True):
+            threading.Thread(target=follower.run, name=f"watch-{kind.plural}", daemon=True).start()
+
+    @property
+    def current(self) -> bool:
+        return all(follower.current for follower in self._all)
+
+    def stop(self) -> None:
+        for follower in self._all:
+            follower.stop()
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from filter(None, lines)

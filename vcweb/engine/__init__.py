@@ -1,0 +1,1 @@
+"""Leadership, sessions as Celery tasks, and carrying their decisions out."""

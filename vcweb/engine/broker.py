@@ -1,0 +1,29 @@
+"""An in-process broker that wakes its consumer at once. kombu's own polls, and so lags or spins."""
+
+import threading
+from contextlib import suppress
+from queue import Empty
+from typing import Any
+
+from kombu.transport import memory
+
+_arrived = threading.Event()
+
+
+class Channel(memory.Channel):  # type: ignore[misc]
+    def _put(self, queue: str, message: object, **options: Any) -> None:
+        super()._put(queue, message, **options)
+        _arrived.set()
+
+
+class Transport(memory.Transport):  # type: ignore[misc]
+    Channel = Channel
+
+    def drain_events(self, connection: object, timeout: float | None = None) -> None:
+        while True:
+            _arrived.clear()
+            with suppress(Empty):
+                self.cycle.get(self._deliver, timeout=timeout)
+                return
+            if not _arrived.wait(timeout):
+                raise TimeoutError

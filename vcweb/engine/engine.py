@@ -1,0 +1,125 @@
+"""Holds the Lease, and asks for a session each period and at once after a change."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from scheduler_core.errors import ClusterError
+from scheduler_core.reporting.report import Report
+from scheduler_core.session.policy import Policy
+from vcweb.cluster import Cluster
+from vcweb.engine.lease import RETRY_S, Lease
+from vcweb.engine.term import Term
+
+log = logging.getLogger(__name__)
+
+PERIOD_S = 1.0
+_SHUTDOWN_PATIENCE_S = 8.0  # within the Lease's deadline, since renewals have stopped by then
+
+
+class Engine:
+    def __init__(
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        lease: Lease,
+        request_session: Callable[[], object],
+        on_report: Callable[[Report], None],
+        period: float = PERIOD_S,
+    ) -> None:
+        self._cluster = cluster
+        self._policy = policy
+        self._lease = lease
+        self._request_session = request_session
+        self._on_report = on_report
+        self._period = period
+        self._term: Term | None = None
+        self._session_lock = threading.Lock()
+        self._session_began = threading.Event()
+        self._wake = threading.Event()
+        self._stopping = threading.Event()
+        self._threads = [
+            threading.Thread(target=self._lead, name="lease", daemon=True),
+            threading.Thread(target=self._tick, name="tick", daemon=True),
+        ]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        """Stop deciding, finish the binds in flight, then release the Lease."""
+        self._stopping.set()
+        self._wake.set()
+        for thread in self._threads:
+            thread.join(_SHUTDOWN_PATIENCE_S)
+        self._end_term(_SHUTDOWN_PATIENCE_S)
+        self._lease.release()
+
+    def run_session(self) -> None:
+        """The body of the Celery task. Safe to repeat, and to call without the Lease."""
+        with self._session_lock:
+            self._session_began.set()
+            term = self._term
+            if not term or not term.can_decide or self._stopping.is_set():
+                return
+            try:
+                report = term.run_session()
+            except Exception:
+                log.exception("A session failed; starting again from a fresh list")
+                self._term = None
+                term.end(_SHUTDOWN_PATIENCE_S)
+                return
+        if report:
+            self._on_report(report)
+
+    def _tick(self) -> None:
+        while not self._stopping.is_set():
+            self._wake.wait(self._period)
+            self._wake.clear()
+            if (term := self._term) and term.can_decide and not self._stopping.is_set():
+                began = time.monotonic()
+                self._have_one_session_run()
+                # Leave the senders and the pages half of the interpreter.
+                self._stopping.wait(min(time.monotonic() - began, self._period) / 2)
+
+    def _have_one_session_run(self) -> None:
+        self._session_began.clear()
+        try:
+            self._request_session()
+        except Exception as error:  # whatever the broker does, scheduling goes on
+            log.warning("Could not send the session task: %s", error)
+        if not self._session_began.wait(2 * self._period):
+            self.run_session()
+        with self._session_lock:  # wait for it to end, so that two are never outstanding
+            pass
+
+    def _lead(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._lease.hold()
+            except ClusterError as error:
+                log.warning("Could not take or renew the Lease: %s", error)
+            if (term := self._term) and not term.leading():
+                log.warning("Lost the Lease; no longer scheduling")
+                self._end_term(0)
+            if (tenure := self._lease.tenure) is None:
+                if self._lease.holder:
+                    log.warning("Standing by: %s holds the Lease", self._lease.holder)
+            elif not self._term:
+                self._begin_term(tenure)
+            self._stopping.wait(RETRY_S)
+
+    def _begin_term(self, tenure: int) -> None:
+        log.info("Took the Lease; scheduling")
+        self._term = Term(
+            self._cluster, self._policy, lambda: self._lease.tenure == tenure, self._wake.set
+        )
+        self._wake.set()
+
+    def _end_term(self, patience: float) -> None:
+        with self._session_lock:
+            term, self._term = self._term, None
+        if term:
+            term.end(patience)

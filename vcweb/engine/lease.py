@@ -1,0 +1,92 @@
+"""Leader election on a Kubernetes Lease.
+
+A Lease does not fence, so `tenure` is checked against our own clock before every write. Another
+holder's Lease expires when it has stayed unchanged for its duration; its timestamps are not read.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from scheduler_core.errors import ClusterError, ConflictError, NotFoundError
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.wire import Json
+from scheduler_core.objects.writes import Store
+
+LEASE_NAME = "vcweb-scheduler"
+DURATION_S = 15
+RENEW_DEADLINE_S = 10
+RETRY_S = 2
+
+
+class Lease:
+    def __init__(
+        self,
+        store: Store,
+        namespace: str,
+        identity: str,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.holder = ""
+        self._store = store
+        self._key = f"{namespace}/{LEASE_NAME}"
+        self._identity = identity
+        self._clock = clock
+        self._tenures = 0
+        self._deadline = float("-inf")
+        self._version = ""
+        self._unchanged_since = 0.0
+
+    @property
+    def tenure(self) -> int | None:
+        """A number for this unbroken spell of holding it, or None."""
+        return self._tenures if self._clock() < self._deadline else None
+
+    def hold(self) -> None:
+        """Take or renew it, unless another holds it. May raise a `ClusterError`."""
+        began = self._clock()
+        try:
+            written = self._claim(began)
+        except ConflictError:
+            return
+        if written is None:
+            self._deadline = float("-inf")
+            return
+        if self.tenure is None:
+            self._tenures += 1
+        self.holder, self._version = self._identity, written["metadata"]["resourceVersion"]
+        self._deadline = began + RENEW_DEADLINE_S
+
+    def release(self) -> None:
+        if self.tenure is not None:
+            self._deadline = float("-inf")
+            with suppress(ClusterError):  # then it expires by itself
+                self._write({"holderIdentity": None})
+
+    def _claim(self, now: float) -> Json | None:
+        # The API server accepts exactly six decimals.
+        moment = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        ours = {"holderIdentity": self._identity, "leaseDurationSeconds": DURATION_S}
+        try:
+            lease = self._store.get(Kind.LEASE, self._key)
+        except NotFoundError:
+            spec = ours | {"acquireTime": moment, "renewTime": moment}
+            return self._store.create(Kind.LEASE, Kind.LEASE.document(self._key, spec=spec))
+        if (version := lease["metadata"]["resourceVersion"]) != self._version:
+            self._version, self._unchanged_since = version, self._clock()
+        spec = lease.get("spec", {})
+        self.holder = spec.get("holderIdentity", "")
+        if self.holder == self._identity:
+            return self._write({"renewTime": moment})
+        expires = self._unchanged_since + spec.get("leaseDurationSeconds", DURATION_S)
+        if self.holder and now < expires:
+            return None
+        transitions = spec.get("leaseTransitions", 0) + 1
+        return self._write(
+            ours | {"acquireTime": moment, "renewTime": moment, "leaseTransitions": transitions}
+        )
+
+    def _write(self, spec: Json) -> Json:
+        patch = {"metadata": {"resourceVersion": self._version}, "spec": spec}
+        return self._store.patch(Kind.LEASE, self._key, patch)

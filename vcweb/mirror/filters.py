@@ -1,0 +1,47 @@
+"""Lists filter and sort alike on pages and in the API."""
+
+from typing import Any
+
+import django_filters as filters
+from django.db.models import QuerySet
+from django_filters.rest_framework import BooleanFilter, FilterSet
+
+from scheduler_core.objects.queue import QueueState
+from vcweb.mirror.models import Node, PodGroup, Queue
+
+
+class Ordering(filters.OrderingFilter):  # type: ignore[misc]
+    def filter(self, qs: QuerySet[Any], value: list[str] | None) -> QuerySet[Any]:
+        """Ties go by the key, so that rows keep their places from one page or refresh to the next."""
+        ordered: QuerySet[Any] = super().filter(qs, value)
+        return ordered.order_by(*ordered.query.order_by, "pk") if value else ordered
+
+
+class QueueFilter(FilterSet):  # type: ignore[misc]
+    search = filters.CharFilter("name", "icontains", label="Part of the name")
+    state = filters.ChoiceFilter(choices=[(state.value,) * 2 for state in QueueState if state])
+    ordering = Ordering(fields=["name", "weight", "priority", "created"])
+
+    class Meta:
+        model = Queue
+        fields = ["parent"]
+
+
+class PodGroupFilter(FilterSet):  # type: ignore[misc]
+    search = filters.CharFilter("key", "icontains", label="Part of NAMESPACE/NAME")
+    cause = filters.CharFilter("cause_code", label="The cause's code")
+    waiting = BooleanFilter("cause", "isnull", exclude=True, label="Whether it has a cause")
+    ordering = Ordering(fields=["name", "namespace", "queue", "phase", "priority", "created"])
+
+    class Meta:
+        model = PodGroup
+        fields = ["queue", "namespace", "phase"]
+
+
+class NodeFilter(FilterSet):  # type: ignore[misc]
+    search = filters.CharFilter("name", "icontains", label="Part of the name")
+    ordering = Ordering(fields=["name", "pool", "state"])
+
+    class Meta:
+        model = Node
+        fields = ["pool", "state"]

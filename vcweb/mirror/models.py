@@ -1,0 +1,121 @@
+from functools import cached_property
+
+import msgspec
+from django.db import models
+from django.urls import reverse
+
+from scheduler_core.objects.amounts import Numbers
+from scheduler_core.objects.pod_group import Phase
+from scheduler_core.reporting.report import Budget, QueueFigures, Totals
+
+
+class Queue(models.Model):
+    """Changed only through `vcweb.queues.service` and the recorder, never saved directly."""
+
+    name = models.CharField(primary_key=True, max_length=253)
+    version = models.TextField()
+    created = models.DateTimeField()
+    weight = models.IntegerField()
+    priority = models.IntegerField()
+    parent = models.TextField(blank=True)
+    reclaimable = models.BooleanField()
+    # These three hold quantities as they are written in the cluster.
+    capability = models.JSONField(default=dict)
+    guarantee = models.JSONField(default=dict)
+    deserved = models.JSONField(default=dict)
+    state = models.CharField(max_length=16)
+    problem = models.TextField(blank=True)
+    reported = models.JSONField(default=dict)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("queue", args=[self.name])
+
+    @cached_property
+    def figures(self) -> QueueFigures:
+        return msgspec.convert(self.reported, QueueFigures)
+
+
+class PodGroup(models.Model):
+    key = models.CharField(primary_key=True, max_length=320)
+    namespace = models.TextField()
+    name = models.TextField()
+    queue = models.CharField(max_length=253)  # no foreign key: the queue may not exist
+    phase = models.CharField(max_length=16, choices=[(p.value, p.value) for p in Phase])
+    priority = models.IntegerField()
+    created = models.DateTimeField()
+    min_member = models.IntegerField()
+    min_resources = models.JSONField(default=dict)
+    pods = models.IntegerField()
+    placed = models.IntegerField()
+    roles = models.JSONField(default=list)
+    allocated = models.JSONField(default=dict)
+    inqueue = models.JSONField(default=dict)
+    pending = models.JSONField(default=dict)
+    held_room = models.JSONField(default=dict)
+    cause_code = models.CharField(max_length=32, blank=True)
+    cause = models.JSONField(null=True)
+
+    class Meta:
+        ordering = ["-created", "key"]
+        indexes = [models.Index(fields=["queue", "cause_code"]), models.Index(fields=["created"])]
+
+    def __str__(self) -> str:
+        return self.key
+
+    def get_absolute_url(self) -> str:
+        return reverse("pod-group", args=[self.namespace, self.name])
+
+
+class Node(models.Model):
+    class State(models.TextChoices):
+        READY = "Ready", "Ready"
+        CORDONED = "Cordoned", "Cordoned"
+        NOT_READY = "NotReady", "Not ready"
+
+    name = models.CharField(primary_key=True, max_length=253)
+    state = models.CharField(max_length=16, choices=State.choices)
+    pool = models.TextField(blank=True)
+    labels = models.JSONField(default=dict)
+    taints = models.JSONField(default=list)
+    allocatable = models.JSONField(default=dict)
+    used = models.JSONField(default=dict)
+    problem = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def free(self) -> Numbers:
+        return {n: max(round(a - self.used.get(n, 0), 3), 0) for n, a in self.allocatable.items()}
+
+
+class ClusterStatus(models.Model):
+    """One row: what the latest report says about the cluster as a whole."""
+
+    mode = models.CharField(max_length=16)
+    as_of = models.DateTimeField()
+    from_this_run = models.BooleanField()
+    divides = models.BooleanField()
+    reported_totals = models.JSONField()
+    reported_overcommit = models.JSONField()
+    warnings = models.JSONField(default=list)
+
+    def __str__(self) -> str:
+        return f"{self.mode} as of {self.as_of}"
+
+    @cached_property
+    def totals(self) -> Totals:
+        return msgspec.convert(self.reported_totals, Totals)
+
+    @cached_property
+    def overcommit(self) -> Budget:
+        return msgspec.convert(self.reported_overcommit, Budget)

@@ -1,0 +1,131 @@
+"""Writes reports into the mirror, on a thread of its own: scheduling never waits for it."""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TypeVar
+
+from django.db import connection, transaction
+from msgspec import to_builtins
+
+from scheduler_core.errors import ClusterError
+from scheduler_core.objects import queue as records
+from scheduler_core.objects.kinds import Kind, read_any_queue
+from scheduler_core.objects.writes import Store
+from scheduler_core.reporting.report import QueueReport, Report
+from vcweb.mirror import rows
+from vcweb.mirror.models import ClusterStatus, Node, PodGroup, Queue
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_BATCH = 500  # rows in one transaction, so that a person's edit never waits long for the lock
+_RETRY_S = 2.0
+
+
+class Recorder:
+    def __init__(self, store: Store, mode: str) -> None:
+        self._store = store
+        self._mode = mode
+        self._waiting: Report | None = None
+        self._recorded_queues: Mapping[str, QueueReport] = {}
+        self._condition = threading.Condition()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+
+    def offer(self, report: Report) -> None:
+        """Returns at once. Reports that pile up are merged."""
+        with self._condition:
+            self._waiting = report.after(self._waiting) if self._waiting else report
+            self._condition.notify()
+
+    def start(self) -> None:
+        ClusterStatus.objects.update(from_this_run=False)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        with self._condition:
+            self._condition.notify()
+        self._thread.join(5)
+
+    def record(self, report: Report) -> None:
+        _sync(PodGroup, report.groups, rows.group_row, whole=report.first)
+        _sync(Node, report.nodes, rows.node_row, whole=report.first)
+        with suppress(ClusterError):  # the next report tries again
+            self._reconcile_queues(report.queues)
+        with transaction.atomic():
+            self._record_figures(report.queues)
+            rows.upsert(ClusterStatus, [rows.cluster_row(report, self._mode)])
+
+    def _run(self) -> None:
+        while report := self._next():
+            try:
+                self.record(report)
+            except Exception as error:
+                log.warning("Could not update the mirror, and will try again: %r", error)
+                connection.close()
+                self._recorded_queues = {}
+                with self._condition:
+                    self._waiting = self._waiting.after(report) if self._waiting else report
+                self._stopping.wait(_RETRY_S)
+        connection.close()
+
+    def _next(self) -> Report | None:
+        with self._condition:
+            self._condition.wait_for(lambda: self._waiting or self._stopping.is_set())
+            report, self._waiting = self._waiting, None
+        return None if self._stopping.is_set() else report
+
+    def _reconcile_queues(self, reported: Mapping[str, QueueReport]) -> None:
+        """Where a row and the report differ, either may be the newer, so the cluster decides."""
+        before = _stored_versions()
+        if before == {name: _version(each.spec) for name, each in reported.items()}:
+            return
+        listed = [read_any_queue(document) for document in self._store.items(Kind.QUEUE)]
+        actual = {queue.key: queue for queue in listed}
+        self._recorded_queues = {}
+        with transaction.atomic():
+            now = _stored_versions()
+            for name in before.keys() | actual.keys():
+                if now.get(name) != before.get(name):
+                    continue  # someone edited it while we listed, and stored a newer reply
+                if name not in actual:
+                    Queue.objects.filter(name=name).delete()
+                elif now.get(name) != _version(actual[name]):
+                    rows.store_queue(actual[name])
+
+    def _record_figures(self, reported: Mapping[str, QueueReport]) -> None:
+        for name, queue in reported.items():
+            if queue != self._recorded_queues.get(name):
+                figures = to_builtins(queue.figures)
+                Queue.objects.filter(name=name).update(reported=figures, problem=queue.problem)
+        self._recorded_queues = reported
+
+
+def _version(queue: records.Queue) -> tuple[str, str]:
+    return queue.revision, queue.state or records.QueueState.OPEN
+
+
+def _stored_versions() -> dict[str, tuple[str, str]]:
+    stored = Queue.objects.values_list("name", "version", "state")
+    return {name: (version, state) for name, version, state in stored}
+
+
+def _sync(
+    model: type[rows.Row],
+    changed: Mapping[str, T | None],
+    to_row: Callable[[T], rows.Row],
+    *,
+    whole: bool,
+) -> None:
+    table = model._default_manager
+    present = [each for each in changed.values() if each]
+    keys = table.values_list("pk", flat=True) if whole else changed
+    gone = [key for key in keys if not changed.get(key)]
+    for start in range(0, len(present), _BATCH):
+        rows.upsert(model, [to_row(each) for each in present[start : start + _BATCH]])
+    for start in range(0, len(gone), _BATCH):
+        table.filter(pk__in=gone[start : start + _BATCH]).delete()

@@ -1,0 +1,114 @@
+"""Records and reports as rows."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from django.db import models
+from msgspec import to_builtins
+
+from scheduler_core.admission.queues import RESOURCE_FIELDS, resource_list
+from scheduler_core.objects import queue as records
+from scheduler_core.objects.queue import QueueState
+from scheduler_core.reporting.report import GroupReport, NodeReport, Report
+from vcweb.mirror.models import ClusterStatus, Node, PodGroup, Queue
+
+Row = TypeVar("Row", bound=models.Model)
+
+_POOL_LABELS = (
+    "volcano.sh/nodegroup-name",
+    "karpenter.sh/nodepool",
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+    "nvidia.com/gpu.product",
+    "node.kubernetes.io/instance-type",
+)
+
+
+def queue_fields(queue: records.Queue) -> dict[str, Any]:
+    """The columns that come from the Queue object, as opposed to a session."""
+    quantities = {
+        field: {name: str(value) for name, value in resource_list(queue.spec, field).items()}
+        for field in RESOURCE_FIELDS
+    }
+    return {
+        "version": queue.revision,
+        "created": _moment(queue.created),
+        "weight": queue.weight,
+        "priority": queue.priority,
+        "parent": queue.parent,
+        "reclaimable": queue.reclaimable,
+        "state": (queue.state or QueueState.OPEN).value,
+        **quantities,
+    }
+
+
+def store_queue(queue: records.Queue) -> Queue:
+    return Queue.objects.update_or_create(name=queue.key, defaults=queue_fields(queue))[0]
+
+
+def group_row(group: GroupReport) -> PodGroup:
+    namespace, _, name = group.key.partition("/")
+    return PodGroup(
+        key=group.key,
+        namespace=namespace,
+        name=name,
+        queue=group.queue,
+        phase=group.phase.value,
+        priority=group.priority,
+        created=_moment(group.created),
+        min_member=group.min_member,
+        min_resources=group.min_resources,
+        pods=group.pods,
+        placed=group.placed,
+        roles=to_builtins(group.roles),
+        allocated=group.allocated,
+        inqueue=group.inqueue,
+        pending=group.pending,
+        held_room=group.held_room,
+        cause_code=group.cause.code.value if group.cause else "",
+        cause=group.cause.to_json() if group.cause else None,
+    )
+
+
+def node_row(node: NodeReport) -> Node:
+    state = Node.State.CORDONED if node.cordoned else Node.State.READY
+    return Node(
+        name=node.name,
+        state=state if node.ready else Node.State.NOT_READY,
+        pool=next((node.labels[key] for key in _POOL_LABELS if key in node.labels), ""),
+        labels=node.labels,
+        taints=node.taints,
+        allocatable=node.allocatable,
+        used=node.used,
+        problem=node.problem,
+    )
+
+
+def cluster_row(report: Report, mode: str) -> ClusterStatus:
+    return ClusterStatus(
+        pk=1,
+        mode=mode,
+        as_of=_moment(report.as_of),
+        from_this_run=True,
+        divides=report.divides,
+        reported_totals=to_builtins(report.totals),
+        reported_overcommit=to_builtins(report.overcommit),
+        warnings=report.warnings,
+    )
+
+
+def upsert(model: type[Row], rows: Sequence[Row]) -> None:
+    fields = model._meta.fields
+    model._default_manager.bulk_create(
+        rows,
+        update_conflicts=True,
+        unique_fields=[field.name for field in fields if field.primary_key],
+        update_fields=[field.name for field in fields if not field.primary_key],
+    )
+
+
+def _moment(seconds: float) -> datetime:
+    # A queue that could not be read has no age.
+    return datetime.fromtimestamp(seconds if seconds < float("inf") else 0, UTC)

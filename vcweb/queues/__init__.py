@@ -1,0 +1,1 @@
+"""The one write path for queues, and the form and admin that lead to it."""

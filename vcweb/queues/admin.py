@@ -1,0 +1,60 @@
+"""Queues in the Django admin. Its own views would save the row, and inside a transaction."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.utils import unquote
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from scheduler_core.errors import ClusterError
+from vcweb.mirror.models import Queue
+from vcweb.queues import service
+from vcweb.queues.editing import handle_form
+
+_LIST = "admin:mirror_queue_changelist"
+
+
+@admin.register(Queue)
+class QueueAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    list_display = ["name", "state", "weight", "parent", "limits"]
+    list_filter = ["state"]
+    search_fields = ["name"]
+    actions = None
+
+    @admin.display(description="Capability")
+    def limits(self, queue: Queue) -> str:
+        return (
+            ", ".join(f"{name} {value}" for name, value in queue.capability.items()) or "unlimited"
+        )
+
+    def changeform_view(
+        self,
+        request: HttpRequest,
+        object_id: str | None = None,
+        form_url: str = "",
+        extra_context: dict[str, Any] | None = None,
+    ) -> HttpResponse:
+        queue = get_object_or_404(Queue, name=unquote(object_id)) if object_id else None
+        outcome = handle_form(request, queue)
+        if isinstance(outcome, Queue):
+            return redirect(_LIST)
+        title = f"Change queue {queue}" if queue else "Add queue"
+        return self._page(request, "admin/queue_form.html", title=title, queue=queue, form=outcome)
+
+    def delete_view(
+        self, request: HttpRequest, object_id: str, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
+        queue = get_object_or_404(Queue, name=unquote(object_id))
+        if request.method != "POST":
+            return self._page(request, "admin/queue_delete.html", title=f"Delete queue {queue}?")
+        try:
+            service.delete_queue(request.user, queue.name)
+        except ClusterError as error:
+            messages.error(request, f"Not deleted: {error}.")
+        else:
+            messages.success(request, f"Queue {queue} was deleted from the cluster.")
+        return redirect(_LIST)
+
+    def _page(self, request: HttpRequest, template: str, **context: object) -> HttpResponse:
+        return render(request, template, self.admin_site.each_context(request) | context)

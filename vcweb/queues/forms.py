@@ -1,0 +1,142 @@
+"""The queue form, on the dashboard and in the admin. It sends only what the person changed."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from django import forms
+from django.http import QueryDict
+
+from scheduler_core.admission.queues import RESOURCE_FIELDS, Problem
+from scheduler_core.errors import InputError
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS, is_bytes, parse_exact
+from scheduler_core.objects.units import in_reading_order, label
+from scheduler_core.objects.wire import Json
+from vcweb.mirror.models import ClusterStatus, Queue
+
+UNLIMITED = "unlimited"
+_SETTINGS = ("weight", "priority", "parent", "reclaimable")
+_OTHER = "other"  # the row for a resource that no node offers yet
+
+
+class ResourceRow(NamedTuple):
+    label: str
+    name: forms.BoundField | None
+    quantities: list[forms.BoundField]
+
+
+class QueueForm(forms.Form):
+    name = forms.CharField(max_length=253, help_text="Lower-case letters, digits, '-' and '.'.")
+    version = forms.CharField(required=False, widget=forms.HiddenInput)
+    weight = forms.IntegerField(
+        initial=1, help_text="Busy queues divide the cluster in proportion to their weights."
+    )
+    priority = forms.IntegerField(
+        initial=0, required=False, help_text="A higher priority is served first."
+    )
+    parent = forms.CharField(required=False, help_text="Empty means directly below root.")
+    reclaimable = forms.BooleanField(
+        initial=True, required=False, help_text="Stored for Volcano; vcweb evicts nothing."
+    )
+    other = forms.CharField(
+        required=False,
+        widget=forms.TextInput(
+            {"placeholder": "Another resource", "aria-label": "Another resource"}
+        ),
+    )
+
+    def __init__(self, data: QueryDict | None, queue: Queue | None) -> None:
+        initial = {name: getattr(queue, name) for name in (*_SETTINGS, "version")} if queue else {}
+        super().__init__(data, initial=initial, label_suffix="")
+        self.queue = queue
+        if queue:
+            del self.fields["name"]
+        self.resources = _resources(queue)
+        for resource in (*self.resources, _OTHER):
+            for field in RESOURCE_FIELDS:
+                self.fields[f"{field}.{resource}"] = _quantity_field(queue, field, resource)
+        for field_name, each in self.fields.items():
+            # What was changed is judged against what the page showed, not what is stored by now.
+            each.show_hidden_initial = queue is not None and field_name not in ("version", _OTHER)
+
+    @property
+    def settings(self) -> list[forms.BoundField]:
+        return [self[name] for name in ("name", *_SETTINGS) if name in self.fields]
+
+    @property
+    def rows(self) -> list[ResourceRow]:
+        return [
+            ResourceRow(
+                label(resource),
+                self[_OTHER] if resource == _OTHER else None,
+                [self[f"{field}.{resource}"] for field in RESOURCE_FIELDS],
+            )
+            for resource in (*self.resources, _OTHER)
+        ]
+
+    def clean(self) -> dict[str, Any]:
+        for name, field, resource in self._changed_quantities():
+            value = self.cleaned_data[name]
+            if not resource and _quantity(field, value):
+                self.add_error(name, "name the resource in the first column")
+            elif is_bytes(resource) and _lacks_a_unit(value):
+                self.add_error(
+                    name, f"{value} would mean {value} bytes; add a unit, as in {value}Gi"
+                )
+        return self.cleaned_data
+
+    def edit(self) -> Json:
+        changed = [name for name in _SETTINGS if name in self.changed_data]
+        edit = {name: self.cleaned_data[name] for name in changed}
+        if "parent" in edit:
+            edit["parent"] = edit["parent"] or None
+        for name, field, resource in self._changed_quantities():
+            if resource:
+                edit.setdefault(field, {})[resource] = _quantity(field, self.cleaned_data[name])
+        return edit
+
+    def show(self, problems: Iterable[Problem]) -> None:
+        """Put the write path's refusals at their fields."""
+        other = self.cleaned_data.get(_OTHER)
+        for path, message in problems:
+            field, _, resource = path.partition(".")
+            name = f"{field}.{_OTHER}" if other and resource == other else path
+            self.add_error(name if name in self.fields else None, message)
+
+    def _changed_quantities(self) -> list[tuple[str, str, str]]:
+        """The name of each input, with its spec field and its resource."""
+        other = self.cleaned_data.get(_OTHER, "")
+        parts = [name.partition(".") for name in self.changed_data if name in self.data]
+        return [
+            (f"{field}.{resource}", field, other if resource == _OTHER else resource)
+            for field, _, resource in parts
+            if resource and f"{field}.{resource}" in self.cleaned_data
+        ]
+
+
+def _resources(queue: Queue | None) -> list[str]:
+    status = ClusterStatus.objects.first()
+    offered = [*status.totals.allocatable, *status.totals.unusable] if status else []
+    named = [name for field in RESOURCE_FIELDS for name in getattr(queue, field, ())]
+    return [*in_reading_order({CPU, MEMORY, *offered, *named} - {PODS, _OTHER}), PODS]
+
+
+def _quantity_field(queue: Queue | None, field: str, resource: str) -> forms.CharField:
+    limit = field == "capability" and resource != _OTHER
+    attributes = {"aria-label": f"{label(resource)} {field}", "autocomplete": "off"}
+    attributes |= {"list": "no-limit", "placeholder": UNLIMITED} if limit else {"placeholder": "–"}
+    return forms.CharField(
+        required=False,
+        initial=getattr(queue, field, {}).get(resource, UNLIMITED if limit else ""),
+        widget=forms.TextInput(attributes),
+    )
+
+
+def _quantity(field: str, typed: str) -> str | None:
+    return None if not typed or (field == "capability" and typed.lower() == UNLIMITED) else typed
+
+
+def _lacks_a_unit(typed: str) -> bool:
+    with suppress(InputError):
+        return typed[-1:].isdigit() and 0 < parse_exact(typed) < 2**20
+    return False
