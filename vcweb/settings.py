@@ -111,7 +111,7 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "vcweb",
-    "DESCRIPTION": "Queues, pod groups and nodes, with the figures that the scheduler decided with.",
+    "DESCRIPTION": "Queues, pod groups and nodes, with the figures behind each decision.",
     "VERSION": "v1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,

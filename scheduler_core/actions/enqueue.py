@@ -2,6 +2,7 @@
 
 from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.pod_group import Phase
+from scheduler_core.session.admission import Admission
 from scheduler_core.session.gathering import can_gather
 from scheduler_core.session.session import Session
 from scheduler_core.session.turns import Line, take_turns
@@ -10,10 +11,11 @@ from scheduler_core.state.queues import Account
 
 
 def enqueue(session: Session) -> None:
+    admission = Admission(session)
     overdue = {_overdue(session, account) for account in session.leaves}
 
     def turn(group: Group) -> bool:
-        if group not in overdue and session.refuse_admission(group):
+        if group not in overdue and admission.refuse(group):
             return False
         session.admit(group)
         return True

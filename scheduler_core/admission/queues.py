@@ -51,7 +51,7 @@ def resource_list(spec: Json, field: str) -> Json:
 
 
 def check_edit(name: str, edit: Json, queues: Mapping[str, Queue]) -> list[Problem]:
-    """Every problem with creating or patching a queue. What the edit leaves alone may stay wrong."""
+    """Every problem with creating or patching a queue. What it leaves alone may stay wrong."""
     old = queues[name].spec if name in queues else {}
     new = merge_patch(old, to_spec_patch(edit))
     changed = {

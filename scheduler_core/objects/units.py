@@ -30,7 +30,7 @@ def figure(resource: str, number: float) -> str:
         return plain(number)
     for unit, size in _BYTE_UNITS:
         if abs(number) >= size:
-            return f"{plain(number / size)} {unit}"
+            return f"{plain(round(number / size, 2))} {unit}"
     return f"{plain(number)} B"
 
 

@@ -54,9 +54,9 @@ class NodeOrder:
                 for taint in taints
             )
         )
-        return self.node_affinity * _percent(liked, eligible) - self.taints * _percent(
-            disliked, eligible
-        )
+        points = self.node_affinity * _percent(liked, eligible)
+        points -= self.taints * _percent(disliked, eligible)
+        return points
 
 
 def _percent(counts: Column, eligible: Mask) -> Scores:

@@ -31,7 +31,9 @@ class Overcommit:
         )
         return cls(Fraction(DEFAULT_FACTOR))
 
-    def refuse(self, account: Account, owed: Amounts, limits: Limits) -> Shortage | None:
+    def refuse(
+        self, account: Account, owed: Amounts, held: Amounts, limits: Limits
+    ) -> Shortage | None:
         allocated, reserved, _, _ = account.totals
         numerator, denominator = self.factor.as_integer_ratio()
         for name, amount in owed.items():
@@ -39,8 +41,10 @@ class Overcommit:
             if name == PODS or own <= limits.guarantee[account].get(name, 0):
                 continue
             used, inqueue = limits.used.get(name, 0), limits.root.totals.inqueue.get(name, 0)
-            allocatable = limits.allocatable.get(name, 0)
-            if (used + inqueue + amount) * denominator > allocatable * numerator:
+            allocatable, kept = limits.allocatable.get(name, 0), held.get(name, 0)
+            if (used + inqueue + kept + amount) * denominator > allocatable * numerator:
                 budget = self.factor * allocatable
-                return Shortage(Bound.OVERCOMMIT, account, name, amount, budget, used, inqueue)
+                return Shortage(
+                    Bound.OVERCOMMIT, account, name, amount, budget, used, inqueue, held=kept
+                )
         return None

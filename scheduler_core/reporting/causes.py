@@ -5,8 +5,10 @@ from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import to_number
-from scheduler_core.objects.units import count, figure, in_reading_order, plain, say
+from scheduler_core.objects.units import count, in_reading_order, plain, say
 from scheduler_core.reporting.report import Cause, Code
+from scheduler_core.reporting.shortages import over_limit, too_large
+from scheduler_core.session.admission import Admission
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.limits import Bound, Shortage
 from scheduler_core.session.packing import Ask, NoNode, OverLimit, Packer, Plan, requests_of
@@ -21,6 +23,7 @@ class Explainer:
     def __init__(self, session: Session, holds: Holds) -> None:
         self._session = session
         self._holds = holds
+        self._admission = Admission(session)
 
     def cause(self, group: Group) -> Cause | None:
         """None if nothing is in its way, and the next session will move it on."""
@@ -33,8 +36,8 @@ class Explainer:
             return cause
         abandoned = group.lapse is Lapse.NO_PODS and not group.pods
         tested = not group.admitted and not abandoned and "enqueue" in session.policy.actions
-        if tested and (shortage := session.refuse_admission(group)):
-            return self._shortage(shortage)
+        if tested and (shortage := self._admission.refuse(group)):
+            return over_limit(session.limits, shortage)
         ask = session.ask(group)
         if not ask.has_the_pods:
             return _missing_pods(group, ask)
@@ -67,16 +70,16 @@ class Explainer:
         sizes = [group.unmet if not group.admitted else {}, requests_of(picks or {})]
         shortages = [s for size in sizes if (s := session.limits.refuse_size(account, size))]
         if shortages and shortages[0].bound is Bound.CAPABILITY:
-            return self._too_large(shortages[0])
+            return too_large(session.limits, shortages[0])
         if ask.has_the_pods and picks is None:
             return self._never_fits(ask)
         if not session.could_start(group):
             name = in_reading_order(session.oversize(group))[0]
             whole = session.limits.allocatable.get(name, 0)
-            return self._too_large(
-                Shortage(Bound.CLUSTER, account, name, group.unmet[name], whole, 0)
+            return too_large(
+                session.limits, Shortage(Bound.CLUSTER, account, name, group.unmet[name], whole, 0)
             )
-        return self._too_large(shortages[0]) if shortages else None
+        return too_large(session.limits, shortages[0]) if shortages else None
 
     def _never_fits(self, ask: Ask) -> Cause | None:
         emptied = self._session.floor.emptied
@@ -100,10 +103,18 @@ class Explainer:
         borrowing = action == "allocate"
         ask = ask_to_allocate(session, group) if borrowing else ask
         packer = session.floor.as_it_is
-        match packer.pack(ask, session.limits.headroom(account), {}):
+        # A guarantee is to blame only if the pods would fit without it.
+        outcome = packer.pack(ask, session.limits.below_capability(account), {})
+        if isinstance(outcome, Plan):
+            outcome = packer.pack(ask, session.limits.headroom(account), {})
+        match outcome:
             case OverLimit(needed):
                 shortage = session.limits.refuse_placement(account, needed)
-                return self._shortage(shortage, more=not group.below_minimum) if shortage else None
+                return (
+                    over_limit(session.limits, shortage, more=not group.below_minimum)
+                    if shortage
+                    else None
+                )
             case NoNode() as failure:
                 needs = _needs(ask, failure.pod, more=not group.below_minimum)
                 summary = f"{needs}, and the nodes lack the room."
@@ -148,70 +159,6 @@ class Explainer:
             to_number(resource, available) if resource else None,
             more_nodes_would_help=True,
         )
-
-    def _too_large(self, shortage: Shortage) -> Cause:
-        name, limit = shortage.resource, say(shortage.resource, shortage.limit)
-        advice = {
-            Bound.CAPABILITY: "Ask for less, or have the capability raised.",
-            Bound.GUARANTEES: "Ask for less, or have those guarantees lowered.",
-            Bound.CLUSTER: "Ask for less, or have nodes added.",
-        }[shortage.bound]
-        if shortage.bound is Bound.CLUSTER:
-            summary = f"Needs {say(name, shortage.needed)}, more than the cluster has for queues."
-            return _figures(shortage, summary, f"It has {limit}. {advice}", Code.NEVER_FITS)
-        cause = self._shortage(shortage)
-        return _figures(shortage, cause.summary, advice, cause.code, cause.in_the_way)
-
-    def _shortage(self, shortage: Shortage, *, more: bool = False) -> Cause:
-        name, queue = shortage.resource, shortage.account.name
-
-        def number(amount: int) -> str:
-            return figure(name, to_number(name, amount))
-
-        needs = f"{'Its next pod needs' if more else 'Needs'} {say(name, shortage.needed)}."
-        limit = say(name, shortage.limit)
-        parts = [f"{number(shortage.allocated)} allocated"]
-        if shortage.elastic:
-            parts[0] += f" (of which {number(shortage.elastic)} elastic, not counted)"
-        if shortage.inqueue:
-            parts.append(f"{number(shortage.inqueue)} inqueue")
-        sums = f"{', '.join(parts)}, {figure(name, to_number(name, shortage.available))} left."
-        match shortage.bound:
-            case Bound.CAPABILITY:
-                summary = f"{needs} Queue {queue} may hold {limit}, its capability."
-                return _figures(shortage, summary, sums, Code.QUEUE_CAPABILITY, (queue,))
-            case Bound.OVERCOMMIT:
-                summary = f"{needs} The cluster's overcommit budget is used up."
-                return _figures(shortage, summary, f"It is {limit}: {sums}", Code.OVERCOMMIT)
-            case Bound.GUARANTEES:
-                summary = f"{needs} Queue {queue} must leave other queues' guarantees free."
-                others = self._guaranteed_besides(shortage)
-            case Bound.CLUSTER:
-                summary = f"{needs} Queue {queue} has been admitted the whole cluster already."
-                others = (queue,)
-        return _figures(
-            shortage, summary, f"It may hold {limit}: {sums}", Code.QUEUE_CEILING, others
-        )
-
-    def _guaranteed_besides(self, shortage: Shortage) -> tuple[str, ...]:
-        guarantee = self._session.limits.guarantee
-        return tuple(
-            sibling.name
-            for child, parent in zip(
-                shortage.account.lineage, shortage.account.lineage[1:], strict=False
-            )
-            for sibling in parent.children
-            if sibling is not child and shortage.resource in guarantee[sibling]
-        )
-
-
-def _figures(
-    shortage: Shortage, summary: str, detail: str, code: Code, in_the_way: tuple[str, ...] = ()
-) -> Cause:
-    name = shortage.resource
-    needed, available = to_number(name, shortage.needed), to_number(name, shortage.available)
-    helps = shortage.bound is not Bound.CAPABILITY
-    return Cause(code, summary, detail, name, needed, available, in_the_way, helps)
 
 
 def _missing_pods(group: Group, ask: Ask) -> Cause:

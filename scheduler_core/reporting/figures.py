@@ -85,5 +85,11 @@ def _steps(session: Session, account: Account, name: str, weights: dict[Account,
     else:
         settled_by = "weight"
     by_weight = Fraction(pool * account.spec.weight, weights[parent])
-    amounts = (to_number(name, amount) for amount in (pool, by_weight, guarantee, demand, deserved))
-    return Steps(*amounts, settled_by=settled_by)  # type: ignore[misc]
+    return Steps(
+        pool=to_number(name, pool),
+        by_weight=to_number(name, by_weight),
+        guarantee=to_number(name, guarantee),
+        demand=to_number(name, demand),
+        deserved=to_number(name, deserved),
+        settled_by=settled_by,
+    )

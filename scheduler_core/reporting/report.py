@@ -136,7 +136,7 @@ class Budget(msgspec.Struct, frozen=True):
 
 
 class Report(msgspec.Struct, frozen=True):
-    """Groups and nodes are those that changed since the last report; None marks one that is gone."""
+    """Groups and nodes are those that changed since the last report; None means gone."""
 
     as_of: float
     first: bool  # it lists everything there is

@@ -54,6 +54,11 @@ class Holds:
         self._refresh()
         return sorted(self._holds.values(), key=lambda hold: hold.group.age_order)
 
+    def within_deserved(self) -> list[Group]:
+        """The gangs whose holds bind borrowers, without working out where."""
+        gatherers = filter(None, map(self._gatherer, self._session.leaves))
+        return [group for group in gatherers if self._is_within_deserved(group)]
+
     def against(self, group: Group, *, borrowing: bool) -> Held:
         """The room that this group must leave alone."""
         account = self._session.account(group)
@@ -93,16 +98,19 @@ class Holds:
 
     def _hold_for(self, group: Group) -> None:
         session, account = self._session, self._session.account(group)
-        picks = session.pods_to_gather(group) or {}
-        within = not exceeds(requests_of(picks), session.room_within_deserved(account, group))
-        overdue = session.has_waited_long(group)
+        within, overdue = self._is_within_deserved(group), session.has_waited_long(group)
         old = self._holds.get(account)
         if not within and not overdue:
             self._drop(account)
         elif not old or old.binds_borrowers != within:
-            room = old.room if old else self._claims.stake(picks)
+            room = old.room if old else self._claims.stake(session.pods_to_gather(group) or {})
             self._holds[account] = Hold(group, room, within, overdue)
             self._against_borrowers = None
+
+    def _is_within_deserved(self, group: Group) -> bool:
+        session = self._session
+        room = session.room_within_deserved(session.account(group), group)
+        return not exceeds(requests_of(session.pods_to_gather(group) or {}), room)
 
     def _drop(self, account: Account) -> None:
         if hold := self._holds.pop(account, None):

@@ -31,7 +31,7 @@ class Bound(Enum):
 
 
 class Shortage(NamedTuple):
-    """A limit in the way: `allocated + inqueue - elastic + needed` is above `limit`."""
+    """A limit in the way: `needed` is more than is `available` of it."""
 
     bound: Bound
     account: Account
@@ -41,10 +41,11 @@ class Shortage(NamedTuple):
     allocated: int
     inqueue: int = 0
     elastic: int = 0
+    held: int = 0  # for a gathering gang
 
     @property
     def available(self) -> int | Fraction:
-        return max(self.limit - self.allocated - self.inqueue + self.elastic, 0)
+        return max(self.limit - self.allocated - self.inqueue - self.held + self.elastic, 0)
 
 
 class Limits:
@@ -123,13 +124,17 @@ class Limits:
                     return Shortage(bound, each, name, amount, limit, *taken)
         return None
 
-    def headroom(self, account: Account) -> Tally:
-        """How much more a queue may place now. A missing resource is limited by the nodes alone."""
+    def below_capability(self, account: Account) -> Tally:
         room: Tally = {}
         for each in account.lineage:
             for name, limit in each.spec.capability.items():
                 left = limit - each.totals.allocated.get(name, 0)
                 room[name] = min(left, room.get(name, left))
+        return room
+
+    def headroom(self, account: Account) -> Tally:
+        """How much more a queue may place now. A missing resource is limited by the nodes alone."""
+        room = self.below_capability(account)
         for name in self._promised.get(self.root, ()):
             left, withheld = self._unpromised(account, name)
             if withheld:

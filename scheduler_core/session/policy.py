@@ -65,8 +65,10 @@ class FairShare(Protocol):
 
 @runtime_checkable
 class AdmissionTest(Protocol):
-    def refuse(self, account: Account, owed: Amounts, limits: Limits) -> Shortage | None:
-        """Why `owed` cannot be reserved. Any one refusal stands, whatever its tier."""
+    def refuse(
+        self, account: Account, owed: Amounts, held: Amounts, limits: Limits
+    ) -> Shortage | None:
+        """Why `owed` cannot be reserved, with `held` kept for others. Any one refusal stands."""
 
 
 @runtime_checkable

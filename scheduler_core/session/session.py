@@ -9,7 +9,7 @@ from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.writes import Bind, Emit
 from scheduler_core.session.floor import Floor
-from scheduler_core.session.limits import Limits, Shortage
+from scheduler_core.session.limits import Limits
 from scheduler_core.session.packing import Ask, Picks, Plan
 from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
@@ -84,13 +84,6 @@ class Session:
 
     def has_waited_long(self, group: Group) -> bool:
         return self.now >= group.spec.created + self.policy.gather_after
-
-    def refuse_admission(self, group: Group) -> Shortage | None:
-        account, owed = self.account(group), group.unmet
-        if shortage := self.limits.refuse_reservation(account, owed):
-            return shortage
-        refusals = (t.refuse(account, owed, self.limits) for t in self.policy.admission_tests)
-        return next(filter(None, refusals), None)
 
     def room_within_deserved(self, account: Account, group: Group) -> Tally:
         """How much more the queue may place of what the group asks for, without borrowing."""

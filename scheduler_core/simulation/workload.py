@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import GROUP_KEY, ROLE_KEY, SCHEDULER_NAME
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY
+from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json, dig, key_of
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY, SimulatedCluster
 
@@ -93,7 +94,7 @@ class Workload:
             self._cluster.create(Kind.QUEUE, Kind.QUEUE.document(team.queue, spec=team.spec))
         for team in TEAMS:
             for _ in range(team.outstanding):
-                self._submit(team)
+                self._submit(team, age=self._random.randint(20, 900))
 
     def step(self) -> None:
         """Clear away old jobs, and perhaps submit new ones. Call it about once a second."""
@@ -108,19 +109,22 @@ class Workload:
             if is_open and len(own) - len(finished) < team.outstanding:
                 self._submit(team)
 
-    def _submit(self, team: Team) -> None:
+    def _submit(self, team: Team, age: int = 0) -> None:
+        """The first jobs come with an age, and part of their run behind them."""
         pods, gpus = self._random.choice(team.sizes)
         per_gpu = (20, 160) if team.pool == "h100" else (8, 32)
         cores, gib = (per_gpu[0] * gpus, per_gpu[1] * gpus) if gpus else (8, 32)
         name = f"{self._random.choice(team.projects)}-{self._random.getrandbits(24):06x}"
-        seconds = str(self._random.randint(*team.run_seconds))
+        least, most = team.run_seconds
+        seconds = str(self._random.randint(least // 8 if age else least, most))
+        born = {"creationTimestamp": to_timestamp(self._cluster.now - age)}
         spec = {
             "queue": team.queue,
             "minMember": pods,
             "minResources": _resources(cores * pods, gib * pods, gpus * pods),
         }
         key = f"{team.queue}/{name}"
-        self._cluster.create(Kind.POD_GROUP, Kind.POD_GROUP.document(key, spec=spec))
+        self._cluster.create(Kind.POD_GROUP, Kind.POD_GROUP.document(key, metadata=born, spec=spec))
         for index in range(pods):
             pod = Kind.POD.document(
                 f"{key}-worker-{index}",

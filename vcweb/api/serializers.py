@@ -48,9 +48,9 @@ class QueueSerializer(serializers.Serializer[Queue]):
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if unknown := self.initial_data.keys() - self.fields.keys():
-            known = ", ".join(name for name in self.fields if name != "status")
+            known = ", ".join(name for name in self.fields.fields if name != "status")
             raise serializers.ValidationError(
-                {name: f"there is no such field; use {known}" for name in unknown}
+                dict.fromkeys(unknown, f"there is no such field; use {known}")
             )
         if attrs.get("parent") == "":
             attrs["parent"] = None

@@ -86,10 +86,10 @@ def _greet(listener: socket.socket, password: str | None) -> None:
 
 
 def _serve_pages(listener: socket.socket) -> None:
-    import waitress
     from django.core.handlers.wsgi import WSGIHandler
+    from waitress.server import create_server
 
-    waitress.create_server(
+    create_server(
         WSGIHandler(),
         sockets=[listener],
         threads=_WEB_THREADS,

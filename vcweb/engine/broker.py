@@ -10,16 +10,18 @@ from kombu.transport import memory
 _arrived = threading.Event()
 
 
-class Channel(memory.Channel):  # type: ignore[misc]
+class Channel(memory.Channel):
     def _put(self, queue: str, message: object, **options: Any) -> None:
         super()._put(queue, message, **options)
         _arrived.set()
 
 
-class Transport(memory.Transport):  # type: ignore[misc]
+class Transport(memory.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: object, timeout: float | None = None) -> None:
+    def drain_events(self, connection: object, **options: Any) -> None:
+        assert self.cycle is not None
+        timeout = options.get("timeout")
         while True:
             _arrived.clear()
             with suppress(Empty):

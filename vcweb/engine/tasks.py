@@ -19,7 +19,7 @@ from vcweb.engine.lease import Lease
 # Without the Django fix-up, which would touch the database around every task.
 app = Celery("vcweb", fixups=[])
 app.conf.update(
-    broker_url="memory://",
+    broker_url="memory://localhost/",
     broker_transport="vcweb.engine.broker:Transport",
     task_default_queue="sessions",
     task_ignore_result=True,

@@ -12,7 +12,7 @@ from vcweb.mirror.models import Node, PodGroup, Queue
 
 class Ordering(filters.OrderingFilter):  # type: ignore[misc]
     def filter(self, qs: QuerySet[Any], value: list[str] | None) -> QuerySet[Any]:
-        """Ties go by the key, so that rows keep their places from one page or refresh to the next."""
+        """Ties go by the key, so that rows keep their places between pages and refreshes."""
         ordered: QuerySet[Any] = super().filter(qs, value)
         return ordered.order_by(*ordered.query.order_by, "pk") if value else ordered
 

@@ -80,7 +80,7 @@ def open_queue(actor: Actor, name: str) -> Queue:
 
 
 def close_queue(actor: Actor, name: str) -> Queue:
-    """It admits nothing new. What is admitted runs on, and the queue is Closed once that has gone."""
+    """It admits nothing new. What is admitted runs on, and it is Closed once that has gone."""
 
     def patch_for(queue: records.Queue, queues: Queues) -> Json:
         if name == ROOT:
@@ -102,7 +102,7 @@ def delete_queue(actor: Actor, name: str) -> None:
         )
     if groups := _groups_in(name):
         raise ConflictError(
-            f"{name} still has {count(groups, 'pod group')}; close it, and delete it once it is empty"
+            f"{name} still has {count(groups, 'pod group')}; close it, and delete it when empty"
         )
     current_cluster().delete(Kind.QUEUE, name, queue.uid)
     Queue.objects.filter(name=name).delete()

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# `make tools` puts etcd and kube-apiserver here, where the tests find them.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: demo test test-full lint format tools pins screenshot
+
+demo: .venv/installed
+	$(BIN)/vcweb demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -m "not slow"
+
+test-full: .venv/installed-dev
+	$(BIN)/pytest --hypothesis-profile=full
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+tools: .tools/bin/kube-apiserver
+
+screenshot: .venv/installed-dev
+	$(BIN)/python -m tests.support.screenshot docs/overview.png
+
+pins:
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/python -m pip install --quiet '.[dev]'
+	build/pins/bin/python -m pip freeze --exclude vcweb > constraints.txt
+
+.tools/bin/kube-apiserver:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
+		kubernetes-server=1.34.3 etcd=3.4.16 openssl
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("vcweb needs Python 3.11 or later; try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Measurements. Run each alone on an idle machine."""

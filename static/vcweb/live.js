@@ -1,0 +1,46 @@
+// htmx swaps #live every two seconds. This keeps that from getting in the reader's way.
+(() => {
+  const offline = document.getElementById("offline");
+  const controls = () => [...document.querySelectorAll("#live a, #live button")];
+  const identity = (control) => control.href ?? control.form?.action;
+  let focused = null;
+  let pressing = false;
+
+  addEventListener("pointerdown", () => (pressing = true));
+  for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => (pressing = false));
+
+  document.addEventListener("htmx:confirm", (event) => {
+    if (document.hidden || !getSelection().isCollapsed) event.preventDefault();
+  });
+
+  document.addEventListener("htmx:beforeSwap", (event) => {
+    const { xhr } = event.detail;
+    const signedOut = new URL(xhr.responseURL).pathname !== location.pathname;
+    const started = document.querySelector("[data-starting]") && !xhr.response.includes("data-starting");
+    if (signedOut || xhr.status === 404 || (started && xhr.status === 200)) {
+      event.detail.shouldSwap = false;
+      location.reload();
+    } else if (pressing) {
+      event.detail.shouldSwap = false; // or the link would be replaced in mid-click
+    }
+    const active = document.activeElement;
+    const alike = controls().filter((control) => identity(control) === identity(active));
+    focused = alike.includes(active) ? [identity(active), alike.indexOf(active)] : null;
+  });
+
+  document.addEventListener("htmx:afterSwap", () => {
+    if (!focused) return;
+    const [target, position] = focused;
+    controls().filter((control) => identity(control) === target)[position]?.focus({ preventScroll: true });
+  });
+
+  document.addEventListener("htmx:beforeOnLoad", (event) => (offline.hidden = event.detail.xhr.status < 500));
+  for (const name of ["htmx:sendError", "htmx:timeout"]) {
+    document.addEventListener(name, () => (offline.hidden = false));
+  }
+
+  document.addEventListener("submit", (event) => {
+    const question = event.target.dataset.confirm;
+    if (question && !confirm(question)) event.preventDefault();
+  });
+})();

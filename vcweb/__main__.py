@@ -1,0 +1,3 @@
+from vcweb.cli import main
+
+raise SystemExit(main())

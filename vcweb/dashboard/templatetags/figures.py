@@ -1,0 +1,55 @@
+"""Amounts and ages as people read them. Units are worked out here, never in the browser."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from django import template
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from scheduler_core.objects import units
+
+register = template.Library()
+register.filter("label", units.label)
+register.filter("noun", units.noun)
+
+_SPANS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+@register.filter
+def figure(number: float | None, resource: str) -> str:
+    return "–" if number is None else units.figure(resource, number)
+
+
+@register.filter
+def phrase(number: float, resource: str) -> str:
+    return units.phrase(resource, number)
+
+
+@register.filter
+def of(numbers: Mapping[str, float], resource: str) -> float:
+    return numbers.get(resource, 0)
+
+
+@register.filter
+def listed(numbers: Mapping[str, float]) -> str:
+    names = units.in_reading_order(numbers)
+    return ", ".join(units.phrase(name, numbers[name]) for name in names) or "–"
+
+
+@register.filter
+def age(moment: datetime) -> str:
+    seconds = max((timezone.now() - moment).total_seconds(), 0)
+    unit, size = next(((unit, size) for unit, size in _SPANS if seconds >= size), ("s", 1))
+    return f"{seconds // size:.0f} {unit}"
+
+
+@register.simple_tag
+def sort_link(request: HttpRequest, field: str, title: str) -> SafeString:
+    query, now = request.GET.copy(), request.GET.get("ordering")
+    query["ordering"] = f"-{field}" if now == field else field
+    query.pop("page", None)
+    arrow = {field: " ↑", f"-{field}": " ↓"}.get(now or "", "")
+    return format_html('<a href="?{}">{}{}</a>', query.urlencode(), title, arrow)
