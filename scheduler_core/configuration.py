@@ -52,14 +52,17 @@ _FLAGS = (
     *("enableReservedNodes", "enabledClusterOrder", "enabledSubJobReady", "enabledSubJobOrder"),
     *("enabledSubJobPipelined", "enabledHyperNodeOrder", "enabledHyperNodeGradient"),
 )
+_KEYS = ("actions", "tiers", "configurations", "metrics")
 _CONFIG_MAP_KEY = "volcano-scheduler.conf"
 
 
 def read_policy(data: bytes = DEFAULT_CONFIGURATION) -> Policy:
     document = _unwrap(data)
+    for key in document:
+        if key not in _KEYS:
+            raise _misspelt(str(key), "key", _KEYS)
     actions, warnings = _actions(document.get("actions"))
-    known = ("actions", "tiers", "configurations")
-    warnings += [f"The key {key} is not read." for key in document if key not in known]
+    warnings += ["vcweb does not read metrics."] * ("metrics" in document)
 
     arguments = {
         _name(entry, "action", (*ACTIONS, *ABSENT_ACTIONS)): _mapping(entry, "arguments")
@@ -156,8 +159,12 @@ def _name(entry: Json, what: str, known: Collection[str]) -> str:
 
 
 def _known(name: str, what: str, known: Collection[str]) -> str:
-    if name.lower() in known:
-        return name.lower()
+    if name.lower() not in known:
+        raise _misspelt(name, what, known)
+    return name.lower()
+
+
+def _misspelt(name: str, what: str, known: Collection[str]) -> InputError:
     close = get_close_matches(name.lower(), known, n=1)
     fix = f"did you mean {close[0]}?" if close else f"use one of {', '.join(sorted(known))}"
-    raise InputError(f"there is no {what} {name!r}; {fix}")
+    return InputError(f"there is no {what} {name!r}; {fix}")

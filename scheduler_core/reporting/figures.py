@@ -24,7 +24,7 @@ def cluster_totals(session: Session) -> Totals:
         unusable=shown(beyond(total_of(columns.allocatable, ~columns.usable), {})),
         total=shown(limits.total),
         allocated=shown(allocated),
-        other_schedulers=shown(beyond(limits.allocatable, limits.total)),
+        other_schedulers=shown(session.state.nodes.used_by_others.on_usable),
         free=shown(beyond(limits.allocatable, limits.used)),
     )
 

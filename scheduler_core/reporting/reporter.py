@@ -109,7 +109,7 @@ class Reporter:
             labels=dict(node.labels),
             taints=[f"{taint}:{taint.effect}" for taint in node.taints],
             allocatable=to_numbers(node.allocatable),
-            used=to_numbers(self._state.nodes.used.get(name, {})),
+            used=to_numbers(self._state.nodes.used.by_node.get(name, {})),
             problem=node.problem,
         )
 

@@ -53,7 +53,7 @@ class Limits:
         self.root = state.queues.root
         self.tree = state.queues.tree
         self.allocatable = without_pods(state.nodes.view()[0].usable_total)
-        self.used: Amounts = state.nodes.used_on_usable  # live: it follows placements
+        self.used: Amounts = state.nodes.used.on_usable  # live: it follows placements
         # What is free plus what queues hold, so that other schedulers' pods are not shared out.
         ours = without_pods(self.root.totals.allocated)
         self.total = beyond(summed(self.allocatable, ours), self.used)

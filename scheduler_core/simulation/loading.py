@@ -35,6 +35,9 @@ def load(cluster: SimulatedCluster, manifests: Sequence[Manifest]) -> list[str]:
             except RefusedError as error:
                 problems.append(f"{manifest}: {error}")
                 continue
+            except RecursionError:
+                problems.append(f"{manifest}: its values are nested too deeply; flatten them")
+                continue
             if not from_a_cluster and (problem := read(kind, stored).problem):
                 problems.append(f"{manifest}: {problem}")
     if problems:

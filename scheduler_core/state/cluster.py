@@ -177,14 +177,11 @@ class ClusterState:
             self._swap_pod(old, pod)
 
     def _swap_pod(self, old: Pod | None, new: Pod | None) -> None:
-        freed = (old.node, old.shape) if old and old.takes_room else None
-        taken = (new.node, new.shape) if new and new.takes_room else None
-        if freed != taken:
+        if _footprint(old) != _footprint(new):
             self.changed = True
-            if freed:
-                self.nodes.charge(freed[0], freed[1].requests, -1)
-            if taken:
-                self.nodes.charge(taken[0], taken[1].requests, 1)
+            for pod, times in ((old, -1), (new, 1)):
+                if pod and pod.takes_room:
+                    self.nodes.charge(pod, times)
         if old:
             del self.pods[old.key]
             if old.group:
@@ -211,3 +208,7 @@ class ClusterState:
             group = self.groups[key] = Group(key)
         self._unsettled.add(group)
         return group
+
+
+def _footprint(pod: Pod | None) -> object:
+    return (pod.node, pod.shape, pod.group) if pod and pod.takes_room else None

@@ -2,14 +2,31 @@
 
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
 from scheduler_core.state.columns import Columns, Room
+
+
+class Usage:
+    """Requests by node, and their sum over the usable nodes."""
+
+    def __init__(self) -> None:
+        self.by_node: dict[str, Tally] = {}
+        self.on_usable: Tally = {}
+
+    def charge(self, name: str, requests: Amounts, times: int, *, usable: bool) -> None:
+        used = self.by_node.setdefault(name, {})
+        add(used, requests, times)
+        if not used:
+            del self.by_node[name]
+        if usable:
+            add(self.on_usable, requests, times)
 
 
 class NodeTable:
     def __init__(self) -> None:
         self.records: dict[str, Node] = {}
-        self.used: dict[str, Tally] = {}
-        self.used_on_usable: Tally = {}
+        self.used = Usage()
+        self.used_by_others = Usage()  # the part of it that is other schedulers' pods
         # Counts the times that room came free: until it moves, what did not fit still does not.
         self.releases = 0
         self.unreported: set[str] = set()
@@ -19,7 +36,7 @@ class NodeTable:
         """The table as arrays, laid out afresh only after a node itself has changed."""
         if self._view is None:
             columns = Columns(self.records.values())
-            self._view = columns, Room(columns, self.used)
+            self._view = columns, Room(columns, self.used.by_node)
         return self._view
 
     def replace(self, name: str, node: Node | None) -> bool:
@@ -28,7 +45,8 @@ class NodeTable:
         if node == old:
             return False
         gained = bool(node and node.usable) - bool(old and old.usable)
-        add(self.used_on_usable, self.used.get(name, {}), gained)
+        for usage in (self.used, self.used_by_others):
+            add(usage.on_usable, usage.by_node.get(name, {}), gained)
         if node:
             self.records[name] = node
         else:
@@ -37,18 +55,18 @@ class NodeTable:
         self._view = None
         return True
 
-    def charge(self, name: str, requests: Amounts, times: int) -> None:
-        """Count a pod on a node (`times` = 1) or take it off (-1)."""
-        used = self.used.setdefault(name, {})
-        add(used, requests, times)
-        if not used:
-            del self.used[name]
+    def charge(self, pod: Pod, times: int) -> None:
+        """Count a pod on its node (`times` = 1) or take it off (-1)."""
+        name, requests = pod.node, pod.shape.requests
+        node = self.records.get(name)
+        usable = bool(node and node.usable)
+        self.used.charge(name, requests, times, usable=usable)
+        if not pod.group:
+            self.used_by_others.charge(name, requests, times, usable=usable)
         if times < 0:
             self.releases += 1
-        if node := self.records.get(name):
+        if node:
             self.unreported.add(name)
-            if node.usable:
-                add(self.used_on_usable, requests, times)
             if self._view:
                 columns, room = self._view
                 room.take(columns.rows[name], requests, times)

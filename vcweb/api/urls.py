@@ -11,7 +11,7 @@ router.register("nodes", views.NodeViewSet, "api-node")
 urlpatterns = [
     path("v1/", include(router.urls)),
     path("v1/pod-groups/", views.PodGroupList.as_view()),
-    path("v1/pod-groups/<namespace>/<name>/", views.PodGroupDetail.as_view()),
+    path("v1/pod-groups/<str:namespace>/<str:name>/", views.PodGroupDetail.as_view()),
     path("v1/cluster/", views.ClusterDetail.as_view()),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("docs/", views.Docs.as_view(), name="api-docs"),

@@ -33,10 +33,8 @@ def load_manifests(names: Iterable[str]) -> list[Manifest]:
                 m for file in _files(Path(name)) for m in read_manifests(str(file), _read(file))
             ]
         if not found:
-            note(f"{name} holds no objects.")
+            raise InputError(f"{name} holds no objects; give -f a file or folder of manifests")
         manifests += found
-    if not manifests:
-        raise InputError("there are no objects to work on; give manifests with -f")
     return manifests
 
 

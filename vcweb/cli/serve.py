@@ -2,8 +2,6 @@
 
 from argparse import Namespace
 
-from django.conf import settings
-
 from vcweb.cli.inputs import load_policy
 from vcweb.cli.server import listening, serve
 from vcweb.cluster.kubernetes.adapter import Kubernetes
@@ -17,5 +15,5 @@ def run(options: Namespace) -> None:
     with listening(options) as listener:
         connection = Connection(options.kubeconfig)
         with DataFolder.configured().claimed("serve"):
-            check_cluster(connection, settings.LEASE_NAMESPACE)
+            check_cluster(connection)
             serve(listener, Kubernetes(connection), policy, "schedule")

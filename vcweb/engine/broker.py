@@ -19,9 +19,8 @@ class Channel(memory.Channel):
 class Transport(memory.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: object, **options: Any) -> None:
+    def drain_events(self, connection: object, timeout: float | None = None) -> None:  # type: ignore[override]
         assert self.cycle is not None
-        timeout = options.get("timeout")
         while True:
             _arrived.clear()
             with suppress(Empty):

@@ -10,10 +10,9 @@ from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
 _VOLCANO: Query = {"labelSelector": "app=volcano-scheduler", "resourceVersion": "0"}
 
 
-def check_cluster(connection: Connection, lease_namespace: str) -> None:
+def check_cluster(connection: Connection) -> None:
     for kind in WATCHED:
         _list(connection, kind, {"limit": 1})
-    _list(connection, Kind.LEASE, {"limit": 1}, f"{lease_namespace}/")
     # Volcano takes no Lease by default, so nothing else would keep the two of us apart.
     for pod in _list(connection, Kind.POD, _VOLCANO):
         conditions = dig(pod, "status", "conditions") or ()
@@ -24,9 +23,9 @@ def check_cluster(connection: Connection, lease_namespace: str) -> None:
             )
 
 
-def _list(connection: Connection, kind: Kind, query: Query, scope: str = "") -> list[Json]:
+def _list(connection: Connection, kind: Kind, query: Query) -> list[Json]:
     try:
-        reply = decode(connection.call("GET", path_of(kind, scope), query=query), dict)
+        reply = decode(connection.call("GET", path_of(kind), query=query), dict)
     except UnavailableError as error:
         advice = "check the address in the kubeconfig, and that the cluster is up"
         if "Missing Authority Key Identifier" in str(error):
@@ -46,6 +45,6 @@ def _list(connection: Connection, kind: Kind, query: Query, scope: str = "") -> 
     except RefusedError as error:
         raise InputError(
             f"the cluster will not list {kind.plural} ({error}); "
-            "use credentials with the permissions in docs/running.md"
+            "use valid credentials that are bound to the role in deploy/scheduler-role.yaml"
         ) from None
     return reply.get("items") or []

@@ -1,0 +1,25 @@
+from collections import Counter
+
+from scheduler_core.configuration import read_policy
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.quantity import GPU
+from scheduler_core.simulation.cluster import SimulatedCluster
+from scheduler_core.simulation.simulation import Simulation
+from scheduler_core.simulation.workload import Workload
+from tests.support.builders import NOW
+
+
+def test_the_demo_keeps_a_borrower_a_capped_queue_and_a_waiting_gang_as_jobs_come_and_go():
+    workload = Workload(cluster := SimulatedCluster(NOW))
+    workload.build_cluster()
+    simulation, seen = Simulation(cluster, read_policy()), Counter()
+    for _ in range(300):
+        report = simulation.advance(3)
+        workload.step()
+        vision, causes = report.queues["vision"].figures, filter(None, report.groups.values())
+        waits = {(group.queue, group.cause.code) for group in causes if group.cause}
+        seen["borrowing"] += vision.allocated[GPU] > vision.deserved[GPU]
+        seen["capped"] += ("speech", "QueueCapability") in waits
+        seen["gang waiting"] += any(queue == "llm" for queue, _ in waits)
+    assert min(seen.values()) > 270
+    assert len(report.groups) > 200 > len(cluster.items(Kind.POD_GROUP))

@@ -1,0 +1,43 @@
+import pytest
+from rest_framework.test import APIClient
+
+from tests.support.builders import gang, nodes, queue
+from tests.support.world import World
+from vcweb.accounts.credentials import issue_token
+from vcweb.cluster import connected
+from vcweb.mirror.recorder import Recorder
+
+
+class Site(World):
+    """A world whose reports reach the mirror each time that it settles."""
+
+    def settle(self):
+        super().settle()
+        Recorder(self.cluster, "demo").record(self.report)
+        return self
+
+
+@pytest.fixture
+def site(db):
+    site = Site(
+        nodes(2, gpu=8),
+        [queue("ml", weight=3, capability={"cpu": 8, "gpu": 4}), queue("spare")],
+        gang("train", 6, minimum=2, queue="ml", cpu=1, gpu=1, age=60),
+        gang("big", 2, queue="ml", gpu=2),
+    )
+    with connected(site.cluster):
+        yield site
+
+
+def client_of(user):
+    return APIClient(headers={"Authorization": f"Bearer {issue_token(user)}"})
+
+
+@pytest.fixture
+def api(site, admin_user):
+    return client_of(admin_user)
+
+
+@pytest.fixture
+def viewer(django_user_model):
+    return django_user_model.objects.create_user("viewer", is_staff=True)

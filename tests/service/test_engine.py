@@ -1,0 +1,66 @@
+"""Real threads and a real Celery worker, on a simulated cluster."""
+
+from queue import SimpleQueue
+
+from celery.signals import task_prerun
+
+from scheduler_core.configuration import read_policy
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.simulation.cluster import SimulatedCluster
+from tests.support.builders import flatten, gang, node
+from tests.support.processes import eventually
+from vcweb.cluster.simulated import SharedSimulation
+from vcweb.engine.engine import Engine
+from vcweb.engine.lease import Lease
+from vcweb.engine.tasks import scheduling
+
+
+def cluster_with_a_gang():
+    simulated = SimulatedCluster()
+    simulated.restore(flatten([node("n1"), gang("g", 3, cpu=1)]))
+    return SharedSimulation(simulated)
+
+
+def all_bound(cluster):
+    return all("nodeName" in pod["spec"] for pod in cluster.items(Kind.POD))
+
+
+def test_sessions_run_as_celery_tasks_and_the_lease_is_released_afterwards():
+    cluster, reports, tasks = cluster_with_a_gang(), SimpleQueue(), SimpleQueue()
+
+    @task_prerun.connect
+    def note(task, **_):
+        tasks.put(task.name)
+
+    with scheduling(cluster, read_policy(), "kube-system", reports.put):
+        assert tasks.get(timeout=30) == "vcweb.session"
+        assert reports.get(timeout=30).groups["default/g"].placed == 3
+    assert all_bound(cluster)
+    assert "holderIdentity" not in cluster.items(Kind.LEASE)[0]["spec"]
+
+
+def test_the_leader_runs_the_session_itself_when_the_broker_is_down():
+    def send():
+        raise ConnectionError("the broker is down")
+
+    cluster = cluster_with_a_gang()
+    engine = Engine(
+        cluster, read_policy(), Lease(cluster, "ns", "me"), send, lambda _: None, period=0.01
+    )
+    engine.start()
+    try:
+        assert eventually(lambda: all_bound(cluster))
+    finally:
+        engine.stop()
+
+
+def test_without_the_lease_a_session_does_nothing():
+    cluster, reports = cluster_with_a_gang(), []
+    Lease(cluster, "ns", "another").hold()
+    lease = Lease(cluster, "ns", "me")
+    engine = Engine(cluster, read_policy(), lease, lambda: None, reports.append, period=0.01)
+    engine.start()
+    eventually(lambda: lease.holder == "another")
+    engine.run_session()
+    engine.stop()
+    assert (reports, all_bound(cluster)) == ([], False)

@@ -1,0 +1,42 @@
+import pytest
+
+from scheduler_core.simulation.cluster import SimulatedCluster
+from vcweb.engine.lease import Lease
+
+
+class Election:
+    def __init__(self):
+        self.now, store = 0, SimulatedCluster()
+        self.a, self.b = (Lease(store, "kube-system", name, lambda: self.now) for name in "ab")
+
+    def after(self, seconds, *candidates):
+        self.now += seconds
+        for candidate in candidates:
+            candidate.hold()
+        return [lease.tenure for lease in (self.a, self.b)]
+
+
+@pytest.fixture
+def election():
+    election = Election()
+    election.after(0, election.a, election.b)
+    return election
+
+
+def test_a_holder_that_renews_keeps_it(election):
+    assert [election.after(2, election.a, election.b) for _ in range(20)] == [[1, None]] * 20
+
+
+def test_a_silent_holder_stops_writing_before_another_may_start(election):
+    assert election.after(10, election.b) == [None, None]
+    assert election.after(4, election.b) == [None, None]
+    assert election.after(1, election.b, election.a) == [None, 1]
+
+
+def test_a_release_hands_over_at_once(election):
+    election.a.release()
+    assert election.after(0, election.b) == [None, 1]
+
+
+def test_a_holder_that_was_paused_starts_a_new_tenure_even_if_no_one_took_over(election):
+    assert election.after(60, election.a) == [2, None]

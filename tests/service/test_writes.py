@@ -1,0 +1,103 @@
+"""The order in which writes go out, and what is made of each answer."""
+
+import pytest
+
+from scheduler_core.errors import RefusedError, UnavailableError
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.writes import Bind, Create, SetStatus, Urgency
+from scheduler_core.simulation.cluster import SimulatedCluster
+from tests.support.builders import pod
+from vcweb.engine.backlog import EVENTS_KEPT, Backlog
+from vcweb.engine.outbox import deliver
+
+
+def bind(name):
+    return Bind(f"default/{name}", "uid", "n1")
+
+
+def status(name, value=0, kind=Kind.POD_GROUP):
+    return SetStatus(kind, f"default/{name}", {"running": value}, {})
+
+
+def event(name):
+    return Create(Kind.EVENT, Kind.EVENT.document(f"default/{name}"), Urgency.EVENT)
+
+
+def backlog_of(*writes):
+    backlog = Backlog()
+    for write in writes:
+        backlog.put(write)
+    return backlog
+
+
+def sent(*writes):
+    return list(iter(backlog_of(*writes).take, None))
+
+
+def test_binds_go_before_statuses_and_statuses_before_events():
+    assert sent(event("e"), status("g"), bind("p")) == [bind("p"), status("g"), event("e")]
+
+
+def test_nothing_starves_behind_a_flood_of_binds():
+    order = sent(*map(bind, range(200)), status("g"), event("e"))
+    assert (order.index(status("g")), order.index(event("e"))) == (15, 63)
+
+
+def test_only_the_latest_value_is_written_and_a_bind_cancels_a_pods_condition():
+    assert sent(status("g", 1), status("p", kind=Kind.POD), status("g", 2), bind("p")) == [
+        bind("p"),
+        status("g", 2),
+    ]
+
+
+def test_a_write_waits_for_the_one_before_it_to_the_same_object():
+    backlog = backlog_of(status("g", 1))
+    first = backlog.take()
+    backlog.put(status("g", 2))
+    assert backlog.take() is None
+    backlog.done(first)
+    assert backlog.take() == status("g", 2)
+
+
+def test_the_oldest_events_are_dropped_when_too_many_wait():
+    assert sent(*map(event, range(EVENTS_KEPT + 1)))[0] == event(1)
+
+
+class Flaky(SimulatedCluster):
+    def __init__(self, error, *, lands):
+        super().__init__()
+        self.error, self.lands, self.heard = error, lands, []
+        self.write = Bind("default/p", self.create(Kind.POD, pod("p"))["metadata"]["uid"], "n1")
+
+    def bind(self, *arguments):
+        if self.lands:
+            super().bind(*arguments)
+        raise self.error
+
+    def deliver(self, **options):
+        deliver(self.write, self, self.heard.append, **options)
+        return [refusal.message for refusal in self.heard]
+
+
+def test_a_bind_whose_answer_was_lost_keeps_its_room_and_its_repeat_counts_as_success():
+    cluster = Flaky(UnavailableError("timed out"), lands=True)
+    with pytest.raises(UnavailableError):
+        cluster.deliver()
+    assert cluster.deliver() == []
+
+
+def test_a_refused_bind_is_reported():
+    assert Flaky(RefusedError("denied"), lands=False).deliver() == ["denied"]
+
+
+def test_a_bind_that_keeps_failing_is_given_up_once_the_pod_is_seen_unbound():
+    assert Flaky(UnavailableError("webhook down"), lands=False).deliver(last_attempt=True) == [
+        "webhook down"
+    ]
+
+
+def test_a_recreated_pod_is_not_bound_in_the_old_ones_place():
+    cluster = Flaky(AssertionError(), lands=True)
+    cluster.delete(Kind.POD, "default/p", cluster.write.uid)
+    cluster.create(Kind.POD, pod("p"))
+    assert cluster.deliver() == ["Pod default/p has changed"]

@@ -1,0 +1,137 @@
+"""A real etcd and kube-apiserver on loopback. No kubelet or controller runs."""
+
+import secrets
+import subprocess
+from contextlib import ExitStack, contextmanager, suppress
+
+import yaml
+
+from scheduler_core.errors import ClusterError
+from scheduler_core.objects.kinds import Kind, kind_of
+from scheduler_core.objects.wire import dig, key_of
+from tests.support.builders import flatten
+from tests.support.processes import REPOSITORY, eventually, free_port, process, require
+from vcweb.cluster.kubernetes.adapter import Kubernetes
+from vcweb.cluster.kubernetes.connection import Connection, path_of
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+RBAC = "/apis/rbac.authorization.k8s.io/v1"
+USERS = {"admin": "system:masters", "scheduler": "", "nobody": ""}
+
+
+def succeeds(call):
+    with suppress(ClusterError):
+        call()
+        return True
+    return False
+
+
+class ControlPlane:
+    def __init__(self, folder, store_url):
+        self._folder, self._store_url, self._port = folder, store_url, free_port()
+        self._tokens = {user: secrets.token_hex(16) for user in USERS}
+        self._running = ExitStack()
+        lines = (f"{self._tokens[user]},{user},{user},{group}\n" for user, group in USERS.items())
+        (folder / "tokens").write_text("".join(lines))
+        subprocess.run(
+            ["openssl", "genrsa", "-out", folder / "key"], check=True, capture_output=True
+        )
+
+    def start(self):
+        folder = self._folder
+        flags = {
+            "etcd-servers": self._store_url,
+            "cert-dir": folder / "certs",
+            "secure-port": self._port,
+            "bind-address": "127.0.0.1",
+            "advertise-address": "127.0.0.1",
+            "endpoint-reconciler-type": "none",
+            "token-auth-file": folder / "tokens",
+            "authorization-mode": "RBAC",
+            "service-account-issuer": "tests",
+            "service-account-key-file": folder / "key",
+            "service-account-signing-key-file": folder / "key",
+            "service-cluster-ip-range": "10.96.0.0/16",
+            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+        }
+        argv = ["kube-apiserver", *(f"--{flag}={value}" for flag, value in flags.items())]
+        self._running.enter_context(process(argv, folder / "apiserver.log"))
+        eventually((folder / "certs/apiserver.key").exists)
+        self.connection = Connection(self.kubeconfig("admin"))
+        self.store = Kubernetes(self.connection)
+        for path in ("/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"):
+            eventually(lambda path=path: succeeds(lambda: self.connection.call("GET", path)), 120)
+
+    def stop(self):
+        self._running.close()
+
+    def kubeconfig(self, user):
+        cluster = {
+            "server": f"https://127.0.0.1:{self._port}",
+            "certificate-authority": str(self._folder / "certs/apiserver.crt"),
+        }
+        return write_kubeconfig(self._folder / f"{user}.kubeconfig", cluster, self._tokens[user])
+
+    def install(self):
+        """The CRDs that we ship, and the role that we ship for the user "scheduler"."""
+        for file in sorted((REPOSITORY / "deploy/crds").iterdir()):
+            self.connection.call("POST", CRDS, crd := yaml.safe_load(file.read_text()))
+            names, version = crd["spec"]["names"], crd["spec"]["versions"][0]["name"]
+            path = f"/apis/{crd['spec']['group']}/{version}/{names['plural']}"
+            eventually(lambda path=path: succeeds(lambda: self.connection.call("GET", path)))
+        role = yaml.safe_load((REPOSITORY / "deploy/scheduler-role.yaml").read_text())
+        self.connection.call("POST", f"{RBAC}/clusterroles", role)
+        binding = {
+            "metadata": {"name": "scheduler"},
+            "roleRef": {"kind": "ClusterRole", "name": role["metadata"]["name"]},
+            "subjects": [{"kind": "User", "name": "scheduler"}],
+        }
+        self.connection.call("POST", f"{RBAC}/clusterrolebindings", binding)
+
+    def add(self, *objects):
+        for document in flatten(objects):
+            self.store.create(kind_of(document), document)
+
+    def clear(self):
+        for kind in (Kind.POD, Kind.POD_GROUP, Kind.QUEUE, Kind.NODE, Kind.LEASE, Kind.EVENT):
+            for document in self.store.items(kind):
+                path = path_of(kind, key_of(document))
+                succeeds(
+                    lambda path=path: self.connection.call(
+                        "DELETE", path, {"gracePeriodSeconds": 0}
+                    )
+                )
+
+    def bound(self):
+        pods = self.store.items(Kind.POD)
+        return sorted(pod["metadata"]["name"] for pod in pods if dig(pod, "spec", "nodeName"))
+
+    def status(self, kind, key):
+        return self.store.get(kind, key).get("status", {})
+
+
+def write_kubeconfig(file, cluster, token="none"):
+    config = {
+        "current-context": "test",
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": {"token": token}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+    }
+    file.write_text(yaml.safe_dump(config))
+    return file
+
+
+@contextmanager
+def control_plane(folder):
+    require("etcd", "kube-apiserver", "openssl", hint="`make tools` installs them from conda-forge")
+    client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    etcd = ["etcd", f"--data-dir={folder}/etcd", "--unsafe-no-fsync"]
+    etcd += [f"--listen-client-urls={client}", f"--advertise-client-urls={client}"]
+    etcd += [f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"]
+    with process([*etcd, f"--initial-cluster=default={peer}"], folder / "etcd.log"):
+        plane = ControlPlane(folder, client)
+        try:
+            plane.start()
+            yield plane
+        finally:
+            plane.stop()

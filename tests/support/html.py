@@ -1,0 +1,18 @@
+from html.parser import HTMLParser
+
+
+def form_data(page):
+    """What a browser would submit from a page's inputs."""
+    data = {}
+
+    class Inputs(HTMLParser):
+        def handle_starttag(self, tag, attrs):
+            given = dict(attrs)
+            if tag == "input" and "name" in given:
+                if given["type"] != "checkbox":
+                    data[given["name"]] = given.get("value", "")
+                elif "checked" in given:
+                    data[given["name"]] = "on"
+
+    Inputs().feed(page.text)
+    return data

@@ -1,0 +1,75 @@
+"""What must always hold, worked out from the cluster's own objects and not from the state."""
+
+from collections import Counter
+
+from scheduler_core.objects.changes import Listed
+from scheduler_core.objects.kinds import WATCHED, Kind, read
+from scheduler_core.objects.wire import dig
+from scheduler_core.simulation.cluster import SimulatedCluster
+from scheduler_core.state.cluster import ClusterState
+
+
+def records(cluster, kind):
+    return [read(kind, document) for document in cluster.items(kind)]
+
+
+def requested(pods):
+    return sum((Counter(pod.shape.requests) for pod in pods if pod.takes_room), Counter())
+
+
+class CheckedCluster(SimulatedCluster):
+    """Fails the test at the very bind that overfills a node, and keeps a log of writes."""
+
+    def __init__(self, now):
+        super().__init__(now)
+        self.bound = []
+        self.patched = []
+
+    def bind(self, key, uid, node):
+        super().bind(key, uid, node)
+        self.bound.append(key)
+        here = (pod for pod in self.items(Kind.POD) if dig(pod, "spec", "nodeName") == node)
+        used = requested(read(Kind.POD, pod) for pod in here)
+        has = read(Kind.NODE, self.get(Kind.NODE, node)).allocatable
+        for name in read(Kind.POD, self.get(Kind.POD, key)).shape.requests:
+            assert used[name] <= has.get(name, 0), f"{key} overfills the {name} of {node}"
+
+    def patch(self, kind, key, patch, *, status=False):
+        self.patched.append((kind, key))
+        return super().patch(kind, key, patch, status=status)
+
+
+def check_ledger(state, cluster):
+    """State kept event by event equals state built from scratch."""
+    fresh = ClusterState()
+    for kind in WATCHED:
+        fresh.apply(Listed(kind, records(cluster, kind)), cluster.now)
+    fresh.settle(cluster.now)
+    for key, group in fresh.groups.items():
+        group.lapse = state.groups[key].lapse  # a session's finding, which no object records
+        fresh.queues.book(group)
+    assert _summary(state) == _summary(fresh)
+
+
+def _summary(state):
+    columns, room = state.nodes.view()
+    return {
+        "pods": {key: (pod.uid, pod.node, pod.standing) for key, pod in state.pods.items()},
+        "used": (vars(state.nodes.used), vars(state.nodes.used_by_others)),
+        "rows": columns.rows,
+        "free": {name: column.tolist() for name, column in room.free.items() if column.any()},
+        "groups": {
+            key: (g.phase, g.priority, g.figures(), g.ready_by_role, g.running, g.binding)
+            for key, g in state.groups.items()
+        },
+        "queues": {
+            name: (
+                account.totals,
+                +account.phases,
+                [each.name for each in account.lineage],
+                sorted([group.key for group in cohort] for cohort in account.cohorts.values()),
+            )
+            for name, account in state.queues.accounts.items()
+            if account.exists or account.groups
+        },
+    }
