@@ -2,20 +2,19 @@
 
 from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.pod_group import Phase
-from scheduler_core.session.admission import Admission
+from scheduler_core.session.admission import refuse_admission
 from scheduler_core.session.gathering import can_gather
 from scheduler_core.session.session import Session
 from scheduler_core.session.turns import Line, take_turns
-from scheduler_core.state.groups import Group, Lapse
+from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Account
 
 
 def enqueue(session: Session) -> None:
-    admission = Admission(session)
     overdue = {_overdue(session, account) for account in session.leaves}
 
     def turn(group: Group) -> bool:
-        if group not in overdue and admission.refuse(group):
+        if group not in overdue and refuse_admission(session, group):
             return False
         session.admit(group)
         return True
@@ -29,7 +28,7 @@ def is_candidate(session: Session, group: Group) -> bool:
     if group.phase is Phase.PENDING:
         return session.account(group).is_open
     # A lapsed group was admitted once, so it may drain from a queue that has closed since.
-    return not _abandoned(group) and session.could_start(group)
+    return not group.abandoned and session.could_start(group)
 
 
 def _committed(account: Account) -> Amounts:
@@ -37,17 +36,13 @@ def _committed(account: Account) -> Amounts:
     return summed(account.totals.allocated, account.totals.inqueue)
 
 
-def _abandoned(group: Group) -> bool:
-    return group.lapse is Lapse.NO_PODS and not group.pods
-
-
 def _overdue(session: Session, account: Account) -> Group | None:
     """The queue's first waiting gang, if it has waited long enough to be let past the budget."""
     if not any(session.has_waited_long(cohort.head) for cohort in account.cohorts.values()):
         return None
-    line = Line(session, account, lambda group: group.below_minimum and not _abandoned(group))
+    line = Line(session, account, lambda group: group.below_minimum and not group.abandoned)
     while group := line.first():
-        awaits_pods = not group.pods and session.could_start(group)
+        awaits_pods = not group.has_pods and session.could_start(group)
         fits = awaits_pods and not session.limits.refuse_size(account, group.unmet)
         if fits or can_gather(session, group):
             return group if session.has_waited_long(group) else None

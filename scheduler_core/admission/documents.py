@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import yaml
@@ -41,6 +42,8 @@ def parse_documents(data: bytes) -> list[Any]:
         ) from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"byte {error.position} is not text; save the file as UTF-8") from None
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(f"not valid YAML ({str(error)[:80]}); quote that value") from None
 
@@ -56,13 +59,15 @@ def _json_stream(text: str) -> Iterator[Any]:
 
 
 def _check_limits(data: bytes) -> None:
-    """Measure depth and alias expansion from the parser's events, before anything is built."""
+    """Check depth, alias expansion and keys on the parser's events, before anything is built."""
     sizes: dict[str | None, int] = {}
-    opened: list[tuple[str | None, int]] = []
+    opened: list[_Collection] = []
     values = aliased = 0
     for event in yaml.parse(data, _Loader):
+        if opened and isinstance(event, yaml.NodeEvent):
+            opened[-1].note(event)
         if isinstance(event, yaml.AliasEvent):
-            if any(anchor == event.anchor for anchor, _ in opened):
+            if any(each.anchor == event.anchor for each in opened):
                 raise InputError(f"the alias *{event.anchor} is inside itself; remove it")
             values += sizes.get(event.anchor, 1)
             aliased += sizes.get(event.anchor, 1)
@@ -71,12 +76,34 @@ def _check_limits(data: bytes) -> None:
                     f"aliases expand to over {MOST_ALIASED_VALUES:,} values; use fewer"
                 )
         elif isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values))
+            opened.append(
+                _Collection(event.anchor, values, isinstance(event, yaml.MappingStartEvent))
+            )
             values += 1
             if len(opened) > DEEPEST_NESTING:
                 raise InputError(f"values are nested over {DEEPEST_NESTING} deep; flatten them")
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = opened.pop()
-            sizes[anchor] = values - start
+            closed = opened.pop()
+            sizes[closed.anchor] = values - closed.start
         else:
             values += 1
+
+
+@dataclass
+class _Collection:
+    anchor: str | None
+    start: int
+    is_mapping: bool
+    children: int = 0
+    keys: set[str] = field(default_factory=set)
+
+    def note(self, child: yaml.NodeEvent) -> None:
+        """A repeated key would silently replace the first."""
+        is_key, self.children = self.is_mapping and self.children % 2 == 0, self.children + 1
+        if is_key and isinstance(child, yaml.ScalarEvent) and child.value != "<<":
+            if child.value in self.keys and child.start_mark:
+                raise InputError(
+                    f"line {child.start_mark.line + 1}: the key {child.value[:60]} is given twice; "
+                    "remove one, or put --- between two objects"
+                )
+            self.keys.add(child.value)

@@ -73,7 +73,7 @@ def check_edit(name: str, edit: Json, queues: Mapping[str, Queue]) -> list[Probl
             (f"{field}.{resource}", "root stands for the whole cluster; limit its children instead")
             for field, resource in changed
         ]
-    return problems or list(_order_problems(name, new, set(changed), queues))
+    return [*problems, *_order_problems(name, new, set(changed), queues)]
 
 
 def _field_problems(name: str, edit: Json, new: Json) -> Iterator[Problem]:
@@ -98,10 +98,14 @@ def _quantity_fault(field: str, resource: str, value: object) -> str:
     if exact == 0 and field == "capability" and resource in ZERO_MEANS_UNLIMITED:
         return (
             f"Volcano reads a {resource} capability of 0 as unlimited; to lift the limit remove it "
-            "(null), and to stop new work close the queue (close/)"
+            "(null in the API), and to stop new work close the queue (close/ in the API)"
         )
     if is_bytes(resource) and str(value).endswith("m"):
         return f"{value!r} is in thousandths of a byte; write {str(value)[:-1]}Mi"
+    if is_bytes(resource) and str(value)[-1].isdigit() and 0 < exact < 2**20:
+        return f"{value!r} would mean {value} bytes; add a unit, as in {value}Gi"
+    if not is_bytes(resource) and str(value).endswith("i"):
+        return f"{value!r} is a size in bytes; write a plain number"
     if resource != CPU and not is_bytes(resource) and exact.denominator != 1:
         return f"{value!r} is a fraction; {resource} comes in whole units"
     return ""

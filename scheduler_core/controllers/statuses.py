@@ -32,7 +32,7 @@ class StatusWriter:
 
     def admission(self, group: Group) -> Iterator[Write]:
         """An operator makes no pods until it sees Inqueue, so this cannot wait for a report."""
-        if not group.pods and group.spec.phase is not Phase.INQUEUE:
+        if not group.has_pods and group.spec.phase is not Phase.INQUEUE:
             status, uid = {"phase": Phase.INQUEUE.value}, {"uid": group.spec.uid}
             yield SetStatus(Kind.POD_GROUP, group.key, status, uid, Urgency.BLOCKING)
 

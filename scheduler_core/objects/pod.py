@@ -57,6 +57,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     deleting: bool = False
     gated: bool = False
     critical: bool = False
+    resident: bool = False  # it stays as long as its node does
     unscheduled: tuple[str, str] | None = None  # reason and message of PodScheduled=False
     # These two are what we know and the cluster does not show.
     assumed: bool = False
@@ -113,6 +114,7 @@ def read_pod(source: Source) -> Pod:
         deleting=meta.deletion_timestamp is not None,
         gated=bool(spec.scheduling_gates),
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _CRITICAL_CLASSES,
+        resident=meta.owner.kind in ("DaemonSet", "Node"),
         unscheduled=unscheduled,
     )
 

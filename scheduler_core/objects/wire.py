@@ -16,6 +16,17 @@ class Wire(msgspec.Struct, rename="camel", frozen=True, gc=False):
     """Base of the structures that mirror the JSON."""
 
 
+class Owner(Wire, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+_NO_OWNER = Owner()
+
+
 class Metadata(Wire, frozen=True):
     name: str = ""
     namespace: str = ""
@@ -26,6 +37,11 @@ class Metadata(Wire, frozen=True):
     deletion_timestamp: datetime | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+
+    @property
+    def owner(self) -> Owner:
+        return next((each for each in self.owner_references if each.controller), _NO_OWNER)
 
     @property
     def key(self) -> str:

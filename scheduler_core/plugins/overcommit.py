@@ -32,7 +32,7 @@ class Overcommit:
         return cls(Fraction(DEFAULT_FACTOR))
 
     def refuse(
-        self, account: Account, owed: Amounts, held: Amounts, limits: Limits
+        self, account: Account, owed: Amounts, excused: Amounts, limits: Limits
     ) -> Shortage | None:
         allocated, reserved, _, _ = account.totals
         numerator, denominator = self.factor.as_integer_ratio()
@@ -41,10 +41,8 @@ class Overcommit:
             if name == PODS or own <= limits.guarantee[account].get(name, 0):
                 continue
             used, inqueue = limits.used.get(name, 0), limits.root.totals.inqueue.get(name, 0)
-            allocatable, kept = limits.allocatable.get(name, 0), held.get(name, 0)
-            if (used + inqueue + kept + amount) * denominator > allocatable * numerator:
+            allocatable, left_out = limits.allocatable.get(name, 0), excused.get(name, 0)
+            if (used + inqueue - left_out + amount) * denominator > allocatable * numerator:
                 budget = self.factor * allocatable
-                return Shortage(
-                    Bound.OVERCOMMIT, account, name, amount, budget, used, inqueue, held=kept
-                )
+                return Shortage(Bound.OVERCOMMIT, account, name, amount, budget, used, inqueue)
         return None

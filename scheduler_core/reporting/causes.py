@@ -8,13 +8,13 @@ from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import count, in_reading_order, plain, say
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.reporting.shortages import over_limit, too_large
-from scheduler_core.session.admission import Admission
+from scheduler_core.session.admission import refuse_admission
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.limits import Bound, Shortage
 from scheduler_core.session.packing import Ask, NoNode, OverLimit, Packer, Plan, requests_of
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import PODLESS_GRACE_S
-from scheduler_core.state.groups import Group, Lapse
+from scheduler_core.state.groups import Group
 
 _MOST_REASONS = 6
 
@@ -23,7 +23,6 @@ class Explainer:
     def __init__(self, session: Session, holds: Holds) -> None:
         self._session = session
         self._holds = holds
-        self._admission = Admission(session)
 
     def cause(self, group: Group) -> Cause | None:
         """None if nothing is in its way, and the next session will move it on."""
@@ -34,9 +33,8 @@ class Explainer:
             return self._closed(group)
         if cause := self._never(group):
             return cause
-        abandoned = group.lapse is Lapse.NO_PODS and not group.pods
-        tested = not group.admitted and not abandoned and "enqueue" in session.policy.actions
-        if tested and (shortage := self._admission.refuse(group)):
+        tested = not group.admitted and not group.abandoned and "enqueue" in session.policy.actions
+        if tested and (shortage := refuse_admission(session, group)):
             return over_limit(session.limits, shortage)
         ask = session.ask(group)
         if not ask.has_the_pods:
@@ -69,8 +67,8 @@ class Explainer:
         picks = session.pods_to_gather(group)
         sizes = [group.unmet if not group.admitted else {}, requests_of(picks or {})]
         shortages = [s for size in sizes if (s := session.limits.refuse_size(account, size))]
-        if shortages and shortages[0].bound is Bound.CAPABILITY:
-            return too_large(session.limits, shortages[0])
+        if capped := next((s for s in shortages if s.bound is Bound.CAPABILITY), None):
+            return too_large(session.limits, capped)
         if ask.has_the_pods and picks is None:
             return self._never_fits(ask)
         if not session.could_start(group):
@@ -184,7 +182,7 @@ def _missing_pods(group: Group, ask: Ask) -> Cause:
             done = group.ready_by_role.get(role, 0)
     summary = f"Needs {max(wanted + done, 1)} {noun}, and not all of them exist."
     detail = f"{have + done} of {wanted + done} {noun} exist."
-    if group.lapse is Lapse.NO_PODS and not group.pods:
+    if group.abandoned:
         detail += f" After {plain(PODLESS_GRACE_S / 60)} minutes without any, it reserves nothing."
     return Cause(Code.NOT_ENOUGH_PODS, summary, detail, "pods", wanted + done, have + done)
 

@@ -1,9 +1,10 @@
 """Builds reports, each listing only the groups and nodes that changed since the one before."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 
-from scheduler_core.objects.amounts import Numbers, to_numbers
-from scheduler_core.objects.units import count
+from scheduler_core.objects.amounts import Numbers, beyond, smaller_limit, to_numbers
+from scheduler_core.objects.units import count, noun
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.figures import (
     cluster_totals,
@@ -39,7 +40,7 @@ class Reporter:
             totals=cluster_totals(session),
             overcommit=overcommit_budget(session),
             divides=bool(session.policy.fair_shares),
-            warnings=[*session.policy.warnings, *sorted(self._warnings())[:_MOST_WARNINGS]],
+            warnings=[*session.policy.warnings, *sorted(self._warnings(session))[:_MOST_WARNINGS]],
             queues=queue_reports(session),
             groups={key: self._group(key) for key in sorted(changed)},
             nodes={name: self._node(name) for name in sorted(state.nodes.unreported)},
@@ -113,13 +114,14 @@ class Reporter:
             problem=node.problem,
         )
 
-    def _warnings(self) -> Iterator[str]:
+    def _warnings(self, session: Session) -> Iterator[str]:
         state = self._state
         for account in state.queues.accounts.values():
             if account.exists and account.problem:
                 yield f"Nothing starts in queue {account.name}. {account.problem}"
             for warning in account.spec.warnings:
                 yield f"Queue {account.name}: {warning}."
+        yield from _doubtful_limits(session)
         for node in state.nodes.records.values():
             if node.problem:
                 yield f"Node {node.key} cannot be read, and is not used: {node.problem}."
@@ -130,3 +132,24 @@ class Reporter:
             if cause and not (group := cohort.head).exists and group.waiting:
                 pods = count(sum(map(len, group.waiting.values())), "pod")
                 yield f"{pods} in {group.key.partition('/')[0]} cannot start. {cause.summary}"
+
+
+def _doubtful_limits(session: Session) -> Iterator[str]:
+    limits, offered = session.limits, list(session.floor.columns.allocatable)
+    shrunk: set[str] = set()
+    for account in limits.tree[1:]:
+        spec = account.spec
+        asked = smaller_limit(spec.guarantee, limits.capability[account])
+        shrunk |= (
+            beyond(asked, limits.guarantee[account]).keys()
+            & spec.guarantee.keys()
+            & limits.total.keys()
+        )
+        for name in sorted({*spec.capability, *spec.guarantee} - set(offered)):
+            for meant in get_close_matches(name, offered, n=1, cutoff=0.9):
+                yield f"Queue {account.name} names {name}, which no node has; did you mean {meant}?"
+    for name in shrunk:
+        yield (
+            f"The guarantees of {noun(name)} add up to more than there is, so each is cut in "
+            "proportion, and queues without one get none."
+        )

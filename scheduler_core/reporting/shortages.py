@@ -69,8 +69,6 @@ def _arithmetic(shortage: Shortage) -> str:
         parts[0] += f" (of which {number(shortage.elastic)} elastic, not counted)"
     if shortage.inqueue:
         parts.append(f"{number(shortage.inqueue)} inqueue")
-    if shortage.held:
-        parts.append(f"{number(shortage.held)} held for a gang")
     return f"{', '.join(parts)}, {number(shortage.available)} left."
 
 

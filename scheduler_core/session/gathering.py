@@ -5,6 +5,7 @@ stay put from one session to the next without being stored.
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from scheduler_core.objects.amounts import Amounts, Tally, add, summed
 from scheduler_core.objects.shape import Shape
 from scheduler_core.session.fit import NO_FIT, Held, Rows
 from scheduler_core.session.floor import Floor
-from scheduler_core.session.packing import Picks, exceeds, requests_of
+from scheduler_core.session.limits import Bound
+from scheduler_core.session.packing import Picks, Plan, exceeds, requests_of
 from scheduler_core.session.policy import Fill
 from scheduler_core.session.session import Session
 from scheduler_core.session.turns import Line
@@ -47,17 +49,27 @@ class Holds:
         self._lines: dict[Account, Line] = {}
         self._holds: dict[Account, Hold] = {}
         self._stale = set(session.leaves)
-        self._claims = _Claims(session.floor)
         self._against_borrowers: Held | None = None
+
+    @cached_property
+    def _claims(self) -> "_Claims":
+        return _Claims(self._session.floor)
 
     def all(self) -> list[Hold]:
         self._refresh()
         return sorted(self._holds.values(), key=lambda hold: hold.group.age_order)
 
-    def within_deserved(self) -> list[Group]:
-        """The gangs whose holds bind borrowers, without working out where."""
-        gatherers = filter(None, map(self._gatherer, self._session.leaves))
-        return [group for group in gatherers if self._is_within_deserved(group)]
+    def has_gathered(self, group: Group) -> bool:
+        """Its hold binds borrowers, and all of its room is free."""
+        session = self._session
+        if (
+            not _has_a_claim(group)
+            or not can_gather(session, group)
+            or not self._binds_borrowers(group)
+        ):
+            return False
+        fits = isinstance(session.floor.pack(session.ask(group), {}, {}), Plan)
+        return fits and self._gatherer(session.account(group)) is group
 
     def against(self, group: Group, *, borrowing: bool) -> Held:
         """The room that this group must leave alone."""
@@ -98,7 +110,7 @@ class Holds:
 
     def _hold_for(self, group: Group) -> None:
         session, account = self._session, self._session.account(group)
-        within, overdue = self._is_within_deserved(group), session.has_waited_long(group)
+        within, overdue = self._binds_borrowers(group), session.has_waited_long(group)
         old = self._holds.get(account)
         if not within and not overdue:
             self._drop(account)
@@ -107,9 +119,14 @@ class Holds:
             self._holds[account] = Hold(group, room, within, overdue)
             self._against_borrowers = None
 
-    def _is_within_deserved(self, group: Group) -> bool:
-        session = self._session
-        room = session.room_within_deserved(session.account(group), group)
+    def _binds_borrowers(self, group: Group) -> bool:
+        session, account = self._session, self._session.account(group)
+        refusal = (
+            None if group.admitted else session.limits.refuse_reservation(account, group.unmet)
+        )
+        if refusal and refusal.bound is Bound.CAPABILITY:
+            return False  # free nodes would not get it admitted
+        room = session.room_within_deserved(account, group)
         return not exceeds(requests_of(session.pods_to_gather(group) or {}), room)
 
     def _drop(self, account: Account) -> None:
@@ -176,6 +193,6 @@ class _Claims:
         gap: Fill = 0.0
         for name, amount in shape.requests.items():
             needed = self._claimed[name][rows] + amount
-            possible = possible & (needed <= floor.columns.allocatable[name][rows])
+            possible = possible & (needed <= floor.when_drained.free[name][rows])
             gap = np.maximum(gap, (needed - floor.room.free[name][rows]) / amount)
         return np.where(possible, gap, np.inf)

@@ -41,11 +41,10 @@ class Shortage(NamedTuple):
     allocated: int
     inqueue: int = 0
     elastic: int = 0
-    held: int = 0  # for a gathering gang
 
     @property
     def available(self) -> int | Fraction:
-        return max(self.limit - self.allocated - self.inqueue - self.held + self.elastic, 0)
+        return max(self.limit - self.allocated - self.inqueue + self.elastic, 0)
 
 
 class Limits:
@@ -179,4 +178,4 @@ class Limits:
 
 
 def _cut(amounts: Amounts, limit: Amounts) -> Tally:
-    return {name: min(amount, limit.get(name, amount)) for name, amount in amounts.items()}
+    return {name: cut for name, a in amounts.items() if (cut := min(a, limit.get(name, a)))}

@@ -130,11 +130,19 @@ class _Attempt:
                         trial.place(pod, row)
                         self._placed[batch] += 1
                         continue
-                    self._open.remove(batch)
+                    self._open = [
+                        b for b in self._open if b != batch and self._has_room(b, allowance)
+                    ]
                     break
                 else:
                     return Plan(trial.steps)
         return failure
+
+    def _has_room(self, batch: Batch, allowance: Amounts) -> bool:
+        """Asked of every batch once one fails, or a group would fail anew for each shape."""
+        return (
+            not exceeds(batch.shape.requests, allowance) and self._fitter.feasible(batch.shape) > 0
+        )
 
     def _with_one_more(self, batch: Batch) -> Tally:
         return requests_of({**self._placed, batch: self._placed[batch] + 1})

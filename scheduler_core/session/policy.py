@@ -66,9 +66,9 @@ class FairShare(Protocol):
 @runtime_checkable
 class AdmissionTest(Protocol):
     def refuse(
-        self, account: Account, owed: Amounts, held: Amounts, limits: Limits
+        self, account: Account, owed: Amounts, excused: Amounts, limits: Limits
     ) -> Shortage | None:
-        """Why `owed` cannot be reserved, with `held` kept for others. Any one refusal stands."""
+        """Why `owed` cannot be reserved, leaving `excused` out of inqueue. Any refusal stands."""
 
 
 @runtime_checkable

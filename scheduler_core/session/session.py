@@ -72,11 +72,16 @@ class Session:
         ask = self.ask(group)
         return not ask.has_the_pods or self.floor.when_empty(ask) is not None
 
-    def oversize(self, group: Group) -> Tally:
-        """By how much its reservation is larger than the whole cluster."""
-        if "enqueue" not in self.policy.actions:
-            return {}
-        return beyond(without_pods(group.unmet), self.floor.columns.usable_total)
+    def oversize(self, group: Group) -> list[str]:
+        """The resources in which its reservation is more than the cluster, or a capability."""
+        if "enqueue" not in self.policy.actions or not (unmet := group.unmet):
+            return []
+        over = list(beyond(without_pods(unmet), self.floor.columns.usable_total))
+        for account in self.account(group).lineage:
+            over += [
+                name for name, most in account.spec.capability.items() if unmet.get(name, 0) > most
+            ]
+        return over
 
     def pods_to_gather(self, group: Group) -> Picks | None:
         ask = self.ask(group)

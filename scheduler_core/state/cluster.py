@@ -99,7 +99,7 @@ class ClusterState:
         self.queues.book(group)
 
     def _watch_for_pods(self, group: Group, now: float) -> None:
-        if group.pods or group.phase is not Phase.INQUEUE:
+        if group.has_pods or group.phase is not Phase.INQUEUE:
             self._podless_until.pop(group, None)
         elif group.lapse is not Lapse.NO_PODS:
             if group not in self._podless_until:
@@ -199,6 +199,8 @@ class ClusterState:
             self.queues.strike(group)
             self._podless_until.pop(group, None)
             group.decided, group.lapse = False, None
+        elif group.phase is Phase.COMPLETED and spec.min_member > group.spec.min_member:
+            group.phase, group.decided = Phase.PENDING, True  # it has been given more to do
         group.spec = spec
         if not group.decided:
             group.phase = spec.phase
@@ -211,4 +213,4 @@ class ClusterState:
 
 
 def _footprint(pod: Pod | None) -> object:
-    return (pod.node, pod.shape, pod.group) if pod and pod.takes_room else None
+    return (pod.node, pod.shape, pod.group, pod.resident) if pod and pod.takes_room else None

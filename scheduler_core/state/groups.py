@@ -102,6 +102,15 @@ class Group:
         return self.counts[Standing.HOLDING] + self.counts[Standing.SUCCEEDED]
 
     @property
+    def has_pods(self) -> bool:
+        """Finished ones aside."""
+        return len(self.pods) > self.counts[Standing.SUCCEEDED] + self.counts[Standing.FAILED]
+
+    @property
+    def abandoned(self) -> bool:
+        return self.lapse is Lapse.NO_PODS and not self.has_pods
+
+    @property
     def roles_bind(self) -> bool:
         """Role minimums that add up to more than `minMember` only set the order."""
         return sum(self.spec.min_roles.values()) <= self.spec.min_member
@@ -151,8 +160,10 @@ class Group:
         counts = self.counts
         live = counts[Standing.HOLDING] + counts[Standing.TERMINATING]
         placed = live + counts[Standing.SUCCEEDED] + counts[Standing.FAILED]
+        if self.phase is Phase.COMPLETED and self.spec.min_member and not self.has_pods:
+            return Phase.COMPLETED  # clearing its pods away does not make it wait again
         if placed >= self.spec.min_member:
-            if not live and not self.unplaced and not counts[Standing.FOREIGN]:
+            if not self.has_pods:
                 return Phase.COMPLETED
             if placed:
                 return Phase.RUNNING

@@ -27,6 +27,7 @@ class NodeTable:
         self.records: dict[str, Node] = {}
         self.used = Usage()
         self.used_by_others = Usage()  # the part of it that is other schedulers' pods
+        self.used_by_residents = Usage()  # the part that never comes free
         # Counts the times that room came free: until it moves, what did not fit still does not.
         self.releases = 0
         self.unreported: set[str] = set()
@@ -45,7 +46,7 @@ class NodeTable:
         if node == old:
             return False
         gained = bool(node and node.usable) - bool(old and old.usable)
-        for usage in (self.used, self.used_by_others):
+        for usage in (self.used, self.used_by_others, self.used_by_residents):
             add(usage.on_usable, usage.by_node.get(name, {}), gained)
         if node:
             self.records[name] = node
@@ -63,6 +64,9 @@ class NodeTable:
         self.used.charge(name, requests, times, usable=usable)
         if not pod.group:
             self.used_by_others.charge(name, requests, times, usable=usable)
+        if pod.resident:
+            self.used_by_residents.charge(name, requests, times, usable=usable)
+            self._view = None  # what would fit empty nodes has changed
         if times < 0:
             self.releases += 1
         if node:

@@ -128,3 +128,17 @@ def test_a_closing_queue_drains_what_it_admitted_and_admits_no_more(actions):
     )
     assert (world.running, world.cause("late").code) == ({"admitted": 1}, "QueueClosed")
     assert world.patch(Kind.QUEUE, "q", status={"state": "Open"}).running["late"] == 1
+
+
+def test_clearing_away_a_finished_groups_pods_does_not_make_it_reserve_again():
+    world = World(node("n1", gpu=8), gang("done", 2, gpu=4)).finish("done")
+    world.delete(Kind.POD, "default/done-w-0")
+    assert (world.phases("done"), world.report.overcommit.inqueue) == (["Completed"], {})
+
+
+def test_a_group_that_a_lowered_capability_shuts_out_keeps_no_one_else_out():
+    admitted = gang("g", queue="q", gpu=8, phase="Inqueue")
+    world = World(
+        node("n1", gpu=8), queue("q", capability={"gpu": 4}), admitted, gang("other", gpu=2)
+    )
+    assert (world.running, world.cause("g").code) == ({"other": 1}, "QueueCapability")

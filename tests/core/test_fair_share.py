@@ -138,3 +138,15 @@ def test_filling_uses_the_whole_pool_and_leaves_no_one_envious(claims, spare):
     could_give = [Fraction(share, claim.weight) for claim, share in pairs if share > claim.least]
     could_take = [Fraction(share, claim.weight) for claim, share in pairs if share < claim.most]
     assert all(giver <= taker for giver in could_give for taker in could_take)
+
+
+def test_a_guarantee_under_a_capability_of_zero_is_nothing():
+    tree = [queue("org", capability={"gpu": 0}), queue("a", parent="org", guarantee={"gpu": 2})]
+    assert World(node("n1", gpu=8), tree, gang("g", gpu=8)).running == {"g": 1}
+
+
+def test_guarantees_that_had_to_shrink_and_a_misspelt_resource_are_warned_of():
+    greedy = queue("a", guarantee={"gpu": 9999}, capability={"nvidia.com/gpus": 4})
+    misspelt, shrunk = World(node("n1", gpu=8), greedy).report.warnings
+    assert misspelt.endswith("did you mean nvidia.com/gpu?")
+    assert shrunk.startswith("The guarantees of GPUs add up to more")

@@ -1,5 +1,5 @@
 from scheduler_core.objects.quantity import GPU
-from tests.support.builders import HOUR, conf, gang, node, nodes, priority_class, queue
+from tests.support.builders import HOUR, conf, gang, node, nodes, pod, priority_class, queue
 from tests.support.world import World
 
 TWO_QUEUES = [queue("a"), queue("b")]
@@ -102,3 +102,32 @@ def test_the_older_of_two_holds_gets_the_better_node():
         [gang("young", queue="a", gpu=8), gang("old", queue="b", gpu=8, age=60)],
     )
     assert [list(world.group(name).held_room) for name in ("old", "young")] == [["n1"], ["n2"]]
+
+
+def test_a_pending_gang_and_a_borrower_do_not_wait_for_each_other_on_an_empty_cluster():
+    world = World(
+        nodes(2, gpu=8), TWO_QUEUES, [gang(f"x{i}", 3, on=f"n{i}", gpu=1) for i in (1, 2)]
+    )
+    world.add(gang("borrower", 12, queue="b", gpu=1)).add(gang("gang", 8, queue="a", gpu=1))
+    assert world.phases("borrower", "gang") == ["Inqueue", "Pending"]
+    assert world.finish("x1", "x2").running == {"gang": 8}
+
+
+def test_nothing_is_held_for_a_pod_that_daemon_sets_leave_no_room_for():
+    agent = pod("agent", on="n1", cpu="100m", spec={"schedulerName": "default-scheduler"})
+    agent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "controller": True}]
+    world = World(node("n1", cpu=8), node("n2", cpu=4), agent, gang("whole", cpu=8))
+    assert (world.cause("whole").code, world.group("whole").held_room) == ("NeverFits", {})
+
+
+def test_nothing_is_held_for_a_gang_that_its_own_capability_keeps_out():
+    world = World(
+        nodes(2, gpu=8),
+        [queue("a", capability={"gpu": 8}), queue("b")],
+        [
+            gang("stuck", 1, minimum=2, queue="a", gpu=1, phase="Inqueue"),
+            gang("g", queue="a", gpu=8),
+        ],
+        gang("others", 4, minimum=1, queue="b", gpu=4),
+    )
+    assert world.running == {"others": 4}

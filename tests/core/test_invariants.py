@@ -32,9 +32,9 @@ class Dice:
     def maybe(self, chance, **options):
         return options if self.random.random() < chance else {}
 
-    def amounts(self, most):
+    def amounts(self, most, least=1):
         names = self.random.sample(["cpu", "gpu"], self.random.randint(1, 2))
-        return {name: self.random.randint(1, most) for name in names}
+        return {name: self.random.randint(least, most) for name in names}
 
     def node(self):
         return b.node(
@@ -48,7 +48,7 @@ class Dice:
         )
 
     def queue(self, name, **spec):
-        spec |= self.maybe(0.4, capability=self.amounts(16))
+        spec |= self.maybe(0.4, capability=self.amounts(16, least=0))
         spec |= self.maybe(0.3, guarantee=self.amounts(10))
         return b.queue(name, weight=self.random.randint(1, 4), **spec)
 

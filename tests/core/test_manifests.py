@@ -47,6 +47,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1},' * 9}]\n" for i in
         (b"{apiVersion: v1, kind: List, items: [3]}", "f, item 1: not a Kubernetes object"),
         (b"[" * 100_000, "nesting depth"),
         (b"- " * 101 + b"x", "nested over 100 deep"),
+        (b"kind: Pod\nspec: {}\nkind: Node", "line 3: the key kind is given twice"),
         (b"&a [*a]", "inside itself"),
         (BOMB.encode(), "aliases expand"),
     ],

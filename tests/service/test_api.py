@@ -75,9 +75,12 @@ def test_put_replaces_and_takes_back_what_get_gave(api):
         (
             {"capability": {"cpu": 0}},
             "capability",
-            "(null), and to stop new work close the queue (close/)",
+            "(null in the API), and to stop new work close the queue (close/",
         ),
         ({"capability": {"memory": "512m"}}, "capability", "write 512Mi"),
+        ({"capability": {"memory": 64}}, "capability", "as in 64Gi"),
+        ({"capability": {"cpu": "8Gi"}}, "capability", "plain number"),
+        ({"capability": {"cpu": ""}}, "capability", "cpu: '' is not a quantity"),
         ({"capability": {GPU: "0.5"}}, "capability", "whole units"),
         ({"capability": {"gpu": 1}}, "capability", f"use {GPU}"),
         ({"capability": "8"}, "capability", "dictionary"),
@@ -218,3 +221,8 @@ def test_everything_but_queues_is_read_only(api, url):
 def test_the_schema_is_valid_and_free_of_warnings(tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", file=tmp_path / "schema.yaml")
     assert "/api/v1/queues/{name}/close/" in (tmp_path / "schema.yaml").read_text()
+
+
+def test_a_wrong_route_or_filter_is_refused_in_json(api):
+    assert "end in a slash" in patch(api, {"weight": 2}, ML.rstrip("/")).json()["detail"]
+    assert list(api.get("/api/v1/pod-groups/", {"waiting": "yes"}).json()) == ["waiting"]

@@ -64,3 +64,15 @@ def test_without_the_lease_a_session_does_nothing():
     engine.run_session()
     engine.stop()
     assert (reports, all_bound(cluster)) == ([], False)
+
+
+def test_an_unforeseen_error_does_not_end_the_leases_thread(monkeypatch):
+    cluster = cluster_with_a_gang()
+
+    def garbled(*_):
+        monkeypatch.undo()
+        raise ValueError("a proxy's page instead of JSON")
+
+    monkeypatch.setattr(cluster, "get", garbled)
+    with scheduling(cluster, read_policy(), "kube-system", lambda _: None):
+        assert eventually(lambda: all_bound(cluster))

@@ -31,7 +31,8 @@ def backlog_of(*writes):
 
 
 def sent(*writes):
-    return list(iter(backlog_of(*writes).take, None))
+    backlog = backlog_of(*writes)
+    return list(iter(lambda: backlog.take(0), None))
 
 
 def test_binds_go_before_statuses_and_statuses_before_events():
@@ -52,11 +53,19 @@ def test_only_the_latest_value_is_written_and_a_bind_cancels_a_pods_condition():
 
 def test_a_write_waits_for_the_one_before_it_to_the_same_object():
     backlog = backlog_of(status("g", 1))
-    first = backlog.take()
+    first = backlog.take(0)
     backlog.put(status("g", 2))
-    assert backlog.take() is None
+    assert backlog.take(0) is None
     backlog.done(first)
-    assert backlog.take() == status("g", 2)
+    assert backlog.take(0) == status("g", 2)
+
+
+def test_a_failed_write_rests_without_holding_up_others_and_a_newer_one_replaces_it():
+    backlog = backlog_of(status("a"), status("b"))
+    for _ in "ab":
+        backlog.done(backlog.take(0), again_at=5)
+    backlog.put(status("b", 2))
+    assert [backlog.take(now) for now in (4, 4, 5, 5)] == [status("b", 2), None, status("a"), None]
 
 
 def test_the_oldest_events_are_dropped_when_too_many_wait():

@@ -14,7 +14,7 @@ class Numbers(serializers.ReadOnlyField):
 
 
 def _quantities(help_text: str) -> serializers.DictField:
-    child = serializers.CharField(allow_null=True)
+    child = serializers.CharField(allow_null=True, allow_blank=True)
     return serializers.DictField(child=child, required=False, allow_null=True, help_text=help_text)
 
 

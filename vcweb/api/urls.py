@@ -1,4 +1,4 @@
-from django.urls import include, path
+from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
@@ -13,6 +13,7 @@ urlpatterns = [
     path("v1/pod-groups/", views.PodGroupList.as_view()),
     path("v1/pod-groups/<str:namespace>/<str:name>/", views.PodGroupDetail.as_view()),
     path("v1/cluster/", views.ClusterDetail.as_view()),
+    re_path("^v1/", views.NoSuchRoute.as_view()),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("docs/", views.Docs.as_view(), name="api-docs"),
 ]

@@ -8,7 +8,7 @@ from drf_spectacular.utils import OpenApiResponse, extend_schema
 from drf_spectacular.views import SpectacularSwaggerSplitView
 from rest_framework import generics, permissions, viewsets
 from rest_framework.decorators import action
-from rest_framework.exceptions import NotAuthenticated, ValidationError
+from rest_framework.exceptions import NotAuthenticated, NotFound, ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -129,6 +129,15 @@ class ClusterDetail(generics.RetrieveAPIView[ClusterStatus]):
         if status := ClusterStatus.objects.first():
             return status
         raise UnavailableError("no session has run yet")
+
+
+@extend_schema(exclude=True)
+class NoSuchRoute(APIView):
+    """Also for a missing final slash, whose redirect would make clients drop a write's body."""
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        raise NotFound("There is no such route. Routes end in a slash, and /api/docs/ lists them.")
 
 
 class Docs(SpectacularSwaggerSplitView):

@@ -1,5 +1,6 @@
 """The `vcweb` command. Exit status: 0 done, 1 input refused, 2 wrong usage."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from vcweb.cli.parser import COMMANDS, build_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     os.environ["DJANGO_SETTINGS_MODULE"] = "vcweb.settings"
     if words and words[0] not in COMMANDS and _is_djangos(words[0]):

@@ -2,8 +2,10 @@
 
 import ipaddress
 import os
+import shutil
 import signal
 import socket
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -78,10 +80,12 @@ def _prepare_database() -> str | None:
 def _greet(listener: socket.socket, password: str | None) -> None:
     host, port = listener.getsockname()[:2]
     print(f"vcweb is at http://{f'[{host}]' if ':' in host else host}:{port}/")
+    command = "vcweb" if shutil.which("vcweb") else f"{sys.executable} -m vcweb"
     if password:
         print(f"Sign in as admin with the password {password} (shown only this once)")
     print(
-        f"For an API token: vcweb token admin --data-dir {DataFolder.configured().path}", flush=True
+        f"For an API token: {command} token admin --data-dir {DataFolder.configured().path}",
+        flush=True,
     )
 
 

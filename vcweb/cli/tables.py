@@ -1,5 +1,6 @@
 """A report as tables for a terminal."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -20,7 +21,7 @@ _PIPED_WIDTH = 160
 
 def print_report(report: Report, state: ClusterState) -> None:
     console = Console(highlight=False)
-    if not console.is_terminal:
+    if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = _PIPED_WIDTH
     groups = sorted(filter(None, report.groups.values()), key=lambda g: (not g.cause, g.key))
     console.print(_queues(report), _budget(report))
@@ -45,7 +46,7 @@ def _queues(report: Report) -> Table:
         for position, r in enumerate(resources if name != ROOT else ()):
             capability = figure(r, f.capability[r]) if r in f.capability else "unlimited"
             figures = [figure(r, part.get(r, 0)) for part in parts]
-            figures[0] = figures[0] if report.divides else "–"
+            figures[0] = figures[0] if report.divides else "-"
             rows.append(["" if position else name, label(r), *figures, capability])
     numbers = ["Deserved", "Allocated", "Inqueue", "Pending", "Capability"]
     return _table("Queues", ["Queue", "Resource"], numbers, rows)
@@ -74,7 +75,7 @@ def _groups(groups: Iterable[GroupReport], state: ClusterState) -> Table:
         nodes = sorted(
             Counter(p.node for p in state.groups[group.key].pods.values() if p.node).items()
         )
-        where = [f"{node} ×{n}" if n > 1 else node for node, n in nodes[:_MOST_NODES]]
+        where = [f"{node} x{n}" if n > 1 else node for node, n in nodes[:_MOST_NODES]]
         where += [f"and {len(nodes) - _MOST_NODES} more"] * (len(nodes) > _MOST_NODES)
         why = group.cause.message if group.cause else ""
         placed = f"{group.placed} of {group.pods} (min {group.min_member})"

@@ -157,7 +157,7 @@ def _bullets(bullets: Sequence[Bullet], units: Sequence[float], end: float, axis
         "yaxis": {"range": [len(rows) - 0.5, -0.5], "visible": False, "fixedrange": True},
         "annotations": [
             {"x": end, "y": row, "xanchor": "right", "showarrow": False, "text": text}
-            | {"yshift": 18, "font": {"size": 11}}
+            | {"yshift": 22, "font": {"size": 11}}
             for row, (bullet, unit) in enumerate(rows)
             if (text := _clipped(bullet, end * unit))
         ],

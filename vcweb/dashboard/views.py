@@ -136,7 +136,7 @@ def pod_groups(request: HttpRequest) -> HttpResponse:
         errors=found.errors,
         queue_names=Queue.objects.values_list("name", flat=True),
         phases=list(Phase),
-        codes=list(Code),
+        codes=[code for code in Code if code is not Code.NO_POD_GROUP],
     )
 
 

@@ -1,7 +1,10 @@
 """Writes that wait to be sent: the most urgent first, and only the latest for each target."""
 
+import heapq
+import math
 from collections import OrderedDict
 from collections.abc import Hashable
+from itertools import count
 
 from scheduler_core.objects.writes import Urgency, Write
 
@@ -19,10 +22,14 @@ class Backlog:
         }
         self._out: dict[Hashable, Write] = {}
         self._behind: dict[Hashable, Write] = {}
+        self._resting: dict[Hashable, Write] = {}
+        self._alarms: list[tuple[float, int, Write]] = []
+        self._serial = count()
         self._turn = 0
 
     def put(self, write: Write) -> None:
         target = write.target
+        self._resting.pop(target, None)
         if target in self._out:
             self._behind[target] = write
             return
@@ -37,7 +44,11 @@ class Backlog:
         if write.urgency is Urgency.EVENT and len(lane) > EVENTS_KEPT:
             lane.popitem(last=False)
 
-    def take(self) -> Write | None:
+    def take(self, now: float) -> Write | None:
+        while self.next_alarm <= now:
+            write = heapq.heappop(self._alarms)[2]
+            if self._resting.get(write.target) is write:
+                self.put(write)
         due = [urgency for urgency, turns in _TURNS.items() if (self._turn + 1) % turns == 0]
         for urgency in (*due, *self._lanes):
             if lane := self._lanes[urgency]:
@@ -47,17 +58,22 @@ class Backlog:
                 return write
         return None
 
-    def done(self, write: Write) -> None:
+    def done(self, write: Write, again_at: float | None = None) -> None:
+        """A write that is to be tried again rests meanwhile, so that it holds up no other."""
         del self._out[write.target]
         if successor := self._behind.pop(write.target, None):
             self.put(successor)
+        elif again_at is not None:
+            self._resting[write.target] = write
+            heapq.heappush(self._alarms, (again_at, next(self._serial), write))
 
-    def is_superseded(self, write: Write) -> bool:
-        return write.target in self._behind
+    @property
+    def next_alarm(self) -> float:
+        return self._alarms[0][0] if self._alarms else math.inf
 
     @property
     def blocks_pods(self) -> bool:
-        unsent = (*self._out.values(), *self._behind.values())
-        return bool(self._lanes[Urgency.BLOCKING]) or any(
-            write.urgency is Urgency.BLOCKING for write in unsent
-        )
+        if self._lanes[Urgency.BLOCKING]:
+            return True
+        unsent = (self._out, self._behind, self._resting)
+        return any(write.urgency is Urgency.BLOCKING for part in unsent for write in part.values())

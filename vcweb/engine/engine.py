@@ -15,7 +15,7 @@ from vcweb.engine.term import Term
 log = logging.getLogger(__name__)
 
 PERIOD_S = 1.0
-_SHUTDOWN_PATIENCE_S = 8.0  # within the Lease's deadline, since renewals have stopped by then
+_SHUTDOWN_PATIENCE_S = 25.0  # Kubernetes kills after 30
 
 
 class Engine:
@@ -39,22 +39,22 @@ class Engine:
         self._session_began = threading.Event()
         self._wake = threading.Event()
         self._stopping = threading.Event()
-        self._threads = [
-            threading.Thread(target=self._lead, name="lease", daemon=True),
-            threading.Thread(target=self._tick, name="tick", daemon=True),
-        ]
+        self._drained = threading.Event()
+        self._leading = threading.Thread(target=self._lead, name="lease", daemon=True)
+        self._ticking = threading.Thread(target=self._tick, name="tick", daemon=True)
 
     def start(self) -> None:
-        for thread in self._threads:
-            thread.start()
+        self._leading.start()
+        self._ticking.start()
 
     def stop(self) -> None:
-        """Stop deciding, finish the binds in flight, then release the Lease."""
+        """Stop deciding, finish the binds in flight under the Lease, then release it."""
         self._stopping.set()
         self._wake.set()
-        for thread in self._threads:
-            thread.join(_SHUTDOWN_PATIENCE_S)
         self._end_term(_SHUTDOWN_PATIENCE_S)
+        self._drained.set()
+        self._leading.join(RETRY_S)
+        self._end_term(0)  # one may have begun just as we stopped
         self._lease.release()
 
     def run_session(self) -> None:
@@ -62,7 +62,7 @@ class Engine:
         with self._session_lock:
             self._session_began.set()
             term = self._term
-            if not term or not term.can_decide or self._stopping.is_set():
+            if not term or self._stopping.is_set():
                 return
             try:
                 report = term.run_session()
@@ -78,7 +78,7 @@ class Engine:
         while not self._stopping.is_set():
             self._wake.wait(self._period)
             self._wake.clear()
-            if (term := self._term) and term.can_decide and not self._stopping.is_set():
+            if self._term and not self._stopping.is_set():
                 began = time.monotonic()
                 self._have_one_session_run()
                 # Leave the senders and the pages half of the interpreter.
@@ -96,20 +96,21 @@ class Engine:
             pass
 
     def _lead(self) -> None:
-        while not self._stopping.is_set():
+        while not self._drained.is_set():
             try:
                 self._lease.hold()
-            except ClusterError as error:
-                log.warning("Could not take or renew the Lease: %s", error)
+            except Exception as error:  # if this thread ended, nothing would be scheduled again
+                unforeseen = not isinstance(error, ClusterError)
+                log.warning("Could not take or renew the Lease: %s", error, exc_info=unforeseen)
             if (term := self._term) and not term.leading():
                 log.warning("Lost the Lease; no longer scheduling")
                 self._end_term(0)
             if (tenure := self._lease.tenure) is None:
                 if self._lease.holder:
                     log.warning("Standing by: %s holds the Lease", self._lease.holder)
-            elif not self._term:
+            elif not self._term and not self._stopping.is_set():
                 self._begin_term(tenure)
-            self._stopping.wait(RETRY_S)
+            self._drained.wait(RETRY_S)
 
     def _begin_term(self, tenure: int) -> None:
         log.info("Took the Lease; scheduling")

@@ -3,7 +3,8 @@
 import logging
 import random
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Hashable
 
 from scheduler_core.errors import (
     ClusterError,
@@ -15,7 +16,7 @@ from scheduler_core.errors import (
 from scheduler_core.objects.changes import BindRefused
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import text_at
-from scheduler_core.objects.writes import Bind, Store, Write
+from scheduler_core.objects.writes import Bind, SetStatus, Store, Write
 from vcweb.cluster import Sink
 from vcweb.engine.backlog import Backlog
 
@@ -23,13 +24,13 @@ log = logging.getLogger(__name__)
 
 SENDERS = 16
 _FIRST_PAUSE_S = 0.1
-_LONGEST_PAUSE_S = 5.0
-# A webhook that is down answers 500 for ever; the senders must not all be stuck behind it.
-_MOST_ATTEMPTS = 6
+_LONGEST_PAUSE_S = 10.0
+# A webhook that is down answers 500 for ever, and the room must not stay taken for ever.
+_MOST_BIND_ATTEMPTS = 6
 
 
 def deliver(write: Write, store: Store, sink: Sink, *, last_attempt: bool = False) -> None:
-    """Send a write once. Raises `UnavailableError` while the outcome is unknown."""
+    """Send a write once. Raises a `ClusterError` if it should be sent again."""
     try:
         write.apply(store)
     except ClusterError as error:
@@ -40,6 +41,8 @@ def deliver(write: Write, store: Store, sink: Sink, *, last_attempt: bool = Fals
             if not _is_bound(write, store):
                 sink(BindRefused(write.key, write.uid, str(error)))
         elif isinstance(error, RefusedError):
+            if isinstance(write, SetStatus):
+                raise  # nothing would send it again, and an operator may be waiting for it
             log.warning("The cluster refused a write: %s", error)
         # Otherwise the object has changed or gone, and the watch brings us back to it.
 
@@ -59,6 +62,7 @@ class Outbox:
         self._sink = sink
         self._may_write = may_write
         self._backlog = Backlog()
+        self._failures: dict[Hashable, int] = {}
         lock = threading.Lock()
         self._has_work = threading.Condition(lock)
         self._progress = threading.Condition(lock)
@@ -80,40 +84,38 @@ class Outbox:
 
     def _send_all(self) -> None:
         while write := self._next():
-            try:
-                finished = self._send(write)
-            except Exception:
-                log.exception("A write failed unexpectedly")
-                finished = self._closed.wait(_LONGEST_PAUSE_S)
+            pause = self._send(write)
             with self._progress:
-                again = not finished and not self._backlog.is_superseded(write)
-                self._backlog.done(write)
-                if again:
-                    self._backlog.put(write)
+                self._backlog.done(write, None if pause is None else time.monotonic() + pause)
                 self._progress.notify()
 
     def _next(self) -> Write | None:
         with self._has_work:
             while not self._closed.is_set():
-                if write := self._backlog.take():
+                if write := self._backlog.take(now := time.monotonic()):
                     return write
-                self._has_work.wait()
+                self._has_work.wait(min(self._backlog.next_alarm - now, 3600))
         return None
 
-    def _send(self, write: Write) -> bool:
-        """False if it should go to the back of its lane and be tried again."""
-        pause = _FIRST_PAUSE_S
-        for attempt in range(1, _MOST_ATTEMPTS + 1):
-            wait = pause * random.uniform(0.5, 1.5)
-            if self._may_write():
-                try:
-                    deliver(write, self._store, self._sink, last_attempt=attempt == _MOST_ATTEMPTS)
-                except UnavailableError as error:
-                    log.warning("A write will be tried again: %s", error)
-                    wait += error.retry_after
-                else:
-                    return True
-            if self._closed.wait(wait):
-                break
-            pause = min(pause * 2, _LONGEST_PAUSE_S)
-        return False
+    def _send(self, write: Write) -> float | None:
+        """Returns how long to wait before trying it again, or None if it is done with."""
+        while not self._may_write():
+            if self._closed.wait(_FIRST_PAUSE_S):
+                return None
+        attempt = self._failures.pop(write.target, 0) + 1
+        try:
+            deliver(write, self._store, self._sink, last_attempt=attempt >= _MOST_BIND_ATTEMPTS)
+        except Exception as error:
+            log.warning(
+                "A write will be tried again: %s",
+                error,
+                exc_info=not isinstance(error, ClusterError),
+            )
+            self._failures[write.target] = attempt
+            # When the server asks for a pause, or is down, the sender itself slows down too.
+            throttled = error.retry_after if isinstance(error, UnavailableError) else 0
+            self._closed.wait(max(throttled, 0.01) * random.uniform(1, 1.5))
+            return min(_FIRST_PAUSE_S * 2.0 ** min(attempt, 10), _LONGEST_PAUSE_S) * random.uniform(
+                0.5, 1
+            )
+        return None

@@ -41,7 +41,10 @@ class Term:
     def run_session(self) -> Report | None:
         """Decide, and report if a report is due."""
         now, scheduler = time.time(), self._scheduler
+        can_decide = self.can_decide  # asked first, so that the lists it rests on are in the inbox
         scheduler.apply((self._inbox.popleft() for _ in range(len(self._inbox))), now)
+        if not can_decide:
+            return None
         if scheduler.run(now):
             self._wake()  # one decision can open the way to another
         if (began := time.monotonic()) < self._next_report:

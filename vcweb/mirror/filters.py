@@ -4,7 +4,7 @@ from typing import Any
 
 import django_filters as filters
 from django.db.models import QuerySet
-from django_filters.rest_framework import BooleanFilter, FilterSet
+from django_filters.rest_framework import FilterSet
 
 from scheduler_core.objects.queue import QueueState
 from vcweb.mirror.models import Node, PodGroup, Queue
@@ -30,7 +30,13 @@ class QueueFilter(FilterSet):  # type: ignore[misc]
 class PodGroupFilter(FilterSet):  # type: ignore[misc]
     search = filters.CharFilter("key", "icontains", label="Part of NAMESPACE/NAME")
     cause = filters.CharFilter("cause_code", label="The cause's code")
-    waiting = BooleanFilter("cause", "isnull", exclude=True, label="Whether it has a cause")
+    waiting = filters.TypedChoiceFilter(
+        "cause",
+        "isnull",
+        choices=[(word, word) for word in ("true", "false", "True", "False")],
+        coerce=lambda word: word.lower() == "false",
+        label="Whether it has a cause",
+    )
     ordering = Ordering(fields=["name", "namespace", "queue", "phase", "priority", "created"])
 
     class Meta:

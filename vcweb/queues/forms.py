@@ -1,15 +1,13 @@
 """The queue form, on the dashboard and in the admin. It sends only what the person changed."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from django import forms
 from django.http import QueryDict
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS, Problem
-from scheduler_core.errors import InputError
-from scheduler_core.objects.quantity import CPU, MEMORY, PODS, is_bytes, parse_exact
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 from scheduler_core.objects.units import in_reading_order, label
 from scheduler_core.objects.wire import Json
 from vcweb.mirror.models import ClusterStatus, Queue
@@ -79,10 +77,10 @@ class QueueForm(forms.Form):
             value = self.cleaned_data[name]
             if not resource and _quantity(field, value):
                 self.add_error(name, "name the resource in the first column")
-            elif is_bytes(resource) and _lacks_a_unit(value):
-                self.add_error(
-                    name, f"{value} would mean {value} bytes; add a unit, as in {value}Gi"
-                )
+        if self.cleaned_data.get(_OTHER) and not any(
+            self.data.get(f"{f}.{_OTHER}") for f in RESOURCE_FIELDS
+        ):
+            self.add_error(_OTHER, "give it an amount, or clear its name")
         return self.cleaned_data
 
     def edit(self) -> Json:
@@ -134,9 +132,3 @@ def _quantity_field(queue: Queue | None, field: str, resource: str) -> forms.Cha
 
 def _quantity(field: str, typed: str) -> str | None:
     return None if not typed or (field == "capability" and typed.lower() == UNLIMITED) else typed
-
-
-def _lacks_a_unit(typed: str) -> bool:
-    with suppress(InputError):
-        return typed[-1:].isdigit() and 0 < parse_exact(typed) < 2**20
-    return False

@@ -32,6 +32,7 @@ Query = Mapping[str, str | int]
 
 _CONNECT_S = 5
 _READ_S = 30
+_LEASE_READ_S = 4  # one stalled request must not outlast the renew deadline
 _POOL_SIZE = 32  # above writers plus watches, so that the Lease never waits for a connection
 
 
@@ -86,8 +87,9 @@ class Connection:
         query: Query | None = None,
         content_type: str = "application/json",
     ) -> bytes:
+        seconds = _LEASE_READ_S if path.startswith(f"/apis/{Kind.LEASE.api_version}/") else _READ_S
         with self._translated():
-            return self._open(method, path, query, body, content_type, _READ_S).data
+            return self._open(method, path, query, body, content_type, seconds).data
 
     @contextmanager
     def stream(self, path: str, query: Query, seconds: float) -> Iterator[urllib3.BaseHTTPResponse]:

@@ -87,7 +87,9 @@ class Follower:
                 version = self.list()
                 relist_at = began + _RELIST_S * random.uniform(1, 1.5)
                 while time.monotonic() < relist_at and not self._stopping.is_set():
-                    version = self.follow(version)
+                    opened, before, version = time.monotonic(), version, self.follow(version)
+                    if version == before and time.monotonic() - opened < 1:
+                        raise UnavailableError("the watch ended as soon as it began")
                 pause = 0.0
             except Exception as error:
                 self.current = False
