@@ -57,7 +57,20 @@ _CONFIG_MAP_KEY = "volcano-scheduler.conf"
 
 
 def read_policy(data: bytes = DEFAULT_CONFIGURATION) -> Policy:
-    document = _unwrap(data)
+    return policy_from(_parse(data))
+
+
+def is_configuration(document: object) -> bool:
+    bare = (
+        isinstance(document, dict)
+        and "kind" not in document
+        and not document.keys().isdisjoint(_KEYS)
+    )
+    return bare or bool(text_at(document, "data", _CONFIG_MAP_KEY))
+
+
+def policy_from(documents: list[Any]) -> Policy:
+    document = _unwrap(documents)
     for key in document:
         if key not in _KEYS:
             raise _misspelt(str(key), "key", _KEYS)
@@ -83,14 +96,18 @@ def read_policy(data: bytes = DEFAULT_CONFIGURATION) -> Policy:
     return Policy(actions, gather_after, **answers, warnings=tuple(dict.fromkeys(warnings)))
 
 
-def _unwrap(data: bytes) -> Json:
+def _parse(data: bytes) -> list[Any]:
     if len(data) > LARGEST_CONFIGURATION:
         raise InputError("a scheduler configuration may be 1 MiB at most; is this the right file?")
-    documents = [each for each in parse_documents(data) if isinstance(each, dict)]
+    return parse_documents(data)
+
+
+def _unwrap(parsed: list[Any]) -> Json:
+    documents = [each for each in parsed if isinstance(each, dict)]
     for document in documents:
         if text := text_at(document, "data", _CONFIG_MAP_KEY):
             try:
-                return _unwrap(text.encode())
+                return _unwrap(_parse(text.encode()))
             except InputError as error:
                 raise InputError(f"in {_CONFIG_MAP_KEY}, {error}") from None
     if len(documents) != 1 or "kind" in documents[0]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from scheduler_core.actions import ACTIONS
-from scheduler_core.controllers.queues import sync_queues
+from scheduler_core.controllers.manager import Controllers
 from scheduler_core.controllers.statuses import StatusWriter
 from scheduler_core.objects.changes import Change
 from scheduler_core.objects.writes import Emit, Write
@@ -27,6 +27,7 @@ class Scheduler:
         self.state = ClusterState()
         self._emit = emit
         self._reporter = Reporter(self.state)
+        self._controllers = Controllers(self.state, emit)
         self._statuses = StatusWriter()
         self._floor: Floor | None = None
         self._session: Session | None = None
@@ -36,9 +37,18 @@ class Scheduler:
     def apply(self, changes: Iterable[Change], now: float) -> None:
         for change in changes:
             self.state.apply(change, now)
+            self._controllers.observe(change, now)
 
     def run(self, now: float) -> bool:
-        """Run a session if anything has changed. True if it decided something."""
+        """Run a session, then the controllers. True if the session decided something."""
+        decided = self._run_session(now)
+        self.run_controllers(now)
+        return decided
+
+    def run_controllers(self, now: float) -> None:
+        self._controllers.run(now)
+
+    def _run_session(self, now: float) -> bool:
         state = self.state
         state.settle(now)
         if not state.changed and now < self._next_overdue:
@@ -55,20 +65,21 @@ class Scheduler:
     def publish(self, now: float) -> Report:
         """Write statuses and report, as of the last `run`. Apply no change in between."""
         assert self._session, "publish() follows run()"
-        self._send(sync_queues(self.state.queues))
         if self._published and self._published[0] is self._session:
-            return replace(self._published[1], as_of=now)
-        report = replace(self._reporter.report(self._session), as_of=now)
+            report = self._published[1]
+        else:
+            report = self._reporter.report(self._session)
+            self._published = self._session, replace(report, first=False, groups={}, nodes={})
         for key in report.groups:
             if group := self.state.groups.get(key):
                 self._send(self._statuses.sync(group, self._reporter.cause_of(group), now))
-        self._published = self._session, replace(report, first=False, groups={}, nodes={})
-        return report
+        causes = {key: group.cause for key, group in report.groups.items() if group and group.cause}
+        return replace(report, as_of=now, jobs=self._controllers.publish(causes, now))
 
     @property
     def next_deadline(self) -> float:
         """When time alone could next change an answer."""
-        return min(self._next_overdue, self.state.next_timer)
+        return min(self._next_overdue, self.state.next_timer, self._controllers.next_deadline)
 
     def _admitted(self, group: Group) -> None:
         self._send(self._statuses.admission(group))
@@ -79,7 +90,7 @@ class Scheduler:
 
     def _first_to_become_overdue(self, now: float) -> float:
         moments = (
-            cohort.head.spec.created + self.policy.gather_after
+            cohort.head.created + self.policy.gather_after
             for account in self.state.queues.tree
             for cohort in account.cohorts.values()
         )

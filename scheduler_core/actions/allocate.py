@@ -16,7 +16,9 @@ def allocate(session: Session) -> None:
         take_turns(session, partial(is_candidate, session), partial(_promote, session))
 
     def wanted(group: Group) -> bool:
-        return group.admitted and session.is_sound(group) and _asks_for_resources(group)
+        return may_place(session, group) and _asks_for_resources(group)
+
+    take_turns(session, session.must_restake, partial(_restake, session))
 
     # Half a gang holds nodes and does no work, so completing it comes before fairness.
     take_turns(
@@ -27,6 +29,11 @@ def allocate(session: Session) -> None:
     holds = Holds(session)
     for borrowing in (False, True):
         take_turns(session, wanted, partial(_allocate, session, holds, borrowing=borrowing))
+
+
+def may_place(session: Session, group: Group) -> bool:
+    """Nothing more of a Job is placed while its later stages lack their room."""
+    return group.admitted and session.is_sound(group) and not session.must_restake(group)
 
 
 def ask_to_allocate(session: Session, group: Group) -> Ask:
@@ -54,12 +61,19 @@ def place(session: Session, holds: Holds, group: Group, ask: Ask, *, borrowing: 
 
 
 def _asks_for_resources(group: Group) -> bool:
-    return any(not batch.shape.best_effort for batch in group.waiting)
+    return group.before_stages or any(not batch.shape.best_effort for batch in group.waiting)
 
 
 def _promote(session: Session, group: Group) -> bool:
     session.admit(group)
     return True
+
+
+def _restake(session: Session, group: Group) -> bool:
+    outcome = session.restake(group, session.limits.headroom(session.account(group)))
+    if isinstance(outcome, Plan):
+        session.place(group, outcome, restaked=True)
+    return isinstance(outcome, Plan)
 
 
 def _complete(session: Session, group: Group) -> bool:

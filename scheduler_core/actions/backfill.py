@@ -1,6 +1,6 @@
 """Places pods that ask for nothing but a pod slot. It has nothing to do with run times."""
 
-from scheduler_core.actions.allocate import place
+from scheduler_core.actions.allocate import may_place, place
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.packing import Ask
 from scheduler_core.session.session import Session
@@ -13,7 +13,7 @@ def backfill(session: Session) -> None:
 
     def wanted(group: Group) -> bool:
         best_effort = any(batch.shape.best_effort for batch in group.waiting)
-        return best_effort and group.admitted and session.is_sound(group)
+        return best_effort and not group.before_stages and may_place(session, group)
 
     def turn(group: Group) -> bool:
         batches = {batch: pods for batch, pods in group.waiting.items() if batch.shape.best_effort}

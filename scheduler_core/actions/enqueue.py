@@ -23,7 +23,7 @@ def enqueue(session: Session) -> None:
 
 
 def is_candidate(session: Session, group: Group) -> bool:
-    if group.admitted or not session.is_sound(group):
+    if group.admitted or not session.is_admissible(group):
         return False
     if group.phase is Phase.PENDING:
         return session.account(group).is_open
@@ -42,7 +42,7 @@ def _overdue(session: Session, account: Account) -> Group | None:
         return None
     line = Line(session, account, lambda group: group.below_minimum and not group.abandoned)
     while group := line.first():
-        awaits_pods = not group.has_pods and session.could_start(group)
+        awaits_pods = not group.has_pods and not group.outline and session.could_start(group)
         fits = awaits_pods and not session.limits.refuse_size(account, group.unmet)
         if fits or can_gather(session, group):
             return group if session.has_waited_long(group) else None

@@ -25,11 +25,11 @@ def read_manifests(name: str, data: bytes) -> list[Manifest]:
     for number, document in enumerate(documents, 1):
         if document is not None:
             origin = f"{name}, document {number}" if len(documents) > 1 else name
-            manifests.extend(_unpack(origin, document))
+            manifests.extend(manifests_in(origin, document))
     return manifests
 
 
-def _unpack(origin: str, document: Any) -> Iterator[Manifest]:
+def manifests_in(origin: str, document: Any) -> Iterator[Manifest]:
     kind, api_version = text_at(document, "kind"), text_at(document, "apiVersion")
     if not kind or not api_version:
         raise InputError(f"{origin}: not a Kubernetes object; give it an apiVersion and a kind")
@@ -42,6 +42,6 @@ def _unpack(origin: str, document: Any) -> Iterator[Manifest]:
     # The items of a PodList, as the API prints one, do not repeat their kind.
     implied = {"kind": kind.removesuffix("List"), "apiVersion": api_version}
     for number, item in enumerate(items, 1):
-        yield from _unpack(
+        yield from manifests_in(
             f"{origin}, item {number}", implied | item if type(item) is dict else item
         )

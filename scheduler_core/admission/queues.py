@@ -1,8 +1,8 @@
 """What makes a queue edit acceptable. The API, the form and the admin all come through here."""
 
-import re
 from collections.abc import Iterator, Mapping
 
+from scheduler_core.admission.names import is_object_name, is_qualified_name
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import is_resource
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY, is_bytes, parse_amount, parse_exact
@@ -19,14 +19,7 @@ RESOURCE_FIELDS = {
     "deserved": ("deserved",),
 }
 _RANGES = {"weight": (1, LARGEST_WEIGHT), "priority": (0, 2**31 - 1)}
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
-_RESOURCE_NAME = re.compile(rf"({_SUBDOMAIN}/)?[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?", re.ASCII)
 _MEANT = {"gpu": GPU, "gpus": GPU, "cpu": CPU, "cpus": CPU, "mem": MEMORY, "memory": MEMORY}
-
-
-def is_object_name(name: str) -> bool:
-    return len(name) <= 253 and re.fullmatch(_SUBDOMAIN, name) is not None
 
 
 def to_spec_patch(edit: Json) -> Json:
@@ -76,6 +69,21 @@ def check_edit(name: str, edit: Json, queues: Mapping[str, Queue]) -> list[Probl
     return [*problems, *_order_problems(name, new, set(changed), queues)]
 
 
+def check_alone(name: str, edit: Json) -> tuple[list[Problem], list[Problem]]:
+    """Problems and doubts about a manifest, whose parent is taken to exist.
+
+    A capability of 0 for cpu or memory is only a doubt here, since Volcano takes it.
+    """
+    parent = edit.get("parent")
+    others = {parent: Queue(parent)} if parent and parent != name else {}
+    capability = edit["capability"]
+    void = {f"capability.{r}" for r in ZERO_MEANS_UNLIMITED if _amount(r, capability.get(r)) == 0}
+    found = [each for each in check_edit(name, edit, others) if each[0] != "name"]
+    return [each for each in found if each[0] not in void], [
+        each for each in found if each[0] in void
+    ]
+
+
 def _field_problems(name: str, edit: Json, new: Json) -> Iterator[Problem]:
     if not is_object_name(name):
         yield "name", "use up to 253 lower-case letters, digits, '-' and '.', as in team-a"
@@ -88,7 +96,7 @@ def _field_problems(name: str, edit: Json, new: Json) -> Iterator[Problem]:
 
 
 def _quantity_fault(field: str, resource: str, value: object) -> str:
-    if len(resource) > 253 or not _RESOURCE_NAME.fullmatch(resource) or not is_resource(resource):
+    if not is_qualified_name(resource) or not is_resource(resource):
         meant = _MEANT.get(resource.lower(), f"{CPU}, {MEMORY} or a name such as {GPU}")
         return f"{resource[:64]!r} is not a resource name; use {meant}"
     try:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import CPU, MEMORY, format_amount
-from scheduler_core.objects.queue import BUILT_IN_SPECS, QueueState
+from scheduler_core.objects.queue import BUILT_IN_SPECS, CLOSED_BY_PARENT_KEY, QueueState
 from scheduler_core.objects.wire import Json
-from scheduler_core.objects.writes import Create, SetStatus, Write
+from scheduler_core.objects.writes import Create, Patch, SetStatus, Write
 from scheduler_core.state.queues import Account, QueueLedger
 
 
@@ -16,6 +16,11 @@ def sync_queues(ledger: QueueLedger) -> Iterator[Write]:
         if not account.exists:
             if name in BUILT_IN_SPECS:
                 yield Create(Kind.QUEUE, Kind.QUEUE.document(name, spec=BUILT_IN_SPECS[name]))
+        elif (mark := _mark(account)) is not None:
+            notes = {CLOSED_BY_PARENT_KEY: str(mark).lower()}
+            yield Patch(
+                Kind.QUEUE, name, {"metadata": {"uid": account.spec.uid, "annotations": notes}}
+            )
         elif status := _status_patch(account):
             # Conditional, or it could undo a person's open or close that we have yet to see.
             yield SetStatus(Kind.QUEUE, name, status, {"resourceVersion": account.spec.version})
@@ -36,14 +41,27 @@ def _status_patch(account: Account) -> Json:
     return patch
 
 
+def _mark(account: Account) -> bool | None:
+    """A queue is marked before its parent closes it, and unmarked after its parent reopens it."""
+    queue, wanted = account.spec, not account.parent_is_open
+    return wanted if queue.is_open and queue.closed_by_parent != wanted else None
+
+
 def _next_state(account: Account) -> QueueState:
-    match account.spec.state:
-        case QueueState.NEW:
-            return QueueState.OPEN
-        case QueueState.CLOSING if not _has_groups(account):
-            return QueueState.CLOSED
-        case state:
-            return state
+    queue = account.spec
+    if queue.is_open or queue.closed_by_parent:
+        closing = not account.parent_is_open
+    else:
+        closing = queue.state is QueueState.CLOSING
+        if not closing:
+            return queue.state
+    if not closing:
+        return QueueState.OPEN
+    return (
+        QueueState.CLOSING
+        if _has_groups(account) and queue.state is not QueueState.CLOSED
+        else QueueState.CLOSED
+    )
 
 
 def _has_groups(account: Account) -> bool:

@@ -4,22 +4,21 @@ Only what differs from what the cluster shows, or has already been sent, is writ
 """
 
 from collections.abc import Iterator
-from itertools import count
 from weakref import WeakKeyDictionary
 
+from scheduler_core.objects.events import LONGEST_MESSAGE, event
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.pod import SCHEDULER_NAME, Standing
+from scheduler_core.objects.pod import AUTOMATIC_PREFIX, Standing
 from scheduler_core.objects.pod_group import GroupCondition, GroupStatus, Phase, PodGroup
 from scheduler_core.objects.times import to_seconds, to_timestamp
 from scheduler_core.objects.wire import Json
-from scheduler_core.objects.writes import Create, SetStatus, Urgency, Write
-from scheduler_core.reporting.report import Cause
+from scheduler_core.objects.writes import SetStatus, Urgency, Write
+from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.state.groups import Group
 
 # Volcano's own strings, which operators match on.
 _UNSCHEDULABLE, _NOT_ENOUGH = "Unschedulable", "NotEnoughResources"
 _SCHEDULED, _READY = "Scheduled", "tasks in gang are ready to be scheduled"
-_LONGEST_MESSAGE = 1000
 
 
 class StatusWriter:
@@ -28,7 +27,6 @@ class StatusWriter:
         self._sent: WeakKeyDictionary[Group, tuple[PodGroup, GroupStatus]] = WeakKeyDictionary()
         self._announced: WeakKeyDictionary[Group, GroupCondition] = WeakKeyDictionary()
         self._told: WeakKeyDictionary[Group, dict[str, object]] = WeakKeyDictionary()
-        self._serial = count()
 
     def admission(self, group: Group) -> Iterator[Write]:
         """An operator makes no pods until it sees Inqueue, so this cannot wait for a report."""
@@ -41,7 +39,7 @@ class StatusWriter:
             return  # Running would be untrue until the binds land, and each brings us back here
         if group.exists:
             yield from self._group_status(group, cause, now)
-        if cause:
+        if cause and (group.exists or AUTOMATIC_PREFIX not in group.key):
             yield from self._pod_conditions(group, cause, now)
 
     def _group_status(self, group: Group, cause: Cause | None, now: float) -> Iterator[Write]:
@@ -60,12 +58,15 @@ class StatusWriter:
         yield SetStatus(Kind.POD_GROUP, group.key, _to_json(status, now), {"uid": group.spec.uid})
         if news and news in status.conditions and self._announced.get(group) != news:
             self._announced[group] = news
-            yield self._event(group, news, now)
+            message, bad = news.message or "pod group is ready", news.type != _SCHEDULED
+            yield event(
+                Kind.POD_GROUP, group.key, group.spec.uid, news.type, message, now, warning=bad
+            )
 
     def _pod_conditions(self, group: Group, cause: Cause, now: float) -> Iterator[Write]:
         # Autoscalers buy nodes for the reason Unschedulable, and for no other.
         reason = _UNSCHEDULABLE if cause.more_nodes_would_help else cause.code.value
-        said = (reason, cause.summary[:_LONGEST_MESSAGE])
+        said = (reason, cause.summary[:LONGEST_MESSAGE])
         condition = {"type": "PodScheduled", "status": "False", "reason": reason}
         status = {
             "conditions": [
@@ -81,30 +82,14 @@ class StatusWriter:
                     # Conditional: landing after a bind, it would overwrite PodScheduled=True.
                     yield SetStatus(Kind.POD, pod.key, status, {"resourceVersion": pod.version})
 
-    def _event(self, group: Group, news: GroupCondition, now: float) -> Write:
-        kind, moment = Kind.POD_GROUP, to_timestamp(now)
-        namespace, _, name = group.key.partition("/")
-        about = {"apiVersion": kind.api_version, "kind": kind.title, "uid": group.spec.uid}
-        event = Kind.EVENT.document(
-            f"{namespace}/{name[:200].rstrip('.-')}.{int(now * 1000):x}{next(self._serial):x}",
-            involvedObject=about | {"namespace": namespace, "name": name},
-            type="Normal" if news.type == _SCHEDULED else "Warning",
-            reason=news.type,
-            message=news.message or "pod group is ready",
-            source={"component": SCHEDULER_NAME},
-            firstTimestamp=moment,
-            lastTimestamp=moment,
-            count=1,
-        )
-        return Create(Kind.EVENT, event, Urgency.EVENT)
-
 
 def _news(group: Group, cause: Cause | None) -> GroupCondition | None:
     """The one of our two conditions that is true now."""
     if not group.below_minimum:
         return GroupCondition(_SCHEDULED, "True", _READY)
-    if cause:
-        return GroupCondition(_UNSCHEDULABLE, "True", _NOT_ENOUGH, cause.summary[:_LONGEST_MESSAGE])
+    # A Job's controller is about to create the pods, so that is no news.
+    if cause and not (group.outline and cause.code in (Code.NOT_ENOUGH_PODS, Code.DEPENDS_ON)):
+        return GroupCondition(_UNSCHEDULABLE, "True", _NOT_ENOUGH, cause.summary[:LONGEST_MESSAGE])
     return None
 
 

@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from scheduler_core.errors import InputError
-from scheduler_core.objects.quantity import CPU, PODS, is_bytes, parse_amount, to_number
+from scheduler_core.objects.quantity import (
+    CPU,
+    PODS,
+    format_amount,
+    is_bytes,
+    parse_amount,
+    to_number,
+)
 
 Amounts = Mapping[str, int]
 Tally = dict[str, int]
@@ -64,6 +71,15 @@ def smaller_limit(first: Amounts, second: Amounts) -> Tally:
 
 def without_pods(amounts: Amounts) -> Tally:
     return {name: amount for name, amount in amounts.items() if name != PODS}
+
+
+def to_quota_usage(amounts: Amounts) -> dict[str, str]:
+    """As `minResources` is written: each amount also under the key that a ResourceQuota uses."""
+    return {
+        key: format_amount(name, amount)
+        for name, amount in amounts.items()
+        for key in (name, "count/pods" if name == PODS else f"requests.{name}")
+    }
 
 
 def to_numbers(amounts: Mapping[str, int | Fraction]) -> Numbers:

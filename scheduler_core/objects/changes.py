@@ -8,6 +8,7 @@ from scheduler_core.objects.kinds import Kind, Record
 
 
 class Put(msgspec.Struct, frozen=True):
+    kind: Kind
     record: Record
 
 
@@ -31,4 +32,11 @@ class BindRefused(msgspec.Struct, frozen=True):
     message: str
 
 
-Change = Put | Gone | Listed | BindRefused
+class CreateRefused(msgspec.Struct, frozen=True):
+    """The cluster would not make something that a Job needs."""
+
+    job: str
+    message: str
+
+
+Change = Put | Gone | Listed | BindRefused | CreateRefused

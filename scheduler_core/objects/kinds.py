@@ -7,6 +7,14 @@ from typing import Any
 import msgspec
 
 from scheduler_core.errors import InputError
+from scheduler_core.objects.job import (
+    Command,
+    Job,
+    read_command,
+    read_job,
+    unreadable_command,
+    unreadable_job,
+)
 from scheduler_core.objects.node import Node, read_node, unreadable_node
 from scheduler_core.objects.pod import Pod, read_pod, unreadable_pod
 from scheduler_core.objects.pod_group import (
@@ -18,9 +26,10 @@ from scheduler_core.objects.pod_group import (
     unreadable_priority_class,
 )
 from scheduler_core.objects.queue import Queue, read_queue, unreadable_queue
-from scheduler_core.objects.wire import Json, Source, decode
+from scheduler_core.objects.wire import Json, Owner, Source, decode, text_at
+from scheduler_core.objects.workload import Neighbour, read_neighbour, unreadable_neighbour
 
-Record = Pod | Node | PodGroup | Queue | PriorityClass
+Record = Pod | Node | PodGroup | Queue | PriorityClass | Job | Command | Neighbour
 
 
 class Kind(Enum):
@@ -29,6 +38,18 @@ class Kind(Enum):
     POD_GROUP = ("PodGroup", "scheduling.volcano.sh/v1beta1", "podgroups", True)
     QUEUE = ("Queue", "scheduling.volcano.sh/v1beta1", "queues", False)
     PRIORITY_CLASS = ("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False)
+    JOB = ("Job", "batch.volcano.sh/v1alpha1", "jobs", True)
+    COMMAND = ("Command", "bus.volcano.sh/v1alpha1", "commands", True)
+    DEPLOYMENT = ("Deployment", "apps/v1", "deployments", True)
+    REPLICA_SET = ("ReplicaSet", "apps/v1", "replicasets", True)
+    STATEFUL_SET = ("StatefulSet", "apps/v1", "statefulsets", True)
+    DAEMON_SET = ("DaemonSet", "apps/v1", "daemonsets", True)
+    BATCH_JOB = ("Job", "batch/v1", "jobs", True)
+    CLAIM = ("PersistentVolumeClaim", "v1", "persistentvolumeclaims", True)
+    SERVICE = ("Service", "v1", "services", True)
+    CONFIG_MAP = ("ConfigMap", "v1", "configmaps", True)
+    SECRET = ("Secret", "v1", "secrets", True)
+    NETWORK_POLICY = ("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies", True)
     EVENT = ("Event", "v1", "events", True)
     LEASE = ("Lease", "coordination.k8s.io/v1", "leases", True)
 
@@ -40,6 +61,10 @@ class Kind(Enum):
 
     __hash__ = object.__hash__
 
+    def owner(self, name: str, uid: str) -> Json:
+        """A reference to an object of this kind as another's controller."""
+        return Owner(self.api_version, self.title, name, uid).to_json()
+
     def document(self, key: str, **fields: Any) -> Json:
         """A new object of this kind. A `metadata` field is added to the name and namespace."""
         namespace, _, name = key.rpartition("/")
@@ -48,19 +73,23 @@ class Kind(Enum):
         return {"apiVersion": self.api_version, "kind": self.title, "metadata": metadata, **fields}
 
 
+NEIGHBOURS = (Kind.CLAIM, Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
 _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Record]]] = {
     Kind.PRIORITY_CLASS: (read_priority_class, unreadable_priority_class),
     Kind.QUEUE: (read_queue, unreadable_queue),
     Kind.NODE: (read_node, unreadable_node),
+    **dict.fromkeys(NEIGHBOURS, (read_neighbour, unreadable_neighbour)),
+    Kind.JOB: (read_job, unreadable_job),
     Kind.POD_GROUP: (read_pod_group, unreadable_pod_group),
     Kind.POD: (read_pod, unreadable_pod),
+    Kind.COMMAND: (read_command, unreadable_command),
 }
+_BY_NAME = {(kind.title, kind.api_version): kind for kind in Kind}
 WATCHED = tuple(_READERS)
 
 
 def kind_of(document: Json) -> Kind | None:
-    named = (document.get("kind"), document.get("apiVersion"))
-    return next((kind for kind in Kind if named == (kind.title, kind.api_version)), None)
+    return _BY_NAME.get((text_at(document, "kind"), text_at(document, "apiVersion")))
 
 
 def read(kind: Kind, source: Source) -> Record:

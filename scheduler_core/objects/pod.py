@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 from sys import intern
 
 import msgspec
@@ -12,11 +13,16 @@ from scheduler_core.objects.requests import pod_requests
 from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.objects.times import to_seconds
-from scheduler_core.objects.wire import Json, Source, decode, dig, key_of, text_at
+from scheduler_core.objects.wire import Json, Owner, Source, decode, dig, key_of, text_at
+from scheduler_core.objects.workload import QUEUE_KEY
 
 SCHEDULER_NAME = "volcano"
 GROUP_KEY = "scheduling.k8s.io/group-name"
 ROLE_KEY = "volcano.sh/task-spec"
+JOB_VERSION_KEY = "volcano.sh/job-version"
+JOB_RETRY_KEY = "volcano.sh/job-retry-count"
+AUTOMATIC_PREFIX = "podgroup-"
+_TOPOLOGY_MODE_KEY = "volcano.sh/network-topology-mode"
 _OTHER_GROUP_KEY = "scheduling.volcano.sh/group-name"
 _PRIORITY_KEY = "volcano.sh/task-priority"
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
@@ -39,15 +45,34 @@ class Standing(Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python, and this is a hot key
 
 
+class Origin(msgspec.Struct, frozen=True, cache_hash=True):
+    """What controllers read of a pod. A workload's pods all share one."""
+
+    owner: Owner = Owner()
+    queue: str = ""
+    priority_class: str = ""
+    topology_mode: str = ""
+    job_version: int = 0
+
+
+_NO_ORIGIN = Origin()
+
+
+@lru_cache(maxsize=4096)
+def _shared(origin: Origin) -> Origin:
+    return origin
+
+
 class Pod(msgspec.Struct, frozen=True, gc=False):
     key: str
     uid: str
     shape: Shape
     version: str = ""
     created: float = 0.0
-    # `namespace/name` of its PodGroup, `namespace/` for a pod of ours that names none,
-    # and empty for a pod that is none of our business.
+    # `namespace/name` of its PodGroup, and empty for a pod that is none of our business.
     group: str = ""
+    annotated: bool = True  # false while we have yet to name its automatic group on it
+    origin: Origin = _NO_ORIGIN
     role: str = ""
     index: int = 0
     priority: int = 0
@@ -55,6 +80,9 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     node: str = ""
     phase: str = "Pending"
     deleting: bool = False
+    ready: bool = False
+    restarts: int = 0
+    exit_code: int = 0  # of its first container
     gated: bool = False
     critical: bool = False
     resident: bool = False  # it stays as long as its node does
@@ -66,6 +94,11 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     @property
     def problem(self) -> str:
         return self.shape.rules.problem
+
+    @property
+    def automatic_group(self) -> str:
+        """The group that it would be given if it named none."""
+        return f"{self.key.partition('/')[0]}/{AUTOMATIC_PREFIX}{self.origin.owner.uid or self.uid}"
 
     @property
     def takes_room(self) -> bool:
@@ -93,18 +126,26 @@ def read_pod(source: Source) -> Pod:
     meta, spec, notes = pod.metadata, pod.spec, pod.metadata.annotations
     suffix = meta.name.rpartition("-")[2]
     priority = notes.get(_PRIORITY_KEY, "")
-    unscheduled = None
+    unscheduled, ready = None, False
     for condition in pod.status.conditions:
         if condition.type == "PodScheduled" and condition.status == "False":
             unscheduled = (intern(condition.reason), intern(condition.message))
-    group = notes.get(GROUP_KEY) or notes.get(_OTHER_GROUP_KEY, "")
+        ready |= condition.type == "Ready" and condition.status == "True"
+    named, owner = notes.get(GROUP_KEY) or notes.get(_OTHER_GROUP_KEY, ""), meta.owner
+    group = _group_key(meta.namespace, named, spec.scheduler_name, owner.uid or meta.uid)
+    containers, first = (
+        pod.status.container_statuses,
+        spec.containers[0].name if spec.containers else "",
+    )
     return Pod(
         key=meta.key,
         uid=meta.uid,
         shape=shape_of(pod_requests(spec, pod.status), read_rules(pod)),
         version=meta.resource_version,
         created=to_seconds(meta.creation_timestamp),
-        group=_group_key(meta.namespace, group, spec.scheduler_name),
+        group=group,
+        annotated=bool(named),
+        origin=_origin(pod) if group else _NO_ORIGIN,
         role=intern(notes.get(ROLE_KEY) or meta.labels.get(ROLE_KEY, "")),
         index=int(suffix) if suffix.isdecimal() else 0,
         priority=int(priority) if _SMALL_INTEGER.fullmatch(priority) else spec.priority,
@@ -112,15 +153,19 @@ def read_pod(source: Source) -> Pod:
         node=intern(spec.node_name),
         phase=intern(pod.status.phase),
         deleting=meta.deletion_timestamp is not None,
+        ready=ready or (bool(containers) and all(each.ready for each in containers)),
+        restarts=sum(c.restart_count for c in containers + pod.status.init_container_statuses),
+        exit_code=next((c.state.terminated.exit_code for c in containers if c.name == first), 0),
         gated=bool(spec.scheduling_gates),
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _CRITICAL_CLASSES,
-        resident=meta.owner.kind in ("DaemonSet", "Node"),
+        resident=owner.kind in ("DaemonSet", "Node"),
         unscheduled=unscheduled,
     )
 
 
 def unreadable_pod(document: Json, problem: str) -> Pod:
     """It keeps its group and its node, and can be placed nowhere."""
+    uid = text_at(document, "metadata", "uid")
     scheduler = text_at(document, "spec", "schedulerName")
     group = text_at(document, "metadata", "annotations", GROUP_KEY)
     conditions = dig(document, "status", "conditions")
@@ -128,10 +173,11 @@ def unreadable_pod(document: Json, problem: str) -> Pod:
     said = next((c for c in listed if text_at(c, "type") == "PodScheduled"), None)
     return Pod(
         key=key_of(document),
-        uid=text_at(document, "metadata", "uid"),
+        uid=uid,
         shape=shape_of({PODS: 1}, Rules(problem=problem)),
         version=text_at(document, "metadata", "resourceVersion"),
-        group=_group_key(text_at(document, "metadata", "namespace"), group, scheduler),
+        group=_group_key(text_at(document, "metadata", "namespace"), group, scheduler, uid),
+        annotated=bool(group),
         scheduler=scheduler,
         node=text_at(document, "spec", "nodeName"),
         phase=text_at(document, "status", "phase") or "Pending",
@@ -139,5 +185,20 @@ def unreadable_pod(document: Json, problem: str) -> Pod:
     )
 
 
-def _group_key(namespace: str, group: str, scheduler: str) -> str:
-    return intern(f"{namespace}/{group}") if group or scheduler == SCHEDULER_NAME else ""
+def _group_key(namespace: str, named: str, scheduler: str, owner_uid: str) -> str:
+    if not named and scheduler != SCHEDULER_NAME:
+        return ""
+    return intern(f"{namespace}/{named or AUTOMATIC_PREFIX + owner_uid}")
+
+
+def _origin(pod: PodDocument) -> Origin:
+    notes = pod.metadata.annotations
+    version = notes.get(JOB_VERSION_KEY, "")
+    origin = Origin(
+        pod.metadata.owner,
+        notes.get(QUEUE_KEY, ""),
+        pod.spec.priority_class_name,
+        notes.get(_TOPOLOGY_MODE_KEY, ""),
+        int(version) if _SMALL_INTEGER.fullmatch(version) else 0,
+    )
+    return _shared(origin)

@@ -85,6 +85,7 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
     min_roles: Mapping[str, int] = {}
     min_resources: Amounts = {}
     priority_class: str = ""
+    owner: str = ""  # its controller's UID
     status: GroupStatus = GroupStatus()
     unsupported: str = ""  # a hard rule that vcweb does not evaluate
     problem: str = ""
@@ -113,6 +114,7 @@ def read_pod_group(source: Source) -> PodGroup:
         # In this order, so that a cause names the GPUs when they and the cores are both short.
         min_resources={name: least[name] for name in in_reading_order(least)},
         priority_class=spec.priority_class_name,
+        owner=group.metadata.owner.uid,
         status=group.status,
         unsupported=unsupported,
     )

@@ -16,7 +16,7 @@ from scheduler_core.objects.wire import Condition, Metadata, Quantities, Wire
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _FRACTIONAL_GPUS = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
-_NUMA_POLICY = "volcano.sh/numa-topology-policy"
+NUMA_POLICY_KEY = "volcano.sh/numa-topology-policy"
 
 
 class Resources(Wire, frozen=True):
@@ -86,8 +86,19 @@ class PodSpec(Wire, frozen=True):
     scheduling_gates: tuple[Any, ...] = ()
 
 
+class Termination(Wire, frozen=True):
+    exit_code: int = 0
+
+
+class ContainerState(Wire, frozen=True):
+    terminated: Termination = Termination()
+
+
 class ContainerStatus(Wire, frozen=True):
     name: str = ""
+    ready: bool = False
+    restart_count: int = 0
+    state: ContainerState = ContainerState()
     resources: Resources | None = None
     allocated_resources: Quantities = {}
 
@@ -135,6 +146,6 @@ def _unsupported(pod: PodDocument) -> list[Unsupported]:
         found.append(Unsupported.DEVICE_CLAIMS)
     if any(name.startswith(_FRACTIONAL_GPUS) for c in running for name in c.resources.requests):
         found.append(Unsupported.FRACTIONAL_GPU)
-    if pod.metadata.annotations.get(_NUMA_POLICY, "none") not in ("", "none"):
+    if pod.metadata.annotations.get(NUMA_POLICY_KEY, "none") not in ("", "none", "best-effort"):
         found.append(Unsupported.NUMA_POLICY)
     return found

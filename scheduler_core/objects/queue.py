@@ -26,6 +26,7 @@ BUILT_IN_SPECS: dict[str, Json] = {
     ROOT: {"weight": 1, "reclaimable": False},
     DEFAULT: {"weight": 1, "reclaimable": True},
 }
+CLOSED_BY_PARENT_KEY = "volcano.sh/closed-by-parent"
 LARGEST_WEIGHT = 65535
 # Volcano reads a capability of 0 in these as no limit at all, so we must too.
 ZERO_MEANS_UNLIMITED = (CPU, MEMORY)
@@ -77,6 +78,7 @@ class Queue(msgspec.Struct, frozen=True):
     guarantee: Amounts = {}
     deserved: Amounts = {}
     state: QueueState = QueueState.NEW
+    closed_by_parent: bool = False
     problem: str = ""
     warnings: tuple[str, ...] = ()
     # As written, so that people see their own spelling and can repair an unreadable queue.
@@ -113,6 +115,7 @@ def read_queue(source: Source) -> Queue:
         guarantee=read_amounts(spec.guarantee.resource, "spec.guarantee.resource"),
         deserved=read_amounts(spec.deserved, "spec.deserved"),
         state=_state(text_at(queue.status, "state")),
+        closed_by_parent=meta.annotations.get(CLOSED_BY_PARENT_KEY) == "true",
         warnings=(
             *(f"its {name} capability of 0 means unlimited, as in Volcano" for name in void),
             *(f"its capability {name!r} names no resource and limits nothing" for name in ignored),

@@ -19,6 +19,19 @@ def to_timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def from_timestamp(text: str) -> float:
+    """A time that cannot be read is long ago."""
+    try:
+        return to_seconds(datetime.fromisoformat(text))
+    except ValueError:
+        return 0.0
+
+
+def format_duration(seconds: float) -> str:
+    minutes, rest = divmod(max(round(seconds), 0), 60)
+    return f"{minutes // 60}h{minutes % 60}m{rest}s"
+
+
 def parse_duration(value: object) -> float:
     text = str(value)
     if not re.fullmatch(f"(?:{_PART})+", text):

@@ -23,6 +23,9 @@ class Owner(Wire, frozen=True):
     uid: str = ""
     controller: bool = False
 
+    def to_json(self) -> Json:
+        return msgspec.to_builtins(self) | {"controller": True}  # type: ignore[no-any-return]
+
 
 _NO_OWNER = Owner()
 
@@ -90,3 +93,13 @@ def merge_patch(target: object, patch: object) -> Any:
         else:
             merged[name] = merge_patch(merged.get(name), value)
     return merged
+
+
+def difference(old: Json, new: Json) -> Json:
+    """The merge patch that turns `old` into `new`."""
+    patch: Json = dict.fromkeys(old.keys() - new.keys())
+    for name, value in new.items():
+        if value != (before := old.get(name)):
+            nested = isinstance(before, dict) and isinstance(value, dict)
+            patch[name] = difference(old[name], value) if nested else value
+    return patch

@@ -1,13 +1,16 @@
 """What the scheduler wants done to the cluster. The simulator and Kubernetes take the same."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from enum import IntEnum
 from typing import Protocol
 
 import msgspec
 
+from scheduler_core.errors import ClusterError, ConflictError, RefusedError
+from scheduler_core.objects.changes import CreateRefused
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.wire import Json, key_of
+from scheduler_core.objects.wire import Json, Metadata, decode, difference, key_of
 
 
 class Store(Protocol):
@@ -39,6 +42,10 @@ class Bind(msgspec.Struct, frozen=True, gc=False):
     node: str
 
     @property
+    def kind(self) -> Kind:
+        return Kind.POD
+
+    @property
     def urgency(self) -> Urgency:
         return Urgency.BLOCKING
 
@@ -67,18 +74,101 @@ class SetStatus(msgspec.Struct, frozen=True):
         store.patch(self.kind, self.key, patch, status=True)
 
 
-class Create(msgspec.Struct, frozen=True):
+class Patch(msgspec.Struct, frozen=True):
     kind: Kind
-    document: Json
+    key: str
+    patch: Json
     urgency: Urgency = Urgency.BLOCKING
 
     @property
     def target(self) -> Hashable:
-        return (self.kind, key_of(self.document))
+        return (self.kind, self.key, Patch)
+
+    def apply(self, store: Store) -> None:
+        store.patch(self.kind, self.key, self.patch)
+
+
+class Delete(msgspec.Struct, frozen=True):
+    kind: Kind
+    key: str
+    uid: str
+    urgency: Urgency = Urgency.BLOCKING
+
+    @property
+    def target(self) -> Hashable:
+        return (self.kind, self.key, Delete)
+
+    def apply(self, store: Store) -> None:
+        store.delete(self.kind, self.key, self.uid)
+
+
+class Create(msgspec.Struct, frozen=True):
+    kind: Kind
+    document: Json
+    urgency: Urgency = Urgency.BLOCKING
+    on_behalf_of: str = ""  # the Job that is told of a refusal
+
+    @property
+    def key(self) -> str:
+        return key_of(self.document)
+
+    @property
+    def target(self) -> Hashable:
+        return (self.kind, self.key, Create)
 
     def apply(self, store: Store) -> None:
         store.create(self.kind, self.document)
 
 
-Write = Bind | SetStatus | Create
+class Ensure(msgspec.Struct, frozen=True):
+    """Makes an object that is not watched present or absent. It never touches another owner's.
+
+    Secrets are never read, so one is made once, and goes when its owner is collected.
+    """
+
+    kind: Kind
+    document: Json
+    late_fields: Callable[[], Json] = dict
+    on_behalf_of: str = ""
+    absent: bool = False
+    urgency: Urgency = Urgency.BLOCKING
+
+    @property
+    def key(self) -> str:
+        return key_of(self.document)
+
+    @property
+    def target(self) -> Hashable:
+        return (self.kind, self.key)
+
+    def apply(self, store: Store) -> None:
+        if not self.absent:
+            with suppress(ConflictError):
+                store.create(self.kind, self.document | self.late_fields())
+                return
+        if self.kind is Kind.SECRET:
+            return
+        found = store.get(self.kind, self.key)
+        meta = decode(found["metadata"], Metadata)
+        if meta.owner.uid != decode(self.document["metadata"], Metadata).owner.uid:
+            if not self.absent:
+                raise RefusedError(
+                    f"{self.kind.title} {self.key} exists and is not this Job's; delete it."
+                )
+        elif self.absent:
+            store.delete(self.kind, self.key, meta.uid)
+        elif data := difference(found.get("data", {}), self.document.get("data", {})):
+            store.patch(self.kind, self.key, {"metadata": {"uid": meta.uid}, "data": data})
+
+
+Write = Bind | SetStatus | Patch | Delete | Create | Ensure
 Emit = Callable[[Write], None]
+
+
+def refusal_of(write: Write, error: ClusterError) -> CreateRefused | None:
+    """What a Job should hear of a write's failure. That the object exists already is none."""
+    if isinstance(error, ConflictError) or (isinstance(write, Ensure) and write.absent):
+        return None
+    if isinstance(write, Create | Ensure) and write.on_behalf_of:
+        return CreateRefused(write.on_behalf_of, str(error))
+    return None

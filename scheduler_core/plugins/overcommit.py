@@ -34,7 +34,7 @@ class Overcommit:
     def refuse(
         self, account: Account, owed: Amounts, excused: Amounts, limits: Limits
     ) -> Shortage | None:
-        allocated, reserved, _, _ = account.totals
+        allocated, reserved = account.totals.allocated, account.totals.inqueue
         numerator, denominator = self.factor.as_integer_ratio()
         for name, amount in owed.items():
             own = allocated.get(name, 0) + reserved.get(name, 0) + amount

@@ -1,7 +1,8 @@
 """Higher priority goes first, among groups and among the pods of one group."""
 
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.state.groups import Batch, Group
+from scheduler_core.state.groups import Group
+from scheduler_core.state.outline import Batch
 
 
 class Priority:

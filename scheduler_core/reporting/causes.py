@@ -13,6 +13,7 @@ from scheduler_core.session.gathering import Holds
 from scheduler_core.session.limits import Bound, Shortage
 from scheduler_core.session.packing import Ask, NoNode, OverLimit, Packer, Plan, requests_of
 from scheduler_core.session.session import Session
+from scheduler_core.session.stages import roles_without_pods
 from scheduler_core.state.cluster import PODLESS_GRACE_S
 from scheduler_core.state.groups import Group
 
@@ -29,6 +30,8 @@ class Explainer:
         session = self._session
         if not session.is_sound(group):
             return self._unsound(group)
+        if group.between_stages:
+            return self._between_stages(group)
         if group.phase is Phase.PENDING and not session.account(group).is_open:
             return self._closed(group)
         if cause := self._never(group):
@@ -38,22 +41,39 @@ class Explainer:
             return over_limit(session.limits, shortage)
         ask = session.ask(group)
         if not ask.has_the_pods:
-            return _missing_pods(group, ask)
+            return _missing_pods(group, Ask(group.waiting, session.policy.minimum(group)))
         return self._unplaced(group, ask) if group.admitted else None
 
     def _unsound(self, group: Group) -> Cause:
         spec, account = group.spec, self._session.account(group)
         if not group.exists:
-            if name := group.key.partition("/")[2]:
-                return Cause(Code.NO_POD_GROUP, f"PodGroup {name} does not exist; create it.")
-            advice = "name one in the annotation scheduling.k8s.io/group-name"
-            return Cause(Code.NO_POD_GROUP, f"The pod belongs to no PodGroup; {advice}.")
+            name = group.key.partition("/")[2]
+            return Cause(Code.NO_POD_GROUP, f"PodGroup {name} does not exist; create it.")
         if spec.problem:
             return Cause(Code.INVALID, f"The PodGroup cannot be read: {spec.problem}.")
         if spec.unsupported:
             return _unsupported(f"The PodGroup has {spec.unsupported}")
         inner = f"Queue {account.name} has queues below it; use one that has none."
         return Cause(Code.QUEUE_INVALID, account.problem or inner, in_the_way=(account.name,))
+
+    def _between_stages(self, group: Group) -> Cause | None:
+        session, account = self._session, self._session.account(group)
+        if not session.must_restake(group):
+            roles = ", ".join(roles_without_pods(group))
+            return Cause(
+                Code.DEPENDS_ON,
+                f"The pods of {roles} come once the tasks before them are up.",
+                "Their room is kept.",
+            )
+        match session.restake(group, session.limits.headroom(account)):
+            case OverLimit(needed):
+                shortage = session.limits.refuse_placement(account, needed)
+                return over_limit(session.limits, shortage) if shortage else None
+            case NoNode(pod):
+                needs = f"{_a_pod(pod)} with {_size(pod.shape.requests)}"
+                summary = f"Its next stage needs {needs}, and the nodes lack the room."
+                return Cause(Code.NODE_FIT, summary, more_nodes_would_help=True)
+        return None
 
     def _closed(self, group: Group) -> Cause:
         shut = next(a for a in self._session.account(group).lineage if not a.spec.is_open)
@@ -63,7 +83,7 @@ class Explainer:
     def _never(self, group: Group) -> Cause | None:
         """What no amount of waiting would cure."""
         session = self._session
-        ask, account = session.ask(group), session.account(group)
+        ask, account = session.prospect(group), session.account(group)
         picks = session.pods_to_gather(group)
         sizes = [group.unmet if not group.admitted else {}, requests_of(picks or {})]
         shortages = [s for size in sizes if (s := session.limits.refuse_size(account, size))]

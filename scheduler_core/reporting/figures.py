@@ -52,7 +52,7 @@ def _figures(session: Session, account: Account, weights: dict[Account, int]) ->
     limits = session.limits
     capability = limits.capability.get(account, account.spec.capability)
     show = to_numbers if PODS in capability else shown
-    allocated, inqueue, pending, elastic = (show(part) for part in account.totals)
+    allocated, inqueue, pending, elastic = (show(part) for part in account.totals[:4])
     in_tree = account in limits.guarantee
     names = limits.total if in_tree else ()
     divided = in_tree and account is not limits.root and bool(session.deserved)

@@ -5,6 +5,7 @@ from enum import StrEnum
 import msgspec
 
 from scheduler_core.objects.amounts import Numbers
+from scheduler_core.objects.job import JobPhase
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.queue import Queue
 
@@ -19,6 +20,7 @@ class Code(StrEnum):
     QUEUE_CEILING = "QueueCeiling"
     OVERCOMMIT = "Overcommit"
     NOT_ENOUGH_PODS = "NotEnoughPods"
+    DEPENDS_ON = "DependsOn"
     GATED = "Gated"
     OTHER_SCHEDULER = "OtherScheduler"
     BIND_REFUSED = "BindRefused"
@@ -26,6 +28,12 @@ class Code(StrEnum):
     NODE_FIT = "NodeFit"
     HELD = "HeldForAnother"
     ACTION_MISSING = "ActionMissing"
+    FAILED_CREATE = "FailedCreate"
+    CLAIM_MISSING = "PVCError"
+
+
+# What keeps a Job's controller from making its pods. Each is also the reason in the Job's status.
+OBSTACLES = (Code.INVALID, Code.FAILED_CREATE, Code.CLAIM_MISSING)
 
 
 class Cause(msgspec.Struct, frozen=True):
@@ -76,6 +84,30 @@ class GroupReport(msgspec.Struct, frozen=True):
     pending: Numbers
     held_room: dict[str, Numbers]  # by node, while it gathers
     cause: Cause | None
+
+
+class TaskReport(msgspec.Struct, frozen=True):
+    name: str
+    replicas: int
+    minimum: int  # its part of the Job's minimum
+    placed: int
+    running: int
+    succeeded: int
+    failed: int
+    depends_on: list[str]
+
+
+class JobReport(msgspec.Struct, frozen=True):
+    key: str
+    queue: str
+    phase: JobPhase
+    reason: str
+    message: str
+    created: float
+    retries: int
+    tasks: list[TaskReport]
+    pod_group: str  # its key, while it exists
+    warnings: list[str]
 
 
 class Steps(msgspec.Struct, frozen=True):
@@ -136,7 +168,7 @@ class Budget(msgspec.Struct, frozen=True):
 
 
 class Report(msgspec.Struct, frozen=True):
-    """Groups and nodes are those that changed since the last report; None means gone."""
+    """Groups, nodes and Jobs are those changed since the last report; None means gone."""
 
     as_of: float
     first: bool  # it lists everything there is
@@ -147,6 +179,7 @@ class Report(msgspec.Struct, frozen=True):
     queues: dict[str, QueueReport]
     groups: dict[str, GroupReport | None]
     nodes: dict[str, NodeReport | None]
+    jobs: dict[str, JobReport | None] = {}
 
     def after(self, earlier: "Report") -> "Report":
         """One report that stands for both."""
@@ -157,4 +190,5 @@ class Report(msgspec.Struct, frozen=True):
             first=earlier.first,
             groups=earlier.groups | self.groups,
             nodes=earlier.nodes | self.nodes,
+            jobs=earlier.jobs | self.jobs,
         )

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from scheduler_core.objects.amounts import Numbers, beyond, smaller_limit, to_numbers
+from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
+from scheduler_core.objects.pod import AUTOMATIC_PREFIX
 from scheduler_core.objects.units import count, noun
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.figures import (
@@ -71,6 +72,11 @@ class Reporter:
             hold.group.key: {nodes[row].key: shown(hold.room[row]) for row in sorted(hold.room)}
             for hold in holds.all()
         }
+        for group in (cohort.head for cohort in self._causes if cohort.head.reserved):
+            kept: dict[str, Tally] = {}
+            for pod in group.reserved:
+                add(kept.setdefault(pod.node, {}), pod.shape.requests)
+            self._held[group.key] = {node: shown(kept[node]) for node in sorted(kept)}
         return {key for key in before | self._held if before.get(key) != self._held.get(key)}
 
     def _group(self, key: str) -> GroupReport | None:
@@ -83,7 +89,7 @@ class Reporter:
             queue=spec.queue,
             phase=group.phase,
             priority=group.priority,
-            created=spec.created,
+            created=group.created,
             min_member=spec.min_member,
             min_resources=shown(spec.min_resources),
             pods=len(group.pods),
@@ -129,7 +135,12 @@ class Reporter:
             if each.problem:
                 yield f"PriorityClass {each.key} cannot be read, and counts as 0: {each.problem}."
         for cohort, cause in self._causes.items():
-            if cause and not (group := cohort.head).exists and group.waiting:
+            if (
+                cause
+                and not (group := cohort.head).exists
+                and group.waiting
+                and AUTOMATIC_PREFIX not in group.key
+            ):
                 pods = count(sum(map(len, group.waiting.values())), "pod")
                 yield f"{pods} in {group.key.partition('/')[0]} cannot start. {cause.summary}"
 

@@ -15,8 +15,8 @@ from scheduler_core.session.packing import (
 )
 from scheduler_core.session.policy import Policy
 from scheduler_core.state.columns import Room
-from scheduler_core.state.groups import Batch
 from scheduler_core.state.nodes import NodeTable
+from scheduler_core.state.outline import Batch
 
 _ASKS_KEPT = 50_000
 

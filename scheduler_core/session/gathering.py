@@ -68,7 +68,7 @@ class Holds:
             or not self._binds_borrowers(group)
         ):
             return False
-        fits = isinstance(session.floor.pack(session.ask(group), {}, {}), Plan)
+        fits = isinstance(session.floor.pack(session.prospect(group), {}, {}), Plan)
         return fits and self._gatherer(session.account(group)) is group
 
     def against(self, group: Group, *, borrowing: bool) -> Held:
@@ -136,7 +136,7 @@ class Holds:
 
 
 def can_gather(session: Session, group: Group) -> bool:
-    """Its pods exist, and would fit empty nodes and its queue's ceiling."""
+    """Its pods or templates would fit empty nodes and its queue's ceiling."""
     account = session.account(group)
     if not session.could_start(group) or not (group.admitted or account.is_open):
         return False
@@ -147,7 +147,7 @@ def can_gather(session: Session, group: Group) -> bool:
 
 
 def _has_a_claim(group: Group) -> bool:
-    return bool(group.waiting) and group.below_minimum
+    return bool(group.waiting or group.outline) and group.below_minimum and not group.between_stages
 
 
 def _merged(holds: Iterable[Hold]) -> Held:

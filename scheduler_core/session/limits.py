@@ -112,7 +112,7 @@ class Limits:
     def refuse_reservation(self, account: Account, owed: Amounts) -> Shortage | None:
         """Why the queue, or an ancestor, cannot reserve `owed` on top of what it has."""
         for each in account.lineage:
-            allocated, inqueue, _, elastic = each.totals
+            allocated, inqueue, _, elastic, _ = each.totals
             for name, amount in owed.items():
                 # The cluster as a whole may be overcommitted, and has no pod limit.
                 if (each is self.root or name == PODS) and name not in each.spec.capability:
@@ -127,7 +127,7 @@ class Limits:
         room: Tally = {}
         for each in account.lineage:
             for name, limit in each.spec.capability.items():
-                left = limit - each.totals.allocated.get(name, 0)
+                left = limit - each.taken(name)
                 room[name] = min(left, room.get(name, left))
         return room
 
@@ -144,19 +144,19 @@ class Limits:
         """Which limit `needed` runs into, if it is more than `headroom`."""
         for each in account.lineage:
             for name, limit in each.spec.capability.items():
-                allocated = each.totals.allocated.get(name, 0)
+                allocated = each.taken(name)
                 if name in needed and allocated + needed[name] > limit:
                     return Shortage(Bound.CAPABILITY, each, name, needed[name], limit, allocated)
         for name, left in self.headroom(account).items():
             if name in needed and needed[name] > left:
-                allocated = account.totals.allocated.get(name, 0)
+                allocated = account.taken(name)
                 limit = max(allocated + left, 0)
                 return Shortage(Bound.GUARANTEES, account, name, needed[name], limit, allocated)
         return None
 
     def _unpromised(self, account: Account, resource: str) -> tuple[int, int]:
         """What it can take while others' unused guarantees stay free, and their sum."""
-        allocated = account.totals.allocated.get(resource, 0)
+        allocated = account.taken(resource)
         if account is self.root:
             return self.guarantee[account].get(resource, 0) - allocated, 0
         parent = account.lineage[1]
@@ -172,7 +172,7 @@ class Limits:
         return left, withheld + others
 
     def _unused(self, account: Account, resource: str) -> int:
-        own = self.guarantee[account].get(resource, 0) - account.totals.allocated.get(resource, 0)
+        own = self.guarantee[account].get(resource, 0) - account.taken(resource)
         below = sum(self._unused(child, resource) for child in self._guaranteed.get(account, ()))
         return max(own, below)
 

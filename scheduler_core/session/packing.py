@@ -13,7 +13,8 @@ from scheduler_core.session.fit import Eligibility, Fitter, Held, Misfit, Tighte
 from scheduler_core.session.policy import Minimum, Policy
 from scheduler_core.session.trial import Step, Trial
 from scheduler_core.state.columns import Room
-from scheduler_core.state.groups import Batch, pod_order
+from scheduler_core.state.groups import pod_order
+from scheduler_core.state.outline import Batch
 
 Picks = dict[Batch, int]
 

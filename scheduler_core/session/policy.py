@@ -11,7 +11,8 @@ from scheduler_core.objects.rules import Rules, Unsupported
 from scheduler_core.objects.shape import Shape
 from scheduler_core.session.limits import Limits, Shortage
 from scheduler_core.state.columns import Columns, Mask, Scores
-from scheduler_core.state.groups import Batch, Group
+from scheduler_core.state.groups import Group
+from scheduler_core.state.outline import Batch
 from scheduler_core.state.queues import Account
 
 Deserved = Mapping[str, int | Fraction]

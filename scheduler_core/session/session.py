@@ -1,17 +1,23 @@
 """What actions work with: the tests that a group must pass, and the two decisions about it."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
+
+from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Amounts, Tally, beyond, without_pods
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.writes import Bind, Emit
+from scheduler_core.session.fit import NO_FIT
 from scheduler_core.session.floor import Floor
 from scheduler_core.session.limits import Limits
-from scheduler_core.session.packing import Ask, Picks, Plan
+from scheduler_core.session.packing import Ask, Outcome, Picks, Plan
 from scheduler_core.session.policy import Policy
+from scheduler_core.session.stages import can_begin, is_stand_in, roles_without_pods, whole_minimum
+from scheduler_core.session.trial import Trial
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Account
@@ -58,18 +64,54 @@ class Session:
 
     def is_sound(self, group: Group) -> bool:
         """Nothing is wrong with the group itself, or with the queue that it names."""
+        return self.is_admissible(group) and not group.spec.unsupported
+
+    def is_admissible(self, group: Group) -> bool:
+        """One with an unsupported rule is admitted, so that its pods can say why they wait."""
         account = self.account(group)
-        faults = group.spec.problem or group.spec.unsupported or account.problem
-        return group.exists and not faults and account.is_leaf
+        return group.exists and not (group.spec.problem or account.problem) and account.is_leaf
 
     def ask(self, group: Group) -> Ask:
+        """What it would place next. A Job with stages starts only as its whole minimum."""
+        if group.before_stages:
+            whole = whole_minimum(group)
+            return whole if can_begin(group) else Ask({}, whole.minimum)
         return Ask(group.waiting, self.policy.minimum(group))
+
+    def prospect(self, group: Group) -> Ask:
+        """`ask`, with a Job's templates standing in for pods that do not exist yet."""
+        ask = self.ask(group)
+        return ask if ask.has_the_pods or not group.parts_to_come else whole_minimum(group)
+
+    def must_restake(self, group: Group) -> bool:
+        """The room kept for its later stages is missing, or their pods have come to take it."""
+        if not group.between_stages:
+            return False
+        rows, points = self.floor.columns.rows, self.floor.eligibility.points
+        kept = Counter(
+            pod.role
+            for pod in group.reserved
+            if pod.node in rows and points(pod.shape.rules)[rows[pod.node]] != NO_FIT
+        )
+        wanted = Counter({part.batch.role: part.pods for part in group.parts_to_come})
+        return kept != wanted or len(roles_without_pods(group)) < len(wanted)
+
+    def restake(self, group: Group, allowance: Amounts) -> Outcome:
+        """Fit the rest of its minimum, with its own reservations counted as free."""
+        rows = self.floor.columns.rows
+        staged = self.state.queues.bookings[group].figures.staged
+        with Trial(self.floor.room) as trial:
+            for pod in group.reserved:
+                if pod.node in rows:
+                    trial.lift(pod, rows[pod.node])
+            allowance = {name: left + staged.get(name, 0) for name, left in allowance.items()}
+            return self.floor.as_it_is.pack(whole_minimum(group), allowance, {})
 
     def could_start(self, group: Group) -> bool:
         """Whether its minimum would fit empty nodes, as far as can be told."""
         if not self.is_sound(group) or self.oversize(group):
             return False
-        ask = self.ask(group)
+        ask = self.prospect(group)
         return not ask.has_the_pods or self.floor.when_empty(ask) is not None
 
     def oversize(self, group: Group) -> list[str]:
@@ -84,19 +126,25 @@ class Session:
         return over
 
     def pods_to_gather(self, group: Group) -> Picks | None:
-        ask = self.ask(group)
+        ask = self.prospect(group)
         return self.floor.when_empty(ask) if ask.has_the_pods else None
 
     def has_waited_long(self, group: Group) -> bool:
-        return self.now >= group.spec.created + self.policy.gather_after
+        return self.now >= group.created + self.policy.gather_after
 
     def room_within_deserved(self, account: Account, group: Group) -> Tally:
         """How much more the queue may place of what the group asks for, without borrowing."""
         room = self.limits.headroom(account)
-        deserved, allocated = self.deserved.get(account, {}), account.totals.allocated
-        for name in group.unplaced:
+        deserved, parts = (
+            self.deserved.get(account, {}),
+            group.outline.parts if group.outline else (),
+        )
+        for name in {
+            *group.unplaced,
+            *(name for part in parts for name in part.batch.shape.requests),
+        }:
             if name != PODS:
-                left = math.floor(deserved.get(name, 0)) - allocated.get(name, 0)
+                left = math.floor(deserved.get(name, 0)) - account.taken(name)
                 room[name] = min(left, room.get(name, left))
         return room
 
@@ -108,15 +156,21 @@ class Session:
             self.state.lapse(group, self.now)
         self._on_admission(group)
 
-    def place(self, group: Group, plan: Plan) -> None:
+    def place(self, group: Group, plan: Plan, *, restaked: bool = False) -> None:
         nodes = self.floor.columns.nodes
-        placements = [(pod, nodes[row].key) for pod, row in plan.steps]
+        everywhere = [(pod, nodes[row].key) for pod, row in plan.steps]
+        placements = [(pod, node) for pod, node in everywhere if not is_stand_in(pod)]
+        if restaked or len(placements) < len(everywhere):
+            self.state.reserve(
+                group, [replace(p, node=node) for p, node in everywhere if is_stand_in(p)]
+            )
         self.state.assume(group, placements, self.now)
         for pod, node in placements:
             self._emit(Bind(pod.key, pod.uid, node))
 
     def _is_hopeless(self, group: Group) -> bool:
-        return group.phase is Phase.INQUEUE and not group.lapse and not self.could_start(group)
+        waits = group.phase is Phase.INQUEUE and not group.lapse and not group.between_stages
+        return waits and not self.could_start(group)
 
     def _lapse_the_hopeless(self) -> None:
         """A group that can never start must not keep others out with its reservation."""

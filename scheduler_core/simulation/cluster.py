@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Callable, Iterable
 from itertools import count
+from uuid import NAMESPACE_OID, uuid5
 
 from scheduler_core.errors import ConflictError, NotFoundError, RefusedError
 from scheduler_core.objects.changes import Change, Gone, Listed, Put
@@ -15,6 +16,7 @@ from scheduler_core.simulation.defaults import fill_in, without_nulls
 # A pod with this annotation succeeds after so many seconds. Others run for ever.
 RUN_SECONDS_KEY = "simulation.vcweb/run-seconds"
 _EVENTS_KEPT = 1000
+_KEPT = [kind for kind in Kind if kind not in (Kind.EVENT, Kind.LEASE)]
 
 
 class SimulatedCluster:
@@ -24,6 +26,8 @@ class SimulatedCluster:
         self.now = now
         self._objects: dict[Kind, dict[str, Json]] = {kind: {} for kind in Kind}
         self._serial = count(1)
+        self._deletions = 0
+        self._dependants: dict[str, list[tuple[Kind, str]]] = {}
         self._watchers: list[Callable[[Change], None]] = []
         self._finishing: list[tuple[float, str, str]] = []
 
@@ -58,9 +62,13 @@ class SimulatedCluster:
             meta.pop("namespace", None)
         if (key := key_of(document)) in self._objects[kind]:
             raise ConflictError(f"{kind.title} {key} exists already")
-        meta.setdefault("uid", f"{int(self.now):x}-{next(self._serial):x}")
+        # Derived, so that equal input gives equal output, and still new for a recreated object.
+        seed = f"{kind.name}/{key}/{self._deletions}"
+        meta.setdefault("uid", str(uuid5(NAMESPACE_OID, seed)))
         meta.setdefault("creationTimestamp", to_timestamp(self.now))
         meta.setdefault("generation", 1)
+        if owner := _owner_of(document):
+            self._dependants.setdefault(owner, []).append((kind, key))
         fill_in(kind, document, self._objects[Kind.PRIORITY_CLASS])
         if kind is Kind.POD and text_at(document, "spec", "nodeName"):
             document = self._start(key, document)
@@ -68,7 +76,7 @@ class SimulatedCluster:
 
     def patch(self, kind: Kind, key: str, patch: Json, *, status: bool = False) -> Json:
         old = self._expect(kind, key, patch.get("metadata", {}))
-        if kind is Kind.QUEUE or status:
+        if kind in (Kind.QUEUE, Kind.JOB) or status:
             patch = {name: value for name, value in patch.items() if (name == "status") == status}
         new = merge_patch(old, patch)
         if new == old:
@@ -82,13 +90,16 @@ class SimulatedCluster:
         del self._objects[kind][key]
         if kind in WATCHED:
             self._tell(Gone(kind, key))
+        self._deletions += 1
+        for each in self._dependants.pop(uid, ()):  # the garbage collector
+            if (dependant := self._objects[each[0]].get(each[1])) and _owner_of(dependant) == uid:
+                self.delete(*each, dependant["metadata"]["uid"])
 
     def bind(self, key: str, uid: str, node: str) -> None:
         pod = self._expect(Kind.POD, key, {"uid": uid})
         if dig(pod, "spec", "nodeName") or dig(pod, "spec", "schedulingGates"):
             raise ConflictError(f"pod {key} is bound already, or gated")
-        scheduled = {"conditions": [{"type": "PodScheduled", "status": "True"}]}
-        pod = merge_patch(pod, {"spec": {"nodeName": node}, "status": scheduled})
+        pod = merge_patch(pod, {"spec": {"nodeName": node}})
         self._store(Kind.POD, key, self._start(key, pod))
 
     @property
@@ -103,7 +114,7 @@ class SimulatedCluster:
                 self.patch(Kind.POD, key, {"status": {"phase": "Succeeded"}}, status=True)
 
     def dump(self) -> list[Json]:
-        return [document for kind in WATCHED for document in self.items(kind)]
+        return [document for kind in _KEPT for document in self.items(kind)]
 
     def restore(self, documents: Iterable[Json]) -> None:
         for document in documents:
@@ -116,7 +127,8 @@ class SimulatedCluster:
         seconds = text_at(pod, "metadata", "annotations", RUN_SECONDS_KEY)
         if seconds.isdecimal() and len(seconds) < 12:
             heapq.heappush(self._finishing, (self.now + int(seconds), key, pod["metadata"]["uid"]))
-        started: Json = merge_patch(pod, {"status": {"phase": "Running"}})
+        conditions = [{"type": each, "status": "True"} for each in ("PodScheduled", "Ready")]
+        started: Json = merge_patch(pod, {"status": {"phase": "Running", "conditions": conditions}})
         return started
 
     def _expect(self, kind: Kind, key: str, preconditions: Json) -> Json:
@@ -132,9 +144,14 @@ class SimulatedCluster:
         if kind is Kind.EVENT and len(events := self._objects[kind]) > _EVENTS_KEPT:
             del events[next(iter(events))]
         if self._watchers and kind in WATCHED:
-            self._tell(Put(read(kind, document)))
+            self._tell(Put(kind, read(kind, document)))
         return document
 
     def _tell(self, change: Change) -> None:
         for sink in self._watchers:
             sink(change)
+
+
+def _owner_of(document: Json) -> str:
+    owners = dig(document, "metadata", "ownerReferences")
+    return text_at(owners[0], "uid") if owners and isinstance(owners, list) else ""

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from scheduler_core.admission.templates import with_limits_as_requests
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.wire import Json, dig, merge_patch, text_at
+from scheduler_core.objects.wire import Json, dig, text_at
 
 _KUBELET_MAX_PODS = "110"
 
@@ -14,7 +15,7 @@ def without_nulls(value: Any) -> Any:
         return {key: without_nulls(item) for key, item in value.items() if item is not None}
     if type(value) is list:
         return [without_nulls(item) for item in value]
-    return value
+    return int(value) if type(value) is float and value.is_integer() else value  # as kubectl does
 
 
 def fill_in(kind: Kind, document: Json, priority_classes: Mapping[str, Json]) -> None:
@@ -33,8 +34,4 @@ def _fill_in_pod(spec: Json, priority_classes: Mapping[str, Json]) -> None:
     spec["schedulerName"] = spec.get("schedulerName") or "default-scheduler"
     if named := priority_classes.get(text_at(spec, "priorityClassName")):
         spec.setdefault("priority", named.get("value", 0))
-    for field in ("containers", "initContainers"):
-        for container in spec[field] if isinstance(spec.get(field), list) else ():
-            if isinstance(limits := dig(container, "resources", "limits"), dict) and limits:
-                resources = container["resources"]
-                resources["requests"] = merge_patch(limits, resources.get("requests", {}))
+    spec |= with_limits_as_requests(spec)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from scheduler_core.errors import ClusterError
 from scheduler_core.objects.changes import BindRefused, Change
-from scheduler_core.objects.writes import Bind, Write
+from scheduler_core.objects.writes import Bind, Write, refusal_of
 from scheduler_core.reporting.report import Report
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.session.policy import Policy
@@ -23,6 +23,10 @@ class Simulation:
         self.scheduler = Scheduler(policy, self._writes.append)
         self.close = cluster.watch(self._changes.append)
         self._catch_up()
+        # So that Jobs and plain pods have their groups in time for the first session.
+        self.scheduler.run_controllers(cluster.now)
+        self._carry_out()
+        self._catch_up()
 
     def session(self) -> bool:
         """One session, whose writes wait for `settle`. True if it decided something."""
@@ -35,7 +39,7 @@ class Simulation:
             self._carry_out()
             decided = self.session()
             after_each()
-            if not decided:
+            if not decided and not self._writes:
                 latest = self.scheduler.publish(self.cluster.now)
                 self._report = latest.after(self._report) if self._report else latest
                 if not self._writes:
@@ -64,3 +68,5 @@ class Simulation:
             except ClusterError as error:
                 if isinstance(write, Bind):
                     self._changes.append(BindRefused(write.key, write.uid, str(error)))
+                elif refusal := refusal_of(write, error):
+                    self._changes.append(refusal)

@@ -6,14 +6,16 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from scheduler_core.objects.changes import BindRefused, Change, Gone, Listed, Put
-from scheduler_core.objects.kinds import Kind, Record
+from scheduler_core.objects.kinds import NEIGHBOURS, Kind, Record
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Phase, PodGroup, PriorityClass
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.times import to_seconds
+from scheduler_core.objects.workload import Neighbour
 from scheduler_core.state.groups import Group, Lapse
 from scheduler_core.state.nodes import NodeTable
+from scheduler_core.state.outline import Outline
 from scheduler_core.state.queues import QueueLedger
 
 PODLESS_GRACE_S = 600.0
@@ -27,6 +29,9 @@ class ClusterState:
         self.groups: dict[str, Group] = {}
         self.pods: dict[str, Pod] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
+        self.neighbours: dict[Kind, dict[str, Neighbour]] = {kind: {} for kind in NEIGHBOURS}
+        self.outlines: dict[str, Outline] = {}  # by the UID of the Job
+        self.touched: set[str] = set()  # keys of groups that the controllers have yet to look at
         self.changed = True  # since the last session began
         self.unreported: set[str] = set()  # keys of groups
         self._unsettled: set[Group] = set()
@@ -36,15 +41,15 @@ class ClusterState:
 
     def apply(self, change: Change, now: float) -> None:
         match change:
-            case Put(record):
-                self._put(record)
+            case Put(kind, record):
+                self._put(kind, record)
             case Gone(kind, key):
                 self._remove(kind, key)
             case Listed(kind, records):
                 for key in set(self._keys(kind)) - {record.key for record in records}:
                     self._remove(kind, key)
                 for record in records:
-                    self._put(record)
+                    self._put(kind, record)
             case BindRefused(key, uid, message):
                 pod = self.pods.get(key)
                 if pod and pod.uid == uid and pod.assumed:
@@ -64,7 +69,20 @@ class ClusterState:
     def next_timer(self) -> float:
         return self._next_timer
 
+    def set_outline(self, job_uid: str, group_keys: Iterable[str], outline: Outline | None) -> None:
+        if outline != self.outlines.get(job_uid):
+            self.outlines.pop(job_uid, None)
+            self.outlines.update({job_uid: outline} if outline else {})
+            self._unsettled.update(self.groups[key] for key in group_keys if key in self.groups)
+
     # What a session may do.
+
+    def reserve(self, group: Group, stand_ins: list[Pod]) -> None:
+        """Replace the room that is kept for a group's later stages. `assume` must follow."""
+        for pods, times in ((group.reserved, -1), (stand_ins, 1)):
+            for pod in pods:
+                self.nodes.reserve(pod, times)
+        group.reserved = stand_ins
 
     def assume(self, group: Group, placements: Iterable[tuple[Pod, str]], now: float) -> None:
         """Count pods on their nodes until the watch shows them bound, or the bind is refused."""
@@ -84,7 +102,11 @@ class ClusterState:
     def _settle(self, group: Group, now: float) -> None:
         self._unsettled.discard(group)
         self.unreported.add(group.key)
+        self.touched.add(group.key)
         self.changed = True
+        group.outline = self.outlines.get(group.spec.owner)
+        if group.reserved and not group.between_stages:
+            self.reserve(group, [])
         if not group.exists and not group.pods:
             self.queues.strike(group)
             self._podless_until.pop(group, None)
@@ -95,11 +117,11 @@ class ClusterState:
         if group.phase is not Phase.INQUEUE:
             group.lapse = None
         self._watch_for_pods(group, now)
-        group.priority = self._priority(group.spec.priority_class)
+        group.priority = self.priority_of(group.spec.priority_class)
         self.queues.book(group)
 
     def _watch_for_pods(self, group: Group, now: float) -> None:
-        if group.has_pods or group.phase is not Phase.INQUEUE:
+        if group.has_pods or group.between_stages or group.phase is not Phase.INQUEUE:
             self._podless_until.pop(group, None)
         elif group.lapse is not Lapse.NO_PODS:
             if group not in self._podless_until:
@@ -125,19 +147,21 @@ class ClusterState:
         moments = (*self._podless_until.values(), *self._refused_until.values())
         self._next_timer = min((moment for moment in moments if moment > now), default=math.inf)
 
-    def _priority(self, class_name: str) -> int:
+    def priority_of(self, class_name: str) -> int:
         if named := self.priority_classes.get(class_name):
             return named.value
         return min((c.value for c in self.priority_classes.values() if c.global_default), default=0)
 
     # Events.
 
-    def _put(self, record: Record) -> None:
+    def _put(self, kind: Kind, record: Record) -> None:
         match record:
             case Pod():
                 self._put_pod(record)
             case PodGroup():
                 self._replace_group(record.key, record)
+            case Neighbour():
+                self.neighbours[kind][record.key] = record
             case Node():
                 self.changed |= self.nodes.replace(record.key, record)
             case Queue():
@@ -152,6 +176,8 @@ class ClusterState:
                 self._swap_pod(self.pods.get(key), None)
             case Kind.POD_GROUP:
                 self._replace_group(key, None)
+            case _ if kind in self.neighbours:
+                self.neighbours[kind].pop(key, None)
             case Kind.NODE:
                 self.changed |= self.nodes.replace(key, None)
             case Kind.QUEUE:
@@ -167,7 +193,7 @@ class ClusterState:
             Kind.QUEUE: self.queues.accounts,
             Kind.PRIORITY_CLASS: self.priority_classes,
         }
-        return stores[kind]
+        return stores.get(kind) or self.neighbours.get(kind, ())
 
     def _put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.key)

@@ -7,10 +7,10 @@ from enum import Enum, auto
 from operator import attrgetter
 from typing import NamedTuple
 
-from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, larger
+from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, larger, summed
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Phase, PodGroup
-from scheduler_core.objects.shape import Shape
+from scheduler_core.state.outline import Batch, Outline, Part
 
 pod_order = attrgetter("index", "created", "key")
 
@@ -26,14 +26,6 @@ class Lapse(Enum):
     NO_PODS = auto()
 
 
-class Batch(NamedTuple):
-    """Waiting pods of one group that are interchangeable."""
-
-    role: str
-    shape: Shape
-    priority: int
-
-
 class Figures(NamedTuple):
     """The first three never overlap, and add up to demand."""
 
@@ -41,6 +33,7 @@ class Figures(NamedTuple):
     inqueue: Tally
     pending: Tally
     elastic: Tally  # the part of `allocated` above the minimums
+    staged: Tally  # the part of `inqueue` that has its nodes already, for a later stage
 
 
 class Group:
@@ -59,6 +52,9 @@ class Group:
         self.waiting: dict[Batch, list[Pod]] = {}
         self.counts: defaultdict[Standing, int] = defaultdict(int)
         self.ready_by_role: Tally = {}
+        self.failed_by_role: Tally = {}
+        self.outline: Outline | None = None
+        self.reserved: list[Pod] = []  # stand-ins for later stages, each on its node
         self.running = 0
         self.binding = 0
         self.held: Tally = {}
@@ -90,11 +86,39 @@ class Group:
             add(self.unplaced, pod.shape.requests, times)
         if standing in _TOWARDS_MINIMUM:
             add(self.ready_by_role, {pod.role: times})
+        elif standing is Standing.FAILED:
+            add(self.failed_by_role, {pod.role: times})
         return standing
 
     @property
+    def created(self) -> float:
+        return (self.outline and self.outline.submitted) or self.spec.created
+
+    @property
     def age_order(self) -> tuple[float, str]:
-        return self.spec.created, self.key
+        return self.created, self.key
+
+    @property
+    def parts_to_come(self) -> list[Part]:
+        """What its Job's minimum still lacks."""
+        done = summed(self.ready_by_role, self.failed_by_role)
+        return [
+            part._replace(pods=short)
+            for part in (self.outline.parts if self.outline else ())
+            if (short := part.pods - done.get(part.batch.role, 0)) > 0
+        ]
+
+    @property
+    def has_stage_to_come(self) -> bool:
+        return self.outline is not None and any(part.later for part in self.parts_to_come)
+
+    @property
+    def before_stages(self) -> bool:
+        return self.ready == 0 and self.has_stage_to_come
+
+    @property
+    def between_stages(self) -> bool:
+        return self.ready > 0 and self.has_stage_to_come
 
     @property
     def ready(self) -> int:
@@ -141,25 +165,28 @@ class Group:
     @property
     def wants_something(self) -> bool:
         if self.phase in (Phase.RUNNING, Phase.COMPLETED):
-            return bool(self.unplaced or self.counts[Standing.FOREIGN])
+            return bool(self.unplaced or self.counts[Standing.FOREIGN]) or self.has_stage_to_come
         return True
 
     def figures(self) -> Figures:
         if self.phase is Phase.RUNNING:
-            owes = self.counts[Standing.HOLDING] >= self.spec.min_member
+            owes = self.counts[Standing.HOLDING] >= self.spec.min_member or self.has_stage_to_come
         else:
             owes = self.phase in (Phase.PENDING, Phase.INQUEUE) and self.lapse is None
         owed = self.unmet if owes else {}
         inqueue = owed if self.admitted else {}
         pending = beyond(larger(owed, self.unplaced), inqueue)
         elastic = beyond(self.held, self.spec.min_resources)
-        return Figures(dict(self.held), inqueue, pending, elastic)
+        staged = summed(*(pod.shape.requests for pod in self.reserved))
+        return Figures(dict(self.held), inqueue, pending, elastic, staged)
 
     def next_phase(self) -> Phase:
         """The phase that its pods give it. Only admission moves a group without any."""
         counts = self.counts
         live = counts[Standing.HOLDING] + counts[Standing.TERMINATING]
         placed = live + counts[Standing.SUCCEEDED] + counts[Standing.FAILED]
+        if self.between_stages:
+            return Phase.RUNNING if placed >= self.spec.min_member else Phase.INQUEUE
         if self.phase is Phase.COMPLETED and self.spec.min_member and not self.has_pods:
             return Phase.COMPLETED  # clearing its pods away does not make it wait again
         if placed >= self.spec.min_member:
@@ -184,6 +211,7 @@ class Group:
             self.phase,
             self.lapse,
             self.priority,
+            self.outline and self.outline.parts,
             spec.min_member,
             frozenset(spec.min_roles.items()),
             frozenset(spec.min_resources.items()),

@@ -28,6 +28,7 @@ class NodeTable:
         self.used = Usage()
         self.used_by_others = Usage()  # the part of it that is other schedulers' pods
         self.used_by_residents = Usage()  # the part that never comes free
+        self.reserved = Usage()  # not used, and not free either: kept for later stages of Jobs
         # Counts the times that room came free: until it moves, what did not fit still does not.
         self.releases = 0
         self.unreported: set[str] = set()
@@ -37,7 +38,9 @@ class NodeTable:
         """The table as arrays, laid out afresh only after a node itself has changed."""
         if self._view is None:
             columns = Columns(self.records.values())
-            self._view = columns, Room(columns, self.used.by_node)
+            self._view = columns, (room := Room(columns, self.used.by_node))
+            for name in self.reserved.by_node.keys() & columns.rows.keys():
+                room.take(columns.rows[name], self.reserved.by_node[name])
         return self._view
 
     def replace(self, name: str, node: Node | None) -> bool:
@@ -46,7 +49,7 @@ class NodeTable:
         if node == old:
             return False
         gained = bool(node and node.usable) - bool(old and old.usable)
-        for usage in (self.used, self.used_by_others, self.used_by_residents):
+        for usage in (self.used, self.used_by_others, self.used_by_residents, self.reserved):
             add(usage.on_usable, usage.by_node.get(name, {}), gained)
         if node:
             self.records[name] = node
@@ -67,10 +70,20 @@ class NodeTable:
         if pod.resident:
             self.used_by_residents.charge(name, requests, times, usable=usable)
             self._view = None  # what would fit empty nodes has changed
-        if times < 0:
-            self.releases += 1
         if node:
             self.unreported.add(name)
-            if self._view:
-                columns, room = self._view
-                room.take(columns.rows[name], requests, times)
+        self._take(pod, times)
+
+    def reserve(self, stand_in: Pod, times: int) -> None:
+        node = self.records.get(stand_in.node)
+        self.reserved.charge(
+            stand_in.node, stand_in.shape.requests, times, usable=bool(node and node.usable)
+        )
+        self._take(stand_in, times)
+
+    def _take(self, pod: Pod, times: int) -> None:
+        if times < 0:
+            self.releases += 1
+        if self._view and pod.node in self.records:
+            columns, room = self._view
+            room.take(columns.rows[pod.node], pod.shape.requests, times)

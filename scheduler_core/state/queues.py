@@ -12,7 +12,7 @@ from scheduler_core.objects.queue import BUILT_IN_SPECS, ROOT, Queue
 from scheduler_core.state.groups import Figures, Group
 
 _age_order = attrgetter("age_order")
-_NOTHING = Figures({}, {}, {}, {})
+_NOTHING = Figures({}, {}, {}, {}, {})
 _MISSING = "Queue {} does not exist; create it, or name another queue."
 DEEPEST = 16
 
@@ -51,7 +51,7 @@ class Account:
         self.problem = _MISSING.format(name)
         self.lineage: list[Account] = [self]  # itself, then its ancestors
         self.children: list[Account] = []
-        self.totals = Figures({}, {}, {}, {})
+        self.totals = Figures({}, {}, {}, {}, {})
         self.groups: set[Group] = set()
         self.phases: Counter[Phase] = Counter()
         self.cohorts: dict[Hashable, Cohort] = {}
@@ -59,6 +59,14 @@ class Account:
     @property
     def is_leaf(self) -> bool:
         return not self.children and self.name != ROOT
+
+    @property
+    def parent_is_open(self) -> bool:
+        return all(account.spec.is_open for account in self.lineage[1:])
+
+    def taken(self, resource: str) -> int:
+        """What it holds, with the room that is kept for its Jobs' later stages."""
+        return self.totals.allocated.get(resource, 0) + self.totals.staged.get(resource, 0)
 
     @property
     def is_open(self) -> bool:

@@ -17,6 +17,7 @@ from scheduler_core.objects.wire import key_of
 from scheduler_core.session.floor import Floor
 from tests.support import builders as b
 from tests.support.invariants import records, requested
+from tests.support.jobs import SlowKubelets
 from tests.support.world import World
 
 seeds = st.integers(0, 2**32)
@@ -182,3 +183,18 @@ def test_equal_input_gives_equal_output_in_whatever_order_it_arrives(seed):
     placed = [{key: pod.node for key, pod in world.state.pods.items()} for world in (first, second)]
     assert placed[0] == placed[1]
     assert first.report.groups == second.report.groups
+
+
+@given(seeds)
+def test_a_job_with_stages_that_starts_gets_its_whole_minimum_whatever_arrives_meanwhile(seed):
+    dice = Dice(seed)
+    world = SlowKubelets(dice.cluster())
+    for name in ("x", "y"):
+        first = b.task("a", 3, minimum=dice.random.randint(1, 2), **dice.amounts(2))
+        second = b.task("b", 2, after=["a"], minimum=1, **dice.amounts(3))
+        world.add(b.job(name, first, second, queue=dice.random.choice(dice.leaves)), dice.group())
+    for name in filter(world.tasks, ("x", "y")):
+        bound = [
+            pod["metadata"]["name"] for pod in world.own_pods(name) if "nodeName" in pod["spec"]
+        ]
+        assert world.add(dice.group()).ready(*bound).tasks(name).get("b", 0) >= 1

@@ -88,10 +88,16 @@ def test_a_later_document_changes_an_earlier_and_other_kinds_are_noted():
         manifests(queue("q", weight=2), queue("q", priority=1), service),
     )
     assert cluster.get(Kind.QUEUE, "q")["spec"] == {"weight": 2, "priority": 1}
-    assert notes == ["Skipped 1 object of the kind Service (v1)."]
+    assert "given twice" in notes[0]
+    assert notes[1:] == ["Skipped 1 object of the kind Service (v1)."]
 
 
 def test_a_dump_is_simulated_at_its_own_time():
     dump = [pod_group("old", age=100), pod_group("new", age=10)]
     assert moment_of(manifests(*dump), otherwise=0) == NOW - 10
     assert moment_of(manifests(*dump, Kind.POD_GROUP.document("default/g")), otherwise=0) == 0
+
+
+def test_a_misspelt_field_is_warned_of():
+    (note,) = load(SimulatedCluster(), manifests(queue("q", capabilty={})))
+    assert note.endswith("did you mean capability?")

@@ -95,7 +95,7 @@ class Lagging:
         return self.scheduler.publish(NOW + after)
 
     def stale(self, kind, key):
-        return Put(read(kind, self.cluster.get(kind, key)))
+        return Put(kind, read(kind, self.cluster.get(kind, key)))
 
     @property
     def binds(self):

@@ -42,7 +42,15 @@ def demo(tmp_path_factory):
 def test_no_page_is_wider_than_a_phone(demo):
     with signed_in(demo) as page:
         page.set_viewport_size({"width": 390, "height": 800})
-        for path in ("", "capacity/", "queues/llm/", "queues/llm/edit/", "pod-groups/", "nodes/"):
+        for path in (
+            "",
+            "capacity/",
+            "queues/llm/",
+            "queues/llm/edit/",
+            "jobs/",
+            "pod-groups/",
+            "nodes/",
+        ):
             page.goto(f"{demo.url}/{path}")
             assert page.evaluate("document.documentElement.scrollWidth") == 390, path
 

@@ -137,7 +137,7 @@ def test_in_the_demo_jobs_finish_and_others_arrive(tmp_path):
         token = vcweb("token", "admin", "--data-dir", tmp_path / "data").stdout.strip()
 
         def count(query):
-            return demo.request("GET", f"/api/v1/pod-groups/?{query}", token).json()["count"]
+            return demo.request("GET", f"/api/v1/jobs/?{query}", token).json()["count"]
 
         at_first = count("")
         assert eventually(lambda: count("phase=Completed") and count("") > at_first, 120)

@@ -11,9 +11,18 @@ from vcweb.accounts.credentials import create_first_user, issue_token
 from vcweb.accounts.models import ApiToken
 from vcweb.mirror.models import ClusterStatus
 
-PAGES = ["/", "/capacity/", "/queues/ml/", "/pod-groups/", "/pod-groups/default/big/", "/nodes/"]
+PAGES = [
+    "/",
+    "/jobs/",
+    "/capacity/",
+    "/queues/ml/",
+    "/pod-groups/",
+    "/pod-groups/default/big/",
+    "/nodes/",
+]
 READS = [
-    f"/api/v1/{p}/" for p in ("queues", "queues/ml", "pod-groups", "nodes", "nodes/n1", "cluster")
+    f"/api/v1/{p}/"
+    for p in ("queues", "jobs", "queues/ml", "pod-groups", "nodes", "nodes/n1", "cluster")
 ]
 WRITES = [
     *((method, "/api/v1/queues/spare/") for method in ("put", "patch", "delete")),

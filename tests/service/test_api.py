@@ -4,7 +4,7 @@ from django.core.management import call_command
 from scheduler_core.errors import UnavailableError
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
-from tests.support.builders import gang, queue
+from tests.support.builders import gang, job, queue, task
 from vcweb.mirror.models import Queue
 
 QUEUES = "/api/v1/queues/"
@@ -226,3 +226,26 @@ def test_the_schema_is_valid_and_free_of_warnings(tmp_path):
 def test_a_wrong_route_or_filter_is_refused_in_json(api):
     assert "end in a slash" in patch(api, {"weight": 2}, ML.rstrip("/")).json()["detail"]
     assert list(api.get("/api/v1/pod-groups/", {"waiting": "yes"}).json()) == ["waiting"]
+
+
+def test_a_job_has_its_tasks_and_its_groups_cause_or_its_own(api, admin_client, site):
+    site.add(
+        job("j", task("a", cpu=1), task("b", 2, gpu=4), queue="ml"),
+        job("bad"),
+        job("fine", task("w", 2)),
+    )
+    waiting = api.get("/api/v1/jobs/default/j/").json()
+    assert [(t["name"], t["placed"], t["minimum"]) for t in waiting["tasks"]] == [
+        ("a", 0, 1),
+        ("b", 0, 2),
+    ]
+    assert waiting["cause"]["message"] in admin_client.get("/jobs/default/j/").text
+    listed = api.get("/api/v1/jobs/", {"ordering": "name"}).json()["results"]
+    summary = [
+        (each["phase"], each["placed"], each["cause"] and each["cause"]["code"]) for each in listed
+    ]
+    assert summary == [
+        ("Pending", 0, "Invalid"),
+        ("Running", 2, None),
+        ("Pending", 0, "QueueCapability"),
+    ]

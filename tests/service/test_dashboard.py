@@ -12,11 +12,11 @@ from plotly.graph_objects import Figure
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from tests.service.conftest import Site
-from tests.support.builders import conf, factor, gang, node, nodes, queue, taint
+from tests.support.builders import conf, factor, gang, job, node, nodes, queue, taint, task
 from vcweb.dashboard.charts import Bullet, shared_axis
 from vcweb.mirror.models import ClusterStatus
 
-LISTS = ["/", "/capacity/", "/queues/default/", "/pod-groups/", "/nodes/"]
+LISTS = ["/", "/jobs/", "/capacity/", "/queues/default/", "/pod-groups/", "/nodes/"]
 
 
 def traces(figure):
@@ -114,13 +114,16 @@ def test_nonsense_in_the_url_breaks_no_page(admin_client, site, url):
     assert admin_client.get(url, nonsense).status_code == 200
 
 
-@pytest.mark.parametrize("url", [*LISTS, "/pod-groups/default/g/", "/queues/default/edit/"])
+@pytest.mark.parametrize(
+    "url", [*LISTS, "/pod-groups/default/g/", "/jobs/default/j/", "/queues/default/edit/"]
+)
 def test_the_clusters_text_stays_text(admin_client, db, url):
     evil = "<script>%{x}"
     pool = {"volcano.sh/nodegroup-name": evil}
     Site(
         node("n1", labels=pool, taints=[taint(evil)], **{f"a.io/{evil}": 1}),
         gang("g", cpu=1, spec={"nodeSelector": {evil: evil}}),
+        job("j", task(evil), **{evil: evil}),
     )
     page = admin_client.get(url)
     assert page.status_code == 200
@@ -136,7 +139,9 @@ def test_a_page_takes_as_many_queries_however_large_the_cluster(admin_client, si
         return len(captured)
 
     def teams(numbers):
-        return [[queue(f"q{i}"), gang(f"g{i}", cpu=1), gang(f"w{i}", gpu=99)] for i in numbers]
+        return [
+            [queue(f"q{i}"), gang(f"g{i}", cpu=1), job(f"j{i}", task("w", gpu=99))] for i in numbers
+        ]
 
     site.add(teams(range(2)), gang("ghost", 0, minimum=1, cpu=1))
     few = queries()

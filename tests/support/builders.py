@@ -109,3 +109,44 @@ def factor(value):
 def flatten(objects):
     for each in objects:
         yield from flatten(each) if isinstance(each, list) else [each]
+
+
+def task(name, replicas=1, *, minimum=None, after=None, spec=None, policies=None, **wants):
+    container = {"name": "main", "image": "none", "resources": {"limits": quantities(wants)}}
+    fields = {
+        "name": name,
+        "replicas": replicas,
+        "minAvailable": minimum,
+        "dependsOn": after and {"name": after},
+        "policies": policies,
+        "template": {"spec": {"containers": [container], "restartPolicy": "Never"} | (spec or {})},
+    }
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def job(name, *tasks, **spec):
+    return Kind.JOB.document(f"default/{name}", spec={"tasks": list(tasks), **spec})
+
+
+def on(event, action, **fields):
+    return [{"exitCode" if isinstance(event, int) else "event": event, "action": action, **fields}]
+
+
+def command(action, name, kind=Kind.JOB):
+    target = {"apiVersion": kind.api_version, "kind": kind.title, "name": name}
+    return Kind.COMMAND.document(f"default/{name}-{action.lower()}", action=action, target=target)
+
+
+def workload(kind, name, replicas, *, minimum=None, queue="default", **wants):
+    template = task(name, spec={"schedulerName": "volcano"}, **wants)["template"]
+    notes = {"scheduling.volcano.sh/queue-name": queue}
+    template["metadata"] = {"labels": {"app": name}, "annotations": notes}
+    if kind is Kind.BATCH_JOB:
+        spec = {"parallelism": replicas, "completions": replicas}
+    else:
+        spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}}
+        template["spec"]["restartPolicy"] = "Always"
+    gang = {"scheduling.volcano.sh/group-min-member": str(minimum)} if minimum else {}
+    return kind.document(
+        f"default/{name}", metadata={"annotations": gang}, spec=spec | {"template": template}
+    )

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import yaml
 
+from scheduler_core.admission.review import WORKLOADS
 from scheduler_core.errors import ClusterError
 from scheduler_core.objects.kinds import Kind, kind_of
 from scheduler_core.objects.wire import dig, key_of
@@ -17,6 +18,19 @@ from vcweb.cluster.kubernetes.connection import Connection, path_of
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 USERS = {"admin": "system:masters", "scheduler": "", "nobody": ""}
+_MADE_BY_TESTS = (
+    *(
+        Kind.JOB,
+        Kind.COMMAND,
+        Kind.POD,
+        Kind.POD_GROUP,
+        Kind.QUEUE,
+        Kind.NODE,
+        Kind.LEASE,
+        Kind.EVENT,
+    ),
+    *(Kind.SERVICE, Kind.CONFIG_MAP, Kind.SECRET, Kind.NETWORK_POLICY, Kind.CLAIM),
+)
 
 
 def succeeds(call):
@@ -92,15 +106,36 @@ class ControlPlane:
         for document in flatten(objects):
             self.store.create(kind_of(document), document)
 
-    def clear(self):
-        for kind in (Kind.POD, Kind.POD_GROUP, Kind.QUEUE, Kind.NODE, Kind.LEASE, Kind.EVENT):
+    def clear(self, *kinds):
+        for kind in kinds or (*WORKLOADS, *_MADE_BY_TESTS):
             for document in self.store.items(kind):
-                path = path_of(kind, key_of(document))
-                succeeds(
-                    lambda path=path: self.connection.call(
-                        "DELETE", path, {"gracePeriodSeconds": 0}
-                    )
-                )
+                if kind is Kind.LEASE or dig(document, "metadata", "namespace") in (
+                    None,
+                    "default",
+                ):
+                    self._remove(kind, document)
+
+    def tend_pods(self):
+        """Do what kubelets would: run bound pods, and end deleted ones."""
+        for pod in self.store.items(Kind.POD):
+            if "deletionTimestamp" in pod["metadata"]:
+                self._remove(Kind.POD, pod)
+            elif dig(pod, "spec", "nodeName") and pod["status"]["phase"] == "Pending":
+                patch = {
+                    "status": {
+                        "phase": "Running",
+                        "conditions": [{"type": "Ready", "status": "True"}],
+                    }
+                }
+                with suppress(ClusterError):
+                    self.store.patch(Kind.POD, key_of(pod), patch, status=True)
+
+    def _remove(self, kind, document):
+        options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+        with suppress(ClusterError):
+            if document["metadata"].get("finalizers"):
+                self.store.patch(kind, key_of(document), {"metadata": {"finalizers": None}})
+            self.connection.call("DELETE", path_of(kind, key_of(document)), options)
 
     def bound(self):
         pods = self.store.items(Kind.POD)

@@ -42,11 +42,14 @@ class CheckedCluster(SimulatedCluster):
 def check_ledger(state, cluster):
     """State kept event by event equals state built from scratch."""
     fresh = ClusterState()
+    fresh.outlines = state.outlines
     for kind in WATCHED:
         fresh.apply(Listed(kind, records(cluster, kind)), cluster.now)
     fresh.settle(cluster.now)
     for key, group in fresh.groups.items():
-        group.lapse = state.groups[key].lapse  # a session's finding, which no object records
+        # A session's findings, which no object records.
+        group.lapse = state.groups[key].lapse
+        fresh.reserve(group, state.groups[key].reserved)
         fresh.queues.book(group)
     assert _summary(state) == _summary(fresh)
 

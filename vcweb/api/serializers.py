@@ -5,7 +5,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from vcweb.mirror.models import ClusterStatus, Node, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
 
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "number"}})
@@ -91,6 +91,33 @@ class PodGroupSerializer(serializers.ModelSerializer[PodGroup]):
             *("namespace", "name", "queue", "phase", "priority", "created", "min_member"),
             *("min_resources", "pods", "placed", "roles", "allocated", "inqueue", "pending"),
             *("held_room", "cause"),
+        ]
+
+
+class TaskSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    replicas = serializers.IntegerField()
+    minimum = serializers.IntegerField(help_text="Its part of the Job's minimum.")
+    placed = serializers.IntegerField()
+    running = serializers.IntegerField()
+    succeeded = serializers.IntegerField()
+    failed = serializers.IntegerField()
+    depends_on = serializers.ListField(child=serializers.CharField())
+
+
+class JobSerializer(serializers.ModelSerializer[Job]):
+    minimum = serializers.IntegerField()
+    placed = serializers.IntegerField()
+    tasks = TaskSerializer(many=True)
+    pod_group = serializers.CharField(source="pod_group_id", allow_null=True)
+    cause = CauseSerializer(allow_null=True)
+    warnings = serializers.ListField(child=serializers.CharField())
+
+    class Meta:
+        model = Job
+        fields = [
+            *("namespace", "name", "queue", "phase", "reason", "message", "created", "retries"),
+            *("minimum", "placed", "tasks", "pod_group", "cause", "warnings"),
         ]
 
 

@@ -12,6 +12,8 @@ urlpatterns = [
     path("v1/", include(router.urls)),
     path("v1/pod-groups/", views.PodGroupList.as_view()),
     path("v1/pod-groups/<str:namespace>/<str:name>/", views.PodGroupDetail.as_view()),
+    path("v1/jobs/", views.JobList.as_view()),
+    path("v1/jobs/<str:namespace>/<str:name>/", views.JobDetail.as_view()),
     path("v1/cluster/", views.ClusterDetail.as_view()),
     re_path("^v1/", views.NoSuchRoute.as_view()),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),

@@ -17,8 +17,8 @@ from scheduler_core.errors import UnavailableError
 from scheduler_core.objects.wire import Json
 from vcweb.api import serializers
 from vcweb.api.serializers import ErrorSerializer, QueueReplacementSerializer, QueueSerializer
-from vcweb.mirror.filters import NodeFilter, PodGroupFilter, QueueFilter
-from vcweb.mirror.models import ClusterStatus, Node, PodGroup, Queue
+from vcweb.mirror.filters import JobFilter, NodeFilter, PodGroupFilter, QueueFilter
+from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
 from vcweb.queues import service
 
 _REFUSALS = {
@@ -110,6 +110,20 @@ class PodGroupDetail(generics.RetrieveAPIView[PodGroup]):
 
     def get_object(self) -> PodGroup:
         return generics.get_object_or_404(PodGroup, key="{namespace}/{name}".format(**self.kwargs))
+
+
+class JobList(generics.ListAPIView[Job]):
+    queryset = Job.objects.select_related("pod_group")
+    serializer_class = serializers.JobSerializer
+    filterset_class = JobFilter
+
+
+class JobDetail(generics.RetrieveAPIView[Job]):
+    serializer_class = serializers.JobSerializer
+
+    def get_object(self) -> Job:
+        key = "{namespace}/{name}".format(**self.kwargs)
+        return generics.get_object_or_404(Job.objects.select_related("pod_group"), key=key)
 
 
 class NodeViewSet(viewsets.ReadOnlyModelViewSet[Node]):

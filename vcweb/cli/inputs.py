@@ -1,7 +1,7 @@
 """Reads the files that a command names."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from scheduler_core.admission.documents import LARGEST_FILE
@@ -26,16 +26,19 @@ def load_policy(file: Path | None) -> Policy:
 def load_manifests(names: Iterable[str]) -> list[Manifest]:
     manifests = []
     for name in names:
-        if name == "-":
-            found = read_manifests("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1))
-        else:
-            found = [
-                m for file in _files(Path(name)) for m in read_manifests(str(file), _read(file))
-            ]
+        found = [each for file, data in contents(name) for each in read_manifests(file, data)]
         if not found:
             raise InputError(f"{name} holds no objects; give -f a file or folder of manifests")
         manifests += found
     return manifests
+
+
+def contents(name: str) -> Iterator[tuple[str, bytes]]:
+    """The name and bytes of a file, of each manifest in a folder, or of standard input."""
+    if name == "-":
+        yield "standard input", sys.stdin.buffer.read(LARGEST_FILE + 1)
+    else:
+        yield from ((str(file), _read(file)) for file in _files(Path(name)))
 
 
 def note(text: str) -> None:

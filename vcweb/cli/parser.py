@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
 
-COMMANDS = ("demo", "serve", "simulate", "token")
+COMMANDS = ("demo", "serve", "simulate", "token", "validate")
 
 
 def build_parser() -> ArgumentParser:
@@ -46,6 +46,9 @@ def build_parser() -> ArgumentParser:
     _add_files(simulate, "objects to schedule", required=True)
     _add_configuration(simulate)
     simulate.add_argument("-o", "--output", choices=["table", "json"], default="table")
+
+    validate = command("validate", "Check manifests or a scheduler configuration.")
+    validate.add_argument("files", nargs="+", metavar="FILE", help="a file, a folder of them, or -")
 
     token = command("token", "Print a new API token.")
     token.add_argument("user", metavar="USER")

@@ -57,6 +57,11 @@ def _to_json(report: Report) -> Json:
             for key, group in sorted(report.groups.items())
             if group
         },
+        "jobs": {
+            key: {"phase": job.phase, "pod_group": job.pod_group or None, "message": job.message}
+            for key, job in sorted(report.jobs.items())
+            if job
+        },
         "queues": {
             name: {figure: getattr(queue.figures, figure) for figure in figures}
             for name, queue in report.queues.items()

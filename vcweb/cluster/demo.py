@@ -14,8 +14,8 @@ from scheduler_core.admission.manifests import Manifest
 from scheduler_core.errors import InputError
 from scheduler_core.objects.wire import Json
 from scheduler_core.simulation.cluster import SimulatedCluster
+from scheduler_core.simulation.demo import Workload
 from scheduler_core.simulation.loading import load
-from scheduler_core.simulation.workload import Workload
 from vcweb.cluster.simulated import SharedSimulation
 
 log = logging.getLogger(__name__)

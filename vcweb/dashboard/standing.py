@@ -12,8 +12,8 @@ from django.utils import timezone
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import count, in_reading_order, phrase
-from scheduler_core.reporting.report import Code, QueueFigures
-from vcweb.mirror.models import ClusterStatus, PodGroup, Queue
+from scheduler_core.reporting.report import OBSTACLES, Code, QueueFigures
+from vcweb.mirror.models import ClusterStatus, Job, PodGroup, Queue
 
 OLD_RESERVATION = timedelta(hours=1)
 _WANTS_ROOM = (Code.NODE_FIT, Code.OVERCOMMIT, Code.QUEUE_CEILING, Code.HELD)
@@ -128,6 +128,9 @@ def problems(status: ClusterStatus, queues: Iterable[Standing]) -> list[Problem]
     for code, groups in stuck.values_list("cause_code").annotate(Count("key")):
         text = f"{count(groups, 'pod group')} {_NEEDS_A_PERSON[Code(code)]}."
         found.append(Problem(text, f"{reverse('pod-groups')}?cause={code}"))
+    if blocked := Job.objects.filter(reason__in=OBSTACLES).count():
+        text = f"{count(blocked, 'Job')} cannot have pods made, for a mistake or a refusal."
+        found.append(Problem(text, f"{reverse('jobs')}?phase=Pending"))
     long_ago = timezone.now() - OLD_RESERVATION
     if (
         old := PodGroup.objects.filter(phase=Phase.INQUEUE, created__lt=long_ago)

@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
+from scheduler_core.objects.job import JobPhase
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.reporting.report import Code
@@ -24,14 +25,15 @@ from vcweb.dashboard.standing import (
     resources_of,
     standings,
 )
-from vcweb.mirror.filters import NodeFilter, PodGroupFilter
-from vcweb.mirror.models import ClusterStatus, Node, PodGroup, Queue
+from vcweb.mirror.filters import JobFilter, NodeFilter, PodGroupFilter
+from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
 from vcweb.queues.service import may_write
 
 STALE_AFTER = timedelta(seconds=15)
 QUEUES_A_PAGE = 25
 ROWS_A_PAGE = 50
 ROWS_IN_A_CARD = 12
+_NEVER_A_GROUPS = (Code.NO_POD_GROUP, Code.FAILED_CREATE, Code.CLAIM_MISSING)
 
 
 def overview(request: HttpRequest) -> HttpResponse:
@@ -124,6 +126,25 @@ def capacity(request: HttpRequest) -> HttpResponse:
     )
 
 
+def jobs(request: HttpRequest) -> HttpResponse:
+    found = JobFilter(request.GET, Job.objects.select_related("pod_group"))
+    return page(
+        request,
+        "jobs.html",
+        ClusterStatus.objects.first(),
+        jobs=_paged(request, found.qs, ROWS_A_PAGE),
+        errors=found.errors,
+        queue_names=Queue.objects.values_list("name", flat=True),
+        phases=list(JobPhase),
+    )
+
+
+def job(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
+    row = get_object_or_404(Job.objects.select_related("pod_group"), key=f"{namespace}/{name}")
+    has_queue = Queue.objects.filter(name=row.queue).exists()
+    return page(request, "job.html", ClusterStatus.objects.first(), job=row, has_queue=has_queue)
+
+
 def pod_groups(request: HttpRequest) -> HttpResponse:
     status = ClusterStatus.objects.first()
     found = PodGroupFilter(request.GET, PodGroup.objects.all())
@@ -136,7 +157,7 @@ def pod_groups(request: HttpRequest) -> HttpResponse:
         errors=found.errors,
         queue_names=Queue.objects.values_list("name", flat=True),
         phases=list(Phase),
-        codes=[code for code in Code if code is not Code.NO_POD_GROUP],
+        codes=[code for code in Code if code not in _NEVER_A_GROUPS],
     )
 
 

@@ -16,7 +16,7 @@ from scheduler_core.errors import (
 from scheduler_core.objects.changes import BindRefused
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import text_at
-from scheduler_core.objects.writes import Bind, SetStatus, Store, Write
+from scheduler_core.objects.writes import Bind, SetStatus, Store, Write, refusal_of
 from vcweb.cluster import Sink
 from vcweb.engine.backlog import Backlog
 
@@ -40,6 +40,8 @@ def deliver(write: Write, store: Store, sink: Sink, *, last_attempt: bool = Fals
         if isinstance(write, Bind):
             if not _is_bound(write, store):
                 sink(BindRefused(write.key, write.uid, str(error)))
+        elif refusal := refusal_of(write, error):
+            sink(refusal)
         elif isinstance(error, RefusedError):
             if isinstance(write, SetStatus):
                 raise  # nothing would send it again, and an operator may be waiting for it

@@ -61,10 +61,12 @@ class Term:
         self._inbox.append(change)
         if isinstance(change, Listed):
             self._unlisted.discard(change.kind)
-        # A pod that takes room lets nothing start, and most events are our own binds coming back.
-        if not (isinstance(change, Put) and _takes_room(change.record)):
+        if not (isinstance(change, Put) and _is_only_bound(change.record)):
             self._wake()
 
 
-def _takes_room(record: object) -> bool:
-    return isinstance(record, Pod) and record.takes_room
+def _is_only_bound(record: object) -> bool:
+    """Most events are our own binds coming back, which let nothing start."""
+    return (
+        isinstance(record, Pod) and record.takes_room and not record.ready and not record.deleting
+    )

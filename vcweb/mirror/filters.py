@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django_filters.rest_framework import FilterSet
 
 from scheduler_core.objects.queue import QueueState
-from vcweb.mirror.models import Node, PodGroup, Queue
+from vcweb.mirror.models import Job, Node, PodGroup, Queue
 
 
 class Ordering(filters.OrderingFilter):  # type: ignore[misc]
@@ -41,6 +41,15 @@ class PodGroupFilter(FilterSet):  # type: ignore[misc]
 
     class Meta:
         model = PodGroup
+        fields = ["queue", "namespace", "phase"]
+
+
+class JobFilter(FilterSet):  # type: ignore[misc]
+    search = filters.CharFilter("key", "icontains", label="Part of NAMESPACE/NAME")
+    ordering = Ordering(fields=["name", "namespace", "queue", "phase", "created"])
+
+    class Meta:
+        model = Job
         fields = ["queue", "namespace", "phase"]
 
 

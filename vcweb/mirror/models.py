@@ -5,8 +5,11 @@ from django.db import models
 from django.urls import reverse
 
 from scheduler_core.objects.amounts import Numbers
+from scheduler_core.objects.job import JobPhase
 from scheduler_core.objects.pod_group import Phase
-from scheduler_core.reporting.report import Budget, QueueFigures, Totals
+from scheduler_core.reporting.report import OBSTACLES, Budget, Cause, Code, QueueFigures, Totals
+
+JOB_PHASES = [(phase.value, phase.value) for phase in JobPhase]
 
 
 class Queue(models.Model):
@@ -70,6 +73,49 @@ class PodGroup(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("pod-group", args=[self.namespace, self.name])
+
+
+class Job(models.Model):
+    key = models.CharField(primary_key=True, max_length=320)
+    namespace = models.TextField()
+    name = models.TextField()
+    queue = models.CharField(max_length=253)
+    phase = models.CharField(max_length=16, choices=JOB_PHASES)
+    reason = models.TextField(blank=True)
+    message = models.TextField(blank=True)
+    created = models.DateTimeField()
+    retries = models.IntegerField()
+    tasks = models.JSONField(default=list)
+    warnings = models.JSONField(default=list)
+    # Unconstrained, because the two are recorded in separate batches.
+    pod_group = models.ForeignKey(
+        PodGroup, models.DO_NOTHING, "jobs", null=True, db_constraint=False
+    )
+
+    class Meta:
+        ordering = ["-created", "key"]
+        indexes = [models.Index(fields=["created"])]
+
+    def __str__(self) -> str:
+        return self.key
+
+    def get_absolute_url(self) -> str:
+        return reverse("job", args=[self.namespace, self.name])
+
+    @property
+    def placed(self) -> int:
+        return sum(task["placed"] for task in self.tasks)
+
+    @property
+    def minimum(self) -> int:
+        return sum(task["minimum"] for task in self.tasks)
+
+    @property
+    def cause(self) -> dict[str, object] | None:
+        """What its controller found in the way, or else what keeps its group waiting."""
+        if self.reason in OBSTACLES:
+            return Cause(Code(self.reason), self.message).to_json()
+        return self.pod_group.cause if self.pod_group else None
 
 
 class Node(models.Model):

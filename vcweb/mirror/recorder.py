@@ -15,7 +15,7 @@ from scheduler_core.objects.kinds import Kind, read_any_queue
 from scheduler_core.objects.writes import Store
 from scheduler_core.reporting.report import QueueReport, Report
 from vcweb.mirror import rows
-from vcweb.mirror.models import ClusterStatus, Node, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,7 @@ class Recorder:
 
     def record(self, report: Report) -> None:
         _sync(PodGroup, report.groups, rows.group_row, whole=report.first)
+        _sync(Job, report.jobs, rows.job_row, whole=report.first)
         _sync(Node, report.nodes, rows.node_row, whole=report.first)
         with suppress(ClusterError):  # the next report tries again
             self._reconcile_queues(report.queues)

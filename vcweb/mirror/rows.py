@@ -10,8 +10,8 @@ from msgspec import to_builtins
 from scheduler_core.admission.queues import RESOURCE_FIELDS, resource_list
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.queue import QueueState
-from scheduler_core.reporting.report import GroupReport, NodeReport, Report
-from vcweb.mirror.models import ClusterStatus, Node, PodGroup, Queue
+from scheduler_core.reporting.report import GroupReport, JobReport, NodeReport, Report
+from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
 
 Row = TypeVar("Row", bound=models.Model)
 
@@ -69,6 +69,24 @@ def group_row(group: GroupReport) -> PodGroup:
         held_room=group.held_room,
         cause_code=group.cause.code.value if group.cause else "",
         cause=group.cause.to_json() if group.cause else None,
+    )
+
+
+def job_row(job: JobReport) -> Job:
+    namespace, _, name = job.key.partition("/")
+    return Job(
+        key=job.key,
+        namespace=namespace,
+        name=name,
+        queue=job.queue,
+        phase=job.phase.value,
+        reason=str(job.reason),
+        message=job.message,
+        created=_moment(job.created),
+        retries=job.retries,
+        tasks=to_builtins(job.tasks),
+        warnings=job.warnings,
+        pod_group_id=job.pod_group or None,
     )
 
 

@@ -36,7 +36,8 @@ class Kubernetes:
         return decode(self._connection.call("PATCH", path, patch, content_type=content_type), dict)
 
     def delete(self, kind: Kind, key: str, uid: str) -> None:
-        self._connection.call("DELETE", path_of(kind, key), {"preconditions": {"uid": uid}})
+        options = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
+        self._connection.call("DELETE", path_of(kind, key), options)
 
     def bind(self, key: str, uid: str, node: str) -> None:
         # Without the UID, a recreated pod of the same name would take the old one's place.

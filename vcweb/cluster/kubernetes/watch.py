@@ -139,7 +139,7 @@ class Follower:
                 if event.type == "DELETED":
                     self._sink(Gone(self._kind, f"{meta.namespace}/{meta.name}".lstrip("/")))
                 elif event.type != "BOOKMARK":
-                    self._sink(Put(read(self._kind, event.object)))
+                    self._sink(Put(self._kind, read(self._kind, event.object)))
         return version
 
 

@@ -1,5 +1,6 @@
 """Amounts and ages as people read them. Units are worked out here, never in the browser."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -10,11 +11,13 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from scheduler_core.objects import units
+from scheduler_core.objects.pod import AUTOMATIC_PREFIX
 
 register = template.Library()
 register.filter("label", units.label)
 register.filter("noun", units.noun)
 
+_UID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
@@ -37,6 +40,12 @@ def of(numbers: Mapping[str, float], resource: str) -> float:
 def listed(numbers: Mapping[str, float]) -> str:
     names = units.in_reading_order(numbers)
     return ", ".join(units.phrase(name, numbers[name]) for name in names) or "–"
+
+
+@register.filter
+def without_uid(name: str) -> str:
+    """A Job's PodGroup is named after the Job and its UID. In a list, the first is enough."""
+    return name if name.startswith(AUTOMATIC_PREFIX) else _UID.sub("", name)
 
 
 @register.filter

@@ -4,8 +4,8 @@ from scheduler_core.configuration import read_policy
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.simulation.cluster import SimulatedCluster
+from scheduler_core.simulation.demo import Workload
 from scheduler_core.simulation.simulation import Simulation
-from scheduler_core.simulation.workload import Workload
 from tests.support.builders import NOW
 
 
@@ -22,4 +22,4 @@ def test_the_demo_keeps_a_borrower_a_capped_queue_and_a_waiting_gang_as_jobs_com
         seen["capped"] += ("speech", "QueueCapability") in waits
         seen["gang waiting"] += any(queue == "llm" for queue, _ in waits)
     assert min(seen.values()) > 270
-    assert len(report.groups) > 200 > len(cluster.items(Kind.POD_GROUP))
+    assert len(report.jobs) > 200 > len(cluster.items(Kind.JOB))

@@ -1,10 +1,10 @@
 """The demo's cluster and its teams. Each team keeps a steady number of jobs submitted."""
 
 import random
+from collections import Counter
 from dataclasses import dataclass
 
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.pod import GROUP_KEY, ROLE_KEY, SCHEDULER_NAME
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json, dig, key_of
@@ -15,7 +15,7 @@ _GPU_TAINT = {"key": GPU, "value": "present", "effect": "NoSchedule"}
 # Pool: how many nodes, and the cores, GiB and GPUs of each.
 _POOLS = {"h100": (12, 192, 1536, 8), "l4": (4, 48, 192, 4), "cpu": (4, 64, 256, 0)}
 _CORDONED = "h100-12"
-_KEEP_FINISHED = 3
+_KEEP_FINISHED_S = 60
 
 
 @dataclass(frozen=True)
@@ -97,55 +97,45 @@ class Workload:
                 self._submit(team, age=self._random.randint(20, 900))
 
     def step(self) -> None:
-        """Clear away old jobs, and perhaps submit new ones. Call it about once a second."""
-        groups = self._cluster.items(Kind.POD_GROUP)
+        """Perhaps submit new Jobs. Call it about once a second."""
+        jobs = self._cluster.items(Kind.JOB)
         queues = {key_of(queue): queue for queue in self._cluster.items(Kind.QUEUE)}
+        unfinished = Counter(
+            job["spec"].get("queue")
+            for job in jobs
+            if dig(job, "status", "state", "phase") != "Completed"
+        )
         for team in TEAMS:
-            own = [group for group in groups if group["spec"]["queue"] == team.queue]
-            finished = [group for group in own if dig(group, "status", "phase") == "Completed"]
             is_open = dig(queues.get(team.queue), "status", "state") == "Open"
-            for group in finished[:-_KEEP_FINISHED] if is_open else finished:
-                self._remove(group)
-            if is_open and len(own) - len(finished) < team.outstanding:
+            if is_open and unfinished[team.queue] < team.outstanding:
                 self._submit(team)
 
     def _submit(self, team: Team, age: int = 0) -> None:
-        """The first jobs come with an age, and part of their run behind them."""
+        """The first Jobs come with an age, and part of their run behind them."""
         pods, gpus = self._random.choice(team.sizes)
         per_gpu = (20, 160) if team.pool == "h100" else (8, 32)
         cores, gib = (per_gpu[0] * gpus, per_gpu[1] * gpus) if gpus else (8, 32)
-        name = f"{self._random.choice(team.projects)}-{self._random.getrandbits(24):06x}"
         least, most = team.run_seconds
-        seconds = str(self._random.randint(least // 8 if age else least, most))
-        born = {"creationTimestamp": to_timestamp(self._cluster.now - age)}
-        spec = {
-            "queue": team.queue,
-            "minMember": pods,
-            "minResources": _resources(cores * pods, gib * pods, gpus * pods),
+        seconds = self._random.randint(least // 8 if age else least, most)
+        template = {
+            "metadata": {"annotations": {RUN_SECONDS_KEY: str(seconds)}},
+            "spec": {
+                "restartPolicy": "Never",
+                "nodeSelector": {_POOL_LABEL: team.pool},
+                "tolerations": [{"key": GPU, "operator": "Exists"}],
+                "containers": [_container(_resources(cores, gib, gpus))],
+            },
         }
-        key = f"{team.queue}/{name}"
-        self._cluster.create(Kind.POD_GROUP, Kind.POD_GROUP.document(key, metadata=born, spec=spec))
-        for index in range(pods):
-            pod = Kind.POD.document(
-                f"{key}-worker-{index}",
-                metadata={
-                    "annotations": {GROUP_KEY: name, ROLE_KEY: "worker", RUN_SECONDS_KEY: seconds}
-                },
-                spec={
-                    "schedulerName": SCHEDULER_NAME,
-                    "nodeSelector": {_POOL_LABEL: team.pool},
-                    "tolerations": [{"key": GPU, "operator": "Exists"}],
-                    "containers": [_container(_resources(cores, gib, gpus))],
-                },
-            )
-            self._cluster.create(Kind.POD, pod)
-
-    def _remove(self, group: Json) -> None:
-        key = key_of(group)
-        for pod in self._cluster.items(Kind.POD):
-            if key_of(pod).startswith(f"{key}-worker-"):
-                self._cluster.delete(Kind.POD, key_of(pod), pod["metadata"]["uid"])
-        self._cluster.delete(Kind.POD_GROUP, key, group["metadata"]["uid"])
+        tasks = [{"name": "worker", "replicas": pods, "template": template}]
+        if not gpus:
+            driver = {"name": "driver", "replicas": 1, "template": template}
+            tasks = [driver, tasks[0] | {"replicas": pods - 1, "dependsOn": {"name": ["driver"]}}]
+        job = Kind.JOB.document(
+            f"{team.queue}/{self._random.choice(team.projects)}-{self._random.getrandbits(24):06x}",
+            metadata={"creationTimestamp": to_timestamp(self._cluster.now - age)},
+            spec={"queue": team.queue, "ttlSecondsAfterFinished": _KEEP_FINISHED_S, "tasks": tasks},
+        )
+        self._cluster.create(Kind.JOB, job)
 
 
 def _resources(cores: int, gib: int, gpus: int) -> Json:

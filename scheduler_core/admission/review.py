@@ -1,0 +1,164 @@
+"""Every rule that a manifest must meet, by its kind. Objects that it names are taken to exist."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scheduler_core.admission.jobs import TOPOLOGY, check_topology, review_job
+from scheduler_core.admission.names import METADATA, check_metadata, is_object_name
+from scheduler_core.admission.queues import RESOURCE_FIELDS, check_alone, resource_list
+from scheduler_core.admission.schema import COUNT, Findings, Map, conform
+from scheduler_core.admission.templates import POD_SPEC, TEMPLATE, check_template
+from scheduler_core.errors import InputError
+from scheduler_core.objects.kinds import WATCHED, Kind, kind_of, read
+from scheduler_core.objects.quantity import parse_exact
+from scheduler_core.objects.wire import Json, dig
+from scheduler_core.objects.workload import MIN_MEMBER_KEY
+
+WORKLOADS = (Kind.DEPLOYMENT, Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
+
+_QUEUE_SPEC = {
+    "weight": range(65536),
+    "priority": COUNT,
+    **dict.fromkeys(("parent", "type"), str),
+    **dict.fromkeys(("capability", "deserved"), Map(object)),
+    "guarantee": {"resource": Map(object)},
+    "reclaimable": bool,
+    "dequeueStrategy": ("traverse", "fifo"),
+    "affinity": dict,
+    "extendClusters": list,
+}
+_POD_GROUP_SPEC = {
+    "minMember": COUNT,
+    "minTaskMember": Map(COUNT),
+    "minResources": Map(object),
+    **dict.fromkeys(("queue", "priorityClassName"), str),
+    "networkTopology": TOPOLOGY,
+    "subGroupPolicy": [dict],
+}
+_COMMANDS = {
+    "Job": ("AbortJob", "ResumeJob", "RestartJob", "TerminateJob", "CompleteJob"),
+    "Queue": ("OpenQueue", "CloseQueue", "SyncQueue"),
+}
+
+
+def review(document: Json) -> Findings | None:
+    """None for a kind that vcweb knows nothing about."""
+    findings, kind = Findings(), kind_of(document)
+    if kind is None and (meant := _meant(document)):
+        findings.error(
+            "apiVersion", f"a {meant.title} of Volcano's needs {meant.api_version}; use that"
+        )
+        return findings
+    if kind is None or (kind not in _REVIEWS and kind not in WATCHED):
+        return None
+    metadata = conform(document.get("metadata") or {}, METADATA, "metadata", findings) or {}
+    name = check_metadata(metadata, findings)
+    spec = conform(document.get("spec") or {}, dict, "spec", findings) or {}
+    if kind in _REVIEWS:
+        for stray in (
+            document.keys() - _TOP_LEVEL - (_COMMAND_FIELDS if kind is Kind.COMMAND else set())
+        ):
+            findings.warn(str(stray), "unknown field, which is ignored; check its indentation")
+        _REVIEWS[kind](name, document | {"metadata": metadata, "spec": spec}, findings)
+    elif not findings.errors and (problem := read(kind, document | {"metadata": metadata}).problem):
+        findings.errors.append(problem)
+    return findings
+
+
+def unknown_fields(kind: Kind, document: Json) -> list[str]:
+    """The warnings alone, which costs much less than `review`."""
+    findings = Findings()
+    specs = {Kind.POD: POD_SPEC, Kind.POD_GROUP: _POD_GROUP_SPEC, Kind.QUEUE: _QUEUE_SPEC}
+    if kind in specs:
+        conform(document.get("spec") or {}, specs[kind], "spec", findings)
+    return findings.warnings
+
+
+def _meant(document: Json) -> Kind | None:
+    """One of Volcano's kinds under the wrong apiVersion."""
+    if "volcano.sh/" not in document["apiVersion"]:
+        return None
+    ours = (kind for kind in Kind if "volcano.sh/" in kind.api_version)
+    return next((kind for kind in ours if kind.title == document["kind"]), None)
+
+
+def _job(name: str, job: Json, findings: Findings) -> None:
+    review_job(name, job["spec"], findings)
+
+
+def _pod(name: str, pod: Json, findings: Findings) -> None:
+    spec = conform(pod["spec"], POD_SPEC, "spec", findings)
+    check_template({"spec": spec}, "", findings, check_mounts=True)
+
+
+def _workload(name: str, workload: Json, findings: Findings) -> None:
+    spec = workload["spec"]
+    template = conform(spec.get("template") or {}, TEMPLATE, "spec.template", findings) or {}
+    check_template(
+        template, "spec.template", findings, check_mounts="volumeClaimTemplates" not in spec
+    )
+    field = "parallelism" if workload["kind"] == Kind.BATCH_JOB.title else "replicas"
+    pods = conform(1 if spec.get(field) is None else spec[field], COUNT, f"spec.{field}", findings)
+    minimum = dig(workload, "metadata", "annotations", MIN_MEMBER_KEY)
+    path = f"metadata.annotations.{MIN_MEMBER_KEY}"
+    if minimum is not None and not (minimum.strip().isdecimal() and len(minimum) < 10):
+        findings.error(path, f'{minimum[:60]!r} is not a whole number; write one such as "2"')
+    elif minimum and pods and int(minimum) > pods and workload["kind"] != Kind.DAEMON_SET.title:
+        findings.warn(path, f"it is more than spec.{field}, so no pod will start; lower it")
+    if dig(template, "metadata", "annotations", MIN_MEMBER_KEY):
+        findings.warn(
+            f"spec.template.{path}", "it is not read on a pod; move it to the top metadata"
+        )
+
+
+def _pod_group(name: str, group: Json, findings: Findings) -> None:
+    spec = conform(group["spec"], _POD_GROUP_SPEC, "spec", findings)
+    check_topology(spec.get("networkTopology", {}), "spec.networkTopology", findings)
+    if spec.get("queue") and not is_object_name(spec["queue"]):
+        findings.error(
+            "spec.queue", "not a valid name; use lower-case letters, digits, '-' and '.'"
+        )
+    for resource, quantity in spec.get("minResources", {}).items():
+        try:
+            parse_exact(quantity)
+        except InputError as error:
+            findings.error(f"spec.minResources.{resource}", str(error))
+
+
+def _queue(name: str, queue: Json, findings: Findings) -> None:
+    spec = conform(queue["spec"], _QUEUE_SPEC, "spec", findings)
+    edit = {field: resource_list(spec, field) for field in RESOURCE_FIELDS}
+    problems, doubts = check_alone(name, edit | {"parent": spec.get("parent")})
+    for found, report in ((problems, findings.error), (doubts, findings.warn)):
+        for path, message in found:
+            report(f"spec.{path}".replace("spec.guarantee.", "spec.guarantee.resource."), message)
+    notes = queue["metadata"].get("annotations", {})
+    levels, weights = (
+        notes.get(f"volcano.sh/hierarchy{end}", "").split("/") for end in ("", "-weights")
+    )
+    positive = (w.replace(".", "", 1).isdecimal() and float(w) > 0 for w in weights)
+    if any(levels + weights) and (len(levels) != len(weights) or not all(positive)):
+        path = "metadata.annotations.volcano.sh/hierarchy-weights"
+        findings.error(path, "it needs one positive number for each level, as in 1/2/8")
+
+
+def _command(name: str, command: Json, findings: Findings) -> None:
+    target = conform(
+        dig(command, "target", "kind") or "", tuple(_COMMANDS), "target.kind", findings
+    )
+    if not dig(command, "target", "name"):
+        findings.error("target.name", "missing; name the Job or the Queue")
+    if target:
+        conform(command.get("action") or "", _COMMANDS[target], "action", findings)
+
+
+_TOP_LEVEL = {"apiVersion", "kind", "metadata", "spec", "status"}
+_COMMAND_FIELDS = {"action", "target", "reason", "message"}
+_REVIEWS: dict[Kind, Callable[[str, Json, Findings], Any]] = {
+    Kind.JOB: _job,
+    Kind.POD: _pod,
+    Kind.POD_GROUP: _pod_group,
+    Kind.QUEUE: _queue,
+    Kind.COMMAND: _command,
+    **dict.fromkeys(WORKLOADS, _workload),
+}

@@ -1,0 +1,294 @@
+"""Keeps track of every Job, and syncs those whose surroundings have changed."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler_core.admission.job_spec import JobSpec
+from scheduler_core.admission.jobs import review_job
+from scheduler_core.admission.schema import Findings
+from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
+from scheduler_core.controllers.jobs import lifecycle
+from scheduler_core.controllers.jobs.minimums import Minimums, outline_of, work_out
+from scheduler_core.controllers.jobs.plugins import plugins_of
+from scheduler_core.controllers.jobs.sync import Outcome, Surroundings, sync_job
+from scheduler_core.controllers.jobs.view import Blueprint, Pods
+from scheduler_core.objects.events import LONGEST_MESSAGE, event
+from scheduler_core.objects.job import ACTIVE, Command, Job, JobPhase, JobStatus
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.wire import difference
+from scheduler_core.objects.writes import SetStatus, Urgency
+from scheduler_core.reporting.report import Cause, Code, JobReport, TaskReport
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.groups import Group
+
+
+@dataclass
+class Tracked:
+    """What is remembered of a Job. All of it can be lost, at the price of some repeated writes."""
+
+    job: Job
+    status: JobStatus  # what it should be
+    spec: JobSpec | None = None  # None while it is invalid
+    minimums: Minimums | None = None
+    findings: Findings = field(default_factory=Findings)
+    had: dict[str, int] = field(default_factory=dict)
+    objects_for: object = None  # what its plugins' objects were last sent for
+    refusal: str = ""
+    refused_until: float = 0.0
+    told: set[tuple[str, str]] = field(default_factory=set)
+
+    @property
+    def group_keys(self) -> tuple[str, str]:
+        """Its PodGroup's key, and the plain one that older Volcano gave."""
+        return f"{self.job.key}-{self.job.metadata.uid}", self.job.key
+
+
+class JobController:
+    def __init__(
+        self,
+        state: ClusterState,
+        dispatcher: Dispatcher,
+        commands_for: Callable[[Job], list[Command]],
+    ) -> None:
+        self.tracked: dict[str, Tracked] = {}
+        self._state = state
+        self._dispatcher = dispatcher
+        self._commands_for = commands_for
+        self._by_group: dict[str, str] = {}
+        self._dirty: set[str] = set()
+        self._unreported: set[str] = set()
+        self.blocked: set[str] = set()  # Jobs whose pods could not be created
+        self._wake: dict[str, float] = {}
+        self.next_deadline = math.inf
+
+    def replace(self, key: str, job: Job | None) -> None:
+        old = self.tracked.get(key)
+        if old and (job is None or job.metadata.uid != old.job.metadata.uid):
+            self._state.set_outline(old.job.metadata.uid, old.group_keys, None)
+            for group_key in self.tracked.pop(key).group_keys:
+                self._by_group.pop(group_key, None)
+            old = None
+        self.touch([key])
+        if job:
+            tracked = self.tracked[key] = old or Tracked(job, job.status)
+            before, tracked.job = tracked.job, job
+            self._by_group |= dict.fromkeys(tracked.group_keys, key)
+            if not old or (before.spec, before.status.version) != (job.spec, job.status.version):
+                self._review(tracked)
+
+    def review_all(self) -> None:
+        for tracked in self.tracked.values():
+            self._review(tracked)
+        self.touch(self.tracked)
+
+    def touch(self, keys: Iterable[str]) -> None:
+        self._dirty.update(keys)
+
+    def touch_groups(self, keys: Iterable[str]) -> None:
+        self._dirty.update(self._by_group[key] for key in keys if key in self._by_group)
+
+    def refused(self, key: str, message: str, now: float) -> None:
+        if tracked := self.tracked.get(key):
+            if now >= tracked.refused_until:  # the first refusal speaks for the whole batch
+                tracked.refusal, tracked.objects_for = message[:LONGEST_MESSAGE], None
+            tracked.refused_until = now + RETRY_S
+            self.touch([key])
+
+    def run(self, now: float) -> None:
+        if now >= self.next_deadline:
+            self.touch([key for key, moment in self._wake.items() if moment <= now])
+            self.next_deadline = min((m for m in self._wake.values() if m > now), default=math.inf)
+        dirty, self._dirty = self._dirty, set()
+        self._unreported |= dirty
+        self.blocked -= dirty
+        tracked = (self.tracked[key] for key in dirty if key in self.tracked)
+        for key in dirty:
+            self._wake.pop(key, None)
+        for each in sorted(tracked, key=lambda each: (each.job.created, each.job.key)):
+            if (
+                each.job.metadata.deletion_timestamp is None
+                and (wake_at := self._sync(each, now)) > now
+            ):
+                self._wake[each.job.key] = wake_at
+                self.next_deadline = min(self.next_deadline, wake_at)
+
+    def publish(self, causes: dict[str, Cause], now: float) -> dict[str, JobReport | None]:
+        """Write the statuses that could wait. `causes` are those of the groups that changed."""
+        for group_key, cause in causes.items():
+            tracked = self.tracked.get(self._by_group.get(group_key, ""))
+            if (
+                tracked
+                and tracked.status.phase is JobPhase.PENDING
+                and cause.code not in (Code.NOT_ENOUGH_PODS, Code.DEPENDS_ON)
+            ):
+                self._tell(tracked, "PodGroupPending", cause.summary, now)
+        reports: dict[str, JobReport | None] = dict.fromkeys(sorted(self._unreported))
+        self._unreported.clear()
+        for key in reports.keys() & self.tracked.keys():
+            self._write_status(self.tracked[key], Urgency.STATUS, now)
+            reports[key] = self._report(self.tracked[key])
+        return reports
+
+    def _review(self, tracked: Tracked) -> None:
+        job = tracked.job
+        tracked.findings = Findings([job.problem] if job.problem else [])
+        spec = tracked.spec = review_job(job.metadata.name, job.spec, tracked.findings)
+        if spec:
+            tracked.minimums = work_out(spec, self._state.priority_of)
+            outline = outline_of(Blueprint(job, spec), tracked.minimums)
+            self._state.set_outline(job.metadata.uid, tracked.group_keys, outline)
+
+    def _sync(self, tracked: Tracked, now: float) -> float:
+        """Returns when it next needs a sync, if nothing else happens."""
+        job = tracked.job
+        for warning in tracked.findings.warnings[:10] if job.status.phase in ACTIVE else ():
+            self._tell(tracked, "Misconfigured", warning, now)
+        if tracked.spec is None or tracked.minimums is None:
+            outcome = Outcome(self._invalid(tracked, now))
+        else:
+            blueprint = Blueprint(job, tracked.spec)
+            around = self._surroundings(tracked, tracked.spec, now)
+            outcome = sync_job(blueprint, tracked.minimums, around, now)
+            if not outcome.decides:
+                active = job.status.phase in ACTIVE
+                tracked.had = {
+                    name: len(pods) for name, pods in around.pods.current.items() if active
+                }
+                if now >= tracked.refused_until:
+                    self._keep_objects(tracked, blueprint)
+        tracked.status = outcome.status
+        if outcome.status.state.reason == Code.FAILED_CREATE:
+            self.blocked.add(job.key)
+        if outcome.decides:
+            self._write_status(tracked, Urgency.BLOCKING, now)
+        self._announce(tracked, now)
+        for write in outcome.writes:
+            self._dispatcher.send(write, now, on_behalf_of=job.key)
+        unfinished = outcome.writes or outcome.status != job.status or tracked.refusal
+        if tracked.refusal and now >= tracked.refused_until + RETRY_S:  # the retry was not refused
+            tracked.refusal = ""
+            self.touch([job.key])
+        waits = unfinished or self._dispatcher.works_for(job.key, now)
+        return min(
+            outcome.wake_at if outcome.wake_at > now else math.inf,
+            now + RETRY_S if waits else math.inf,
+        )
+
+    def _group(self, tracked: Tracked) -> tuple[str, Group | None]:
+        usual, plain = tracked.group_keys
+        group = self._state.groups.get(plain)
+        if group and group.spec.owner == tracked.job.metadata.uid:
+            return plain, group
+        return usual, self._state.groups.get(usual)
+
+    def _pods(self, tracked: Tracked, spec: JobSpec) -> Pods:
+        groups = filter(None, map(self._state.groups.get, tracked.group_keys))
+        uid = tracked.job.metadata.uid
+        own = (
+            pod for group in groups for pod in group.pods.values() if pod.origin.owner.uid == uid
+        )
+        return Pods(spec, tracked.job.status.version, own)
+
+    def _surroundings(self, tracked: Tracked, spec: JobSpec, now: float) -> Surroundings:
+        key, group = self._group(tracked)
+        counts = tracked.job.status.task_status_count
+        recorded = {name: sum(each.phase.values()) for name, each in counts.items()}
+        return Surroundings(
+            pods=self._pods(tracked, spec),
+            group_key=key,
+            group=group.spec if group and group.exists else None,
+            commands=self._commands_for(tracked.job),
+            claims=self._state.neighbours[Kind.CLAIM],
+            taken=self._state.pods,
+            had=tracked.had or recorded,
+            refusal=tracked.refusal,
+            is_awaited=lambda kind, key: self._dispatcher.awaits(kind, key, now),
+        )
+
+    def _invalid(self, tracked: Tracked, now: float) -> JobStatus:
+        """Its pods are left as they are, so that a bad edit loses nothing."""
+        job, message = tracked.job, "; ".join(tracked.findings.errors)[:LONGEST_MESSAGE]
+        if job.problem or job.status.phase not in ACTIVE:
+            return job.status
+        status = (
+            job.status
+            if job.status.state.phase
+            else lifecycle.entering(job, job.status, JobPhase.PENDING, now)
+        )
+        return replace(status, state=replace(status.state, reason=Code.INVALID, message=message))
+
+    def _keep_objects(self, tracked: Tracked, blueprint: Blueprint) -> None:
+        """They are not watched, so they are sent again after each change of spec or of leader."""
+        status = tracked.job.status
+        needed = status.phase in (*ACTIVE, JobPhase.RESTARTING)
+        wanted_for = tracked.job.metadata.generation if needed else "nothing"
+        if wanted_for != tracked.objects_for and (needed or tracked.objects_for is not None):
+            for each in (each for plugin in plugins_of(blueprint) for each in plugin.objects()):
+                self._dispatcher.emit(
+                    replace(each, on_behalf_of=tracked.job.key, absent=not needed)
+                )
+        tracked.objects_for = wanted_for
+
+    def _write_status(self, tracked: Tracked, urgency: Urgency, now: float) -> None:
+        job = tracked.job
+        if patch := difference(*(msgspec.to_builtins(s) for s in (job.status, tracked.status))):
+            version = {"resourceVersion": job.metadata.resource_version}
+            self._dispatcher.send(SetStatus(Kind.JOB, job.key, patch, version, urgency), now)
+
+    def _announce(self, tracked: Tracked, now: float) -> None:
+        state, before = tracked.status.state, tracked.job.status.state
+        if state.reason and (state.reason, state.message) != (before.reason, before.message):
+            if state.reason.endswith(("Job", "Task", "Pod", "Partition")):
+                reason = "CommandIssued" if "Command" in state.message else "ExecuteAction"
+                tries = tracked.status.retry_count
+                message = f"{state.reason} (retries so far: {tries}). {state.message}"
+                self._tell(tracked, reason, message, now, warning=False)
+            else:
+                self._tell(tracked, state.reason, state.message, now)
+
+    def _tell(
+        self, tracked: Tracked, reason: str, message: str, now: float, *, warning: bool = True
+    ) -> None:
+        if (reason, message) not in tracked.told:
+            tracked.told.add((reason, message))
+            job = tracked.job
+            self._dispatcher.emit(
+                event(Kind.JOB, job.key, job.metadata.uid, reason, message, now, warning=warning)
+            )
+
+    def _report(self, tracked: Tracked) -> JobReport:
+        job, spec, status, minimums = tracked.job, tracked.spec, tracked.status, tracked.minimums
+        key, group = self._group(tracked)
+        tasks = []
+        for name, task in spec.tasks.items() if spec and minimums else ():
+            counts = (
+                status.task_status_count[name].phase if name in status.task_status_count else {}
+            )
+            tasks.append(
+                TaskReport(
+                    name=name,
+                    replicas=task.replicas,
+                    minimum=minimums.allotted[name] if minimums else 0,
+                    placed=group.ready_by_role.get(name, 0)
+                    if group
+                    else counts.get("Succeeded", 0),
+                    **{p.lower(): counts.get(p, 0) for p in ("Running", "Succeeded", "Failed")},
+                    depends_on=list(task.depends_on),
+                )
+            )
+        return JobReport(
+            key=job.key,
+            queue=spec.queue if spec else str(job.spec.get("queue") or "default")[:253],
+            phase=status.phase,
+            reason=Code.INVALID if job.problem else status.state.reason,
+            message=job.problem or status.state.message,
+            created=job.created,
+            retries=status.retry_count,
+            tasks=tasks,
+            pod_group=key if group and group.exists else "",
+            warnings=tracked.findings.warnings[:20],
+        )

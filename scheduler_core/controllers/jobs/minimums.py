@@ -1,0 +1,106 @@
+"""Which of a Job's pods make up its minimum, and the PodGroup that says so."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from scheduler_core.admission.job_spec import JobSpec, Task
+from scheduler_core.admission.templates import with_limits_as_requests
+from scheduler_core.controllers.jobs.view import Blueprint
+from scheduler_core.objects.amounts import Tally, add, to_quota_usage
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import ROLE_KEY, SCHEDULER_NAME, Pod, read_pod
+from scheduler_core.objects.wire import Json
+from scheduler_core.state.outline import Batch, Outline, Part
+
+PARTITION_KEY = "volcano.sh/partition-id"
+OTHER_SCHEDULERS_KEY = "vcweb/other-schedulers"
+_NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration",)
+
+
+class Minimums(NamedTuple):
+    binding: Mapping[str, int]  # the task minimums that must each be met
+    allotted: Mapping[str, int]  # the Job's whole minimum, shared out among its tasks
+    samples: Mapping[str, Pod]  # what each task's pods will look like
+
+
+def work_out(spec: JobSpec, priority_of: Callable[[str], int]) -> Minimums:
+    """A task minimum below its replicas was chosen, and binds.
+
+    One that equals its replicas is what defaulting gives, and binds only if the Job's minimum
+    covers every task's. So `minAvailable: 3` over six plain replicas stays elastic.
+    """
+    tasks = list(spec.tasks.values())
+    all_bind = spec.min_available >= sum(task.min_available for task in tasks)
+    binding = {t.name: t.min_available for t in tasks if all_bind or t.min_available < t.replicas}
+    allotted = {task.name: binding.get(task.name, 0) for task in tasks}
+    first_stage = [task for task in tasks if task.replicas and not task.depends_on]
+    if (
+        first_stage
+        and any(t.depends_on for t in tasks)
+        and not any(allotted[t.name] for t in first_stage)
+    ):
+        allotted[first_stage[0].name] = 1  # later stages cannot start without it
+    samples = {task.name: _sample(task, priority_of) for task in tasks}
+    for task in sorted(tasks, key=lambda t: (bool(t.depends_on), -samples[t.name].priority)):
+        short = max(spec.min_available - sum(allotted.values()), 0)
+        allotted[task.name] = min(allotted[task.name] + short, task.replicas)
+    return Minimums(binding, allotted, samples)
+
+
+def _sample(task: Task, priority_of: Callable[[str], int]) -> Pod:
+    spec = with_limits_as_requests(task.template["spec"])
+    spec["priority"] = priority_of(spec.get("priorityClassName", ""))
+    return read_pod({"metadata": task.template.get("metadata", {}), "spec": spec})
+
+
+def outline_of(blueprint: Blueprint, minimums: Minimums) -> Outline:
+    """Without the tasks that another scheduler will place."""
+    parts = tuple(
+        Part(
+            Batch(name, pod.shape, pod.priority), pods, bool(blueprint.spec.tasks[name].depends_on)
+        )
+        for name, pod in minimums.samples.items()
+        if (pods := minimums.allotted[name]) and pod.scheduler == SCHEDULER_NAME
+    )
+    job = blueprint.job
+    return Outline(parts, None if job.status.version else job.created)
+
+
+def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> Json:
+    """The gang is the tasks that are unlocked so far, and the reservation is the whole minimum."""
+    reserved: Tally = {}
+    for name, pods in minimums.allotted.items():
+        add(reserved, minimums.samples[name].shape.requests, pods)
+    fields = {
+        "queue": spec.queue,
+        "minMember": sum(minimums.allotted[task.name] for task in unlocked),
+        "minTaskMember": {t.name: n for t in unlocked if (n := minimums.binding.get(t.name))},
+        "minResources": to_quota_usage(reserved),
+        "priorityClassName": spec.priority_class,
+        "networkTopology": spec.network_topology,
+        "subGroupPolicy": [_sub_groups(task) for task in spec.tasks.values() if task.partitions],
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _sub_groups(task: Task) -> Json:
+    topology = task.partitions.get("networkTopology")
+    return {
+        "name": task.name,
+        "subGroupSize": task.partitions["partitionSize"],
+        "minSubGroups": task.partitions.get("minPartitions", 0),
+        "labelSelector": {"matchLabels": {ROLE_KEY: task.name}},
+        "matchLabelKeys": [PARTITION_KEY],
+        **({"networkTopology": topology} if topology else {}),
+    }
+
+
+def new_group(blueprint: Blueprint, name: str, spec: Json) -> Json:
+    meta, tasks = blueprint.job.metadata, blueprint.spec.tasks.values()
+    notes = {key: value for key, value in meta.annotations.items() if key not in _NOT_COPIED}
+    if others := [
+        f"{t.name}={t.scheduler_name}" for t in tasks if t.scheduler_name != SCHEDULER_NAME
+    ]:
+        notes[OTHER_SCHEDULERS_KEY] = ",".join(others)
+    metadata = {"labels": meta.labels, "annotations": notes}
+    return blueprint.owned(Kind.POD_GROUP, name, metadata=metadata, spec=spec)

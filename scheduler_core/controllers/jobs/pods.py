@@ -1,0 +1,76 @@
+"""The pods and claims that a Job is made of."""
+
+from hashlib import blake2s
+
+import msgspec
+
+from scheduler_core.admission.job_spec import Task
+from scheduler_core.controllers.jobs.minimums import PARTITION_KEY
+from scheduler_core.controllers.jobs.plugins import Plugin
+from scheduler_core.controllers.jobs.view import JOB_NAME_KEY, Blueprint
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import GROUP_KEY, JOB_RETRY_KEY, JOB_VERSION_KEY, ROLE_KEY
+from scheduler_core.objects.pod_spec import NUMA_POLICY_KEY
+from scheduler_core.objects.wire import Json
+
+_INHERITED = tuple(
+    f"volcano.sh/{name}"
+    for name in (
+        "preemptable",
+        "cooldown-time",
+        "revocable-zone",
+        "jdb-min-available",
+        "jdb-max-unavailable",
+    )
+)
+
+
+def claim_name(blueprint: Blueprint, volume: Json) -> str:
+    """A generated name is derived and not drawn, so that it need not be written into the spec."""
+    seed = f"{blueprint.job.metadata.uid}{volume['mountPath']}".encode()
+    generated = f"{blueprint.name}-pvc-{blake2s(seed, digest_size=6).hexdigest()}"
+    return volume.get("volumeClaimName") or generated
+
+
+def new_pod(
+    blueprint: Blueprint, plugins: list[Plugin], group: str, task: Task, index: int
+) -> Json:
+    job, template = blueprint.job, msgspec.to_builtins(task.template)  # a deep copy
+    meta, own = job.metadata, template.get("metadata", {})
+    shared = {
+        JOB_NAME_KEY: meta.name,
+        ROLE_KEY: task.name,
+        "volcano.sh/task-index": str(index),
+        "volcano.sh/queue-name": blueprint.spec.queue,
+    }
+    labels = _inherited(meta.labels) | own.get("labels", {}) | shared | blueprint.labels
+    notes = _inherited(meta.annotations) | own.get("annotations", {}) | shared
+    notes |= {
+        GROUP_KEY: group,
+        JOB_VERSION_KEY: str(job.status.version),
+        JOB_RETRY_KEY: str(job.status.retry_count),
+        "volcano.sh/template-uid": f"{meta.name}-{task.name}",
+    }
+    if task.topology_policy:
+        notes[NUMA_POLICY_KEY] = task.topology_policy
+    if task.partitions:
+        labels[PARTITION_KEY] = str(index // task.partitions["partitionSize"])
+    spec = template["spec"]
+    claims: dict[str, str] = {}
+    for volume in blueprint.spec.volumes:
+        name = claims.setdefault(claim_name(blueprint, volume), f"job-volume-{len(claims)}")
+        for container in spec["containers"]:
+            mount = {"name": name, "mountPath": volume["mountPath"]}
+            container.setdefault("volumeMounts", []).append(mount)
+    for claim, name in claims.items():
+        spec.setdefault("volumes", []).append(
+            {"name": name, "persistentVolumeClaim": {"claimName": claim}}
+        )
+    for plugin in plugins:
+        plugin.equip(spec, task, index)
+    metadata = {"labels": labels, "annotations": notes}
+    return blueprint.owned(Kind.POD, blueprint.pod_name(task, index), metadata=metadata, spec=spec)
+
+
+def _inherited(keys: dict[str, str]) -> dict[str, str]:
+    return {key: keys[key] for key in _INHERITED if key in keys}

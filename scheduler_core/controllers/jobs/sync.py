@@ -1,0 +1,160 @@
+"""One sync of one Job: objects and the time in, its status and writes out."""
+
+import math
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from scheduler_core.controllers.jobs import lifecycle
+from scheduler_core.controllers.jobs.minimums import Minimums, group_spec, new_group
+from scheduler_core.controllers.jobs.plugins import plugins_of
+from scheduler_core.controllers.jobs.pods import claim_name, new_pod
+from scheduler_core.controllers.jobs.policies import TIMER_PREFIX, judge
+from scheduler_core.controllers.jobs.view import Blueprint, Pods
+from scheduler_core.controllers.pod_groups import spec_patch
+from scheduler_core.objects.job import ACTIVE, FINAL, Command, JobPhase, JobStatus
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod_group import Phase, PodGroup
+from scheduler_core.objects.times import from_timestamp
+from scheduler_core.objects.writes import Create, Delete, Write
+from scheduler_core.reporting.report import OBSTACLES, Code
+
+COMMAND_KEY = "command"  # the UID of the last Command that was obeyed
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    pods: Pods
+    group_key: str
+    group: PodGroup | None
+    commands: Sequence[Command]
+    claims: Container[str]
+    taken: Container[str]  # the keys of every pod in the cluster
+    had: Mapping[str, int]  # each task's pods, when last seen
+    refusal: str  # why the cluster would not create something
+    is_awaited: Callable[[Kind, str], bool]
+
+
+@dataclass
+class Outcome:
+    status: JobStatus
+    # A decision must show in the cluster before it is acted on. Counts can follow at leisure.
+    decides: bool = False
+    writes: list[Write] = field(default_factory=list)
+    wake_at: float = math.inf
+
+
+def sync_job(blueprint: Blueprint, minimums: Minimums, around: Surroundings, now: float) -> Outcome:
+    job, spec, seen = blueprint.job, blueprint.spec, blueprint.job.status
+    status, wake_at = _decide(blueprint, around, now)
+    recorded = {name: sum(counts.phase.values()) for name, counts in seen.task_status_count.items()}
+    shrunk = seen.phase in ACTIVE and any(
+        recorded.get(n, 0) > t.replicas for n, t in spec.tasks.items()
+    )
+    if shrunk or _decisions(status) != _decisions(seen):
+        return Outcome(status, decides=True)
+
+    writes: list[Write] = [
+        Delete(Kind.POD, p.key, p.uid) for p in lifecycle.condemned(spec, seen, around.pods)
+    ]
+    obeyed = seen.controlled_resources.get(COMMAND_KEY)
+    writes += [Delete(Kind.COMMAND, c.key, c.uid) for c in around.commands if c.uid == obeyed]
+    if around.group and not lifecycle.keeps_its_group(seen):
+        writes.append(Delete(Kind.POD_GROUP, around.group_key, around.group.uid))
+    if seen.phase in ACTIVE:
+        status = _noting(status, blueprint, *_obstacle(blueprint, around))
+        writes += _claims(blueprint, around)
+        if status.state.reason != Code.CLAIM_MISSING:
+            writes += _group_and_pods(blueprint, minimums, around)
+    elif seen.phase in FINAL and spec.time_to_live is not None:
+        wake_at = from_timestamp(seen.state.last_transition_time) + spec.time_to_live
+        if wake_at <= now:
+            writes.append(Delete(Kind.JOB, job.key, job.metadata.uid))
+    return Outcome(status, writes=writes, wake_at=wake_at)
+
+
+def _decide(blueprint: Blueprint, around: Surroundings, now: float) -> tuple[JobStatus, float]:
+    job, spec, pods = blueprint.job, blueprint.spec, around.pods
+    status = lifecycle.counted(job.status, spec, pods)
+    notes, wake_at = status.controlled_resources, math.inf
+    # One Command at a time, and the next only when the last has gone.
+    if around.commands and all(c.uid != notes.get(COMMAND_KEY) for c in around.commands):
+        command = around.commands[0]
+        status = replace(status, controlled_resources=notes | {COMMAND_KEY: command.uid})
+        cause = f"the Command {command.key.partition('/')[2]}"
+        cause += f" ({command.message})" if command.message else ""
+        return lifecycle.acted_on(job, spec, status, command.action, cause, now), wake_at
+    if status.phase in ACTIVE:
+        timers = {key: value for key, value in notes.items() if key.startswith(TIMER_PREFIX)}
+        whole = all(len(pods.current[name]) == task.replicas for name, task in spec.tasks.items())
+        broken = whole and around.group is not None and around.group.phase is Phase.UNKNOWN
+        fired, running, wake_at = judge(spec, pods, around.had, timers, now, gang_is_broken=broken)
+        others = {key: value for key, value in notes.items() if key not in timers}
+        status = replace(status, controlled_resources=others | running)
+        if fired:
+            return lifecycle.acted_on(job, spec, status, *fired, now), wake_at
+    return lifecycle.progressed(job, spec, status, pods, now, has_group=bool(around.group)), wake_at
+
+
+def _decisions(status: JobStatus) -> object:
+    """Going from Pending to Running and back changes nothing that is acted on."""
+    phase = JobPhase.PENDING if status.phase in ACTIVE else status.phase
+    return phase, status.version, status.retry_count, status.controlled_resources
+
+
+def _obstacle(blueprint: Blueprint, around: Surroundings) -> tuple[str, str]:
+    for volume in blueprint.spec.volumes:
+        name = volume.get("volumeClaimName")
+        if name and blueprint.key(name) not in around.claims:
+            return Code.CLAIM_MISSING, f"The claim {name} does not exist; create it."
+    own = {pod.key for pod in around.pods.all}
+    for task in blueprint.spec.tasks.values():
+        for index in (
+            range(task.replicas) if len(around.pods.current[task.name]) < task.replicas else ()
+        ):
+            if (
+                key := blueprint.key(blueprint.pod_name(task, index))
+            ) in around.taken and key not in own:
+                return Code.FAILED_CREATE, f"Pod {key} exists and is not this Job's; delete it."
+    return (Code.FAILED_CREATE, around.refusal) if around.refusal else ("", "")
+
+
+def _noting(status: JobStatus, blueprint: Blueprint, reason: str, message: str) -> JobStatus:
+    spec = blueprint.spec
+    claims = (claim_name(blueprint, volume) for volume in spec.volumes)
+    made = {f"plugin-{name}": name for name in spec.plugins} | {
+        f"volume-pvc-{c}": c for c in claims
+    }
+    status = replace(status, controlled_resources=status.controlled_resources | made)
+    if reason or status.state.reason in OBSTACLES:
+        return replace(status, state=replace(status.state, reason=reason, message=message))
+    return status
+
+
+def _claims(blueprint: Blueprint, around: Surroundings) -> Iterator[Write]:
+    for volume in blueprint.spec.volumes:
+        name = claim_name(blueprint, volume)
+        if "volumeClaim" in volume and blueprint.key(name) not in around.claims:
+            yield Create(Kind.CLAIM, blueprint.owned(Kind.CLAIM, name, spec=volume["volumeClaim"]))
+
+
+def _group_and_pods(
+    blueprint: Blueprint, minimums: Minimums, around: Surroundings
+) -> Iterator[Write]:
+    unlocked, group = around.pods.unlocked(blueprint.spec), around.group
+    name, spec = around.group_key.partition("/")[2], group_spec(blueprint.spec, minimums, unlocked)
+    if group is None:
+        yield Create(Kind.POD_GROUP, new_group(blueprint, name, spec))
+        return
+    yield from spec_patch(group, spec)
+    if group.phase is Phase.PENDING:
+        return  # creating pods only once admitted is what the overcommit limit is for
+    plugins = plugins_of(blueprint)
+    for task in unlocked:
+        for index in (
+            range(task.replicas) if len(around.pods.current[task.name]) < task.replicas else ()
+        ):
+            key = blueprint.key(blueprint.pod_name(task, index))
+            if key not in around.taken and not around.is_awaited(Kind.POD, key):
+                yield Create(Kind.POD, new_pod(blueprint, plugins, name, task, index))

@@ -1,0 +1,122 @@
+"""Routes changes to the controllers, and runs those that have something to do."""
+
+import math
+from collections.abc import Iterable
+
+from scheduler_core.controllers import commands
+from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
+from scheduler_core.controllers.jobs.controller import JobController
+from scheduler_core.controllers.pod_groups import retire, sync_automatic_group
+from scheduler_core.controllers.queues import sync_queues
+from scheduler_core.objects.changes import Change, CreateRefused, Gone, Listed, Put
+from scheduler_core.objects.events import event
+from scheduler_core.objects.job import Command, Job
+from scheduler_core.objects.kinds import Kind, Record
+from scheduler_core.objects.pod import AUTOMATIC_PREFIX
+from scheduler_core.objects.workload import Neighbour
+from scheduler_core.objects.writes import Emit
+from scheduler_core.reporting.report import Cause, JobReport
+from scheduler_core.state.cluster import ClusterState
+
+
+class Controllers:
+    def __init__(self, state: ClusterState, emit: Emit) -> None:
+        self._state = state
+        self._dispatcher = Dispatcher(emit)
+        self._commands: dict[str, Command] = {}
+        self._jobs = JobController(state, self._dispatcher, self._commands_for)
+        self._owners: list[Neighbour] = []  # changed since the last run
+        self._unfinished: set[str] = set()  # automatic groups that may need another try
+        self._retry_at = math.inf
+        self._queue_problems: dict[str, str] = {}
+
+    @property
+    def next_deadline(self) -> float:
+        return min(self._jobs.next_deadline, self._retry_at)
+
+    def observe(self, change: Change, now: float) -> None:
+        """Call after the state has applied the change."""
+        match change:
+            case Put(kind, record):
+                self._observe(kind, record.key, record)
+            case Gone(kind, key):
+                self._observe(kind, key, None)
+            case Listed(kind, records):
+                kept: dict[Kind, Iterable[str]] = {
+                    Kind.JOB: self._jobs.tracked,
+                    Kind.COMMAND: self._commands,
+                }
+                for key in set(kept.get(kind, ())) - {record.key for record in records}:
+                    self._observe(kind, key, None)
+                for record in records:
+                    self._observe(kind, record.key, record)
+            case CreateRefused(job, message):
+                self._jobs.refused(job, message, now)
+
+    def run(self, now: float) -> None:
+        touched, self._state.touched = self._state.touched, set()
+        self._jobs.touch_groups(touched)
+        self._jobs.run(now)
+        if now >= self._retry_at:
+            touched, self._unfinished, self._retry_at = touched | self._unfinished, set(), math.inf
+        self._sync_automatic_groups(touched, now)
+        for command in self._commands.values():
+            tracked = self._jobs.tracked.get(commands.job_key(command))
+            if not (tracked and tracked.spec and commands.is_for(command, tracked.job)):
+                self._retry_at = min(self._retry_at, now + RETRY_S)
+                for write in commands.obey_or_drop(command, self._state.queues.accounts, now):
+                    self._dispatcher.send(write, now)
+
+    def publish(self, causes: dict[str, Cause], now: float) -> dict[str, JobReport | None]:
+        for write in sync_queues(self._state.queues):
+            self._dispatcher.send(write, now)
+        broken = [a for a in self._state.queues.accounts.values() if a.exists and a.problem]
+        for account in broken:
+            if self._queue_problems.get(account.name) != account.problem:
+                about = (Kind.QUEUE, account.name, account.spec.uid)
+                self._dispatcher.emit(event(*about, "Invalid", account.problem, now, warning=True))
+        self._queue_problems = {account.name: account.problem for account in broken}
+        return self._jobs.publish(causes, now)
+
+    def _observe(self, kind: Kind, key: str, record: Record | None) -> None:
+        self._dispatcher.seen(kind, key)
+        if kind is Kind.JOB:
+            self._jobs.replace(key, record if isinstance(record, Job) else None)
+        elif kind is Kind.COMMAND:
+            old = self._commands.pop(key, None)
+            if isinstance(record, Command):
+                self._commands[key] = record
+            self._jobs.touch(
+                filter(None, (commands.job_key(c) for c in (old, self._commands.get(key)) if c))
+            )
+        elif kind is Kind.POD and record is None:
+            self._jobs.touch(self._jobs.blocked)  # it may have had a name that one of them needs
+        elif kind is Kind.PRIORITY_CLASS:
+            self._jobs.review_all()
+        elif kind is Kind.CLAIM:
+            self._jobs.touch(
+                k for k, each in self._jobs.tracked.items() if each.spec and each.spec.volumes
+            )
+        elif isinstance(record, Neighbour):
+            self._owners.append(record)
+
+    def _commands_for(self, job: Job) -> list[Command]:
+        own = (command for command in self._commands.values() if commands.is_for(command, job))
+        return sorted(own, key=lambda command: (command.created, command.key))
+
+    def _sync_automatic_groups(self, touched: set[str], now: float) -> None:
+        groups, owners, self._owners = self._state.groups, self._owners, []
+        for owner in owners:
+            key = f"{owner.key.partition('/')[0]}/{AUTOMATIC_PREFIX}{owner.uid}"
+            touched.add(key)
+            for write in retire(owner, groups.get(key)):
+                self._dispatcher.send(write, now)
+        for key in sorted(
+            key for key in touched if f"/{AUTOMATIC_PREFIX}" in key and key in groups
+        ):
+            writes = list(sync_automatic_group(groups[key], self._state.neighbours, now))
+            if writes or not groups[key].exists:
+                self._unfinished.add(key)
+                self._retry_at = min(self._retry_at, now + RETRY_S)
+            for write in writes:
+                self._dispatcher.send(write, now)

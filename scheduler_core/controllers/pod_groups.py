@@ -1,0 +1,104 @@
+"""Gives a PodGroup to pods that name our scheduler and no group: one for each owning workload."""
+
+from collections.abc import Iterator, Mapping
+
+from scheduler_core.objects.amounts import Tally, add, to_quota_usage
+from scheduler_core.objects.kinds import Kind, kind_of
+from scheduler_core.objects.pod import GROUP_KEY, Pod
+from scheduler_core.objects.pod_group import PodGroup, read_pod_group
+from scheduler_core.objects.queue import DEFAULT
+from scheduler_core.objects.wire import Json, Owner
+from scheduler_core.objects.workload import MIN_MEMBER_KEY, QUEUE_KEY, Neighbour
+from scheduler_core.objects.writes import Create, Delete, Patch, Write
+from scheduler_core.state.groups import Group
+
+OWNER_PATIENCE_S = 10.0
+_MOST_MEMBERS = 2**31 - 1
+
+Neighbours = Mapping[Kind, Mapping[str, Neighbour]]
+
+
+def sync_automatic_group(group: Group, neighbours: Neighbours, now: float) -> Iterator[Write]:
+    """Does nothing to a group that someone else made."""
+    members = [pod for pod in group.pods.values() if pod.automatic_group == group.key]
+    live = [pod for pod in members if not pod.deleting and pod.phase not in ("Succeeded", "Failed")]
+    if not live:
+        return
+    pod = max(live, key=lambda pod: (pod.created, pod.key))
+    owner = workload_of(pod, neighbours)
+    if owner and owner.replicas == 0:
+        return
+    if (
+        owner is None
+        and _watched_kind(pod.origin.owner, neighbours)
+        and now < pod.created + OWNER_PATIENCE_S
+    ):
+        return  # kinds are not ordered against each other, and the owner knows the gang's size
+    notes = owner.annotations if owner else {}
+    spec = _spec(pod, notes)
+    if not group.exists:
+        reference = pod.origin.owner
+        if not reference.uid:
+            reference = Owner("v1", Kind.POD.title, pod.key.partition("/")[2], pod.uid)
+        metadata = {
+            "annotations": {k: v for k, v in notes.items() if k.startswith("volcano.sh/")},
+            "ownerReferences": [reference.to_json()],
+        }
+        yield Create(
+            Kind.POD_GROUP, Kind.POD_GROUP.document(group.key, metadata=metadata, spec=spec)
+        )
+    elif owner and spec["minMember"] != group.spec.min_member:
+        yield from spec_patch(group.spec, spec | {"queue": group.spec.queue})
+    annotation = {"annotations": {GROUP_KEY: group.key.partition("/")[2]}}
+    for each in live:
+        if not each.annotated:
+            yield Patch(Kind.POD, each.key, {"metadata": annotation | {"uid": each.uid}})
+
+
+def retire(owner: Neighbour, group: Group | None) -> Iterator[Write]:
+    """A workload that is scaled to nothing loses its group, and with it any reservation."""
+    if owner.replicas == 0 and group and group.exists:
+        yield Delete(Kind.POD_GROUP, group.key, group.spec.uid)
+
+
+def workload_of(pod: Pod, neighbours: Neighbours) -> Neighbour | None:
+    owner = pod.origin.owner
+    kind = _watched_kind(owner, neighbours)
+    found = neighbours[kind].get(f"{pod.key.partition('/')[0]}/{owner.name}") if kind else None
+    return found if found and found.uid == owner.uid else None
+
+
+def spec_patch(group: PodGroup, spec: Json) -> Iterator[Write]:
+    """Brings the minimums, queue and priority class of one of our own PodGroups up to date."""
+    wanted = read_pod_group({"metadata": {}, "spec": spec})
+    fields = ("queue", "min_member", "min_roles", "min_resources", "priority_class")
+    if all(getattr(group, name) == getattr(wanted, name) for name in fields):
+        return
+    stale = {
+        "minTaskMember": dict.fromkeys(group.min_roles),
+        "minResources": dict.fromkeys(to_quota_usage(group.min_resources)),
+    }
+    patch = {"minMember": 0, "priorityClassName": None} | spec
+    patch |= {name: gone | spec.get(name, {}) for name, gone in stale.items()}
+    yield Patch(Kind.POD_GROUP, group.key, {"metadata": {"uid": group.uid}, "spec": patch})
+
+
+def _watched_kind(owner: Owner, neighbours: Neighbours) -> Kind | None:
+    kind = kind_of({"kind": owner.kind, "apiVersion": owner.api_version})
+    return kind if kind in neighbours else None
+
+
+def _spec(pod: Pod, notes: Mapping[str, str]) -> Json:
+    given = notes.get(MIN_MEMBER_KEY, "").strip()
+    members = min(max(int(given), 1), _MOST_MEMBERS) if given.isdecimal() and len(given) < 20 else 1
+    reserved: Tally = {}
+    add(reserved, pod.shape.requests, members)
+    origin = pod.origin
+    fields = {
+        "queue": origin.queue or notes.get(QUEUE_KEY) or DEFAULT,
+        "minMember": members,
+        "minResources": to_quota_usage(reserved),
+        "priorityClassName": origin.priority_class,
+        "networkTopology": {"mode": origin.topology_mode} if origin.topology_mode else None,
+    }
+    return {name: value for name, value in fields.items() if value}

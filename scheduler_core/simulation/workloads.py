@@ -1,0 +1,34 @@
+"""The pods that Kubernetes' own controllers would make for a workload, made once."""
+
+from scheduler_core.admission.jobs import MOST_REPLICAS
+from scheduler_core.errors import RefusedError
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.wire import Json, dig, key_of
+from scheduler_core.simulation.cluster import SimulatedCluster
+
+
+def expand(cluster: SimulatedCluster, kind: Kind, workload: Json) -> None:
+    """`workload` has been reviewed and stored."""
+    spec, key = workload["spec"], key_of(workload)
+    owner = kind.owner(workload["metadata"]["name"], workload["metadata"]["uid"])
+    if kind is Kind.DEPLOYMENT:
+        notes = dig(workload, "metadata", "annotations")
+        metadata = {"annotations": notes, "ownerReferences": [owner]}
+        replica_set = Kind.REPLICA_SET.document(key, metadata=metadata, spec=spec)
+        expand(cluster, Kind.REPLICA_SET, cluster.create(Kind.REPLICA_SET, replica_set))
+        return
+    field = "parallelism" if kind is Kind.BATCH_JOB else "replicas"
+    pods = spec.get(field, 1)
+    if kind is Kind.BATCH_JOB and isinstance(spec.get("completions"), int):
+        pods = min(pods, spec["completions"])
+    if pods > MOST_REPLICAS:
+        raise RefusedError(
+            f"spec.{field}: at most {MOST_REPLICAS:,} pods can be simulated; use fewer"
+        )
+    template = spec["template"]
+    metadata = {name: dig(template, "metadata", name) for name in ("labels", "annotations")}
+    for index in range(pods):
+        own = metadata | {"ownerReferences": [owner]}
+        cluster.create(
+            Kind.POD, Kind.POD.document(f"{key}-{index}", metadata=own, spec=template["spec"])
+        )

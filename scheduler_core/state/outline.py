@@ -1,0 +1,24 @@
+"""A Job's minimum as its templates give it, so that it can be judged before its pods exist."""
+
+from typing import NamedTuple
+
+from scheduler_core.objects.shape import Shape
+
+
+class Batch(NamedTuple):
+    """Waiting pods of one group that are interchangeable."""
+
+    role: str
+    shape: Shape
+    priority: int
+
+
+class Part(NamedTuple):
+    batch: Batch
+    pods: int
+    later: bool  # it depends on another task
+
+
+class Outline(NamedTuple):
+    parts: tuple[Part, ...]
+    submitted: float | None  # the Job's own age, which its first PodGroup takes
