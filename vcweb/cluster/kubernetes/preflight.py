@@ -7,7 +7,7 @@ from scheduler_core.objects.kinds import WATCHED, Kind
 from scheduler_core.objects.wire import Json, decode, dig, key_of
 from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
 
-_VOLCANO: Query = {"labelSelector": "app=volcano-scheduler", "resourceVersion": "0"}
+_VOLCANO: Query = {"labelSelector": "app in (volcano-scheduler, volcano-controller)", "resourceVersion": "0"}
 
 
 def check_cluster(connection: Connection) -> None:
@@ -18,8 +18,8 @@ def check_cluster(connection: Connection) -> None:
         conditions = dig(pod, "status", "conditions") or ()
         if any((c.get("type"), c.get("status")) == ("Ready", "True") for c in conditions):
             raise InputError(
-                f"Volcano's scheduler is running (pod {key_of(pod)}), and two schedulers would "
-                "overfill nodes; scale its Deployment to 0 first"
+                f"Volcano is running (pod {key_of(pod)}), and two of us would overfill nodes and "
+                "restart Jobs twice; scale its Deployment to 0 first"
             )
 
 
