@@ -19,6 +19,9 @@ class Action(StrEnum):
     TERMINATE_JOB = "TerminateJob"
 
 
+JOB_COMMANDS = ("AbortJob", "ResumeJob", "RestartJob", "TerminateJob", "CompleteJob")
+
+
 class Event(StrEnum):
     ANY = "*"
     JOB_UPDATED = "JobUpdated"  # accepted, and never raised

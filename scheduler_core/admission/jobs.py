@@ -105,6 +105,10 @@ def _task(position: int, task: Json, job: Json, findings: Findings) -> Task:
     partitions = task.get("partitionPolicy", {})
     by_partitions = partitions.get("minPartitions", 0) * partitions.get("partitionSize", 0)
     minimum = task.get("minAvailable", by_partitions or replicas)
+    if "replicas" not in task and not any(
+        e.startswith(f"{path}.replicas") for e in findings.errors
+    ):
+        findings.warn(f"{path}.replicas", "missing, so it will have no pods; add it")
     if minimum > replicas:
         message = f"{minimum} is more than its {replicas} replicas; lower it or add replicas"
         findings.error(f"{path}.minAvailable", message)
@@ -182,6 +186,8 @@ def _policies(given: Sequence[Json], path: str, findings: Findings) -> tuple[Lif
         except InputError as error:
             findings.error(f"{at}.timeout", str(error))
             continue
+        if Event.POD_PENDING in events and not timeout:
+            findings.warn(at, "PodPending is never raised at once; give it a timeout")
         if "action" in policy:
             policies.append(LifecyclePolicy(Action(policy["action"]), events, code, timeout))
         else:

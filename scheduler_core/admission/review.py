@@ -1,8 +1,11 @@
 """Every rule that a manifest must meet, by its kind. Objects that it names are taken to exist."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Any
+from unicodedata import normalize
 
+from scheduler_core.admission.job_spec import JOB_COMMANDS
 from scheduler_core.admission.jobs import TOPOLOGY, check_topology, review_job
 from scheduler_core.admission.names import METADATA, check_metadata, is_object_name
 from scheduler_core.admission.queues import RESOURCE_FIELDS, check_alone, resource_list
@@ -36,7 +39,7 @@ _POD_GROUP_SPEC = {
     "subGroupPolicy": [dict],
 }
 _COMMANDS = {
-    "Job": ("AbortJob", "ResumeJob", "RestartJob", "TerminateJob", "CompleteJob"),
+    "Job": JOB_COMMANDS,
     "Queue": ("OpenQueue", "CloseQueue", "SyncQueue"),
 }
 
@@ -45,9 +48,8 @@ def review(document: Json) -> Findings | None:
     """None for a kind that vcweb knows nothing about."""
     findings, kind = Findings(), kind_of(document)
     if kind is None and (meant := _meant(document)):
-        findings.error(
-            "apiVersion", f"a {meant.title} of Volcano's needs {meant.api_version}; use that"
-        )
+        fix = f"write kind {meant.title} with apiVersion {meant.api_version}"
+        findings.error("kind", f"Volcano has no such kind in this apiVersion; {fix}")
         return findings
     if kind is None or (kind not in _REVIEWS and kind not in WATCHED):
         return None
@@ -75,11 +77,12 @@ def unknown_fields(kind: Kind, document: Json) -> list[str]:
 
 
 def _meant(document: Json) -> Kind | None:
-    """One of Volcano's kinds under the wrong apiVersion."""
+    """One of Volcano's kinds, misspelt or under the wrong apiVersion."""
     if "volcano.sh/" not in document["apiVersion"]:
         return None
-    ours = (kind for kind in Kind if "volcano.sh/" in kind.api_version)
-    return next((kind for kind in ours if kind.title == document["kind"]), None)
+    ours = {kind.title.lower(): kind for kind in Kind if "volcano.sh/" in kind.api_version}
+    close = get_close_matches(normalize("NFKC", document["kind"]).lower(), ours, n=1, cutoff=0.8)
+    return ours[close[0]] if close else None
 
 
 def _job(name: str, job: Json, findings: Findings) -> None:
@@ -97,6 +100,7 @@ def _workload(name: str, workload: Json, findings: Findings) -> None:
     check_template(
         template, "spec.template", findings, check_mounts="volumeClaimTemplates" not in spec
     )
+    _check_ownership(workload["kind"], spec, template, findings)
     field = "parallelism" if workload["kind"] == Kind.BATCH_JOB.title else "replicas"
     pods = conform(1 if spec.get(field) is None else spec[field], COUNT, f"spec.{field}", findings)
     minimum = dig(workload, "metadata", "annotations", MIN_MEMBER_KEY)
@@ -109,6 +113,18 @@ def _workload(name: str, workload: Json, findings: Findings) -> None:
         findings.warn(
             f"spec.template.{path}", "it is not read on a pod; move it to the top metadata"
         )
+
+
+def _check_ownership(kind: str, spec: Json, template: Json, findings: Findings) -> None:
+    restarts = dig(template, "spec", "restartPolicy") or "Always"
+    if (restarts == "Always") == (kind == Kind.BATCH_JOB.title):
+        fix = "Never or OnFailure" if restarts == "Always" else "Always"
+        findings.error(
+            "spec.template.spec.restartPolicy", f"a {kind} cannot take {restarts}; use {fix}"
+        )
+    wanted, labels = dig(spec, "selector", "matchLabels"), dig(template, "metadata", "labels") or {}
+    if isinstance(wanted, dict) and any(labels.get(key) != value for key, value in wanted.items()):
+        findings.error("spec.selector", "it does not match the template's labels; make them agree")
 
 
 def _pod_group(name: str, group: Json, findings: Findings) -> None:

@@ -53,6 +53,7 @@ POD_SPEC = {
     "resources": _RESOURCES,
     "restartPolicy": ("", "Always", "OnFailure", "Never"),
 }
+_REQUIRED = {"env": "name", "ports": "containerPort", "volumeMounts": "mountPath"}
 TEMPLATE = {"metadata": METADATA, "spec": POD_SPEC}
 
 
@@ -85,6 +86,10 @@ def check_template(template: Json, path: str, findings: Findings, *, check_mount
         )
     names = Counter(container.get("name") for container in containers_of(spec))
     volumes = {str(volume.get("name")) for volume in spec.get("volumes", ())}
+    for position, volume in enumerate(spec.get("volumes", ())):
+        check_dns_label(str(volume.get("name", "")), f"{at}.volumes[{position}].name", findings)
+    if len(volumes) < len(spec.get("volumes", ())):
+        findings.error(f"{at}.volumes", "two volumes have the same name; rename one")
     for field in ("containers", "initContainers"):
         for position, container in enumerate(spec.get(field, ())):
             where = f"{at}.{field}[{position}]"
@@ -93,6 +98,10 @@ def check_template(template: Json, path: str, findings: Findings, *, check_mount
                 findings.error(f"{where}.name", "two containers have this name; rename one")
             if not container.get("image", "").strip():
                 findings.error(f"{where}.image", "missing; name the image to run")
+            for listed, required in _REQUIRED.items():
+                for number, entry in enumerate(container.get(listed, ())):
+                    if not entry.get(required):
+                        findings.error(f"{where}.{listed}[{number}].{required}", "missing; add it")
             _check_resources(container.get("resources", {}), f"{where}.resources", findings)
             for number, mount in enumerate(
                 container.get("volumeMounts", ()) if check_mounts else ()

@@ -10,7 +10,7 @@ class Gang:
         if not group.below_minimum:
             return ONE_POD
         roles, bind = group.short_roles, group.roles_bind
-        pods = max(group.spec.min_member - group.ready, sum(roles.values()) if bind else 0, 1)
+        pods = max(group.short_pods, sum(roles.values()) if bind else 0, 1)
         return Minimum(pods, tuple(sorted(roles.items())), bind and bool(roles))
 
     def rank_group(self, group: Group, total: Amounts) -> float:

@@ -30,10 +30,11 @@ class Code(StrEnum):
     ACTION_MISSING = "ActionMissing"
     FAILED_CREATE = "FailedCreate"
     CLAIM_MISSING = "PVCError"
+    DEPENDENCY_FAILED = "DependencyFailed"
 
 
 # What keeps a Job's controller from making its pods. Each is also the reason in the Job's status.
-OBSTACLES = (Code.INVALID, Code.FAILED_CREATE, Code.CLAIM_MISSING)
+OBSTACLES = (Code.INVALID, Code.FAILED_CREATE, Code.CLAIM_MISSING, Code.DEPENDENCY_FAILED)
 
 
 class Cause(msgspec.Struct, frozen=True):

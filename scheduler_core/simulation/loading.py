@@ -8,7 +8,7 @@ from datetime import datetime
 from scheduler_core.admission.manifests import Manifest
 from scheduler_core.admission.review import WORKLOADS, review, unknown_fields
 from scheduler_core.admission.schema import Findings
-from scheduler_core.errors import ConflictError, InputError, RefusedError
+from scheduler_core.errors import ClusterError, ConflictError, InputError, RefusedError
 from scheduler_core.objects.kinds import WATCHED, Kind, kind_of, read
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.units import count
@@ -37,12 +37,16 @@ def load(cluster: SimulatedCluster, manifests: Sequence[Manifest]) -> list[str]:
             findings = Findings()
             try:
                 _load_one(cluster, kind, manifest.document, findings)
-            except RefusedError as error:
+            except ClusterError as error:
                 findings.errors.append(str(error))
             except RecursionError:
                 findings.errors.append("its values are nested too deeply; flatten them")
             problems += [f"{manifest}: {error}" for error in findings.errors]
             notes += [f"{manifest}: {warning}" for warning in findings.warnings]
+    for manifest in by_kind[None]:
+        problems += [
+            f"{manifest}: {error}" for error in (review(manifest.document) or Findings()).errors
+        ]
     if problems:
         more = len(problems) - _MOST_PROBLEMS
         raise InputError("\n".join(problems[:_MOST_PROBLEMS] + [f"and {more} more"] * (more > 0)))

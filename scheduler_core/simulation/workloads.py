@@ -18,7 +18,7 @@ def expand(cluster: SimulatedCluster, kind: Kind, workload: Json) -> None:
         expand(cluster, Kind.REPLICA_SET, cluster.create(Kind.REPLICA_SET, replica_set))
         return
     field = "parallelism" if kind is Kind.BATCH_JOB else "replicas"
-    pods = spec.get(field, 1)
+    pods = 0 if spec.get("suspend") else spec.get(field, 1)
     if kind is Kind.BATCH_JOB and isinstance(spec.get("completions"), int):
         pods = min(pods, spec["completions"])
     if pods > MOST_REPLICAS:
@@ -27,8 +27,10 @@ def expand(cluster: SimulatedCluster, kind: Kind, workload: Json) -> None:
         )
     template = spec["template"]
     metadata = {name: dig(template, "metadata", name) for name in ("labels", "annotations")}
+    # Only a StatefulSet's pods have plain names; the others' could clash with them.
+    stem = key if kind is Kind.STATEFUL_SET else f"{key}-{owner['uid'][:5]}"
     for index in range(pods):
         own = metadata | {"ownerReferences": [owner]}
         cluster.create(
-            Kind.POD, Kind.POD.document(f"{key}-{index}", metadata=own, spec=template["spec"])
+            Kind.POD, Kind.POD.document(f"{stem}-{index}", metadata=own, spec=template["spec"])
         )

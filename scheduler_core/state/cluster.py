@@ -105,6 +105,7 @@ class ClusterState:
         self.touched.add(group.key)
         self.changed = True
         group.outline = self.outlines.get(group.spec.owner)
+        group.begun |= group.ready > 0
         if group.reserved and not group.between_stages:
             self.reserve(group, [])
         if not group.exists and not group.pods:
@@ -224,7 +225,7 @@ class ClusterState:
         if spec.uid != group.spec.uid:
             self.queues.strike(group)
             self._podless_until.pop(group, None)
-            group.decided, group.lapse = False, None
+            group.decided, group.begun, group.lapse = False, False, None
         elif group.phase is Phase.COMPLETED and spec.min_member > group.spec.min_member:
             group.phase, group.decided = Phase.PENDING, True  # it has been given more to do
         group.spec = spec

@@ -54,6 +54,7 @@ class Group:
         self.ready_by_role: Tally = {}
         self.failed_by_role: Tally = {}
         self.outline: Outline | None = None
+        self.begun = False  # it has had a pod placed
         self.reserved: list[Pod] = []  # stand-ins for later stages, each on its node
         self.running = 0
         self.binding = 0
@@ -101,7 +102,7 @@ class Group:
     @property
     def parts_to_come(self) -> list[Part]:
         """What its Job's minimum still lacks."""
-        done = summed(self.ready_by_role, self.failed_by_role)
+        done = self.ready_by_role
         return [
             part._replace(pods=short)
             for part in (self.outline.parts if self.outline else ())
@@ -114,16 +115,27 @@ class Group:
 
     @property
     def before_stages(self) -> bool:
-        return self.ready == 0 and self.has_stage_to_come
+        return not self.begun and self.has_stage_to_come
 
     @property
     def between_stages(self) -> bool:
-        return self.ready > 0 and self.has_stage_to_come
+        return self.begun and self.has_stage_to_come
 
     @property
     def ready(self) -> int:
         """Pods that count towards its minimum."""
         return self.counts[Standing.HOLDING] + self.counts[Standing.SUCCEEDED]
+
+    @property
+    def accounted_for(self) -> Amounts:
+        """By role, the pods that its minimum need not wait for. A Job replaces no failed pod."""
+        if self.outline and self.failed_by_role:
+            return summed(self.ready_by_role, self.failed_by_role)
+        return self.ready_by_role
+
+    @property
+    def short_pods(self) -> int:
+        return max(self.spec.min_member, 1) - sum(self.accounted_for.values())
 
     @property
     def has_pods(self) -> bool:
@@ -141,11 +153,11 @@ class Group:
 
     @property
     def short_roles(self) -> Amounts:
-        return beyond(self.spec.min_roles, self.ready_by_role) if self.spec.min_roles else {}
+        return beyond(self.spec.min_roles, self.accounted_for) if self.spec.min_roles else {}
 
     @property
     def below_minimum(self) -> bool:
-        if self.ready < max(self.spec.min_member, 1):
+        if self.short_pods > 0:
             return True
         return bool(self.short_roles) and self.roles_bind
 

@@ -302,3 +302,40 @@ def test_a_restart_of_the_scheduler_changes_nothing():
     world = running(policies=on("*", "RestartJob"), plugins={"ssh": [], "svc": []})
     before = world.cluster.dump()
     assert world.restart().cluster.dump() == before
+
+
+@pytest.mark.parametrize("action", ["RestartPod", "RestartTask"])
+def test_one_eviction_uses_one_try(action):
+    world = running(policies=on("PodEvicted", action)).delete(Kind.POD, "default/j-b-0")
+    assert (world.phase, world.job_status()["retryCount"]) == ("Running", 1)
+
+
+def test_a_failed_pod_does_not_keep_a_deleted_one_from_being_replaced():
+    world = running().end("j-a-0", code=1).delete(Kind.POD, "default/j-a-1")
+    assert world.tasks() == {"a": 1, "b": 1}
+
+
+def test_a_job_does_not_fail_while_a_timer_may_yet_restart_it():
+    world = running(task("w"), policies=on("PodFailed", "RestartJob", timeout="30s"))
+    assert (world.end("j-w-0", code=1).wait(30).phase, world.job_status()["retryCount"]) == (
+        "Running",
+        1,
+    )
+
+
+def test_an_invalid_edit_and_an_unknown_command_are_ignored_with_a_warning():
+    world = running(task("w", 3), minAvailable=3)
+    before = world.uids
+    world.edit(job("j", task("w", 2))).add(command("RestartPod", "j"))
+    assert world.uids == before
+    assert [event.partition(":")[0] for event in world.events()] == [
+        "Misconfigured",
+        "CommandIgnored",
+    ]
+    assert world.add(command("TerminateJob", "j")).phase == "Terminated"
+
+
+def test_a_job_with_nonsense_in_its_status_stops_no_other():
+    status = {"state": {"phase": "Restarting"}, "controlledResources": {"restarting": "x"}}
+    world = JobWorld(node("n1"), job("j", task("w")) | {"status": status}, job("good", task("w")))
+    assert (world.job_status()["state"]["reason"], world.tasks("good")) == ("Invalid", {"w": 1})

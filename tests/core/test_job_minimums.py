@@ -3,7 +3,7 @@ import pytest
 from scheduler_core.objects.changes import Put
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
-from tests.support.builders import conf, gang, job, node, nodes, priority_class, queue, task
+from tests.support.builders import conf, gang, job, node, nodes, on, priority_class, queue, task
 from tests.support.jobs import JobWorld, SlowKubelets
 
 
@@ -133,3 +133,23 @@ def test_the_three_scheduler_names(spec, scheduler):
     assert (pod["schedulerName"], "nodeName" in pod) == (scheduler, ours)
     assert any("scheduler other" in event for event in world.events()) != ours
     assert ours or world.job_group().cause.code == "OtherScheduler"
+
+
+def test_restarting_the_first_stages_only_pod_does_not_give_the_room_away():
+    stages = task("a", cpu=1), task("b", 3, after=["a"], cpu=1)
+    world = SlowKubelets(
+        node("n1", cpu=4), job("j", *stages, policies=on("PodFailed", "RestartPod"))
+    )
+    world.add(gang("rival", cpu=1, reserves=None)).end("j-a-0", code=1)
+    assert (world.ready("j-a-0").tasks(), "rival" in world.running) == ({"a": 1, "b": 3}, False)
+
+
+def test_a_stage_that_can_never_come_gives_its_room_back_while_the_rest_runs_on():
+    tasks = task("ps", cpu=1), task("a", cpu=1), task("b", 2, after=["a"], cpu=1)
+    world = SlowKubelets(node("n1", cpu=4), job("j", *tasks)).add(gang("next", cpu=3))
+    assert world.end("j-a-0", code=1).running["next"] == 1
+    assert (world.tasks(), world.job_status()["state"]["reason"]) == ({"ps": 1}, "DependencyFailed")
+
+
+def test_a_task_after_one_without_replicas_starts_at_once():
+    assert four_cores(job("j", task("a", 0), task("b", 2, after=["a"], cpu=1))).tasks() == {"b": 2}

@@ -112,3 +112,10 @@ def test_an_invalid_queue_gets_one_warning():
     assert [(e["type"], e["involvedObject"]["name"]) for e in world.cluster.items(Kind.EVENT)] == [
         ("Warning", "q")
     ]
+
+
+def test_simulated_workloads_of_one_name_do_not_clash():
+    world = World(node("n1"))
+    for kind in (Kind.DEPLOYMENT, Kind.STATEFUL_SET, Kind.BATCH_JOB):
+        deploy(world, kind, "w", 2)
+    assert list(world.running.values()) == [2, 2, 2]

@@ -60,7 +60,20 @@ MANY = 10**6
         (one(policies=on("PodFailed", "AbortJob", timeout="5 min")), "not a duration"),
         (one(volumes=[{"mountPath": "/a"}]), "either volumeClaim or volumeClaimName"),
         (one(networkTopology={"highestTierAllowed": 1, "highestTierName": "x"}), "keep one"),
-        (one() | {"apiVersion": "batch.volcano.sh/v1"}, "needs batch.volcano.sh/v1alpha1"),
+        (
+            one() | {"apiVersion": "batch.volcano.sh/v1"},
+            "with apiVersion batch.volcano.sh/v1alpha1",
+        ),
+        (one() | {"kind": "job"}, "write kind Job"),
+        (
+            job("j", task("w", spec={"volumes": [{"name": "My_Data"}]})),
+            "volumes[0].name: 'My_Data'",
+        ),
+        (job("j", with_container(ports=[{"name": "web"}])), "ports[0].containerPort: missing"),
+        (
+            workload(Kind.DEPLOYMENT, "d", 1) | {"kind": "Job", "apiVersion": "batch/v1"},
+            "use Never or OnFailure",
+        ),
         (job("j", task("w", spec={"containers": []})), "there is no container"),
         (job("j", with_container(name="Main")), "containers[0].name: 'Main'"),
         (job("j", with_container(image="")), "name the image"),
@@ -68,7 +81,10 @@ MANY = 10**6
             job("j", with_container(env=[{"name": "N", "value": 3}])),
             "env[0].value: 3 is not text; put it in quotes",
         ),
-        (job("j", with_container(volumeMounts=[{"name": "x"}])), "there is no volume 'x'"),
+        (
+            job("j", with_container(volumeMounts=[{"name": "x", "mountPath": "/x"}])),
+            "there is no volume 'x'",
+        ),
         (
             job("j", with_container(resources={"requests": {"cpu": 2}, "limits": {"cpu": 1}})),
             "above the limit",
@@ -129,6 +145,8 @@ def test_every_problem_is_listed_at_once_with_its_file_and_document():
         (one(plugins={"svc": ["--no-policy"]}), "unknown argument 'no-policy'"),
         (job("j", with_container(resources={"limit": {}})), "did you mean limits?"),
         (one(plugins={"svc": None}), "write [] after it"),
+        (one(policies=on("PodPending", "AbortJob")), "give it a timeout"),
+        (job("j", task("w", None)), "it will have no pods"),
         (queue("q", capability={"cpu": 0}), "as unlimited"),
         (workload(Kind.DEPLOYMENT, "d", 2, minimum=3), "no pod will start"),
         (yaml.safe_load(factor(0)), "using 1.2"),

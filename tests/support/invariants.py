@@ -48,7 +48,7 @@ def check_ledger(state, cluster):
     fresh.settle(cluster.now)
     for key, group in fresh.groups.items():
         # A session's findings, which no object records.
-        group.lapse = state.groups[key].lapse
+        group.lapse, group.begun = state.groups[key].lapse, state.groups[key].begun
         fresh.reserve(group, state.groups[key].reserved)
         fresh.queues.book(group)
     assert _summary(state) == _summary(fresh)

@@ -37,7 +37,7 @@ def run(options: Namespace) -> None:
     pods = {key: pod.node or None for key, pod in sorted(simulation.scheduler.state.pods.items())}
     if options.output == "json":
         result = {"pods": pods, **_to_json(report), "timing": timing}
-        sys.stdout.write(msgspec.json.format(msgspec.json.encode(result)).decode() + "\n")
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
     else:
         from vcweb.cli.tables import print_report
 

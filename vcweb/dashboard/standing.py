@@ -9,6 +9,7 @@ from django.db.models import Count
 from django.urls import reverse
 from django.utils import timezone
 
+from scheduler_core.objects.job import ACTIVE
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import count, in_reading_order, phrase
@@ -128,7 +129,7 @@ def problems(status: ClusterStatus, queues: Iterable[Standing]) -> list[Problem]
     for code, groups in stuck.values_list("cause_code").annotate(Count("key")):
         text = f"{count(groups, 'pod group')} {_NEEDS_A_PERSON[Code(code)]}."
         found.append(Problem(text, f"{reverse('pod-groups')}?cause={code}"))
-    if blocked := Job.objects.filter(reason__in=OBSTACLES).count():
+    if blocked := Job.objects.filter(reason__in=OBSTACLES, phase__in=ACTIVE).count():
         text = f"{count(blocked, 'Job')} cannot have pods made, for a mistake or a refusal."
         found.append(Problem(text, f"{reverse('jobs')}?phase=Pending"))
     long_ago = timezone.now() - OLD_RESERVATION

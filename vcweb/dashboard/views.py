@@ -15,7 +15,7 @@ from django.utils import timezone
 from scheduler_core.objects.job import JobPhase
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.units import in_reading_order
-from scheduler_core.reporting.report import Code
+from scheduler_core.reporting.report import OBSTACLES, Code
 from vcweb.dashboard import charts, meters
 from vcweb.dashboard.charts import Bullet
 from vcweb.dashboard.standing import (
@@ -33,7 +33,7 @@ STALE_AFTER = timedelta(seconds=15)
 QUEUES_A_PAGE = 25
 ROWS_A_PAGE = 50
 ROWS_IN_A_CARD = 12
-_NEVER_A_GROUPS = (Code.NO_POD_GROUP, Code.FAILED_CREATE, Code.CLAIM_MISSING)
+_NEVER_A_GROUPS = {Code.NO_POD_GROUP, *OBSTACLES} - {Code.INVALID}
 
 
 def overview(request: HttpRequest) -> HttpResponse:

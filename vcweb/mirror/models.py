@@ -5,7 +5,7 @@ from django.db import models
 from django.urls import reverse
 
 from scheduler_core.objects.amounts import Numbers
-from scheduler_core.objects.job import JobPhase
+from scheduler_core.objects.job import ACTIVE, JobPhase
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.reporting.report import OBSTACLES, Budget, Cause, Code, QueueFigures, Totals
 
@@ -113,7 +113,7 @@ class Job(models.Model):
     @property
     def cause(self) -> dict[str, object] | None:
         """What its controller found in the way, or else what keeps its group waiting."""
-        if self.reason in OBSTACLES:
+        if self.reason in OBSTACLES and self.phase in ACTIVE:
             return Cause(Code(self.reason), self.message).to_json()
         return self.pod_group.cause if self.pod_group else None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.admission.job_spec import JobSpec
+from scheduler_core.admission.job_spec import JOB_COMMANDS, Action, JobSpec
 from scheduler_core.admission.jobs import review_job
 from scheduler_core.admission.schema import Findings
 from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
@@ -17,7 +17,7 @@ from scheduler_core.controllers.jobs.plugins import plugins_of
 from scheduler_core.controllers.jobs.sync import Outcome, Surroundings, sync_job
 from scheduler_core.controllers.jobs.view import Blueprint, Pods
 from scheduler_core.objects.events import LONGEST_MESSAGE, event
-from scheduler_core.objects.job import ACTIVE, Command, Job, JobPhase, JobStatus
+from scheduler_core.objects.job import ACTIVE, FINAL, Command, Job, JobPhase, JobStatus
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import difference
 from scheduler_core.objects.writes import SetStatus, Urgency
@@ -32,7 +32,7 @@ class Tracked:
 
     job: Job
     status: JobStatus  # what it should be
-    spec: JobSpec | None = None  # None while it is invalid
+    spec: JobSpec | None = None  # the last valid one
     minimums: Minimums | None = None
     findings: Findings = field(default_factory=Findings)
     had: dict[str, int] = field(default_factory=dict)
@@ -136,30 +136,31 @@ class JobController:
     def _review(self, tracked: Tracked) -> None:
         job = tracked.job
         tracked.findings = Findings([job.problem] if job.problem else [])
-        spec = tracked.spec = review_job(job.metadata.name, job.spec, tracked.findings)
-        if spec:
-            tracked.minimums = work_out(spec, self._state.priority_of)
-            outline = outline_of(Blueprint(job, spec), tracked.minimums)
-            self._state.set_outline(job.metadata.uid, tracked.group_keys, outline)
+        if spec := review_job(job.metadata.name, job.spec, tracked.findings):
+            tracked.spec, tracked.minimums = spec, work_out(spec, self._state.priority_of)
+            self._outline(tracked, Pods(spec, 0, ()))
+        elif tracked.spec:  # as if a webhook had refused the edit
+            ignored = (f"The last edit is ignored: {error}" for error in tracked.findings.errors)
+            tracked.findings.warnings[:0] = ignored
+
+    def _outline(self, tracked: Tracked, pods: Pods) -> None:
+        if tracked.spec and tracked.minimums:
+            outline = outline_of(Blueprint(tracked.job, tracked.spec), tracked.minimums, pods)
+            self._state.set_outline(tracked.job.metadata.uid, tracked.group_keys, outline)
 
     def _sync(self, tracked: Tracked, now: float) -> float:
         """Returns when it next needs a sync, if nothing else happens."""
         job = tracked.job
         for warning in tracked.findings.warnings[:10] if job.status.phase in ACTIVE else ():
             self._tell(tracked, "Misconfigured", warning, now)
-        if tracked.spec is None or tracked.minimums is None:
-            outcome = Outcome(self._invalid(tracked, now))
-        else:
-            blueprint = Blueprint(job, tracked.spec)
-            around = self._surroundings(tracked, tracked.spec, now)
-            outcome = sync_job(blueprint, tracked.minimums, around, now)
-            if not outcome.decides:
-                active = job.status.phase in ACTIVE
-                tracked.had = {
-                    name: len(pods) for name, pods in around.pods.current.items() if active
-                }
-                if now >= tracked.refused_until:
-                    self._keep_objects(tracked, blueprint)
+        for command in self._commands_for(job):
+            if tracked.spec is None or command.action not in JOB_COMMANDS:
+                why = f"use one of {', '.join(JOB_COMMANDS)}" if tracked.spec else "mend the Job"
+                self._tell(tracked, "CommandIgnored", f"{command.action} did nothing; {why}.", now)
+        try:
+            outcome = self._outcome(tracked, now)
+        except Exception as error:  # whatever is in one Job, the others go on
+            outcome = Outcome(self._invalid(job, f"It cannot be handled: {error!r}", now))
         tracked.status = outcome.status
         if outcome.status.state.reason == Code.FAILED_CREATE:
             self.blocked.add(job.key)
@@ -169,14 +170,28 @@ class JobController:
         for write in outcome.writes:
             self._dispatcher.send(write, now, on_behalf_of=job.key)
         unfinished = outcome.writes or outcome.status != job.status or tracked.refusal
-        if tracked.refusal and now >= tracked.refused_until + RETRY_S:  # the retry was not refused
-            tracked.refusal = ""
-            self.touch([job.key])
-        waits = unfinished or self._dispatcher.works_for(job.key, now)
-        return min(
-            outcome.wake_at if outcome.wake_at > now else math.inf,
-            now + RETRY_S if waits else math.inf,
+        retry = (
+            now + RETRY_S if unfinished or self._dispatcher.works_for(job.key, now) else math.inf
         )
+        return min(outcome.wake_at, retry) if outcome.wake_at > now else retry
+
+    def _outcome(self, tracked: Tracked, now: float) -> Outcome:
+        job, spec = tracked.job, tracked.spec
+        if spec is None or tracked.minimums is None:
+            return Outcome(self._invalid(job, "; ".join(tracked.findings.errors), now))
+        if now >= tracked.refused_until + RETRY_S:  # the last try was not refused
+            tracked.refusal = ""
+        blueprint, around = Blueprint(job, spec), self._surroundings(tracked, spec, now)
+        outcome = sync_job(blueprint, tracked.minimums, around, now)
+        if job.status.phase not in ACTIVE:
+            tracked.had = {}
+        elif not outcome.decides:  # until a decision shows, what led to it must be remembered
+            tracked.had = {name: len(pods) for name, pods in around.pods.current.items()}
+            if outcome.wake_at == math.inf:  # a failed pod keeps its room while a policy may act
+                self._outline(tracked, around.pods)
+        if not outcome.decides and now >= tracked.refused_until:
+            self._keep_objects(tracked, blueprint)
+        return outcome
 
     def _group(self, tracked: Tracked) -> tuple[str, Group | None]:
         usual, plain = tracked.group_keys
@@ -209,17 +224,15 @@ class JobController:
             is_awaited=lambda kind, key: self._dispatcher.awaits(kind, key, now),
         )
 
-    def _invalid(self, tracked: Tracked, now: float) -> JobStatus:
-        """Its pods are left as they are, so that a bad edit loses nothing."""
-        job, message = tracked.job, "; ".join(tracked.findings.errors)[:LONGEST_MESSAGE]
-        if job.problem or job.status.phase not in ACTIVE:
-            return job.status
-        status = (
-            job.status
-            if job.status.state.phase
-            else lifecycle.entering(job, job.status, JobPhase.PENDING, now)
-        )
-        return replace(status, state=replace(status.state, reason=Code.INVALID, message=message))
+    def _invalid(self, job: Job, message: str, now: float) -> JobStatus:
+        """Its pods are left as they are, so that a mistake loses nothing."""
+        status = job.status
+        if job.problem or status.phase in FINAL:
+            return status
+        if not status.state.phase:
+            status = lifecycle.entering(job, status, JobPhase.PENDING, now)
+        state = replace(status.state, reason=Code.INVALID, message=message[:LONGEST_MESSAGE])
+        return replace(status, state=state)
 
     def _keep_objects(self, tracked: Tracked, blueprint: Blueprint) -> None:
         """They are not watched, so they are sent again after each change of spec or of leader."""
@@ -242,7 +255,7 @@ class JobController:
     def _announce(self, tracked: Tracked, now: float) -> None:
         state, before = tracked.status.state, tracked.job.status.state
         if state.reason and (state.reason, state.message) != (before.reason, before.message):
-            if state.reason.endswith(("Job", "Task", "Pod", "Partition")):
+            if state.reason in list(Action):
                 reason = "CommandIssued" if "Command" in state.message else "ExecuteAction"
                 tries = tracked.status.retry_count
                 message = f"{state.reason} (retries so far: {tries}). {state.message}"

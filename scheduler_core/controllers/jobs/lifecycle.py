@@ -23,6 +23,7 @@ from scheduler_core.objects.job import (
 )
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.times import format_duration, to_timestamp
+from scheduler_core.reporting.report import Code
 
 RESTARTING_KEY = "restarting"  # "TASK/FIRST/LAST", the pods of a targeted restart
 _STOPS = {
@@ -160,7 +161,7 @@ def _ending(spec: JobSpec, status: JobStatus, pods: Pods) -> tuple[JobPhase, str
         stuck = ", ".join(name for name, task in spec.tasks.items() if task not in unlocked)
         return (
             failed,
-            "DependencyFailed",
+            Code.DEPENDENCY_FAILED,
             f"The tasks before {stuck} failed, so it can never start.",
         )
     if status.phase is JobPhase.PENDING:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scheduler_core.admission.job_spec import JobSpec, Task
 from scheduler_core.admission.templates import with_limits_as_requests
-from scheduler_core.controllers.jobs.view import Blueprint
+from scheduler_core.controllers.jobs.view import Blueprint, Pods
 from scheduler_core.objects.amounts import Tally, add, to_quota_usage
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import ROLE_KEY, SCHEDULER_NAME, Pod, read_pod
@@ -21,6 +21,7 @@ class Minimums(NamedTuple):
     binding: Mapping[str, int]  # the task minimums that must each be met
     allotted: Mapping[str, int]  # the Job's whole minimum, shared out among its tasks
     samples: Mapping[str, Pod]  # what each task's pods will look like
+    later: frozenset[str]  # the tasks that start out locked
 
 
 def work_out(spec: JobSpec, priority_of: Callable[[str], int]) -> Minimums:
@@ -33,18 +34,15 @@ def work_out(spec: JobSpec, priority_of: Callable[[str], int]) -> Minimums:
     all_bind = spec.min_available >= sum(task.min_available for task in tasks)
     binding = {t.name: t.min_available for t in tasks if all_bind or t.min_available < t.replicas}
     allotted = {task.name: binding.get(task.name, 0) for task in tasks}
-    first_stage = [task for task in tasks if task.replicas and not task.depends_on]
-    if (
-        first_stage
-        and any(t.depends_on for t in tasks)
-        and not any(allotted[t.name] for t in first_stage)
-    ):
-        allotted[first_stage[0].name] = 1  # later stages cannot start without it
+    first_stage = [task.name for task in Pods(spec, 0, ()).unlocked(spec) if task.replicas]
+    later = frozenset(task.name for task in tasks if task.replicas).difference(first_stage)
+    if later and first_stage and not any(allotted[name] for name in first_stage):
+        allotted[first_stage[0]] = 1  # later stages cannot start without it
     samples = {task.name: _sample(task, priority_of) for task in tasks}
-    for task in sorted(tasks, key=lambda t: (bool(t.depends_on), -samples[t.name].priority)):
+    for task in sorted(tasks, key=lambda t: (t.name in later, -samples[t.name].priority)):
         short = max(spec.min_available - sum(allotted.values()), 0)
         allotted[task.name] = min(allotted[task.name] + short, task.replicas)
-    return Minimums(binding, allotted, samples)
+    return Minimums(binding, allotted, samples, later)
 
 
 def _sample(task: Task, priority_of: Callable[[str], int]) -> Pod:
@@ -53,14 +51,15 @@ def _sample(task: Task, priority_of: Callable[[str], int]) -> Pod:
     return read_pod({"metadata": task.template.get("metadata", {}), "spec": spec})
 
 
-def outline_of(blueprint: Blueprint, minimums: Minimums) -> Outline:
-    """Without the tasks that another scheduler will place."""
+def outline_of(blueprint: Blueprint, minimums: Minimums, pods: Pods) -> Outline:
+    """Without the pods that another scheduler will place, that failed, or that will never come."""
+    lost = pods.shut_out(blueprint.spec) if minimums.later else ()
     parts = tuple(
-        Part(
-            Batch(name, pod.shape, pod.priority), pods, bool(blueprint.spec.tasks[name].depends_on)
-        )
+        Part(Batch(name, pod.shape, pod.priority), number, name in minimums.later)
         for name, pod in minimums.samples.items()
-        if (pods := minimums.allotted[name]) and pod.scheduler == SCHEDULER_NAME
+        if (number := minimums.allotted[name] - pods.count(name, "Failed")) > 0
+        and pod.scheduler == SCHEDULER_NAME
+        and name not in lost
     )
     job = blueprint.job
     return Outline(parts, None if job.status.version else job.created)

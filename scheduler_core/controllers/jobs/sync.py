@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from msgspec.structs import replace
 
+from scheduler_core.admission.job_spec import JOB_COMMANDS
 from scheduler_core.controllers.jobs import lifecycle
 from scheduler_core.controllers.jobs.minimums import Minimums, group_spec, new_group
 from scheduler_core.controllers.jobs.plugins import plugins_of
@@ -21,6 +23,7 @@ from scheduler_core.objects.writes import Create, Delete, Write
 from scheduler_core.reporting.report import OBSTACLES, Code
 
 COMMAND_KEY = "command"  # the UID of the last Command that was obeyed
+_PODS_AT_A_TIME = 500  # so that a huge Job neither fills memory nor delays the others
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,9 @@ def _decide(blueprint: Blueprint, around: Surroundings, now: float) -> tuple[Job
         status = replace(status, controlled_resources=notes | {COMMAND_KEY: command.uid})
         cause = f"the Command {command.key.partition('/')[2]}"
         cause += f" ({command.message})" if command.message else ""
-        return lifecycle.acted_on(job, spec, status, command.action, cause, now), wake_at
+        if command.action in JOB_COMMANDS:
+            status = lifecycle.acted_on(job, spec, status, command.action, cause, now)
+        return status, wake_at
     if status.phase in ACTIVE:
         timers = {key: value for key, value in notes.items() if key.startswith(TIMER_PREFIX)}
         whole = all(len(pods.current[name]) == task.replicas for name, task in spec.tasks.items())
@@ -94,7 +99,9 @@ def _decide(blueprint: Blueprint, around: Surroundings, now: float) -> tuple[Job
         status = replace(status, controlled_resources=others | running)
         if fired:
             return lifecycle.acted_on(job, spec, status, *fired, now), wake_at
-    return lifecycle.progressed(job, spec, status, pods, now, has_group=bool(around.group)), wake_at
+    after = lifecycle.progressed(job, spec, status, pods, now, has_group=bool(around.group))
+    # A policy whose timer is running may yet rescue it.
+    return (status if after.phase is JobPhase.FAILED and wake_at < math.inf else after), wake_at
 
 
 def _decisions(status: JobStatus) -> object:
@@ -108,6 +115,9 @@ def _obstacle(blueprint: Blueprint, around: Surroundings) -> tuple[str, str]:
         name = volume.get("volumeClaimName")
         if name and blueprint.key(name) not in around.claims:
             return Code.CLAIM_MISSING, f"The claim {name} does not exist; create it."
+    if lost := around.pods.shut_out(blueprint.spec):
+        advice = "delete the failed pods to try them again, or restart the Job"
+        return Code.DEPENDENCY_FAILED, f"The tasks before {', '.join(lost)} have failed; {advice}."
     own = {pod.key for pod in around.pods.all}
     for task in blueprint.spec.tasks.values():
         for index in (
@@ -151,10 +161,13 @@ def _group_and_pods(
     if group.phase is Phase.PENDING:
         return  # creating pods only once admitted is what the overcommit limit is for
     plugins = plugins_of(blueprint)
-    for task in unlocked:
-        for index in (
-            range(task.replicas) if len(around.pods.current[task.name]) < task.replicas else ()
-        ):
-            key = blueprint.key(blueprint.pod_name(task, index))
-            if key not in around.taken and not around.is_awaited(Kind.POD, key):
-                yield Create(Kind.POD, new_pod(blueprint, plugins, name, task, index))
+    missing = (
+        (task, index, key)
+        for task in unlocked
+        if len(around.pods.current[task.name]) < task.replicas
+        for index in range(task.replicas)
+        if (key := blueprint.key(blueprint.pod_name(task, index))) not in around.taken
+    )
+    for task, index, key in islice(missing, _PODS_AT_A_TIME):
+        if not around.is_awaited(Kind.POD, key):
+            yield Create(Kind.POD, new_pod(blueprint, plugins, name, task, index))

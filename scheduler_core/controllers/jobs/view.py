@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 
 from scheduler_core.admission.job_spec import JobSpec, Task
 from scheduler_core.objects.job import Job
@@ -76,3 +77,19 @@ class Pods:
             return any(up) if task.needs_only_one else all(up)
 
         return [task for task in spec.tasks.values() if is_unlocked(task)]
+
+    def shut_out(self, spec: JobSpec) -> list[str]:
+        """The locked tasks that can never unlock, because too many pods before them have failed."""
+        unlocked, lost = {task.name for task in self.unlocked(spec)}, list[str]()
+        for name in TopologicalSorter(
+            {t.name: t.depends_on for t in spec.tasks.values()}
+        ).static_order():
+            task = spec.tasks[name]
+            before = (spec.tasks[each] for each in task.depends_on)
+            down = [
+                t.name in lost or t.replicas - self.count(t.name, "Failed") < t.min_available
+                for t in before
+            ]
+            if name not in unlocked and (all(down) if task.needs_only_one else any(down)):
+                lost.append(name)
+        return lost

@@ -7,7 +7,10 @@ from scheduler_core.objects.kinds import WATCHED, Kind
 from scheduler_core.objects.wire import Json, decode, dig, key_of
 from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
 
-_VOLCANO: Query = {"labelSelector": "app in (volcano-scheduler, volcano-controller)", "resourceVersion": "0"}
+_VOLCANO: Query = {
+    "labelSelector": "app in (volcano-scheduler, volcano-controller)",
+    "resourceVersion": "0",
+}
 
 
 def check_cluster(connection: Connection) -> None:
