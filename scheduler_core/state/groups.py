@@ -176,6 +176,8 @@ class Group:
 
     @property
     def wants_something(self) -> bool:
+        if not self.exists:  # as with the pods that a finished Job leaves behind
+            return bool(self.unplaced)
         if self.phase in (Phase.RUNNING, Phase.COMPLETED):
             return bool(self.unplaced or self.counts[Standing.FOREIGN]) or self.has_stage_to_come
         return True
