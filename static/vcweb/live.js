@@ -2,7 +2,9 @@
 (() => {
   const offline = document.getElementById("offline");
   const controls = () => [...document.querySelectorAll("#live a, #live button")];
-  const identity = (control) => control.href ?? control.form?.action;
+  const target = (control) => control.href ?? control.form?.action;
+  // The text counts too: a notice that links to the same queue may come or go above the control.
+  const twins = (old) => controls().filter((c) => target(c) === target(old) && c.textContent === old.textContent);
   let focused = null;
   let pressing = false;
 
@@ -24,14 +26,14 @@
       event.detail.shouldSwap = false; // or the link would be replaced in mid-click
     }
     const active = document.activeElement;
-    const alike = controls().filter((control) => identity(control) === identity(active));
-    focused = alike.includes(active) ? [identity(active), alike.indexOf(active)] : null;
+    focused = controls().includes(active) ? [active, twins(active).indexOf(active)] : null;
   });
 
   document.addEventListener("htmx:afterSwap", () => {
     if (!focused) return;
-    const [target, position] = focused;
-    controls().filter((control) => identity(control) === target)[position]?.focus({ preventScroll: true });
+    const [old, position] = focused;
+    const successor = twins(old)[position] ?? controls().find((c) => target(c) === target(old));
+    successor?.focus({ preventScroll: true });
   });
 
   document.addEventListener("htmx:beforeOnLoad", (event) => (offline.hidden = event.detail.xhr.status < 500));

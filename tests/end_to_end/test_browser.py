@@ -55,11 +55,15 @@ def test_no_page_is_wider_than_a_phone(demo):
             assert page.evaluate("document.documentElement.scrollWidth") == 390, path
 
 
-def test_a_refresh_keeps_the_focus(demo):
+def test_a_refresh_keeps_the_focus_even_as_another_link_to_the_same_page_goes(demo):
     with signed_in(demo) as page:
         link = page.locator("[data-queue=speech] a")
-        link.focus()
-        page.evaluate("document.getElementById('live').dataset.old = ''")
+        page.evaluate("""() => {
+            const live = document.getElementById("live");
+            live.insertAdjacentHTML("afterbegin", '<a href="/queues/speech/">A notice</a>');
+            live.querySelector("[data-queue=speech] a").focus();
+            live.dataset.old = "";
+        }""")
         expect(page.locator("#live[data-old]")).to_have_count(0, timeout=30_000)
         expect(link).to_be_focused()
 
