@@ -10,9 +10,11 @@ from typing import Any
 from scheduler_core.actions import ACTIONS
 from scheduler_core.admission.documents import parse_documents
 from scheduler_core.errors import InputError
+from scheduler_core.objects.pod_group import Rule
 from scheduler_core.objects.wire import Json, text_at
 from scheduler_core.plugins import PLUGINS
 from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.plugins.priority import Priority
 from scheduler_core.session import policy as hooks
 from scheduler_core.session.policy import GATHER_AFTER_S, Policy
 
@@ -26,29 +28,40 @@ tiers:
 LARGEST_CONFIGURATION = 2**20
 SHORTEST_GATHER_AFTER_S = 120.0
 
-ABSENT_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim", "shuffle")
+ALIASES = {"gangpreempt": Rule.PREEMPT, "gangreclaim": Rule.RECLAIM}
+ABSENT_ACTIONS = ("shuffle",)
 ABSENT_PLUGINS = (
-    *("capacity", "cdp", "deviceshare", "extender", "network-topology-aware", "nodegroup"),
-    *("numa-aware", "pdb", "rescheduling", "resource-strategy-fit", "resourcequota", "sla"),
-    *("task-topology", "tdm", "usage"),
+    *("deviceshare", "extender", "network-topology-aware", "numa-aware", "rescheduling"),
+    *("resource-strategy-fit", "task-topology", "tdm", "usage"),
 )
-# Each hook: the `Policy` field that collects it, and the flag that turns it off.
-_HOOKS: dict[type, tuple[str, str]] = {
-    hooks.GroupOrder: ("group_orders", "enableJobOrder"),
-    hooks.PodOrder: ("pod_orders", "enableTaskOrder"),
-    hooks.QueueOrder: ("queue_orders", "enableQueueOrder"),
-    hooks.Readiness: ("readiness", "enableJobReady"),
-    hooks.FairShare: ("fair_shares", "enabledAllocatable"),
-    hooks.AdmissionTest: ("admission_tests", "enableJobEnqueued"),
-    hooks.NodeFilter: ("node_filters", "enablePredicate"),
-    hooks.NodePreference: ("node_preferences", "enableNodeOrder"),
-    hooks.FillScorer: ("fill_scorers", "enableNodeOrder"),
-    hooks.Protection: ("protections", "enablePreemptable"),
+_ACTION_NAMES = (*ACTIONS, *ALIASES, *ABSENT_ACTIONS)
+# Each `Policy` field that collects plugins: their hook, and the flag that turns it off.
+_HOOKS: dict[str, tuple[type, str]] = {
+    "group_orders": (hooks.GroupOrder, "enableJobOrder"),
+    "pod_orders": (hooks.PodOrder, "enableTaskOrder"),
+    "queue_orders": (hooks.QueueOrder, "enableQueueOrder"),
+    "readiness": (hooks.Readiness, "enableJobReady"),
+    "fair_shares": (hooks.FairShare, "enabledAllocatable"),
+    "admission_tests": (hooks.AdmissionTest, "enableJobEnqueued"),
+    "quota_tests": (hooks.QuotaTest, "enableJobEnqueued"),
+    "admission_deadlines": (hooks.Deadline, "enableJobEnqueued"),
+    "gathering_deadlines": (hooks.Deadline, "enableJobPipelined"),
+    "node_filters": (hooks.NodeFilter, "enablePredicate"),
+    "neighbour_filters": (hooks.NeighbourFilter, "enablePredicate"),
+    "enforcers": (hooks.Enforcer, "enablePredicate"),
+    "node_preferences": (hooks.NodePreference, "enableNodeOrder"),
+    "neighbour_preferences": (hooks.NeighbourPreference, "enableNodeOrder"),
+    "fill_scorers": (hooks.FillScorer, "enableNodeOrder"),
+    "preempt_protections": (hooks.Protection, "enablePreemptable"),
+    "reclaim_protections": (hooks.Protection, "enableReclaimable"),
+    "preempt_budgets": (hooks.BudgetKeeper, "enablePreemptable"),
+    "reclaim_budgets": (hooks.BudgetKeeper, "enableReclaimable"),
+    "precedences": (hooks.Precedence, "enablePreemptable"),
+    "appetites": (hooks.Appetite, "enableJobStarving"),
 }
 _FLAGS = (
     *dict.fromkeys(flag for _, flag in _HOOKS.values()),
-    *("enableReclaimable", "enablePreemptive", "enableJobPipelined", "enableJobStarving"),
-    *("enabledOverused", "enableBestNode", "enabledVictim", "enableTargetJob"),
+    *("enablePreemptive", "enabledOverused", "enableBestNode", "enabledVictim", "enableTargetJob"),
     *("enableReservedNodes", "enabledClusterOrder", "enabledSubJobReady", "enabledSubJobOrder"),
     *("enabledSubJobPipelined", "enabledHyperNodeOrder", "enabledHyperNodeGradient"),
 )
@@ -77,23 +90,32 @@ def policy_from(documents: list[Any]) -> Policy:
     actions, warnings = _actions(document.get("actions"))
     warnings += ["vcweb does not read metrics."] * ("metrics" in document)
 
-    arguments = {
-        _name(entry, "action", (*ACTIONS, *ABSENT_ACTIONS)): _mapping(entry, "arguments")
-        for entry in _entries(document, "configurations")
-    }
+    arguments: dict[str, Json] = {}
+    for entry in _entries(document, "configurations"):
+        name = _name(entry, "action", _ACTION_NAMES)
+        arguments.setdefault(ALIASES.get(name, name), {}).update(_mapping(entry, "arguments"))
     readers = {name: Arguments(name, arguments.get(name, {})) for name in ACTIONS}
+    breaks = frozenset(r for r in Rule if readers[r].boolean("allowWholeBundle", default=True))
     gather_after = readers["allocate"].duration("gather-after", GATHER_AFTER_S)
     if gather_after < SHORTEST_GATHER_AFTER_S:
         raise readers["allocate"].wrong("gather-after", f"{gather_after:g}s", "2m or more")
     warnings += [warning for reader in readers.values() for warning in _leftovers(reader)]
 
-    answers: dict[str, Any] = {field: [] for field, _ in _HOOKS.values()}
+    answers: dict[str, Any] = {field: [] for field in _HOOKS}
     for tier in _entries(document, "tiers"):
         if strays := [key for key in tier if key != "plugins"]:
             raise InputError(f"a tier has the key {strays[0]!r}; it takes only plugins")
         for entry in _entries(tier, "plugins"):
             warnings += _add_plugin(entry, answers)
-    return Policy(actions, gather_after, **answers, warnings=tuple(dict.fromkeys(warnings)))
+    # Priority binds in every tier, so drf has a say only without it.
+    answers["precedences"].sort(key=lambda plugin: not isinstance(plugin, Priority))
+    if len({type(plugin) for plugin in answers["fair_shares"]}) > 1:
+        warnings.append(
+            "More than one of proportion, capacity and drf with enableHierarchy divides the "
+            "cluster, and only the first is heard; remove the others."
+        )
+    said = tuple(dict.fromkeys(warnings))
+    return Policy(actions, gather_after, **answers, breaks_gangs=breaks, warnings=said)
 
 
 def _parse(data: bytes) -> list[Any]:
@@ -121,11 +143,8 @@ def _unwrap(parsed: list[Any]) -> Json:
 def _actions(listed: object) -> tuple[tuple[str, ...], list[str]]:
     if not isinstance(listed, str) or not listed.strip(", "):
         raise InputError('actions must be one string, such as "enqueue, allocate, backfill"')
-    names = [
-        _known(name.strip(), "action", (*ACTIONS, *ABSENT_ACTIONS))
-        for name in listed.split(",")
-        if name.strip()
-    ]
+    given = [_known(n.strip(), "action", _ACTION_NAMES) for n in listed.split(",") if n.strip()]
+    names = [str(ALIASES.get(name, name)) for name in given]
     warnings = [f"vcweb lacks the action {n}, and skips it." for n in names if n not in ACTIONS]
     if "allocate" not in names:
         warnings.append("Without the action allocate, no pod that requests anything will start.")
@@ -136,13 +155,12 @@ def _add_plugin(entry: Json, answers: dict[str, Any]) -> list[str]:
     name = _name(entry, "plugin", (*PLUGINS, *ABSENT_PLUGINS))
     if name not in PLUGINS:
         return [f"vcweb lacks the plugin {name}, and skips it."]
-    arguments = Arguments(name, _mapping(entry, "arguments"))
-    plugin = PLUGINS[name](arguments)
     flags = Arguments(name, {k: v for k, v in entry.items() if k not in ("name", "arguments")})
     enabled = {flag: flags.boolean(flag, default=True) for flag in _FLAGS}
-    if flags.boolean("enableHierarchy", default=False) and name != "proportion":
-        flags.warnings.append(f"vcweb lacks enableHierarchy for {name}, and skips it.")
-    for hook, (field, flag) in _HOOKS.items():
+    hierarchy = flags.boolean("enableHierarchy", default=False)
+    arguments = Arguments(name, _mapping(entry, "arguments"), hierarchy=hierarchy)
+    plugin = PLUGINS[name](arguments)
+    for field, (hook, flag) in _HOOKS.items():
         if isinstance(plugin, hook) and enabled[flag]:
             answers[field].append(plugin)
     return [*_leftovers(arguments), *_leftovers(flags)]

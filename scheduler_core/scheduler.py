@@ -12,6 +12,7 @@ from scheduler_core.objects.changes import Change
 from scheduler_core.objects.writes import Emit, Write
 from scheduler_core.reporting.report import Report
 from scheduler_core.reporting.reporter import Reporter
+from scheduler_core.session.eviction.keeping import keep_promises, take_over
 from scheduler_core.session.floor import Floor
 from scheduler_core.session.policy import Policy
 from scheduler_core.session.session import Session
@@ -34,6 +35,10 @@ class Scheduler:
         self._published: tuple[Session, Report] | None = None
         self._next_overdue = math.inf
 
+    def configure(self, policy: Policy) -> None:
+        """Takes effect with the next `run`. What has been admitted, placed or promised stays so."""
+        self.policy, self._floor, self.state.changed = policy, None, True
+
     def apply(self, changes: Iterable[Change], now: float) -> None:
         for change in changes:
             self.state.apply(change, now)
@@ -46,7 +51,7 @@ class Scheduler:
         return decided
 
     def run_controllers(self, now: float) -> None:
-        self._controllers.run(now)
+        self._controllers.run(self.policy, now)
 
     def _run_session(self, now: float) -> bool:
         state = self.state
@@ -56,10 +61,14 @@ class Scheduler:
         state.changed = False
         if not self._floor or self._floor.columns is not state.nodes.view()[0]:
             self._floor = Floor(state.nodes, self.policy)
-        self._session = Session(state, self.policy, self._floor, now, self._emit, self._admitted)
+        session = Session(state, self.policy, self._floor, now, self._emit, self._admitted)
+        if not self._session:
+            take_over(session)
+        self._session = session
+        keep_promises(session)
         for action in self.policy.actions:
-            ACTIONS[action](self._session)
-        self._next_overdue = self._first_to_become_overdue(now)
+            ACTIONS[action](session)
+        self._next_overdue = min(session.next_deadline, self._first_to_become_overdue(now))
         return state.changed
 
     def publish(self, now: float) -> Report:
@@ -74,7 +83,8 @@ class Scheduler:
             if group := self.state.groups.get(key):
                 self._send(self._statuses.sync(group, self._reporter.cause_of(group), now))
         causes = {key: group.cause for key, group in report.groups.items() if group and group.cause}
-        return replace(report, as_of=now, jobs=self._controllers.publish(causes, now))
+        jobs, evictions = self._controllers.publish(causes, now), self._controllers.evictions
+        return replace(report, as_of=now, jobs=jobs, evictions=evictions.take_reports())
 
     @property
     def next_deadline(self) -> float:
@@ -90,8 +100,9 @@ class Scheduler:
 
     def _first_to_become_overdue(self, now: float) -> float:
         moments = (
-            cohort.head.created + self.policy.gather_after
+            when(cohort.head)
             for account in self.state.queues.tree
             for cohort in account.cohorts.values()
+            for when in (self.policy.gathers_from, self.policy.skips_the_budget_from)
         )
         return min((moment for moment in moments if moment > now), default=math.inf)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from scheduler_core.actions.enqueue import is_candidate
+from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.packing import Ask, Plan
 from scheduler_core.session.policy import ONE_POD
@@ -16,7 +17,7 @@ def allocate(session: Session) -> None:
         take_turns(session, partial(is_candidate, session), partial(_promote, session))
 
     def wanted(group: Group) -> bool:
-        return may_place(session, group) and _asks_for_resources(group)
+        return session.may_place(group) and asks_for_resources(group)
 
     take_turns(session, session.must_restake, partial(_restake, session))
 
@@ -28,12 +29,8 @@ def allocate(session: Session) -> None:
     )
     holds = Holds(session)
     for borrowing in (False, True):
-        take_turns(session, wanted, partial(_allocate, session, holds, borrowing=borrowing))
-
-
-def may_place(session: Session, group: Group) -> bool:
-    """Nothing more of a Job is placed while its later stages lack their room."""
-    return group.admitted and session.is_sound(group) and not session.must_restake(group)
+        fifo = Fifo.for_placing(session)
+        take_turns(session, wanted, partial(_allocate, session, holds, fifo, borrowing=borrowing))
 
 
 def ask_to_allocate(session: Session, group: Group) -> Ask:
@@ -60,7 +57,7 @@ def place(session: Session, holds: Holds, group: Group, ask: Ask, *, borrowing: 
     return True
 
 
-def _asks_for_resources(group: Group) -> bool:
+def asks_for_resources(group: Group) -> bool:
     return group.before_stages or any(not batch.shape.best_effort for batch in group.waiting)
 
 
@@ -86,5 +83,7 @@ def _complete(session: Session, group: Group) -> bool:
     return isinstance(outcome, Plan)
 
 
-def _allocate(session: Session, holds: Holds, group: Group, *, borrowing: bool) -> bool:
+def _allocate(session: Session, holds: Holds, fifo: Fifo, group: Group, *, borrowing: bool) -> bool:
+    if fifo.ahead_of(group):
+        return False
     return place(session, holds, group, ask_to_allocate(session, group), borrowing=borrowing)

@@ -1,6 +1,7 @@
 """Places pods that ask for nothing but a pod slot. It has nothing to do with run times."""
 
-from scheduler_core.actions.allocate import may_place, place
+from scheduler_core.actions.allocate import place
+from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.packing import Ask
 from scheduler_core.session.session import Session
@@ -9,15 +10,15 @@ from scheduler_core.state.groups import Group
 
 
 def backfill(session: Session) -> None:
-    holds = Holds(session)
+    holds, fifo = Holds(session), Fifo.for_placing(session)
 
     def wanted(group: Group) -> bool:
         best_effort = any(batch.shape.best_effort for batch in group.waiting)
-        return best_effort and not group.before_stages and may_place(session, group)
+        return best_effort and not group.before_stages and session.may_place(group)
 
     def turn(group: Group) -> bool:
         batches = {batch: pods for batch, pods in group.waiting.items() if batch.shape.best_effort}
         ask = Ask(batches, session.policy.minimum(group))
-        return place(session, holds, group, ask, borrowing=False)
+        return not fifo.ahead_of(group) and place(session, holds, group, ask, borrowing=False)
 
     take_turns(session, wanted, turn)

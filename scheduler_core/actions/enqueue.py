@@ -2,7 +2,8 @@
 
 from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.pod_group import Phase
-from scheduler_core.session.admission import refuse_admission
+from scheduler_core.session.admission import Admission
+from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.gathering import can_gather
 from scheduler_core.session.session import Session
 from scheduler_core.session.turns import Line, take_turns
@@ -12,9 +13,11 @@ from scheduler_core.state.queues import Account
 
 def enqueue(session: Session) -> None:
     overdue = {_overdue(session, account) for account in session.leaves}
+    admission, fifo = Admission(session), Fifo.for_admission(session)
 
     def turn(group: Group) -> bool:
-        if group not in overdue and refuse_admission(session, group):
+        refuse = admission.refuse_quota if group in overdue else admission.refuse
+        if fifo.ahead_of(group) or refuse(group):
             return False
         session.admit(group)
         return True

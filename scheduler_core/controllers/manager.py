@@ -5,9 +5,11 @@ from collections.abc import Iterable
 
 from scheduler_core.controllers import commands
 from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
+from scheduler_core.controllers.evictions import EvictionController
 from scheduler_core.controllers.jobs.controller import JobController
 from scheduler_core.controllers.pod_groups import retire, sync_automatic_group
 from scheduler_core.controllers.queues import sync_queues
+from scheduler_core.controllers.volumes import start_bindings
 from scheduler_core.objects.changes import Change, CreateRefused, Gone, Listed, Put
 from scheduler_core.objects.events import event
 from scheduler_core.objects.job import Command, Job
@@ -16,6 +18,7 @@ from scheduler_core.objects.pod import AUTOMATIC_PREFIX
 from scheduler_core.objects.workload import Neighbour
 from scheduler_core.objects.writes import Emit
 from scheduler_core.reporting.report import Cause, JobReport
+from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
 
 
@@ -25,6 +28,7 @@ class Controllers:
         self._dispatcher = Dispatcher(emit)
         self._commands: dict[str, Command] = {}
         self._jobs = JobController(state, self._dispatcher, self._commands_for)
+        self.evictions = EvictionController(state, self._dispatcher)
         self._owners: list[Neighbour] = []  # changed since the last run
         self._unfinished: set[str] = set()  # automatic groups that may need another try
         self._retry_at = math.inf
@@ -53,12 +57,15 @@ class Controllers:
             case CreateRefused(job, message):
                 self._jobs.refused(job, message, now)
 
-    def run(self, now: float) -> None:
+    def run(self, policy: Policy, now: float) -> None:
         touched, self._state.touched = self._state.touched, set()
         self._jobs.touch_groups(touched)
         self._jobs.run(now)
         if now >= self._retry_at:
             touched, self._unfinished, self._retry_at = touched | self._unfinished, set(), math.inf
+        self.evictions.run(policy, touched, now)
+        for write in start_bindings(self._state):
+            self._dispatcher.send(write, now)
         self._sync_automatic_groups(touched, now)
         for command in self._commands.values():
             tracked = self._jobs.tracked.get(commands.job_key(command))

@@ -4,11 +4,12 @@ Only what differs from what the cluster shows, or has already been sent, is writ
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from weakref import WeakKeyDictionary
 
 from scheduler_core.objects.events import LONGEST_MESSAGE, event
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.pod import AUTOMATIC_PREFIX, Standing
+from scheduler_core.objects.pod import AUTOMATIC_PREFIX, Pod, Standing
 from scheduler_core.objects.pod_group import GroupCondition, GroupStatus, Phase, PodGroup
 from scheduler_core.objects.times import to_seconds, to_timestamp
 from scheduler_core.objects.wire import Json
@@ -75,12 +76,23 @@ class StatusWriter:
         }
         before = self._told.get(group, {})
         told = self._told[group] = {}
-        for pod in (pod for pods in group.waiting.values() for pod in pods):
-            if pod.unscheduled != said:
-                told[pod.key] = (pod.version, said)
+        waiting = (pod for pods in group.waiting.values() for pod in pods)
+        promised = (pod for pod in group.pods.values() if pod.standing is Standing.PROMISED)
+        for pod in chain(waiting, promised if group.promised else ()):
+            if pod.unscheduled != said or pod.nominated != pod.promised:
+                told[pod.key] = (pod.version, said, pod.promised)
                 if before.get(pod.key) != told[pod.key]:
-                    # Conditional: landing after a bind, it would overwrite PodScheduled=True.
-                    yield SetStatus(Kind.POD, pod.key, status, {"resourceVersion": pod.version})
+                    yield _pod_status(pod, status)
+
+
+def _pod_status(pod: Pod, status: Json) -> Write:
+    # Conditional: landing after a bind, it would overwrite PodScheduled=True.
+    version = {"resourceVersion": pod.version}
+    if pod.nominated == pod.promised:
+        return SetStatus(Kind.POD, pod.key, status, version)
+    # This is how a promise outlives a restart, so evictions wait for it.
+    status = status | {"nominatedNodeName": pod.promised or None}
+    return SetStatus(Kind.POD, pod.key, status, version, Urgency.BLOCKING)
 
 
 def _news(group: Group, cause: Cause | None) -> GroupCondition | None:

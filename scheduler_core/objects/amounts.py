@@ -25,17 +25,35 @@ def is_resource(name: str) -> bool:
     return name in (CPU, PODS) or is_bytes(name) or name.startswith("attachable-volumes-")
 
 
+def read_amount(name: str, quantity: object, field: str) -> int:
+    """An error names `field` and the resource."""
+    try:
+        return parse_amount(name, quantity)
+    except InputError as error:
+        raise InputError(f"{field}.{name}: {error}") from None
+
+
 def read_amounts(quantities: Mapping[str, object], field: str, *, zeros: bool = False) -> Tally:
-    """Parse a resource list. An error names `field` and the resource."""
-    amounts = {}
-    for name, quantity in quantities.items():
+    return {
+        name: amount
+        for name, quantity in quantities.items()
+        if is_resource(name) and ((amount := read_amount(name, quantity, field)) or zeros)
+    }
+
+
+def quota_resource(key: str) -> str:
+    """The resource that a ResourceQuota's key is about."""
+    return key.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
+
+
+def read_quota(quantities: Mapping[str, object], field: str) -> Tally:
+    """By ResourceQuota's keys. Where it has two for one thing, as `cpu` is `requests.cpu`, one."""
+    amounts: Tally = {}
+    for key, quantity in quantities.items():
+        name = quota_resource(key)
         if is_resource(name):
-            try:
-                amount = parse_amount(name, quantity)
-            except InputError as error:
-                raise InputError(f"{field}.{name}: {error}") from None
-            if amount or zeros:
-                amounts[name] = amount
+            amount = read_amount(name, quantity, field)
+            amounts[key if key.startswith("limits.") else name] = amount
     return amounts
 
 

@@ -15,7 +15,15 @@ from scheduler_core.objects.job import (
     unreadable_command,
     unreadable_job,
 )
-from scheduler_core.objects.node import Node, read_node, unreadable_node
+from scheduler_core.objects.namespace import (
+    DisruptionBudget,
+    Namespace,
+    ResourceQuota,
+    read_disruption_budget,
+    read_namespace,
+    read_resource_quota,
+)
+from scheduler_core.objects.node import Node, read_node
 from scheduler_core.objects.pod import Pod, read_pod, unreadable_pod
 from scheduler_core.objects.pod_group import (
     PodGroup,
@@ -23,13 +31,22 @@ from scheduler_core.objects.pod_group import (
     read_pod_group,
     read_priority_class,
     unreadable_pod_group,
-    unreadable_priority_class,
 )
 from scheduler_core.objects.queue import Queue, read_queue, unreadable_queue
-from scheduler_core.objects.wire import Json, Owner, Source, decode, text_at
-from scheduler_core.objects.workload import Neighbour, read_neighbour, unreadable_neighbour
+from scheduler_core.objects.storage import (
+    Claim,
+    StorageClass,
+    Volume,
+    read_claim,
+    read_storage_class,
+    read_volume,
+)
+from scheduler_core.objects.wire import Json, Owner, Source, decode, key_of, text_at
+from scheduler_core.objects.workload import Neighbour, read_neighbour
 
-Record = Pod | Node | PodGroup | Queue | PriorityClass | Job | Command | Neighbour
+_Storage = Claim | Volume | StorageClass
+_Plain = Node | PriorityClass | Neighbour | Namespace | ResourceQuota | DisruptionBudget | _Storage
+Record = Pod | PodGroup | Queue | Job | Command | _Plain
 
 
 class Kind(Enum):
@@ -46,6 +63,11 @@ class Kind(Enum):
     DAEMON_SET = ("DaemonSet", "apps/v1", "daemonsets", True)
     BATCH_JOB = ("Job", "batch/v1", "jobs", True)
     CLAIM = ("PersistentVolumeClaim", "v1", "persistentvolumeclaims", True)
+    VOLUME = ("PersistentVolume", "v1", "persistentvolumes", False)
+    STORAGE_CLASS = ("StorageClass", "storage.k8s.io/v1", "storageclasses", False)
+    NAMESPACE = ("Namespace", "v1", "namespaces", False)
+    RESOURCE_QUOTA = ("ResourceQuota", "v1", "resourcequotas", True)
+    DISRUPTION_BUDGET = ("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", True)
     SERVICE = ("Service", "v1", "services", True)
     CONFIG_MAP = ("ConfigMap", "v1", "configmaps", True)
     SECRET = ("Secret", "v1", "secrets", True)
@@ -73,12 +95,23 @@ class Kind(Enum):
         return {"apiVersion": self.api_version, "kind": self.title, "metadata": metadata, **fields}
 
 
-NEIGHBOURS = (Kind.CLAIM, Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
+def _blank(record: type[_Plain]) -> Callable[[Json, str], Record]:
+    return lambda document, problem: record(key_of(document), problem=problem)
+
+
+NEIGHBOURS = (Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
+# How each is read, and what is salvaged of one that is malformed.
 _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Record]]] = {
-    Kind.PRIORITY_CLASS: (read_priority_class, unreadable_priority_class),
+    Kind.PRIORITY_CLASS: (read_priority_class, _blank(PriorityClass)),
     Kind.QUEUE: (read_queue, unreadable_queue),
-    Kind.NODE: (read_node, unreadable_node),
-    **dict.fromkeys(NEIGHBOURS, (read_neighbour, unreadable_neighbour)),
+    Kind.NODE: (read_node, _blank(Node)),
+    Kind.NAMESPACE: (read_namespace, _blank(Namespace)),
+    Kind.RESOURCE_QUOTA: (read_resource_quota, _blank(ResourceQuota)),
+    Kind.DISRUPTION_BUDGET: (read_disruption_budget, _blank(DisruptionBudget)),
+    Kind.STORAGE_CLASS: (read_storage_class, _blank(StorageClass)),
+    Kind.VOLUME: (read_volume, _blank(Volume)),
+    Kind.CLAIM: (read_claim, _blank(Claim)),
+    **dict.fromkeys(NEIGHBOURS, (read_neighbour, _blank(Neighbour))),
     Kind.JOB: (read_job, unreadable_job),
     Kind.POD_GROUP: (read_pod_group, unreadable_pod_group),
     Kind.POD: (read_pod, unreadable_pod),

@@ -9,13 +9,11 @@ from scheduler_core.objects.rules import Taint
 from scheduler_core.objects.shape import LARGEST_ON_A_NODE
 from scheduler_core.objects.wire import (
     Condition,
-    Json,
     Metadata,
     Quantities,
     Source,
     Wire,
     decode,
-    key_of,
 )
 
 
@@ -62,7 +60,3 @@ def read_node(source: Source) -> Node:
         ready=all(c.status == "True" for c in status.conditions if c.type == "Ready"),
         cordoned=node.spec.unschedulable,
     )
-
-
-def unreadable_node(document: Json, problem: str) -> Node:
-    return Node(key=key_of(document), problem=problem)

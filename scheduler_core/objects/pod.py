@@ -7,14 +7,15 @@ from sys import intern
 
 import msgspec
 
-from scheduler_core.objects.pod_spec import PodDocument, read_rules
+from scheduler_core.objects.labels import Labels
+from scheduler_core.objects.pod_spec import PodDocument, read_claims, read_rules
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.requests import pod_requests
 from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.wire import Json, Owner, Source, decode, dig, key_of, text_at
-from scheduler_core.objects.workload import QUEUE_KEY
+from scheduler_core.objects.workload import QUEUE_KEY, duration_of, is_preemptable
 
 SCHEDULER_NAME = "volcano"
 GROUP_KEY = "scheduling.k8s.io/group-name"
@@ -25,6 +26,7 @@ AUTOMATIC_PREFIX = "podgroup-"
 _TOPOLOGY_MODE_KEY = "volcano.sh/network-topology-mode"
 _OTHER_GROUP_KEY = "scheduling.volcano.sh/group-name"
 _PRIORITY_KEY = "volcano.sh/task-priority"
+_COOLDOWN_KEY = "volcano.sh/cooldown-time"
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 _SMALL_INTEGER = re.compile(r"-?[0-9]{1,10}")
 
@@ -33,6 +35,7 @@ class Standing(Enum):
     """How a pod counts for its group."""
 
     WAITING = auto()
+    PROMISED = auto()  # its room is kept, while victims leave or its volumes are made
     GATED = auto()
     REFUSED = auto()  # the cluster turned its bind down a moment ago
     FOREIGN = auto()  # unplaced, and another scheduler's to place
@@ -73,23 +76,41 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     group: str = ""
     annotated: bool = True  # false while we have yet to name its automatic group on it
     origin: Origin = _NO_ORIGIN
+    labels: Labels = {}
+    claims: tuple[str, ...] = ()
     role: str = ""
     index: int = 0
     priority: int = 0
     scheduler: str = ""
     node: str = ""
     phase: str = "Pending"
+    nominated: str = ""
+    placed_at: float = 0.0
     deleting: bool = False
+    leaves_at: float = 0.0  # the end of its grace period
     ready: bool = False
     restarts: int = 0
     exit_code: int = 0  # of its first container
     gated: bool = False
     critical: bool = False
+    preemptable: bool = True
+    cooldown: float = 0.0
     resident: bool = False  # it stays as long as its node does
     unscheduled: tuple[str, str] | None = None  # reason and message of PodScheduled=False
-    # These two are what we know and the cluster does not show.
+    # The rest is what we know and the cluster does not show.
     assumed: bool = False
     refusal: str = ""
+    promised: str = ""  # a node
+    doomed: bool = False  # its eviction is decided
+    safe_until: float = 0.0  # the cluster would not evict it
+
+    @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0]
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
 
     @property
     def problem(self) -> str:
@@ -98,7 +119,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     @property
     def automatic_group(self) -> str:
         """The group that it would be given if it named none."""
-        return f"{self.key.partition('/')[0]}/{AUTOMATIC_PREFIX}{self.origin.owner.uid or self.uid}"
+        return f"{self.namespace}/{AUTOMATIC_PREFIX}{self.origin.owner.uid or self.uid}"
 
     @property
     def takes_room(self) -> bool:
@@ -111,13 +132,15 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
         if self.phase == "Failed":
             return Standing.FAILED
         if self.node:
-            return Standing.TERMINATING if self.deleting else Standing.HOLDING
+            return Standing.TERMINATING if self.deleting or self.doomed else Standing.HOLDING
         if self.deleting:
             return Standing.WITHDRAWN
         if self.scheduler != SCHEDULER_NAME:
             return Standing.FOREIGN
         if self.gated:
             return Standing.GATED
+        if self.promised:
+            return Standing.PROMISED
         return Standing.REFUSED if self.refusal else Standing.WAITING
 
 
@@ -126,10 +149,12 @@ def read_pod(source: Source) -> Pod:
     meta, spec, notes = pod.metadata, pod.spec, pod.metadata.annotations
     suffix = meta.name.rpartition("-")[2]
     priority = notes.get(_PRIORITY_KEY, "")
-    unscheduled, ready = None, False
+    unscheduled, ready, placed_at = None, False, None
     for condition in pod.status.conditions:
         if condition.type == "PodScheduled" and condition.status == "False":
             unscheduled = (intern(condition.reason), intern(condition.message))
+        elif condition.type == "PodScheduled":
+            placed_at = condition.last_transition_time
         ready |= condition.type == "Ready" and condition.status == "True"
     named, owner = notes.get(GROUP_KEY) or notes.get(_OTHER_GROUP_KEY, ""), meta.owner
     group = _group_key(meta.namespace, named, spec.scheduler_name, owner.uid or meta.uid)
@@ -142,22 +167,29 @@ def read_pod(source: Source) -> Pod:
         uid=meta.uid,
         shape=shape_of(pod_requests(spec, pod.status), read_rules(pod)),
         version=meta.resource_version,
-        created=to_seconds(meta.creation_timestamp),
+        created=(created := to_seconds(meta.creation_timestamp)),
         group=group,
         annotated=bool(named),
         origin=_origin(pod) if group else _NO_ORIGIN,
+        labels=meta.labels,
+        claims=read_claims(pod) if spec.volumes else (),
         role=intern(notes.get(ROLE_KEY) or meta.labels.get(ROLE_KEY, "")),
         index=int(suffix) if suffix.isdecimal() else 0,
         priority=int(priority) if _SMALL_INTEGER.fullmatch(priority) else spec.priority,
         scheduler=intern(spec.scheduler_name),
         node=intern(spec.node_name),
         phase=intern(pod.status.phase),
+        nominated=pod.status.nominated_node_name,
+        placed_at=to_seconds(placed_at) or created,
         deleting=meta.deletion_timestamp is not None,
+        leaves_at=to_seconds(meta.deletion_timestamp),
         ready=ready or (bool(containers) and all(each.ready for each in containers)),
         restarts=sum(c.restart_count for c in containers + pod.status.init_container_statuses),
         exit_code=next((c.state.terminated.exit_code for c in containers if c.name == first), 0),
         gated=bool(spec.scheduling_gates),
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _CRITICAL_CLASSES,
+        preemptable=is_preemptable(meta),
+        cooldown=duration_of(meta.labels.get(_COOLDOWN_KEY) or notes.get(_COOLDOWN_KEY)),
         resident=owner.kind in ("DaemonSet", "Node"),
         unscheduled=unscheduled,
     )
@@ -178,6 +210,7 @@ def unreadable_pod(document: Json, problem: str) -> Pod:
         version=text_at(document, "metadata", "resourceVersion"),
         group=_group_key(text_at(document, "metadata", "namespace"), group, scheduler, uid),
         annotated=bool(group),
+        preemptable=False,
         scheduler=scheduler,
         node=text_at(document, "spec", "nodeName"),
         phase=text_at(document, "status", "phase") or "Pending",

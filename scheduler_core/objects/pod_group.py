@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from scheduler_core.objects.amounts import Amounts, read_amounts
+from scheduler_core.objects.amounts import Amounts, read_amounts, read_quota
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.units import in_reading_order
@@ -22,6 +22,10 @@ from scheduler_core.objects.wire import (
     key_of,
     text_at,
 )
+from scheduler_core.objects.workload import duration_of, is_preemptable
+
+EVICTED_KEY = "vcweb/evicted-whole"
+SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
@@ -51,6 +55,22 @@ class GroupStatus(Wire, frozen=True):
     succeeded: int = 0
     failed: int = 0
     conditions: tuple[GroupCondition, ...] = ()
+
+
+class Rule(StrEnum):
+    """By which a pod may be evicted."""
+
+    PREEMPT = "preempt"
+    RECLAIM = "reclaim"
+
+
+class Evicted(msgspec.Struct, frozen=True):
+    """Noted on a group before it is evicted whole, so that a restart can finish and remember it."""
+
+    times: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
+    at: float = 0.0
+    rule: Rule = Rule.PREEMPT
+    for_uid: str = ""  # not its name, which is another team's business
 
 
 class _Topology(Wire, frozen=True):
@@ -84,7 +104,11 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
     min_member: int = 0
     min_roles: Mapping[str, int] = {}
     min_resources: Amounts = {}
+    quota_usage: Amounts = {}  # `minResources` as a ResourceQuota reads it
     priority_class: str = ""
+    preemptable: bool = True
+    waiting_time: float = 0.0
+    evicted: Evicted = Evicted()
     owner: str = ""  # its controller's UID
     status: GroupStatus = GroupStatus()
     unsupported: str = ""  # a hard rule that vcweb does not evaluate
@@ -97,7 +121,7 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
 
 def read_pod_group(source: Source) -> PodGroup:
     group = decode(source, _Document)
-    spec = group.spec
+    spec, notes = group.spec, group.metadata.annotations
     least = read_amounts(spec.min_resources, "spec.minResources")
     unsupported = ""
     if spec.sub_group_policy:
@@ -113,11 +137,22 @@ def read_pod_group(source: Source) -> PodGroup:
         min_roles={role: pods for role, pods in spec.min_task_member.items() if pods},
         # In this order, so that a cause names the GPUs when they and the cores are both short.
         min_resources={name: least[name] for name in in_reading_order(least)},
+        quota_usage=read_quota(spec.min_resources, "spec.minResources"),
         priority_class=spec.priority_class_name,
+        preemptable=is_preemptable(group.metadata),
+        waiting_time=duration_of(notes.get(SLA_KEYS[0]) or notes.get(SLA_KEYS[1])),
+        evicted=_evicted(notes.get(EVICTED_KEY)),
         owner=group.metadata.owner.uid,
         status=group.status,
         unsupported=unsupported,
     )
+
+
+def _evicted(text: str | None) -> Evicted:
+    try:
+        return msgspec.json.decode(text, type=Evicted) if text else Evicted()
+    except (msgspec.DecodeError, RecursionError):
+        return Evicted()
 
 
 def unreadable_pod_group(document: Json, problem: str) -> PodGroup:
@@ -131,6 +166,7 @@ def unreadable_pod_group(document: Json, problem: str) -> PodGroup:
         queue=text_at(document, "spec", "queue") or DEFAULT,
         created=to_seconds(header.metadata.creation_timestamp),
         min_member=1,
+        preemptable=False,
         status=header.status,
         problem=problem,
     )
@@ -140,19 +176,18 @@ class _ClassDocument(Wire, frozen=True):
     metadata: Metadata
     value: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
     global_default: bool = False
+    preemption_policy: str = ""
 
 
 class PriorityClass(msgspec.Struct, frozen=True):
     key: str
     value: int = 0
     global_default: bool = False
+    may_evict: bool = True
     problem: str = ""
 
 
 def read_priority_class(source: Source) -> PriorityClass:
     document = decode(source, _ClassDocument)
-    return PriorityClass(document.metadata.name, document.value, document.global_default)
-
-
-def unreadable_priority_class(document: Json, problem: str) -> PriorityClass:
-    return PriorityClass(key_of(document), problem=problem)
+    may_evict = document.preemption_policy != "Never"
+    return PriorityClass(document.metadata.name, document.value, document.global_default, may_evict)

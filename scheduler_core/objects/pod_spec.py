@@ -4,18 +4,13 @@ from typing import Any
 
 import msgspec
 
-from scheduler_core.objects.rules import (
-    NodeTerm,
-    PreferredNodeTerm,
-    Rules,
-    Toleration,
-    Unsupported,
-)
-from scheduler_core.objects.wire import Condition, Metadata, Quantities, Wire
+from scheduler_core.objects.labels import NodeSelector
+from scheduler_core.objects.pod_terms import PodAffinity, Spread, read_terms
+from scheduler_core.objects.rules import HostPort, PreferredNodeTerm, Rules, Toleration, Unsupported
+from scheduler_core.objects.wire import PREFERRED, REQUIRED, Condition, Metadata, Quantities, Wire
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _FRACTIONAL_GPUS = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
+_ANY = "0.0.0.0"
 NUMA_POLICY_KEY = "volcano.sh/numa-topology-policy"
 
 
@@ -24,7 +19,10 @@ class Resources(Wire, frozen=True):
 
 
 class Port(Wire, frozen=True):
+    container_port: int = 0
     host_port: int = 0
+    protocol: str = ""
+    host_ip: str = msgspec.field(default="", name="hostIP")
 
 
 class Container(Wire, frozen=True):
@@ -39,17 +37,9 @@ class Container(Wire, frozen=True):
         return self.restart_policy == "Always"
 
 
-class NodeSelector(Wire, frozen=True):
-    node_selector_terms: tuple[NodeTerm, ...] = ()
-
-
 class NodeAffinity(Wire, frozen=True):
-    required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
-    preferred: tuple[PreferredNodeTerm, ...] = msgspec.field(default=(), name=_PREFERRED)
-
-
-class PodAffinity(Wire, frozen=True):
-    required: tuple[Any, ...] = msgspec.field(default=(), name=_REQUIRED)
+    required: NodeSelector | None = msgspec.field(default=None, name=REQUIRED)
+    preferred: tuple[PreferredNodeTerm, ...] = msgspec.field(default=(), name=PREFERRED)
 
 
 class Affinity(Wire, frozen=True):
@@ -58,12 +48,13 @@ class Affinity(Wire, frozen=True):
     pod_anti_affinity: PodAffinity = PodAffinity()
 
 
-class Spread(Wire, frozen=True):
-    when_unsatisfiable: str = "DoNotSchedule"
+class ClaimSource(Wire, frozen=True):
+    claim_name: str = ""
 
 
 class Volume(Wire, frozen=True):
-    persistent_volume_claim: Any = None
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
     ephemeral: Any = None
 
 
@@ -72,6 +63,7 @@ class PodSpec(Wire, frozen=True):
     node_name: str = ""
     priority: int = 0
     priority_class_name: str = ""
+    preemption_policy: str = ""
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Resources | None = None
@@ -105,6 +97,7 @@ class ContainerStatus(Wire, frozen=True):
 
 class PodStatus(Wire, frozen=True):
     phase: str = "Pending"
+    nominated_node_name: str = ""
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
@@ -119,29 +112,38 @@ class PodDocument(Wire, frozen=True):
 
 
 def read_rules(pod: PodDocument) -> Rules:
-    spec = pod.spec
-    affinity = spec.affinity.node_affinity
+    spec, meta = pod.spec, pod.metadata
+    nodes, near, apart = msgspec.structs.astuple(spec.affinity)
+    running = [*spec.containers, *(init for init in spec.init_containers if init.is_sidecar)]
     return Rules(
         tolerations=spec.tolerations,
         selector=tuple(sorted(spec.node_selector.items())),
-        required=affinity.required.node_selector_terms if affinity.required else None,
-        preferred=affinity.preferred,
-        unsupported=tuple(_unsupported(pod)),
+        required=nodes.required.node_selector_terms if nodes.required else None,
+        preferred=nodes.preferred,
+        terms=tuple(read_terms(meta, near, apart, spec.topology_spread_constraints)),
+        ports=tuple(
+            HostPort(number, port.protocol or "TCP", "" if port.host_ip == _ANY else port.host_ip)
+            for container in running
+            for port in container.ports
+            if (number := port.host_port or spec.host_network * port.container_port)
+        ),
+        may_evict=spec.preemption_policy != "Never",
+        unsupported=tuple(_unsupported(pod, running)),
     )
 
 
-def _unsupported(pod: PodDocument) -> list[Unsupported]:
-    spec = pod.spec
-    running = [*spec.containers, *(init for init in spec.init_containers if init.is_sidecar)]
-    found = []
-    if spec.affinity.pod_affinity.required or spec.affinity.pod_anti_affinity.required:
-        found.append(Unsupported.POD_AFFINITY)
-    if any(s.when_unsatisfiable != "ScheduleAnyway" for s in spec.topology_spread_constraints):
-        found.append(Unsupported.TOPOLOGY_SPREAD)
-    if any(port.host_port or spec.host_network for each in running for port in each.ports):
-        found.append(Unsupported.HOST_PORTS)
-    if any(v.persistent_volume_claim is not None or v.ephemeral is not None for v in spec.volumes):
-        found.append(Unsupported.VOLUME_CLAIMS)
+def read_claims(pod: PodDocument) -> tuple[str, ...]:
+    meta, names = pod.metadata, []
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim:
+            names.append(f"{meta.namespace}/{volume.persistent_volume_claim.claim_name}")
+        elif volume.ephemeral is not None:
+            names.append(f"{meta.key}-{volume.name}")
+    return tuple(dict.fromkeys(names))
+
+
+def _unsupported(pod: PodDocument, running: list[Container]) -> list[Unsupported]:
+    spec, found = pod.spec, []
     if spec.resource_claims:
         found.append(Unsupported.DEVICE_CLAIMS)
     if any(name.startswith(_FRACTIONAL_GPUS) for c in running for name in c.resources.requests):

@@ -1,11 +1,14 @@
 """Volcano's Queue."""
 
+import re
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import Annotated
 
 import msgspec
 
 from scheduler_core.objects.amounts import Amounts, read_amounts
+from scheduler_core.objects.node_groups import LIMITS_KEY, GroupAffinity, GroupLimit, read_limits
 from scheduler_core.objects.quantity import CPU, MEMORY
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.wire import (
@@ -27,9 +30,15 @@ BUILT_IN_SPECS: dict[str, Json] = {
     DEFAULT: {"weight": 1, "reclaimable": True},
 }
 CLOSED_BY_PARENT_KEY = "volcano.sh/closed-by-parent"
+TRAVERSE, FIFO = DEQUEUE_STRATEGIES = ("traverse", "fifo")
 LARGEST_WEIGHT = 65535
 # Volcano reads a capability of 0 in these as no limit at all, so we must too.
 ZERO_MEANS_UNLIMITED = (CPU, MEMORY)
+_PATH_KEY, _WEIGHTS_KEY = "volcano.sh/hierarchy", "volcano.sh/hierarchy-weights"
+_WEIGHT = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
+_LONGEST_PATH = 16
+
+Hierarchy = tuple[tuple[str, float], ...]  # names and weights, from below root down to the queue
 
 
 class QueueState(StrEnum):
@@ -52,6 +61,8 @@ class _Spec(Wire, frozen=True):
     capability: Quantities = {}
     deserved: Quantities = {}
     guarantee: _Guarantee = msgspec.field(default_factory=_Guarantee)
+    dequeue_strategy: str = TRAVERSE
+    affinity: GroupAffinity = GroupAffinity()
 
 
 class _Document(Wire, frozen=True):
@@ -76,7 +87,11 @@ class Queue(msgspec.Struct, frozen=True):
     reclaimable: bool = True
     capability: Amounts = {}  # a missing resource is unlimited
     guarantee: Amounts = {}
-    deserved: Amounts = {}
+    deserved: Amounts = {}  # a zero names the resource, and so has it judged
+    fifo: bool = False
+    affinity: GroupAffinity | None = None
+    node_group_limits: tuple[GroupLimit, ...] | None = ()
+    hierarchy: Hierarchy | None = ()  # None if its annotations cannot be read
     state: QueueState = QueueState.NEW
     closed_by_parent: bool = False
     problem: str = ""
@@ -101,6 +116,8 @@ def read_queue(source: Source) -> Queue:
     capability = read_amounts(spec.capability, "spec.capability", zeros=True)
     void = [name for name in ZERO_MEANS_UNLIMITED if capability.get(name) == 0]
     ignored = sorted(spec.capability.keys() - capability.keys())
+    limits = read_limits(meta.name, meta.annotations.get(LIMITS_KEY, ""))
+    hierarchy = _hierarchy(meta.annotations)
     return Queue(
         key=meta.name,
         uid=meta.uid,
@@ -113,16 +130,45 @@ def read_queue(source: Source) -> Queue:
         reclaimable=spec.reclaimable,
         capability={name: amount for name, amount in capability.items() if name not in void},
         guarantee=read_amounts(spec.guarantee.resource, "spec.guarantee.resource"),
-        deserved=read_amounts(spec.deserved, "spec.deserved"),
+        deserved=read_amounts(spec.deserved, "spec.deserved", zeros=True),
+        fifo=spec.dequeue_strategy == FIFO,
+        affinity=None if spec.affinity == GroupAffinity() else spec.affinity,
+        node_group_limits=limits,
+        hierarchy=hierarchy,
         state=_state(text_at(queue.status, "state")),
         closed_by_parent=meta.annotations.get(CLOSED_BY_PARENT_KEY) == "true",
         warnings=(
             *(f"its {name} capability of 0 means unlimited, as in Volcano" for name in void),
             *(f"its capability {name!r} names no resource and limits nothing" for name in ignored),
+            *_annotation_warnings(limits, hierarchy),
         ),
         spec=queue.spec,
         status=queue.status,
     )
+
+
+def _hierarchy(notes: Mapping[str, str]) -> Hierarchy | None:
+    names, weights = (
+        [part.strip() for part in notes.get(key, "").split("/") if part.strip()]
+        for key in (_PATH_KEY, _WEIGHTS_KEY)
+    )
+    numbers = [float(weight) for weight in weights if _WEIGHT.fullmatch(weight) and float(weight)]
+    if not len(names) == len(weights) == len(numbers) <= _LONGEST_PATH:
+        return None
+    return tuple(zip(names, numbers, strict=True))[names[:1] == [ROOT] :]
+
+
+def _annotation_warnings(limits: object, hierarchy: object) -> Iterator[str]:
+    if limits is None:
+        yield (
+            f"{LIMITS_KEY} cannot be read, so the plugin nodegroup gives it no node; "
+            'write JSON such as {"a100": {"cpu": "8"}}'
+        )
+    if hierarchy is None:
+        yield (
+            f"its hierarchy annotations are ignored; give each name in {_PATH_KEY} a positive "
+            f"number in {_WEIGHTS_KEY}, as with root/eng/ml and 1/2/3"
+        )
 
 
 def unreadable_queue(document: Json, problem: str) -> Queue:

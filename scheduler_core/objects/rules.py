@@ -1,9 +1,11 @@
 """What a pod says about where it may run. Every value here is hashable, so shapes can share it."""
 
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 import msgspec
 
+from scheduler_core.objects.labels import NodeTerm, PodSelector, Reach
+from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.wire import Wire
 
 
@@ -30,49 +32,75 @@ class Toleration(Wire, frozen=True):
         return self.operator in ("", "Equal") and self.value == taint.value
 
 
-class Requirement(Wire, frozen=True):
-    key: str = ""
-    operator: str = ""
-    values: tuple[str, ...] = ()
-
-    def accepts(self, value: str | None) -> bool:
-        """Whether a label with this value passes. None stands for a missing label."""
-        match self.operator:
-            case "In":
-                return value in self.values
-            case "NotIn":
-                return value not in self.values
-            case "Exists":
-                return value is not None
-            case "DoesNotExist":
-                return value is None
-            case "Gt" | "Lt" if value is not None:
-                try:
-                    (bound,) = self.values
-                    difference = int(value) - int(bound)
-                except ValueError:
-                    return False
-                return difference > 0 if self.operator == "Gt" else difference < 0
-        return False
-
-
-class NodeTerm(Wire, frozen=True):
-    match_expressions: tuple[Requirement, ...] = ()
-    match_fields: tuple[Requirement, ...] = ()
-
-
 class PreferredNodeTerm(Wire, frozen=True):
     weight: int = 0
     preference: NodeTerm = NodeTerm()
 
 
+class Bond(Enum):
+    AFFINITY = auto()
+    ANTI_AFFINITY = auto()
+    SPREAD = auto()
+    SHARED_VOLUME = auto()  # not made yet, and will be one node's
+    SOLE_VOLUME = auto()  # ReadWriteOncePod
+
+    __hash__ = object.__hash__
+
+
+# Topologies that need no label. Neither is a valid label key.
+EACH_NODE, WHOLE_CLUSTER = "(node)", "(cluster)"
+
+
+class Term(msgspec.Struct, frozen=True, cache_hash=True):
+    """A rule about the pods that share a topology domain with this one."""
+
+    bond: Bond
+    keys: tuple[str, ...]
+    # It is about the pods that all of these select. With none, it selects no pod by label.
+    selectors: tuple[PodSelector, ...] = ()
+    weight: int = 0  # 0 for a hard rule
+    claim: str = ""
+    max_skew: int = 1
+    min_domains: int = 1
+    honours_affinity: bool = True
+    honours_taints: bool = False
+
+    @property
+    def attracts(self) -> bool:
+        return not self.weight and self.bond in (Bond.AFFINITY, Bond.SHARED_VOLUME)
+
+
+class HostPort(msgspec.Struct, frozen=True):
+    number: int
+    protocol: str
+    address: str  # empty for all of the node's
+
+
+class Supply(msgspec.Struct, frozen=True, cache_hash=True):
+    """Where a claim that has no volume yet could get one."""
+
+    storage_class: str
+    provisioned: Reach
+    offers: tuple[Reach, ...]  # one for each free volume that would do
+
+
+class Volumes(msgspec.Struct, frozen=True):
+    """What a pod's claims make of it."""
+
+    reaches: frozenset[Reach] = frozenset()
+    zones: frozenset[Reach] = frozenset()  # from the volumes' labels
+    supplies: tuple[Supply, ...] = ()
+    terms: tuple[Term, ...] = ()
+    unbound: bool = False
+    obstacle: str = ""
+
+
+NO_VOLUMES = Volumes()
+
+
 class Unsupported(StrEnum):
     """Hard rules that vcweb does not evaluate. A pod that has one waits."""
 
-    POD_AFFINITY = "required pod affinity or anti-affinity"
-    TOPOLOGY_SPREAD = "a DoNotSchedule topology spread constraint"
-    HOST_PORTS = "a host port"
-    VOLUME_CLAIMS = "a persistent volume claim"
     DEVICE_CLAIMS = "a device claim (DRA)"
     FRACTIONAL_GPU = "a fractional GPU"
     NUMA_POLICY = "a NUMA topology policy"
@@ -81,11 +109,25 @@ class Unsupported(StrEnum):
 class Rules(msgspec.Struct, frozen=True, cache_hash=True):
     tolerations: tuple[Toleration, ...] = ()
     selector: tuple[tuple[str, str], ...] = ()
-    # None sets no requirement; an empty tuple matches no node.
-    required: tuple[NodeTerm, ...] | None = None
+    required: Reach = None
     preferred: tuple[PreferredNodeTerm, ...] = ()
+    terms: tuple[Term, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    may_evict: bool = True
     unsupported: tuple[Unsupported, ...] = ()
     problem: str = ""
+    # The state fills in the rest, from other objects. A pod's labels count only through `marks`,
+    # so pods that differ in labels that no term selects still share a shape.
+    marks: frozenset[Term] = frozenset()  # the terms, anyone's, that are about this pod
+    volumes: Volumes = NO_VOLUMES
+    node_groups: NodeGroups | None = None
+
+    @property
+    def all_terms(self) -> tuple[Term, ...]:
+        return self.terms + self.volumes.terms
+
+    def is_barred_by(self, taint: Taint) -> bool:
+        return taint.effect in ("NoSchedule", "NoExecute") and not self.tolerates(taint)
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)

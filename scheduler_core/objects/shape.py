@@ -1,14 +1,25 @@
 """Shapes: pods with equal requests and rules share one, and so share every fit computed for it."""
 
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.objects.rules import Rules
+from scheduler_core.objects.rules import Rules, Term
 
 # Node columns are 64-bit. Nodes are cut to this and pods to one more, so that sums cannot
 # overflow and an absurd pod still fits nowhere.
 LARGEST_ON_A_NODE = 2**52
+
+Tags = Mapping[Hashable, int]
+
+
+class Holder(NamedTuple):
+    """The tag of a pod that has a term. A pod that the term is about has the term as its tag."""
+
+    term: Term
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
@@ -17,6 +28,9 @@ class Shape:
 
     requests: Amounts
     rules: Rules
+    # What is counted on its node besides its requests. A pod with none neither minds its
+    # neighbours nor is minded by them, and skips every rule between pods.
+    tags: Tags
 
     @property
     def best_effort(self) -> bool:
@@ -31,5 +45,15 @@ def shape_of(requests: Amounts, rules: Rules) -> Shape:
     items = tuple(sorted(requests.items()))
     if (shape := _SHAPES.get((items, rules))) is None:
         bounded = {name: min(amount, LARGEST_ON_A_NODE + 1) for name, amount in items}
-        shape = _SHAPES[items, rules] = Shape(bounded, rules)
+        shape = _SHAPES[items, rules] = Shape(bounded, rules, _tags(bounded, rules))
     return shape
+
+
+def _tags(requests: Amounts, rules: Rules) -> Tags:
+    tags: Counter[Hashable] = Counter([*rules.marks, *map(Holder, rules.all_terms)])
+    for port in rules.ports:
+        tags.update([port, (port.number, port.protocol)])
+    tags.update(supply.storage_class for supply in rules.volumes.supplies)
+    for limit in (rules.node_groups and rules.node_groups.limits) or ():
+        tags[limit] = requests.get(limit.resource, 0)
+    return dict(+tags)

@@ -11,6 +11,9 @@ Quantities = dict[str, Any]
 
 T = TypeVar("T")
 
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
 
 class Wire(msgspec.Struct, rename="camel", frozen=True, gc=False):
     """Base of the structures that mirror the JSON."""
@@ -56,6 +59,7 @@ class Condition(Wire, frozen=True):
     status: str = ""
     reason: str = ""
     message: str = ""
+    last_transition_time: datetime | None = None
 
 
 def decode(source: Source, into: type[T]) -> T:

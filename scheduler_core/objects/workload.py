@@ -1,13 +1,16 @@
-"""What is read of the objects around a pod: the workload that owns it, and the claims it names."""
+"""The workload that owns a pod, and the annotations that it may hand down."""
 
 from collections.abc import Mapping
 
 import msgspec
 
-from scheduler_core.objects.wire import Json, Metadata, Source, Wire, decode, key_of
+from scheduler_core.errors import InputError
+from scheduler_core.objects.times import parse_duration
+from scheduler_core.objects.wire import Metadata, Source, Wire, decode
 
 MIN_MEMBER_KEY = "scheduling.volcano.sh/group-min-member"
 QUEUE_KEY = "scheduling.volcano.sh/queue-name"
+_PREEMPTABLE_KEY = "volcano.sh/preemptable"
 
 
 class _Spec(Wire, frozen=True):
@@ -34,5 +37,15 @@ def read_neighbour(source: Source) -> Neighbour:
     return Neighbour(meta.key, meta.uid, notes, document.spec.replicas)
 
 
-def unreadable_neighbour(document: Json, problem: str) -> Neighbour:
-    return Neighbour(key_of(document), problem=problem)
+def is_preemptable(meta: Metadata) -> bool:
+    """A value that is neither true nor false protects, as in Volcano."""
+    given = meta.annotations.get(_PREEMPTABLE_KEY, meta.labels.get(_PREEMPTABLE_KEY))
+    return given is None or given.strip().lower() in ("true", "t", "1")
+
+
+def duration_of(text: str | None) -> float:
+    """0 for one that is missing or is no duration, as in Volcano. `validate` points those out."""
+    try:
+        return parse_duration(text.strip()) if text else 0.0
+    except InputError:
+        return 0.0

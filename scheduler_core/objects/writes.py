@@ -29,6 +29,9 @@ class Store(Protocol):
 
     def bind(self, key: str, uid: str, node: str) -> None: ...
 
+    def evict(self, key: str, uid: str) -> None:
+        """Delete a pod, if its disruption budgets allow that."""
+
 
 class Urgency(IntEnum):
     BLOCKING = 0  # pods wait for it
@@ -102,6 +105,29 @@ class Delete(msgspec.Struct, frozen=True):
         store.delete(self.kind, self.key, self.uid)
 
 
+class Evict(msgspec.Struct, frozen=True):
+    key: str
+    uid: str
+    message: str
+    obeys_budgets: bool
+    kind: Kind = Kind.POD
+    urgency: Urgency = Urgency.BLOCKING
+
+    @property
+    def target(self) -> Hashable:
+        return (self.kind, self.key, Delete)
+
+    def apply(self, store: Store) -> None:
+        if self.obeys_budgets:
+            store.evict(self.key, self.uid)
+            return
+        # As kube-scheduler does. Failure policies excuse a pod that has this condition.
+        condition = {"type": "DisruptionTarget", "status": "True", "message": self.message}
+        status = {"conditions": [condition | {"reason": "PreemptionByScheduler"}]}
+        SetStatus(self.kind, self.key, status, {"uid": self.uid}).apply(store)
+        store.delete(self.kind, self.key, self.uid)
+
+
 class Create(msgspec.Struct, frozen=True):
     kind: Kind
     document: Json
@@ -161,7 +187,7 @@ class Ensure(msgspec.Struct, frozen=True):
             store.patch(self.kind, self.key, {"metadata": {"uid": meta.uid}, "data": data})
 
 
-Write = Bind | SetStatus | Patch | Delete | Create | Ensure
+Write = Bind | SetStatus | Patch | Delete | Evict | Create | Ensure
 Emit = Callable[[Write], None]
 
 

@@ -10,8 +10,9 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 class Arguments:
-    def __init__(self, owner: str, given: Mapping[str, object]) -> None:
+    def __init__(self, owner: str, given: Mapping[str, object], *, hierarchy: bool = False) -> None:
         self.owner = owner
+        self.hierarchy = hierarchy  # the flag enableHierarchy, which stands beside the arguments
         self.unread = dict(given)
         self.warnings: list[str] = []
 

@@ -1,8 +1,10 @@
 """The pods that the cluster itself depends on are never victims."""
 
+import math
+
 from scheduler_core.objects.pod import Pod
 
 
 class Conformance:
-    def protects(self, pod: Pod) -> bool:
-        return pod.critical
+    def safe_until(self, pod: Pod) -> float:
+        return math.inf if pod.critical else 0.0

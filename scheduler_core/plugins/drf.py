@@ -1,9 +1,106 @@
-"""Dominant resource fairness among a queue's groups: the one that holds least goes first."""
+"""Dominant resource fairness: among a queue's groups, and with `enableHierarchy` among queues."""
 
-from scheduler_core.objects.amounts import Amounts
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from scheduler_core.objects.amounts import Amounts, summed
+from scheduler_core.objects.queue import Hierarchy
+from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.session.limits import Limits
+from scheduler_core.session.policy import Deserved, share_of
+from scheduler_core.state.columns import Scores
 from scheduler_core.state.groups import Group
+from scheduler_core.state.queues import Account
+
+_TOLERANCE = 1e-6
 
 
 class Drf:
+    @staticmethod
+    def configured(arguments: Arguments) -> "Drf":
+        return HierarchicalDrf() if arguments.hierarchy else Drf()
+
     def rank_group(self, group: Group, total: Amounts) -> float:
-        return max((a / total[name] for name, a in group.held.items() if name in total), default=0)
+        return _dominant_share(group.held, total)
+
+    def attack(self, group: Group, held: Amounts, total: Amounts) -> float:
+        """It may preempt as long as it ends up with no more than its victim does."""
+        return _TOLERANCE - _dominant_share(held, total)
+
+    def defence(self, group: Group, held: Amounts, total: Amounts) -> float:
+        return -_dominant_share(held, total)
+
+
+def _dominant_share(held: Amounts, total: Amounts) -> float:
+    return max((a / total[name] for name, a in held.items() if name in total), default=0)
+
+
+Member = tuple[Account, Hierarchy, Scores]  # a queue, the rest of its path, and its demand
+
+
+class HierarchicalDrf(Drf):
+    """Divides the cluster down the tree that the queues' hierarchy annotations draw."""
+
+    reads, levels = "", 0
+
+    def divide(self, limits: Limits) -> dict[Account, Deserved]:
+        names = sorted(limits.total)
+        total = np.array([limits.total[name] for name in names], dtype=np.float64)
+        members: list[Member] = [
+            (each, each.spec.hierarchy or (), _demand(each, limits, names) / total)
+            for each in limits.tree
+            if each.is_leaf
+        ]
+        deserved: dict[Account, dict[str, int | Fraction]] = {each: {} for each in limits.tree}
+        for account, shares in _descend(members, np.ones(len(names))):
+            for name, amount in zip(names, (shares * total).tolist(), strict=True):
+                # Rounded, so that a share of exactly four GPUs is not a hair short of them.
+                due = Fraction(f"{max(amount, limits.guarantee[account].get(name, 0)):.13g}")
+                for each in account.lineage if due else ():
+                    deserved[each][name] = deserved[each].get(name, 0) + due
+        return dict(deserved)
+
+    def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
+        return asked
+
+    def rank_queue(self, priority: int, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
+        return -priority, share_of(usage, deserved)
+
+
+def _demand(account: Account, limits: Limits, names: list[str]) -> Scores:
+    demand, capability = summed(*account.totals[:3]), limits.capability[account]
+    cut = [min(demand.get(name, 0), capability.get(name, np.inf)) for name in names]
+    return np.array(cut, dtype=np.float64)
+
+
+def _descend(members: list[Member], pool: Scores) -> Iterator[tuple[Account, Scores]]:
+    """A queue whose path has ended stands, with the weight 1, beside the branches that go on."""
+    branches: dict[str | Account, list[Member]] = {}
+    weights: dict[str | Account, float] = {}
+    for account, path, demand in members:
+        name, weight = path[0] if path else (account, 1.0)
+        branches.setdefault(name, []).append((account, path[1:], demand))
+        weights.setdefault(name, weight)
+    if not branches:
+        return
+    demands = np.array([sum(demand for _, _, demand in each) for each in branches.values()])
+    shares = _fill(demands, np.array(list(weights.values())), pool)
+    for (branch, below), share in zip(branches.items(), shares, strict=True):
+        yield from [(branch, share)] if isinstance(branch, Account) else _descend(below, share)
+
+
+def _fill(demands: Scores, weights: Scores, pool: Scores) -> Scores:
+    """Dominant shares grow in step with the weights, until met or out of a resource."""
+    dominant = demands.max(axis=1, initial=0.0)
+    pace = np.divide(weights, dominant, out=np.zeros_like(weights), where=dominant > 0)
+    met = np.zeros_like(weights)  # the part of each demand
+    while pace.any():
+        use, left = pace @ demands, np.maximum(pool - met @ demands, 0)
+        run_out = np.divide(left, use, out=np.full_like(use, np.inf), where=use > 0)
+        are_met = np.divide(1 - met, pace, out=np.full_like(met, np.inf), where=pace > 0)
+        step = min(run_out.min(), are_met.min())
+        met += pace * step
+        pace[(are_met <= step) | demands[:, run_out <= step].any(axis=1)] = 0
+    return demands * met[:, np.newaxis]

@@ -16,3 +16,6 @@ class Gang:
     def rank_group(self, group: Group, total: Amounts) -> float:
         """Starting a gang comes before growing one that already runs."""
         return not group.below_minimum
+
+    def is_starving(self, group: Group) -> bool:
+        return group.below_minimum

@@ -10,8 +10,9 @@ from scheduler_core.objects.quantity import CPU, GPU, MEMORY, PODS
 from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import Shape
 from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.plugins.neighbours import affinity_points, spread_points
 from scheduler_core.session.policy import Fill
-from scheduler_core.state.columns import Column, Columns, Mask, Scores
+from scheduler_core.state.columns import Column, Columns, Mask, Room, Scores
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class NodeOrder:
     balanced: int
     node_affinity: int
     taints: int
+    pod_affinity: int
+    spread: int
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
@@ -30,6 +33,8 @@ class NodeOrder:
             balanced=arguments.integer("balancedresource.weight", 1),
             node_affinity=arguments.integer("nodeaffinity.weight", 2),
             taints=arguments.integer("tainttoleration.weight", 3),
+            pod_affinity=arguments.integer("podaffinity.weight", 2),
+            spread=arguments.integer("podtopologyspread.weight", 2),
         )
 
     def score(self, shape: Shape, fill: Mapping[str, Fill]) -> Fill:
@@ -57,6 +62,10 @@ class NodeOrder:
         points = self.node_affinity * _percent(liked, eligible)
         points -= self.taints * _percent(disliked, eligible)
         return points
+
+    def draw(self, shape: Shape, nodes: Columns, room: Room, feasible: Mask) -> Scores | float:
+        about = shape.rules, nodes, room, feasible
+        return self.pod_affinity * affinity_points(*about) + self.spread * spread_points(*about)
 
 
 def _percent(counts: Column, eligible: Mask) -> Scores:

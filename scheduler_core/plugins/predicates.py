@@ -3,50 +3,76 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from operator import ne
 from typing import Self
 
-from scheduler_core.objects.rules import Rules, Unsupported
+from scheduler_core.objects.rules import Bond, Rules, Volumes
+from scheduler_core.objects.shape import Shape
+from scheduler_core.plugins import neighbours
 from scheduler_core.plugins.arguments import Arguments
-from scheduler_core.state.columns import Columns, Mask
+from scheduler_core.state.columns import Columns, Mask, Room
 
 _SWITCHES = {
-    Unsupported.POD_AFFINITY: "predicate.PodAffinityEnable",
-    Unsupported.TOPOLOGY_SPREAD: "predicate.PodTopologySpreadEnable",
-    Unsupported.HOST_PORTS: "predicate.NodePortsEnable",
-    Unsupported.VOLUME_CLAIMS: "predicate.VolumeBindingEnable",
+    "predicate.PodAffinityEnable": (Bond.AFFINITY, Bond.ANTI_AFFINITY),
+    "predicate.PodTopologySpreadEnable": (Bond.SPREAD,),
+    "predicate.VolumeBindingEnable": (Bond.SHARED_VOLUME, Bond.SOLE_VOLUME),
 }
-_HARD_EFFECTS = ("NoSchedule", "NoExecute")
+_NO_VOLUME = "with no volume for its claim"
 
 
 @dataclass(frozen=True)
 class Predicates:
     taints: bool
     node_affinity: bool
-    switched_off: frozenset[Unsupported]
+    ports: bool
+    volume_zones: bool
+    bonds: frozenset[Bond]
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
         is_on = partial(arguments.boolean, default=True)
+        is_on("predicate.CacheEnable")  # answers are always kept, and are never stale
         return cls(
             taints=is_on("predicate.TaintTolerationEnable"),
             node_affinity=is_on("predicate.NodeAffinityEnable"),
-            switched_off=frozenset(rule for rule, name in _SWITCHES.items() if not is_on(name)),
+            ports=is_on("predicate.NodePortsEnable"),
+            volume_zones=is_on("predicate.VolumeZoneEnable"),
+            bonds=frozenset(b for name, bonds in _SWITCHES.items() if is_on(name) for b in bonds),
         )
 
-    def cannot_judge(self, rules: Rules) -> list[Unsupported]:
-        return [rule for rule in rules.unsupported if rule not in self.switched_off]
+    def enforces(self, bond: Bond) -> bool:
+        return bond in self.bonds
 
     def reject(self, rules: Rules, nodes: Columns) -> Iterator[tuple[str, Mask]]:
         if self.node_affinity:
             for key, value in rules.selector:
-                yield f"without the label {key}={value}", nodes.label(key).where(partial(ne, value))
+                yield f"without the label {key}={value}", ~nodes.label(key).among([value])
             if rules.required is not None:
-                outside = nodes.everywhere()
-                for term in rules.required:
-                    outside &= ~nodes.matching(term)
-                yield "outside its node affinity", outside
+                yield "outside its node affinity", ~nodes.within(rules.required)
         if self.taints:
             for taint in dict.fromkeys(t for taints in nodes.taints.distinct for t in taints):
-                if taint.effect in _HARD_EFFECTS and not rules.tolerates(taint):
+                if rules.is_barred_by(taint):
                     yield f"with the taint {taint}", nodes.with_taint(taint)
+        yield from self._out_of_reach(rules.volumes, nodes)
+
+    def bar(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
+        rules = shape.rules
+        for port in rules.ports if self.ports else ():
+            yield f"with the host port {port.number} in use", neighbours.port_in_use(port, room)
+        for term in rules.all_terms:
+            if not term.weight and term.bond in self.bonds:
+                yield neighbours.barred_by(term, rules, nodes, room)
+        if Bond.ANTI_AFFINITY in self.bonds:
+            for mask in neighbours.repelled(rules, nodes, room):
+                yield "barred by another pod's anti-affinity", mask
+        for supply in rules.volumes.supplies if Bond.SHARED_VOLUME in self.bonds else ():
+            wanted = room.tagged(supply.storage_class) + rules.volumes.supplies.count(supply)
+            yield _NO_VOLUME, ~nodes.within(supply.provisioned) & (wanted > nodes.offering(supply))
+
+    def _out_of_reach(self, volumes: Volumes, nodes: Columns) -> Iterator[tuple[str, Mask]]:
+        if Bond.SHARED_VOLUME in self.bonds:
+            if volumes.obstacle:
+                yield _NO_VOLUME, nodes.everywhere()
+            for reach in volumes.reaches:
+                yield "out of its volume's reach", ~nodes.within(reach)
+        for zone in volumes.zones if self.volume_zones else ():
+            yield "outside its volume's zone", ~nodes.within(zone)

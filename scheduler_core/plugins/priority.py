@@ -1,4 +1,4 @@
-"""Higher priority goes first, among groups and among the pods of one group."""
+"""Higher priority goes first, among groups and among the pods of one group, and may preempt."""
 
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.state.groups import Group
@@ -11,3 +11,9 @@ class Priority:
 
     def rank_batch(self, batch: Batch) -> float:
         return -batch.priority
+
+    def attack(self, group: Group, held: Amounts, total: Amounts) -> float:
+        return group.priority
+
+    def defence(self, group: Group, held: Amounts, total: Amounts) -> float:
+        return group.priority

@@ -1,13 +1,13 @@
 """Divides the cluster by weight, between each queue's guarantee and what it can use."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.session.limits import Limits
-from scheduler_core.session.policy import Deserved
+from scheduler_core.session.policy import Deserved, share_of
 from scheduler_core.state.queues import Account
 
 
@@ -18,6 +18,8 @@ class Claim(NamedTuple):
 
 
 class Proportion:
+    reads, levels = "weight", 0
+
     def divide(self, limits: Limits) -> dict[Account, Deserved]:
         deserved: dict[Account, dict[str, int | Fraction]] = {a: {} for a in limits.tree}
         parents = [account for account in limits.tree if account.children]
@@ -31,14 +33,11 @@ class Proportion:
                         deserved[child][name] = share
         return dict(deserved)
 
-    def rank_queue(self, account: Account, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
-        return -account.spec.priority, share_of(usage, deserved)
+    def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
+        return asked
 
-
-def share_of(usage: Amounts, deserved: Deserved) -> float:
-    """How much of its deserved a queue uses, in the resource where that is most."""
-    ratios = (usage.get(name, 0) * d.denominator / d.numerator for name, d in deserved.items())
-    return max(ratios, default=0.0)
+    def rank_queue(self, priority: int, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
+        return -priority, share_of(usage, deserved)
 
 
 def _claims(limits: Limits, resource: str) -> dict[Account, Claim]:

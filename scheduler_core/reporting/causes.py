@@ -8,7 +8,8 @@ from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import count, in_reading_order, plain, say
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.reporting.shortages import over_limit, too_large
-from scheduler_core.session.admission import refuse_admission
+from scheduler_core.session.admission import Admission
+from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.limits import Bound, Shortage
 from scheduler_core.session.packing import Ask, NoNode, OverLimit, Packer, Plan, requests_of
@@ -24,12 +25,16 @@ class Explainer:
     def __init__(self, session: Session, holds: Holds) -> None:
         self._session = session
         self._holds = holds
+        self._admission = Admission(session)
+        self._to_admit, self._to_place = Fifo.for_admission(session), Fifo.for_placing(session)
 
     def cause(self, group: Group) -> Cause | None:
         """None if nothing is in its way, and the next session will move it on."""
         session = self._session
         if not session.is_sound(group):
             return self._unsound(group)
+        if group.promised:
+            return _promised(group)
         if group.between_stages:
             return self._between_stages(group)
         if group.phase is Phase.PENDING and not session.account(group).is_open:
@@ -37,11 +42,15 @@ class Explainer:
         if cause := self._never(group):
             return cause
         tested = not group.admitted and not group.abandoned and "enqueue" in session.policy.actions
-        if tested and (shortage := refuse_admission(session, group)):
+        if tested and (older := self._to_admit.ahead_of(group)):
+            return _behind(older)
+        if tested and (shortage := self._admission.refuse(group)):
             return over_limit(session.limits, shortage)
         ask = session.ask(group)
         if not ask.has_the_pods:
             return _missing_pods(group, Ask(group.waiting, session.policy.minimum(group)))
+        if group.admitted and not group.half_started and (older := self._to_place.ahead_of(group)):
+            return _behind(older)
         return self._unplaced(group, ask) if group.admitted else None
 
     def _unsound(self, group: Group) -> Cause:
@@ -107,8 +116,10 @@ class Explainer:
         pod = failure.pod
         if pod.problem:
             return Cause(Code.INVALID, f"It has {_a_pod(pod)} that cannot be read: {pod.problem}.")
-        if rules := self._session.policy.cannot_judge(pod.shape.rules):
+        if rules := pod.shape.rules.unsupported:
             return _unsupported(f"It has {_a_pod(pod)} with {' and '.join(rules)}")
+        if (obstacle := pod.shape.rules.volumes.obstacle) and self._session.policy.binds_volumes:
+            return Cause(Code.VOLUMES, f"It has {_a_pod(pod)} that uses {obstacle}.")
         summary = f"{_needs(ask, pod)}, which would not fit even if every node were empty."
         return self._no_node(Code.NEVER_FITS, summary, ask, failure, emptied)
 
@@ -136,6 +147,8 @@ class Explainer:
             case NoNode() as failure:
                 needs = _needs(ask, failure.pod, more=not group.below_minimum)
                 summary = f"{needs}, and the nodes lack the room."
+                if failure.pod.shape.tags:
+                    summary = f"{needs}, and no node has both the room and the right neighbours."
                 return self._no_node(Code.NODE_FIT, summary, ask, failure, packer)
             case Plan() as plan:
                 return self._held(group, ask, plan, borrowing=borrowing)
@@ -177,6 +190,18 @@ class Explainer:
             to_number(resource, available) if resource else None,
             more_nodes_would_help=True,
         )
+
+
+def _promised(group: Group) -> Cause:
+    pods = [pod for pod in group.pods.values() if pod.standing is Standing.PROMISED]
+    if any(pod.shape.rules.volumes.unbound for pod in pods):
+        return Cause(Code.VOLUMES, "Its room is kept until its claims have their volumes.")
+    return Cause(Code.EVICTING, "Its room is kept while the pods that are in its way terminate.")
+
+
+def _behind(older: Group) -> Cause:
+    summary = f"Queue {older.spec.queue} is first in, first out, and an older job still waits."
+    return Cause(Code.FIFO, summary, in_the_way=(older.key,))
 
 
 def _missing_pods(group: Group, ask: Ask) -> Cause:

@@ -76,14 +76,17 @@ def _steps(session: Session, account: Account, name: str, weights: dict[Account,
     deserved = session.deserved[account].get(name, 0)
     guarantee = session.limits.guarantee[account].get(name, 0)
     demand = sum(part.get(name, 0) for part in account.totals[:3])
+    shares_by = session.policy.fair_shares[0].reads
     if guarantee and deserved == guarantee:
         settled_by = "guarantee"
-    elif deserved == demand:
+    elif shares_by != "deserved" and deserved == demand:
         settled_by = "demand"
     elif deserved == session.limits.capability[account].get(name):
         settled_by = "capability"
+    elif shares_by == "deserved":
+        settled_by = "children" if deserved and name not in account.spec.deserved else "spec"
     else:
-        settled_by = "weight"
+        settled_by = shares_by or "drf"
     by_weight = Fraction(pool * account.spec.weight, weights[parent])
     return Steps(
         pool=to_number(name, pool),

@@ -6,7 +6,7 @@ import msgspec
 
 from scheduler_core.objects.amounts import Numbers
 from scheduler_core.objects.job import JobPhase
-from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.pod_group import Phase, Rule
 from scheduler_core.objects.queue import Queue
 
 
@@ -19,6 +19,8 @@ class Code(StrEnum):
     QUEUE_CAPABILITY = "QueueCapability"
     QUEUE_CEILING = "QueueCeiling"
     OVERCOMMIT = "Overcommit"
+    RESOURCE_QUOTA = "ResourceQuota"
+    FIFO = "BehindAnOlder"
     NOT_ENOUGH_PODS = "NotEnoughPods"
     DEPENDS_ON = "DependsOn"
     GATED = "Gated"
@@ -27,6 +29,8 @@ class Code(StrEnum):
     NEVER_FITS = "NeverFits"
     NODE_FIT = "NodeFit"
     HELD = "HeldForAnother"
+    EVICTING = "AwaitingEviction"
+    VOLUMES = "AwaitingVolumes"
     ACTION_MISSING = "ActionMissing"
     FAILED_CREATE = "FailedCreate"
     CLAIM_MISSING = "PVCError"
@@ -83,7 +87,9 @@ class GroupReport(msgspec.Struct, frozen=True):
     allocated: Numbers
     inqueue: Numbers
     pending: Numbers
-    held_room: dict[str, Numbers]  # by node, while it gathers
+    held_room: dict[
+        str, Numbers
+    ]  # by node: while it gathers, is promised room, or has stages to come
     cause: Cause | None
 
 
@@ -111,6 +117,20 @@ class JobReport(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
+class EvictionReport(msgspec.Struct, frozen=True):
+    """What one group lost to one plan, so far."""
+
+    key: str
+    at: float
+    rule: Rule
+    group: str
+    queue: str
+    whole: bool
+    pods: dict[str, str]  # each with its node
+    for_group: str
+    for_queue: str
+
+
 class Steps(msgspec.Struct, frozen=True):
     """From a queue's weight to its deserved, in one resource."""
 
@@ -119,7 +139,7 @@ class Steps(msgspec.Struct, frozen=True):
     guarantee: float
     demand: float
     deserved: float
-    settled_by: str  # "weight", "guarantee", "demand" or "capability"
+    settled_by: str  # "weight", "guarantee", "demand", "capability", "spec", "children" or "drf"
 
 
 class QueueFigures(msgspec.Struct, frozen=True):
@@ -181,15 +201,20 @@ class Report(msgspec.Struct, frozen=True):
     groups: dict[str, GroupReport | None]
     nodes: dict[str, NodeReport | None]
     jobs: dict[str, JobReport | None] = {}
+    evictions: dict[str, EvictionReport] = {}
+    actions: tuple[str, ...] = ()
+    unread_queue_fields: list[str] = []
 
     def after(self, earlier: "Report") -> "Report":
         """One report that stands for both."""
+        evictions = earlier.evictions | self.evictions  # no later report repeats them
         if self.first:
-            return self
+            return msgspec.structs.replace(self, evictions=evictions)
         return msgspec.structs.replace(
             self,
             first=earlier.first,
             groups=earlier.groups | self.groups,
             nodes=earlier.nodes | self.nodes,
             jobs=earlier.jobs | self.jobs,
+            evictions=evictions,
         )

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
-from scheduler_core.objects.pod import AUTOMATIC_PREFIX
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import AUTOMATIC_PREFIX, Standing
 from scheduler_core.objects.units import count, noun
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.figures import (
@@ -21,6 +22,10 @@ from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Cohort
 
 _MOST_WARNINGS = 50
+_IF_UNREADABLE = {
+    Kind.DISRUPTION_BUDGET: "so it protects its whole namespace",
+    Kind.RESOURCE_QUOTA: "and is ignored",
+}
 
 
 class Reporter:
@@ -45,6 +50,8 @@ class Reporter:
             queues=queue_reports(session),
             groups={key: self._group(key) for key in sorted(changed)},
             nodes={name: self._node(name) for name in sorted(state.nodes.unreported)},
+            actions=session.policy.actions,
+            unread_queue_fields=session.policy.unread_queue_fields,
         )
         self._first = False
         state.unreported.clear()
@@ -72,10 +79,11 @@ class Reporter:
             hold.group.key: {nodes[row].key: shown(hold.room[row]) for row in sorted(hold.room)}
             for hold in holds.all()
         }
-        for group in (cohort.head for cohort in self._causes if cohort.head.reserved):
+        for group in (c.head for c in self._causes if c.head.reserved or c.head.promised):
             kept: dict[str, Tally] = {}
-            for pod in group.reserved:
-                add(kept.setdefault(pod.node, {}), pod.shape.requests)
+            promised = (pod for pod in group.pods.values() if pod.standing is Standing.PROMISED)
+            for pod in (*group.reserved, *promised):
+                add(kept.setdefault(pod.promised or pod.node, {}), pod.shape.requests)
             self._held[group.key] = {node: shown(kept[node]) for node in sorted(kept)}
         return {key for key in before | self._held if before.get(key) != self._held.get(key)}
 
@@ -134,6 +142,10 @@ class Reporter:
         for each in state.priority_classes.values():
             if each.problem:
                 yield f"PriorityClass {each.key} cannot be read, and counts as 0: {each.problem}."
+        for kind, effect in _IF_UNREADABLE.items():
+            for record in state.surroundings.records[kind].values():
+                if record.problem:
+                    yield f"{kind.title} {record.key} cannot be read, {effect}: {record.problem}."
         for cohort, cause in self._causes.items():
             if (
                 cause

@@ -33,6 +33,9 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
         case Bound.GUARANTEES:
             in_the_way = _guaranteed_besides(limits, shortage)
             why = f"Queue {queue} must leave other queues' guarantees free."
+        case Bound.QUOTA:
+            code, detail, in_the_way = Code.RESOURCE_QUOTA, f"It allows {limit}: {sums}", ()
+            why = f"That is more than is left of the ResourceQuota {shortage.quota}."
         case Bound.CLUSTER:
             why = f"Queue {queue} cannot be admitted more than the whole cluster."
     return Cause(
@@ -43,7 +46,7 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
         to_number(name, shortage.needed),
         to_number(name, shortage.available),
         in_the_way,
-        more_nodes_would_help=shortage.bound is not Bound.CAPABILITY,
+        more_nodes_would_help=shortage.bound not in (Bound.CAPABILITY, Bound.QUOTA),
     )
 
 
@@ -63,7 +66,7 @@ def _arithmetic(shortage: Shortage) -> str:
     def number(amount: int | Fraction) -> str:
         return figure(shortage.resource, to_number(shortage.resource, amount))
 
-    taken = "used" if shortage.bound is Bound.OVERCOMMIT else "allocated"
+    taken = "used" if shortage.bound in (Bound.OVERCOMMIT, Bound.QUOTA) else "allocated"
     parts = [f"{number(shortage.allocated)} {taken}"]
     if shortage.elastic:
         parts[0] += f" (of which {number(shortage.elastic)} elastic, not counted)"

@@ -13,15 +13,17 @@ from scheduler_core.objects.rules import Rules, Taint
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import in_reading_order, noun
 from scheduler_core.session.policy import Fill, FillScorer, Policy
-from scheduler_core.state.columns import Columns, Mask, Room, Scores
+from scheduler_core.state.columns import Column, Columns, Mask, Room, Scores
 
 Held = Mapping[int, Amounts]  # room kept for someone else, by row
+Free = Mapping[str, Column]
 Rows = Any  # one row, an array of rows, or a slice
 
 NO_FIT = -np.inf
 _EVERY_ROW = slice(None)
 _SHAPES_KEPT = 256
 _FEW_ROWS = 4  # up to here, rescoring one by one beats the fixed cost of array operations
+_GRAIN = 1e6
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
 
@@ -31,18 +33,25 @@ class Eligibility:
 
     def __init__(self, columns: Columns, policy: Policy) -> None:
         self.columns = columns
-        self._policy = policy
+        self.policy = policy
         self.points = lru_cache(_SHAPES_KEPT)(self._points)
 
     def rejections(self, rules: Rules) -> Iterator[tuple[str, Mask]]:
-        if rules.problem or self._policy.cannot_judge(rules):
+        if rules.problem or rules.unsupported:
             yield "cannot be judged", self.columns.everywhere()
         if not rules.tolerates(_NOT_READY):
             yield "not ready", ~self.columns.ready
         if not rules.tolerates(_CORDON):
             yield "cordoned", self.columns.cordoned
-        for each in self._policy.node_filters:
+        for each in self.policy.node_filters:
             yield from each.reject(rules, self.columns)
+
+    def slots(self, shape: Shape, free: Free, most: int) -> Column:
+        """How many such pods, up to `most`, each node could take by room and fixed rules alone."""
+        slots = np.where(self.points(shape.rules) == NO_FIT, 0, most)
+        for name, amount in shape.requests.items():
+            slots = np.minimum(slots, free.get(name, 0) // amount)
+        return np.maximum(slots, 0)
 
     def _points(self, rules: Rules) -> Scores:
         """Preference points for each node, or `NO_FIT`."""
@@ -50,7 +59,7 @@ class Eligibility:
         for _, rejected in self.rejections(rules):
             eligible &= ~rejected
         points = np.where(eligible, 0.0, NO_FIT)
-        for each in self._policy.node_preferences:
+        for each in self.policy.node_preferences:
             points += each.prefer(rules, self.columns, eligible)
         return points
 
@@ -82,8 +91,10 @@ class Fitter:
         }
         self._column = lru_cache(_SHAPES_KEPT)(self._new_column)
 
-    def best_row(self, shape: Shape, held: Held) -> int | None:
+    def best_row(self, shape: Shape, held: Held, fence: Mask | None = None) -> int | None:
         scores = self.scores(shape)
+        if fence is not None:
+            scores = np.where(fence, scores, NO_FIT)
         if not len(scores):
             return None
         row = int(scores.argmax())
@@ -96,7 +107,36 @@ class Fitter:
     def feasible(self, shape: Shape) -> int:
         return int(np.count_nonzero(self.scores(shape) != NO_FIT))
 
+    def fits(self, shape: Shape, row: int) -> bool:
+        free = self.room.free
+        return (
+            self._eligibility.points(shape.rules)[row] != NO_FIT
+            and all(name in free and free[name][row] >= a for name, a in shape.requests.items())
+            and (not shape.tags or bool(self.unbarred(shape)[row]))
+        )
+
+    def unbarred(self, shape: Shape) -> Mask:
+        """The nodes that the rules between pods allow."""
+        allowed = self._eligibility.columns.everywhere()
+        for _, barred in self._bars(shape):
+            allowed &= ~barred
+        return allowed
+
     def scores(self, shape: Shape) -> Scores:
+        scores = self._repaired(shape)
+        if not shape.tags:
+            return scores
+        # One placement changes a whole domain, so these are worked out afresh each time.
+        feasible, columns = (scores != NO_FIT) & self.unbarred(shape), self._eligibility.columns
+        for each in self._eligibility.policy.neighbour_preferences:
+            scores = scores + np.rint(each.draw(shape, columns, self.room, feasible) * _GRAIN)
+        return np.where(feasible, scores, NO_FIT)
+
+    def _bars(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
+        for each in self._eligibility.policy.neighbour_filters if shape.tags else ():
+            yield from each.bar(shape, self._eligibility.columns, self.room)
+
+    def _repaired(self, shape: Shape) -> Scores:
         column = self._column(shape)
         if column.mark != (mark := self.room.mark):
             touched = self.room.touched_since(column.mark)
@@ -118,7 +158,7 @@ class Fitter:
 
         def rule_out(reason: str, rejected: Mask) -> int:
             if number := int(np.count_nonzero(left & rejected)):
-                counts[reason] = number
+                counts[reason] = counts.get(reason, 0) + number
                 left[rejected] = False
             return number
 
@@ -131,6 +171,9 @@ class Fitter:
             reason = "out of pod slots" if name == PODS else f"short of {noun(name)}"
             if rule_out(reason, free < shape.requests[name]):
                 resource, most_free = name, best
+        for reason, barred in self._bars(shape):
+            if rule_out(reason, barred):
+                resource = None
         return Misfit(counts, resource, most_free)
 
     def _intrudes(self, shape: Shape, row: int, kept: Amounts) -> bool:
@@ -156,7 +199,7 @@ class Fitter:
         for scorer in self._scorers:
             points = points + scorer.score(shape, fill)
         # Rounded, so that a tie goes to the first name and not to the last bit of a float.
-        return np.where(fits, np.rint(points * 1e6), NO_FIT)
+        return np.where(fits, np.rint(points * _GRAIN), NO_FIT)
 
 
 class TightestFit:

@@ -26,7 +26,7 @@ class Floor:
         self.columns, self.room = table.view()
         self.eligibility = Eligibility(self.columns, policy)
         self.as_it_is = Packer(self.eligibility, self.room, policy)
-        self.when_drained = Room(self.columns, table.used_by_residents.by_node)
+        self.when_drained = Room(self.columns, table.used_by_residents, drained=True)
         self.emptied = Packer(self.eligibility, self.when_drained, policy)
         self._table = table
         self._when_empty: dict[Hashable, Picks | None] = {}

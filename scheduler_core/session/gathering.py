@@ -18,6 +18,7 @@ from scheduler_core.session.limits import Bound
 from scheduler_core.session.packing import Picks, Plan, exceeds, requests_of
 from scheduler_core.session.policy import Fill
 from scheduler_core.session.session import Session
+from scheduler_core.session.ties import Fence, Ties
 from scheduler_core.session.turns import Line
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Account
@@ -115,9 +116,20 @@ class Holds:
         if not within and not overdue:
             self._drop(account)
         elif not old or old.binds_borrowers != within:
-            room = old.room if old else self._claims.stake(session.pods_to_gather(group) or {})
+            room = old.room if old else self._stake(group)
             self._holds[account] = Hold(group, room, within, overdue)
             self._against_borrowers = None
+
+    def _stake(self, group: Group) -> Held:
+        floor, ask = self._session.floor, self._session.prospect(group)
+        ties = Ties(ask.batches, ask.minimum.pods, floor.eligibility, floor.when_drained)
+        ties.narrow(floor.when_drained.free)
+        ties.follow(floor.room)
+        picks = self._session.pods_to_gather(group) or {}
+        while len(steps := self._claims.choose(picks, ties.fence)) < sum(picks.values()):
+            if not ties.rule_out(steps, floor.when_drained.free):
+                break  # older holds have the rest
+        return self._claims.stake(steps)
 
     def _binds_borrowers(self, group: Group) -> bool:
         session, account = self._session, self._session.account(group)
@@ -147,7 +159,8 @@ def can_gather(session: Session, group: Group) -> bool:
 
 
 def _has_a_claim(group: Group) -> bool:
-    return bool(group.waiting or group.outline) and group.below_minimum and not group.between_stages
+    has_room = group.between_stages or group.promised
+    return bool(group.waiting or group.outline) and group.below_minimum and not has_room
 
 
 def _merged(holds: Iterable[Hold]) -> Held:
@@ -165,17 +178,32 @@ class _Claims:
         self._floor = floor
         self._claimed = {name: np.zeros_like(c) for name, c in floor.columns.allocatable.items()}
 
-    def stake(self, picks: Picks) -> Held:
-        room: dict[int, Tally] = {}
+    def choose(self, picks: Picks, fence: Fence) -> list[tuple[Shape, int]]:
+        """A row for as many of the pods as it can find one for. Changes nothing."""
+        steps: list[tuple[Shape, int]] = []
+        drained = self._floor.when_drained
         for batch, number in picks.items():
-            gaps = self._gap(batch.shape, slice(None))
+            shape = batch.shape
+            gaps = np.where(fence.get(batch, True), self._gap(shape, slice(None)), np.inf)
             for _ in range(number):
-                row = int(gaps.argmin())
-                if gaps[row] == np.inf:
-                    break  # older holds have the rest
-                self._claim(row, batch.shape.requests, 1)
-                add(room.setdefault(row, {}), batch.shape.requests)
-                gaps[row] = self._gap(batch.shape, row)
+                allowed = self._floor.emptied.by_score.unbarred(shape) if shape.tags else None
+                open_gaps = gaps if allowed is None else np.where(allowed, gaps, np.inf)
+                if open_gaps[row := int(open_gaps.argmin())] == np.inf:
+                    break
+                steps.append((shape, row))
+                self._claim(row, shape.requests, 1)
+                drained.tag(row, shape.tags)
+                gaps[row] = self._gap(shape, row)
+        for shape, row in steps:
+            self._claim(row, shape.requests, -1)
+            drained.tag(row, shape.tags, -1)
+        return steps
+
+    def stake(self, steps: Iterable[tuple[Shape, int]]) -> Held:
+        room: dict[int, Tally] = {}
+        for shape, row in steps:
+            self._claim(row, shape.requests, 1)
+            add(room.setdefault(row, {}), shape.requests)
         return room
 
     def release(self, room: Held) -> None:

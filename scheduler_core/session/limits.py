@@ -3,6 +3,7 @@
 These bind whichever plugins are configured.
 """
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from fractions import Fraction
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Bound(Enum):
     GUARANTEES = auto()  # other queues'
     CLUSTER = auto()
     OVERCOMMIT = auto()
+    QUOTA = auto()  # a namespace's
 
 
 class Shortage(NamedTuple):
@@ -41,6 +43,7 @@ class Shortage(NamedTuple):
     allocated: int
     inqueue: int = 0
     elastic: int = 0
+    quota: str = ""  # the key of the ResourceQuota
 
     @property
     def available(self) -> int | Fraction:
@@ -109,10 +112,14 @@ class Limits:
                     return Shortage(bound, account, name, amount, limit, 0)
         return None
 
-    def refuse_reservation(self, account: Account, owed: Amounts) -> Shortage | None:
-        """Why the queue, or an ancestor, cannot reserve `owed` on top of what it has."""
+    def refuse_reservation(
+        self, account: Account, owed: Amounts, won: Mapping[Account, Amounts] | None = None
+    ) -> Shortage | None:
+        """Why the queue, or an ancestor, cannot reserve `owed`, with `won` counted as free."""
         for each in account.lineage:
-            allocated, inqueue, _, elastic, _ = each.totals
+            allocated, inqueue, _, elastic, *_ = each.totals
+            if won:
+                elastic = summed(elastic, won.get(each, {}))
             for name, amount in owed.items():
                 # The cluster as a whole may be overcommitted, and has no pod limit.
                 if (each is self.root or name == PODS) and name not in each.spec.capability:
@@ -139,6 +146,9 @@ class Limits:
             if withheld:
                 room[name] = min(left, room.get(name, left))
         return room
+
+    def short_of_headroom(self, account: Account, needed: Amounts) -> set[str]:
+        return {r for r, left in self.headroom(account).items() if r in needed and needed[r] > left}
 
     def refuse_placement(self, account: Account, needed: Amounts) -> Shortage | None:
         """Which limit `needed` runs into, if it is more than `headroom`."""

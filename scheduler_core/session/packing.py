@@ -11,7 +11,8 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.session.fit import Eligibility, Fitter, Held, Misfit, TightestFit
 from scheduler_core.session.policy import Minimum, Policy
-from scheduler_core.session.trial import Step, Trial
+from scheduler_core.session.ties import Ties
+from scheduler_core.session.trial import Step, Trial, shapes_of
 from scheduler_core.state.columns import Room
 from scheduler_core.state.groups import pod_order
 from scheduler_core.state.outline import Batch
@@ -71,16 +72,34 @@ def exceeds(needed: Amounts, allowance: Amounts) -> bool:
 class Packer:
     def __init__(self, eligibility: Eligibility, room: Room, policy: Policy) -> None:
         self.policy = policy
+        self._eligibility = eligibility
         self.sizes = eligibility.columns.usable_total
         self.by_score = Fitter(eligibility, room, policy.fill_scorers)
         self.tightest = Fitter(eligibility, room, [TightestFit()])
 
     def pack(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
         """`ask` must have the pods. For pods that are all alike, a refusal is a proof."""
-        outcome = _Attempt(self, ask, frugal=False).run(allowance, held)
+        room = self.by_score.room
+        ties = Ties(ask.batches, ask.minimum.pods, self._eligibility, room)
+        first = outcome = self._attempt(ask, allowance, held, ties)
+        while isinstance(outcome, NoNode) and ties.rule_out(shapes_of(outcome.after), room.free):
+            outcome = self._attempt(ask, allowance, held, ties)
+        return outcome if isinstance(outcome, Plan) else first
+
+    def _attempt(self, ask: Ask, allowance: Amounts, held: Held, ties: Ties) -> Outcome:
+        outcome = _Attempt(self, ask, ties, frugal=False).run(allowance, held)
         if isinstance(outcome, Plan) or len(ask.batches) == 1:
             return outcome
-        return _Attempt(self, ask, frugal=True).run(allowance, held)
+        return _Attempt(self, ask, ties, frugal=True).run(allowance, held)
+
+    def replay(self, steps: Iterable[Step]) -> bool:
+        """Whether each pod in turn fits the very node that is given."""
+        with Trial(self.by_score.room) as trial:
+            for pod, row in steps:
+                if not self.by_score.fits(pod.shape, row):
+                    return False
+                trial.place(pod, row)
+        return True
 
     def examine(self, failure: NoNode) -> Misfit:
         """The nodes as they stood when the pod found none."""
@@ -101,7 +120,8 @@ class _Attempt:
     takes the smallest pods that meet the minimum and packs them tightly.
     """
 
-    def __init__(self, packer: Packer, ask: Ask, *, frugal: bool) -> None:
+    def __init__(self, packer: Packer, ask: Ask, ties: Ties, *, frugal: bool) -> None:
+        self._ties = ties
         self._packer = packer
         self._fitter = packer.tightest if frugal else packer.by_score
         self._ask = ask
@@ -113,6 +133,8 @@ class _Attempt:
         batches = self._ask.batches
         no_choice = len(batches) == 1 or sum(map(len, batches.values())) == self._ask.minimum.pods
         failure: Outcome = OverLimit({})
+        steps: list[Step] = []
+        fence = self._ties.fence
         with Trial(self._fitter.room) as trial:
             while stages := self._choose():
                 needed = requests_of(self._placed)
@@ -125,10 +147,13 @@ class _Attempt:
                     pod = batches[batch][self._placed[batch]]
                     if tight and exceeds(self._with_one_more(batch), allowance):
                         failure = OverLimit(needed)
-                    elif (row := self._fitter.best_row(batch.shape, held)) is None:
-                        failure = NoNode(pod, tuple(trial.steps))
+                    elif (
+                        row := self._fitter.best_row(batch.shape, held, fence.get(batch))
+                    ) is None:
+                        failure = NoNode(pod, tuple(steps))
                     else:
                         trial.place(pod, row)
+                        steps.append((pod, row))
                         self._placed[batch] += 1
                         continue
                     self._open = [
@@ -136,7 +161,7 @@ class _Attempt:
                     ]
                     break
                 else:
-                    return Plan(trial.steps)
+                    return Plan(steps)
         return failure
 
     def _has_room(self, batch: Batch, allowance: Amounts) -> bool:
@@ -182,12 +207,12 @@ class _Attempt:
 
     def _in_order(self, stages: Iterable[Picks]) -> Iterator[Batch]:
         """One item per pod."""
-        if self._frugal:
+        if self._frugal or self._ties:
             stages = [sum(map(Counter, stages), Counter())]
         for picks in stages:
             for batch in sorted(picks, key=self._ease) if len(picks) > 1 else picks:
                 yield from repeat(batch, picks[batch])
 
-    def _ease(self, batch: Batch) -> tuple[int, float, str]:
-        first = self._ask.batches[batch][0]
-        return self._fitter.feasible(batch.shape), -self._packer.size(batch), first.key
+    def _ease(self, batch: Batch) -> tuple[int, int, float, str]:
+        first, feasible = self._ask.batches[batch][0], self._fitter.feasible(batch.shape)
+        return self._ties.depth(batch), feasible, -self._packer.size(batch), first.key

@@ -1,19 +1,23 @@
 """What plugins may answer, and how several answers combine. Plugins read; they never write."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.rules import Rules, Unsupported
+from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.rules import Bond, Rules
 from scheduler_core.objects.shape import Shape
 from scheduler_core.session.limits import Limits, Shortage
-from scheduler_core.state.columns import Columns, Mask, Scores
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.columns import Columns, Mask, Room, Scores
 from scheduler_core.state.groups import Group
 from scheduler_core.state.outline import Batch
 from scheduler_core.state.queues import Account
+from scheduler_core.state.surroundings import Surroundings
 
 Deserved = Mapping[str, int | Fraction]
 # How full a node would be, from 0 to 1: a column of all nodes, or one node's number. Scorers use
@@ -34,6 +38,12 @@ class Minimum(NamedTuple):
 ONE_POD = Minimum(1)
 
 
+def share_of(usage: Amounts, deserved: Deserved) -> float:
+    """How much of its deserved a queue uses, in the resource where that is most."""
+    ratios = (usage.get(n, 0) * d.denominator / d.numerator for n, d in deserved.items() if d)
+    return max(ratios, default=0.0)
+
+
 @runtime_checkable
 class GroupOrder(Protocol):
     def rank_group(self, group: Group, total: Amounts) -> float:
@@ -48,7 +58,7 @@ class PodOrder(Protocol):
 
 @runtime_checkable
 class QueueOrder(Protocol):
-    def rank_queue(self, account: Account, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
+    def rank_queue(self, priority: int, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
         """Lower goes first. The first plugin to tell two apart decides; then age, then name."""
 
 
@@ -60,8 +70,21 @@ class Readiness(Protocol):
 
 @runtime_checkable
 class FairShare(Protocol):
+    """The first plugin decides."""
+
+    @property
+    def reads(self) -> str:
+        """The field of a Queue that sets its share, if one does."""
+
+    @property
+    def levels(self) -> int:
+        """How many of a queue's ancestors have a say in reclaim."""
+
     def divide(self, limits: Limits) -> dict[Account, Deserved]:
-        """What every queue of the tree deserves. The first plugin decides."""
+        """What every queue of the tree deserves."""
+
+    def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
+        """The resources, of those asked for, in which a queue is held to its deserved."""
 
 
 @runtime_checkable
@@ -73,12 +96,39 @@ class AdmissionTest(Protocol):
 
 
 @runtime_checkable
+class QuotaTest(Protocol):
+    def refuse_quota(self, group: Group, state: ClusterState) -> Shortage | None:
+        """Why the cluster would not create its pods. No wait is long enough to overrule this."""
+
+
+@runtime_checkable
+class Deadline(Protocol):
+    def due(self, group: Group) -> float:
+        """When the group has waited too long. The earliest answer stands."""
+
+
+@runtime_checkable
 class NodeFilter(Protocol):
     def reject(self, rules: Rules, nodes: Columns) -> Iterator[tuple[str, Mask]]:
         """The nodes that are ruled out, by reason. Any one rejection stands."""
 
-    def cannot_judge(self, rules: Rules) -> list[Unsupported]:
-        """The hard rules that it ought to check and cannot. Any one keeps the pod waiting."""
+
+@runtime_checkable
+class NeighbourFilter(Protocol):
+    def bar(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
+        """`reject`, for what runs on the nodes. Asked only of a shape that has tags."""
+
+
+@runtime_checkable
+class Enforcer(Protocol):
+    def enforces(self, bond: Bond) -> bool:
+        """Whether its filters check such terms. Any one is enough."""
+
+
+@runtime_checkable
+class NeighbourPreference(Protocol):
+    def draw(self, shape: Shape, nodes: Columns, room: Room, feasible: Mask) -> Scores | float:
+        """Points for what runs on the nodes. Asked only of a shape that has tags."""
 
 
 @runtime_checkable
@@ -95,8 +145,31 @@ class FillScorer(Protocol):
 
 @runtime_checkable
 class Protection(Protocol):
-    def protects(self, pod: Pod) -> bool:
-        """Whether the pod may never be evicted. Any one protection stands, whatever its tier."""
+    def safe_until(self, pod: Pod) -> float:
+        """When the pod may first be evicted. Any one protection stands, whatever its tier."""
+
+
+@runtime_checkable
+class BudgetKeeper(Protocol):
+    def budgets_over(self, pod: Pod, around: Surroundings) -> Iterable[str]:
+        """The keys of the disruption budgets that its eviction would draw on."""
+
+
+@runtime_checkable
+class Precedence(Protocol):
+    """A group may preempt another if its attack is above the other's defence."""
+
+    def attack(self, group: Group, held: Amounts, total: Amounts) -> float:
+        """`held` is what it would hold afterwards."""
+
+    def defence(self, group: Group, held: Amounts, total: Amounts) -> float:
+        """The same."""
+
+
+@runtime_checkable
+class Appetite(Protocol):
+    def is_starving(self, group: Group) -> bool:
+        """Whether the group may preempt for its next pods. All must agree."""
 
 
 @dataclass(frozen=True)
@@ -114,11 +187,48 @@ class Policy:
     node_filters: list[NodeFilter] = field(default_factory=list)
     node_preferences: list[NodePreference] = field(default_factory=list)
     fill_scorers: list[FillScorer] = field(default_factory=list)
-    protections: list[Protection] = field(default_factory=list)
+    quota_tests: list[QuotaTest] = field(default_factory=list)
+    admission_deadlines: list[Deadline] = field(default_factory=list)
+    gathering_deadlines: list[Deadline] = field(default_factory=list)
+    neighbour_filters: list[NeighbourFilter] = field(default_factory=list)
+    enforcers: list[Enforcer] = field(default_factory=list)
+    neighbour_preferences: list[NeighbourPreference] = field(default_factory=list)
+    preempt_protections: list[Protection] = field(default_factory=list)
+    reclaim_protections: list[Protection] = field(default_factory=list)
+    preempt_budgets: list[BudgetKeeper] = field(default_factory=list)
+    reclaim_budgets: list[BudgetKeeper] = field(default_factory=list)
+    precedences: list[Precedence] = field(default_factory=list)
+    appetites: list[Appetite] = field(default_factory=list)
+    breaks_gangs: frozenset[Rule] = frozenset(Rule)
     warnings: tuple[str, ...] = ()
 
     def minimum(self, group: Group) -> Minimum:
         return self.readiness[0].minimum(group) if self.readiness else ONE_POD
 
-    def cannot_judge(self, rules: Rules) -> list[Unsupported]:
-        return [rule for each in self.node_filters for rule in each.cannot_judge(rules)]
+    def enforces(self, bond: Bond) -> bool:
+        return any(each.enforces(bond) for each in self.enforcers)
+
+    @property
+    def binds_volumes(self) -> bool:
+        return self.enforces(Bond.SHARED_VOLUME)
+
+    def guards(self, rule: Rule) -> tuple[list[Protection], list[BudgetKeeper]]:
+        if rule is Rule.PREEMPT:
+            return self.preempt_protections, self.preempt_budgets
+        return self.reclaim_protections, self.reclaim_budgets
+
+    @property
+    def unread_queue_fields(self) -> list[str]:
+        """Those that people can edit, and that would change nothing."""
+        shares_by = self.fair_shares[0].reads if self.fair_shares else ""
+        reclaims = Rule.RECLAIM in self.actions and self.fair_shares
+        read = {shares_by: True, "priority": self.queue_orders or reclaims, "reclaimable": reclaims}
+        return [f for f in ("weight", "deserved", "priority", "reclaimable") if not read.get(f)]
+
+    def gathers_from(self, group: Group) -> float:
+        """When its hold starts to bind its own queue."""
+        due = (each.due(group) for each in self.gathering_deadlines)
+        return min([group.created + self.gather_after, *due])
+
+    def skips_the_budget_from(self, group: Group) -> float:
+        return min((each.due(group) for each in self.admission_deadlines), default=math.inf)

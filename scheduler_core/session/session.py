@@ -1,13 +1,14 @@
-"""What actions work with: the tests that a group must pass, and the two decisions about it."""
+"""What actions work with: the tests that a group must pass, and the decisions about it."""
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Amounts, Tally, beyond, without_pods
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.writes import Bind, Emit
@@ -15,11 +16,13 @@ from scheduler_core.session.fit import NO_FIT
 from scheduler_core.session.floor import Floor
 from scheduler_core.session.limits import Limits
 from scheduler_core.session.packing import Ask, Outcome, Picks, Plan
-from scheduler_core.session.policy import Policy
+from scheduler_core.session.policy import Deserved, Policy
 from scheduler_core.session.stages import can_begin, is_stand_in, roles_without_pods, whole_minimum
 from scheduler_core.session.trial import Trial
+from scheduler_core.session.volumes import bindings_for
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
+from scheduler_core.state.promises import PATIENCE_S, Promise
 from scheduler_core.state.queues import Account
 
 Rank = tuple[Any, ...]
@@ -39,6 +42,7 @@ class Session:
         self.policy = policy
         self.floor = floor
         self.now = now
+        self.next_deadline = math.inf  # when time alone could change one of its answers
         self._emit = emit
         self._on_admission = on_admission
         self.leaves = [account for account in state.queues.tree if account.is_leaf]
@@ -49,15 +53,19 @@ class Session:
     def account(self, group: Group) -> Account:
         return self.state.queues.accounts[group.spec.queue]
 
+    def wake_at(self, moment: float) -> None:
+        if moment > self.now:
+            self.next_deadline = min(self.next_deadline, moment)
+
     # Order.
 
     def rank_group(self, group: Group) -> Rank:
         ranks = [order.rank_group(group, self.limits.total) for order in self.policy.group_orders]
         return ranks, group.age_order
 
-    def rank_queue(self, account: Account, usage: Amounts) -> Rank:
+    def rank_queue(self, account: Account, priority: int, usage: Amounts) -> Rank:
         deserved = self.deserved.get(account, {})
-        ranks = [order.rank_queue(account, usage, deserved) for order in self.policy.queue_orders]
+        ranks = [order.rank_queue(priority, usage, deserved) for order in self.policy.queue_orders]
         return ranks, account.spec.created, account.name
 
     # Tests.
@@ -70,6 +78,11 @@ class Session:
         """One with an unsupported rule is admitted, so that its pods can say why they wait."""
         account = self.account(group)
         return group.exists and not (group.spec.problem or account.problem) and account.is_leaf
+
+    def may_place(self, group: Group) -> bool:
+        """Nothing more of a group is placed while its minimum or its later stages await room."""
+        waits = group.awaits_its_start or self.must_restake(group)
+        return group.admitted and self.is_sound(group) and not waits
 
     def ask(self, group: Group) -> Ask:
         """What it would place next. A Job with stages starts only as its whole minimum."""
@@ -85,7 +98,7 @@ class Session:
 
     def must_restake(self, group: Group) -> bool:
         """The room kept for its later stages is missing, or their pods have come to take it."""
-        if not group.between_stages:
+        if not group.between_stages or group.promised:
             return False
         rows, points = self.floor.columns.rows, self.floor.eligibility.points
         kept = Counter(
@@ -130,23 +143,43 @@ class Session:
         return self.floor.when_empty(ask) if ask.has_the_pods else None
 
     def has_waited_long(self, group: Group) -> bool:
-        return self.now >= group.created + self.policy.gather_after
+        return self.now >= self.policy.gathers_from(group)
+
+    def due(self, account: Account, asked: Iterable[str]) -> Deserved:
+        """What it deserves of the resources that it is held to, among those that are asked for."""
+        deserved, names = self.deserved.get(account, {}), [name for name in asked if name != PODS]
+        shares = self.policy.fair_shares
+        judged = shares[0].judged(deserved, names) if shares else names
+        return {name: deserved.get(name, 0) for name in judged}
 
     def room_within_deserved(self, account: Account, group: Group) -> Tally:
         """How much more the queue may place of what the group asks for, without borrowing."""
-        room = self.limits.headroom(account)
-        deserved, parts = (
-            self.deserved.get(account, {}),
-            group.outline.parts if group.outline else (),
-        )
-        for name in {
-            *group.unplaced,
-            *(name for part in parts for name in part.batch.shape.requests),
-        }:
-            if name != PODS:
-                left = math.floor(deserved.get(name, 0)) - account.taken(name)
-                room[name] = min(left, room.get(name, left))
+        room, parts = self.limits.headroom(account), group.outline.parts if group.outline else ()
+        asked = {*group.unplaced, *(name for part in parts for name in part.batch.shape.requests)}
+        # A group that asks for nothing that its queue deserves can only borrow.
+        for name, due in (self.due(account, asked) or dict.fromkeys(asked - {PODS}, 0)).items():
+            left = math.floor(due) - account.taken(name)
+            room[name] = min(left, room.get(name, left))
         return room
+
+    # Trials.
+
+    def lift_the_leaving(self, trial: Trial) -> None:
+        """One that is long past its grace period may never go."""
+        leaving = self.state.leaving.values()
+        for pod in leaving:
+            self.wake_at(pod.leaves_at + PATIENCE_S)
+        self.lift(
+            trial, (p for p in leaving if not p.deleting or self.now < p.leaves_at + PATIENCE_S)
+        )
+
+    def lift(self, trial: Trial, pods: Iterable[Pod]) -> None:
+        rows = self.floor.columns.rows
+        for pod in pods:
+            if pod.node in rows:
+                trial.lift(pod, rows[pod.node])
+            if pod.group:
+                trial.credit(self.account(self.state.groups[pod.group]), pod.shape.requests)
 
     # Decisions.
 
@@ -157,20 +190,44 @@ class Session:
         self._on_admission(group)
 
     def place(self, group: Group, plan: Plan, *, restaked: bool = False) -> None:
-        nodes = self.floor.columns.nodes
-        everywhere = [(pod, nodes[row].key) for pod, row in plan.steps]
-        placements = [(pod, node) for pod, node in everywhere if not is_stand_in(pod)]
-        if restaked or len(placements) < len(everywhere):
-            self.state.reserve(
-                group, [replace(p, node=node) for p, node in everywhere if is_stand_in(p)]
-            )
+        """Bind its pods, or keep their room until their claims have volumes."""
+        unbound = [step for step in plan.steps if step[0].shape.rules.volumes.unbound]
+        if unbound and self.policy.binds_volumes:
+            bindings, patience = bindings_for(unbound, self.state, self.floor.columns)
+            promise = self.promise(group, plan, restaked=restaked)
+            promise.bindings, promise.until = bindings, self.now + patience
+            return
+        placements = self._reserve_stages(group, plan, restaked=restaked)
         self.state.assume(group, placements, self.now)
         for pod, node in placements:
             self._emit(Bind(pod.key, pod.uid, node))
 
+    def promise(self, group: Group, plan: Plan, *, restaked: bool = False) -> Promise:
+        placements = self._reserve_stages(group, plan, restaked=restaked)
+        self.state.amend(group, [replace(p, promised=node) for p, node in placements], self.now)
+        nodes = self.floor.columns.nodes
+        promise = Promise(group.key, [(pod, nodes[row].key) for pod, row in plan.steps])
+        self.state.promises.append(promise)
+        return promise
+
+    def release(self, promise: Promise) -> None:
+        self.state.promises.remove(promise)
+        if group := self.state.groups.get(promise.group):
+            pods = filter(None, (group.pods.get(pod.key) for pod, _ in promise.steps))
+            self.state.amend(group, [replace(pod, promised="") for pod in pods], self.now)
+
+    def _reserve_stages(self, group: Group, plan: Plan, *, restaked: bool) -> list[tuple[Pod, str]]:
+        """Keep the nodes of the plan's stand-ins. Returns its real pods with theirs."""
+        nodes = self.floor.columns.nodes
+        everywhere = [(pod, nodes[row].key) for pod, row in plan.steps]
+        stand_ins = [replace(pod, node=node) for pod, node in everywhere if is_stand_in(pod)]
+        if restaked or stand_ins:
+            self.state.reserve(group, stand_ins)
+        return [(pod, node) for pod, node in everywhere if not is_stand_in(pod)]
+
     def _is_hopeless(self, group: Group) -> bool:
         waits = group.phase is Phase.INQUEUE and not group.lapse and not group.between_stages
-        return waits and not self.could_start(group)
+        return waits and not group.promised and not self.could_start(group)
 
     def _lapse_the_hopeless(self) -> None:
         """A group that can never start must not keep others out with its reservation."""

@@ -1,34 +1,51 @@
-"""The undo log. Placements are tried here, and only a whole gang's ever reach the state."""
+"""The undo log. Placements and evictions are tried here, and only whole plans reach the state."""
 
+from collections.abc import Iterable, Iterator
 from typing import Self
 
+from scheduler_core.objects.amounts import Amounts, add
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.shape import Shape
 from scheduler_core.state.columns import Room
+from scheduler_core.state.queues import Account
 
 Step = tuple[Pod, int]  # a pod, and its node's row
 
 
+def shapes_of(steps: Iterable[Step]) -> Iterator[tuple[Shape, int]]:
+    return ((pod.shape, row) for pod, row in steps)
+
+
 class Trial:
-    """Takes room for pods or frees it, and undoes it all on the way out of the `with` block."""
+    """Takes room or frees it, and undoes it all on the way out of the `with` block."""
 
     def __init__(self, room: Room) -> None:
         self._room = room
-        self.steps: list[Step] = []
-        self._lifted: list[Step] = []
+        self._taken: list[tuple[int, Shape, int]] = []
+        self._credited: list[tuple[Account, Amounts, int]] = []
 
-    def place(self, pod: Pod, row: int) -> None:
-        self._room.take(row, pod.shape.requests)
-        self.steps.append((pod, row))
+    def place(self, pod: Pod, row: int, times: int = 1) -> None:
+        self._room.take(row, pod.shape, times)
+        self._taken.append((row, pod.shape, times))
 
     def lift(self, pod: Pod, row: int) -> None:
-        self._room.take(row, pod.shape.requests, -1)
-        self._lifted.append((pod, row))
+        self.place(pod, row, -1)
+
+    def credit(self, account: Account, amounts: Amounts, times: int = 1) -> None:
+        """Count `amounts` as given back by a queue."""
+        _credit(account, amounts, times)
+        self._credited.append((account, amounts, times))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for pod, row in reversed(self.steps):
-            self._room.take(row, pod.shape.requests, -1)
-        for pod, row in self._lifted:
-            self._room.take(row, pod.shape.requests)
+        for row, shape, times in self._taken:
+            self._room.take(row, shape, -times)
+        for account, amounts, times in self._credited:
+            _credit(account, amounts, -times)
+
+
+def _credit(account: Account, amounts: Amounts, times: int) -> None:
+    for each in account.lineage:
+        add(each.lifted, amounts, times)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable
-from itertools import count
+from itertools import count, pairwise
 
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.session.session import Rank, Session
@@ -13,9 +13,16 @@ from scheduler_core.state.queues import Account, Cohort
 class Line:
     """The groups of one queue that pass `wanted`, in group order."""
 
-    def __init__(self, session: Session, account: Account, wanted: Callable[[Group], bool]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        account: Account,
+        wanted: Callable[[Group], bool],
+        rank: Callable[[Group], Rank] | None = None,
+    ) -> None:
         self._session = session
         self._wanted = wanted
+        self._rank = rank or session.rank_group
         self._serial = count()
         self._heap = [self._entry(c) for c in account.cohorts.values() if wanted(c.head)]
         heapq.heapify(self._heap)
@@ -43,7 +50,7 @@ class Line:
 
     def _entry(self, cohort: Cohort) -> tuple[Rank, int, Group, Cohort]:
         head = cohort.head
-        return self._session.rank_group(head), next(self._serial), head, cohort
+        return self._rank(head), next(self._serial), head, cohort
 
 
 def take_turns(
@@ -52,17 +59,33 @@ def take_turns(
     turn: Callable[[Group], bool],
     usage: Callable[[Account], Amounts] = lambda account: account.totals.allocated,
 ) -> None:
-    """Call `turn` until it has refused every group. A refusal blocks no group behind it."""
+    """Call `turn` until it has refused every group. A refusal blocks no group behind it.
+
+    In a tree, siblings are compared level by level. A branch has the priority of its best queue
+    that still wants a turn, if that is above its own.
+    """
     lines = {account: Line(session, account, wanted) for account in session.leaves}
-    queues = [(session.rank_queue(a, usage(a)), a) for a, line in lines.items() if line.first()]
-    heapq.heapify(queues)
-    while queues:
-        account = queues[0][1]
-        line = lines[account]
-        if (group := line.first()) is None:
-            heapq.heappop(queues)
-        elif turn(group):
-            line.rejoin(group)
-            heapq.heapreplace(queues, (session.rank_queue(account, usage(account)), account))
-        else:
+    root, *tree = session.limits.tree
+    heaps: dict[Account, list[tuple[Rank, int, Account]]] = {a: [] for a in (root, *tree)}
+
+    def enter(account: Account, parent: Account) -> None:
+        below = heaps[account]
+        if below or (account in lines and lines[account].first()):
+            priority = max(account.spec.priority, below[0][1] if below else 0)
+            rank = session.rank_queue(account, priority, usage(account))
+            heapq.heappush(heaps[parent], (rank, priority, account))
+
+    for account in reversed(tree):
+        enter(account, account.lineage[1])
+    while heaps[root]:
+        leaf = root
+        while heaps[leaf]:
+            leaf = heaps[leaf][0][2]
+        line = lines[leaf]
+        while (group := line.first()) and not turn(group):
             line.pass_over()
+        if group:
+            line.rejoin(group)
+        for account, parent in pairwise(leaf.lineage):
+            heapq.heappop(heaps[parent])
+            enter(account, parent)

@@ -11,11 +11,14 @@ from scheduler_core.objects.changes import Change, Gone, Listed, Put
 from scheduler_core.objects.kinds import WATCHED, Kind, kind_of, read
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json, dig, key_of, merge_patch, text_at
+from scheduler_core.simulation.budgets import covered_by, disruptions_allowed
 from scheduler_core.simulation.defaults import fill_in, without_nulls
+from scheduler_core.simulation.storage import tend_storage
 
 # A pod with this annotation succeeds after so many seconds. Others run for ever.
 RUN_SECONDS_KEY = "simulation.vcweb/run-seconds"
 _EVENTS_KEPT = 1000
+_SCHEDULED = {"type": "PodScheduled", "status": "True"}
 _KEPT = [kind for kind in Kind if kind not in (Kind.EVENT, Kind.LEASE)]
 
 
@@ -30,6 +33,8 @@ class SimulatedCluster:
         self._dependants: dict[str, list[tuple[Kind, str]]] = {}
         self._watchers: list[Callable[[Change], None]] = []
         self._finishing: list[tuple[float, str, str]] = []
+        # Budgets that came without a status, with the most pods that each has been seen to cover.
+        self._tended_budgets: dict[str, int] = {}
 
     def watch(self, sink: Callable[[Change], None]) -> Callable[[], None]:
         """List every watched kind, then follow changes. Returns the way to stop."""
@@ -72,6 +77,8 @@ class SimulatedCluster:
         fill_in(kind, document, self._objects[Kind.PRIORITY_CLASS])
         if kind is Kind.POD and text_at(document, "spec", "nodeName"):
             document = self._start(key, document)
+        if kind is Kind.DISRUPTION_BUDGET and "status" not in document:
+            self._tended_budgets[key] = 0
         return self._store(kind, key, document)
 
     def patch(self, kind: Kind, key: str, patch: Json, *, status: bool = False) -> Json:
@@ -99,8 +106,28 @@ class SimulatedCluster:
         pod = self._expect(Kind.POD, key, {"uid": uid})
         if dig(pod, "spec", "nodeName") or dig(pod, "spec", "schedulingGates"):
             raise ConflictError(f"pod {key} is bound already, or gated")
-        pod = merge_patch(pod, {"spec": {"nodeName": node}})
+        placed = _SCHEDULED | {"lastTransitionTime": to_timestamp(self.now)}
+        pod = merge_patch(pod, {"spec": {"nodeName": node}, "status": {"conditions": [placed]}})
         self._store(Kind.POD, key, self._start(key, pod))
+
+    def evict(self, key: str, uid: str) -> None:
+        pod = self._expect(Kind.POD, key, {"uid": uid})
+        for budget in (b for b in self.items(Kind.DISRUPTION_BUDGET) if covered_by(b, [pod])):
+            if not (allowed := dig(budget, "status", "disruptionsAllowed")):
+                raise RefusedError(f"the disruption budget {key_of(budget)} allows no eviction")
+            self._allow(key_of(budget), allowed - 1)
+        self.delete(Kind.POD, key, uid)
+
+    def tend_budgets(self) -> None:
+        for key, expected in list(self._tended_budgets.items()):
+            if budget := self._objects[Kind.DISRUPTION_BUDGET].get(key):
+                covered = covered_by(budget, self.items(Kind.POD))
+                expected = self._tended_budgets[key] = max(expected, len(covered))
+                self._allow(key, disruptions_allowed(budget, covered, expected))
+
+    def _allow(self, key: str, disruptions: int) -> None:
+        status = {"status": {"disruptionsAllowed": disruptions}}
+        self.patch(Kind.DISRUPTION_BUDGET, key, status, status=True)
 
     @property
     def next_finish(self) -> float:
@@ -127,7 +154,10 @@ class SimulatedCluster:
         seconds = text_at(pod, "metadata", "annotations", RUN_SECONDS_KEY)
         if seconds.isdecimal() and len(seconds) < 12:
             heapq.heappush(self._finishing, (self.now + int(seconds), key, pod["metadata"]["uid"]))
-        conditions = [{"type": each, "status": "True"} for each in ("PodScheduled", "Ready")]
+        listed = dig(pod, "status", "conditions")
+        true = (c for c in listed if dig(c, "status") == "True") if isinstance(listed, list) else ()
+        placed = next((c for c in true if dig(c, "type") == "PodScheduled"), _SCHEDULED)
+        conditions = [placed, {"type": "Ready", "status": "True"}]
         started: Json = merge_patch(pod, {"status": {"phase": "Running", "conditions": conditions}})
         return started
 
@@ -145,6 +175,8 @@ class SimulatedCluster:
             del events[next(iter(events))]
         if self._watchers and kind in WATCHED:
             self._tell(Put(kind, read(kind, document)))
+        if kind in (Kind.CLAIM, Kind.VOLUME):
+            tend_storage(self, kind, document)
         return document
 
     def _tell(self, change: Change) -> None:

@@ -34,4 +34,5 @@ def _fill_in_pod(spec: Json, priority_classes: Mapping[str, Json]) -> None:
     spec["schedulerName"] = spec.get("schedulerName") or "default-scheduler"
     if named := priority_classes.get(text_at(spec, "priorityClassName")):
         spec.setdefault("priority", named.get("value", 0))
+        spec.setdefault("preemptionPolicy", named.get("preemptionPolicy", "PreemptLowerPriority"))
     spec |= with_limits_as_requests(spec)

@@ -56,6 +56,7 @@ class Simulation:
             self.cluster.advance(min(end, self.cluster.next_finish, self.scheduler.next_deadline))
 
     def _catch_up(self) -> None:
+        self.cluster.tend_budgets()
         self.scheduler.apply(self._changes, self.cluster.now)
         self._changes.clear()
         self.scheduler.state.settle(self.cluster.now)

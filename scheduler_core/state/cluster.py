@@ -8,18 +8,21 @@ from msgspec.structs import replace
 from scheduler_core.objects.changes import BindRefused, Change, Gone, Listed, Put
 from scheduler_core.objects.kinds import NEIGHBOURS, Kind, Record
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.pod_group import Phase, PodGroup, PriorityClass
+from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod_group import Evicted, Phase, PodGroup, PriorityClass
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.workload import Neighbour
 from scheduler_core.state.groups import Group, Lapse
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.outline import Outline
+from scheduler_core.state.promises import Promise, Sentence
 from scheduler_core.state.queues import QueueLedger
+from scheduler_core.state.surroundings import Surroundings
 
 PODLESS_GRACE_S = 600.0
 BIND_RETRY_S = 5.0
+_EVICTED_KEPT = 10_000
 
 
 class ClusterState:
@@ -28,6 +31,10 @@ class ClusterState:
         self.queues = QueueLedger()
         self.groups: dict[str, Group] = {}
         self.pods: dict[str, Pod] = {}
+        self.leaving: dict[str, Pod] = {}  # on a node, and terminating or doomed
+        self.surroundings = Surroundings(self.pods)
+        self.promises: list[Promise] = []  # oldest first
+        self.sentences: list[Sentence] = []
         self.priority_classes: dict[str, PriorityClass] = {}
         self.neighbours: dict[Kind, dict[str, Neighbour]] = {kind: {} for kind in NEIGHBOURS}
         self.outlines: dict[str, Outline] = {}  # by the UID of the Job
@@ -37,6 +44,8 @@ class ClusterState:
         self._unsettled: set[Group] = set()
         self._podless_until: dict[Group, float] = {}
         self._refused_until: dict[str, float] = {}
+        # By group and owner, because a Job that restarts gets a new PodGroup.
+        self._evicted: dict[tuple[str, str], Evicted] = {}
         self._next_timer = math.inf
 
     def apply(self, change: Change, now: float) -> None:
@@ -60,7 +69,8 @@ class ClusterState:
         """Finish what events left half done, once per group however many of its pods changed."""
         if now >= self._next_timer:
             self._run_timers(now)
-        self.queues.arrange()
+        self._unsettled.update(self.queues.arrange())
+        self._complete(self.surroundings.take_stale())
         while self._unsettled:
             self._settle(self._unsettled.pop(), now)
         self.queues.arrange()
@@ -70,7 +80,10 @@ class ClusterState:
         return self._next_timer
 
     def set_outline(self, job_uid: str, group_keys: Iterable[str], outline: Outline | None) -> None:
-        if outline != self.outlines.get(job_uid):
+        if outline != (old := self.outlines.get(job_uid)):
+            for each, times in ((outline, 1), (old, -1)):
+                for sample in each.samples.values() if each else ():
+                    self.surroundings.terms.hold(sample.shape.rules.terms, times)
             self.outlines.pop(job_uid, None)
             self.outlines.update({job_uid: outline} if outline else {})
             self._unsettled.update(self.groups[key] for key in group_keys if key in self.groups)
@@ -81,14 +94,27 @@ class ClusterState:
         """Replace the room that is kept for a group's later stages. `assume` must follow."""
         for pods, times in ((group.reserved, -1), (stand_ins, 1)):
             for pod in pods:
-                self.nodes.reserve(pod, times)
+                self.nodes.reserve(pod.node, pod.shape, times)
         group.reserved = stand_ins
 
     def assume(self, group: Group, placements: Iterable[tuple[Pod, str]], now: float) -> None:
         """Count pods on their nodes until the watch shows them bound, or the bind is refused."""
-        for pod, node in placements:
-            self._swap_pod(pod, replace(pod, node=node, assumed=True))
+        placed = (replace(p, node=node, assumed=True, placed_at=now) for p, node in placements)
+        self.amend(group, placed, now)
+
+    def amend(self, group: Group, pods: Iterable[Pod], now: float) -> None:
+        """Replace some of a group's pods by versions that differ in what only we know."""
+        for pod in pods:
+            self._swap_pod(self.pods[pod.key], pod)
         self._settle(group, now)
+
+    def note_eviction(self, group: Group, evicted: Evicted) -> None:
+        """It is to go whole, and will start over. `amend` must follow."""
+        group.evicted, group.begun = evicted, False
+        if group.spec.owner:
+            self._evicted[group.key, group.spec.owner] = evicted
+            if len(self._evicted) > _EVICTED_KEPT:
+                del self._evicted[next(iter(self._evicted))]
 
     def admit(self, group: Group, now: float) -> None:
         group.phase, group.lapse, group.decided = Phase.INQUEUE, None, True
@@ -100,13 +126,17 @@ class ClusterState:
         self._settle(group, now)
 
     def _settle(self, group: Group, now: float) -> None:
+        account = self.queues.accounts.get(group.spec.queue)
+        if (node_groups := account.node_groups if account else None) != group.node_groups:
+            group.node_groups = node_groups
+            self._complete(list(group.pods))
         self._unsettled.discard(group)
         self.unreported.add(group.key)
         self.touched.add(group.key)
         self.changed = True
-        group.outline = self.outlines.get(group.spec.owner)
+        group.outline = self._outline_of(group)
         group.begun |= group.ready > 0
-        if group.reserved and not group.between_stages:
+        if group.reserved and not (group.between_stages or group.promised):
             self.reserve(group, [])
         if not group.exists and not group.pods:
             self.queues.strike(group)
@@ -120,6 +150,24 @@ class ClusterState:
         self._watch_for_pods(group, now)
         group.priority = self.priority_of(group.spec.priority_class)
         self.queues.book(group)
+
+    def _complete(self, keys: Iterable[str]) -> None:
+        for pod in filter(None, map(self.pods.get, keys)):
+            if (completed := self._completed(pod)) is not pod:
+                self._swap_pod(pod, completed)
+
+    def _completed(self, pod: Pod) -> Pod:
+        group = self.groups.get(pod.group)
+        return self.surroundings.complete(pod, group.node_groups if group else None)
+
+    def _outline_of(self, group: Group) -> Outline | None:
+        if (outline := self.outlines.get(group.spec.owner)) is None:
+            return None
+        parts = []
+        for part in outline.parts:
+            sample = self.surroundings.complete(outline.samples[part.batch.role], group.node_groups)
+            parts.append(part._replace(batch=part.batch._replace(shape=sample.shape)))
+        return outline._replace(parts=tuple(parts))
 
     def _watch_for_pods(self, group: Group, now: float) -> None:
         if group.has_pods or group.between_stages or group.phase is not Phase.INQUEUE:
@@ -161,6 +209,8 @@ class ClusterState:
                 self._put_pod(record)
             case PodGroup():
                 self._replace_group(record.key, record)
+            case _ if kind in self.surroundings.records:
+                self.changed |= self.surroundings.replace(kind, record.key, record)
             case Neighbour():
                 self.neighbours[kind][record.key] = record
             case Node():
@@ -177,6 +227,8 @@ class ClusterState:
                 self._swap_pod(self.pods.get(key), None)
             case Kind.POD_GROUP:
                 self._replace_group(key, None)
+            case _ if kind in self.surroundings.records:
+                self.changed |= self.surroundings.replace(kind, key, None)
             case _ if kind in self.neighbours:
                 self.neighbours[kind].pop(key, None)
             case Kind.NODE:
@@ -193,14 +245,16 @@ class ClusterState:
             Kind.NODE: self.nodes.records,
             Kind.QUEUE: self.queues.accounts,
             Kind.PRIORITY_CLASS: self.priority_classes,
+            **self.neighbours,
+            **self.surroundings.records,
         }
-        return stores.get(kind) or self.neighbours.get(kind, ())
+        return stores.get(kind, ())
 
     def _put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.key)
-        if old and old.uid == pod.uid and not pod.node and (old.assumed or old.refusal):
-            pod = replace(pod, node=old.node, assumed=old.assumed, refusal=old.refusal)
-        if pod != old:
+        if old and old.uid == pod.uid:
+            pod = _with_what_we_know(pod, old)
+        if (pod := self._completed(pod)) != old:
             self._swap_pod(old, pod)
 
     def _swap_pod(self, old: Pod | None, new: Pod | None) -> None:
@@ -209,14 +263,20 @@ class ClusterState:
             for pod, times in ((old, -1), (new, 1)):
                 if pod and pod.takes_room:
                     self.nodes.charge(pod, times)
+                elif pod and pod.standing is Standing.PROMISED:
+                    self.nodes.reserve(pod.promised, pod.shape, times)
         if old:
             del self.pods[old.key]
+            self.leaving.pop(old.key, None)
             if old.group:
                 self._touch(old.group).remove(old)
         if new:
             self.pods[new.key] = new
+            if (new.deleting or new.doomed) and new.takes_room:
+                self.leaving[new.key], self.changed = new, True
             if new.group:
                 self._touch(new.group).add(new)
+        self.surroundings.swap(old, new)
 
     def _replace_group(self, key: str, spec: PodGroup | None) -> None:
         group = self._touch(key)
@@ -226,9 +286,12 @@ class ClusterState:
             self.queues.strike(group)
             self._podless_until.pop(group, None)
             group.decided, group.begun, group.lapse = False, False, None
+            group.evicted = self._evicted.get((key, spec.owner), Evicted())
         elif group.phase is Phase.COMPLETED and spec.min_member > group.spec.min_member:
             group.phase, group.decided = Phase.PENDING, True  # it has been given more to do
         group.spec = spec
+        if spec.evicted.times > group.evicted.times:
+            group.evicted = spec.evicted
         if not group.decided:
             group.phase = spec.phase
 
@@ -240,4 +303,15 @@ class ClusterState:
 
 
 def _footprint(pod: Pod | None) -> object:
-    return (pod.node, pod.shape, pod.group, pod.resident) if pod and pod.takes_room else None
+    if pod and pod.takes_room:
+        return pod.node, pod.shape, pod.group, pod.resident
+    return (pod.promised, pod.shape, pod.standing) if pod and pod.promised else None
+
+
+def _with_what_we_know(pod: Pod, old: Pod) -> Pod:
+    if not pod.node and (old.assumed or old.refusal or old.promised):
+        known = ("node", "assumed", "placed_at", "refusal", "promised")
+        pod = replace(pod, **{name: getattr(old, name) for name in known})
+    if old.doomed or old.safe_until:
+        pod = replace(pod, doomed=old.doomed, safe_until=old.safe_until)
+    return pod

@@ -1,15 +1,18 @@
 """Nodes as NumPy columns, one row a node in order of name, so that ties go to the first name."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
-from typing import Any, Generic, TypeVar
+from functools import cached_property, lru_cache
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler_core.objects.amounts import Amounts, Tally
+from scheduler_core.objects.amounts import Amounts, Tally, add
+from scheduler_core.objects.labels import NodeTerm, Reach, Requirement
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.rules import NodeTerm, Requirement, Taint
+from scheduler_core.objects.rules import EACH_NODE, WHOLE_CLUSTER, Supply, Taint
+from scheduler_core.objects.shape import Shape, Tags
+from scheduler_core.state.indexes import count_into
 
 Mask = NDArray[np.bool_]
 Column = NDArray[np.int64]
@@ -17,24 +20,41 @@ Scores = NDArray[np.floating[Any]]
 
 V = TypeVar("V", bound=Hashable)
 
+_ANSWERS_KEPT = 256
+
 
 class Coded(Generic[V]):
     """A column with few distinct values, so a question is asked once of each and not per node."""
 
     def __init__(self, values: Iterable[V]) -> None:
-        codes: dict[V, int] = {}
-        self._rows = np.array([codes.setdefault(v, len(codes)) for v in values], dtype=np.intp)
-        self.distinct = list(codes)
+        self._codes: dict[V, int] = {}
+        self.codes = np.array(
+            [self._codes.setdefault(value, len(self._codes)) for value in values], dtype=np.intp
+        )
+        self.distinct = list(self._codes)
 
     def count(self, measure: Callable[[V], int]) -> Column:
-        return np.array([measure(value) for value in self.distinct], dtype=np.int64)[self._rows]
+        return np.array([measure(value) for value in self.distinct], dtype=np.int64)[self.codes]
 
     def where(self, test: Callable[[V], bool]) -> Mask:
         return self.count(test) > 0
 
+    def among(self, values: Iterable[V]) -> Mask:
+        wanted = np.zeros(len(self.distinct), dtype=np.bool_)
+        wanted[[self._codes[value] for value in values if value in self._codes]] = True
+        return wanted[self.codes]
+
+
+class Domains(NamedTuple):
+    codes: NDArray[np.intp]
+    labelled: Mask
+
 
 class Columns:
-    """What nodes are, as opposed to what runs on them. Replaced whole when a node changes."""
+    """What nodes are, as opposed to what runs on them. Replaced whole when a node changes.
+
+    Answers are remembered, so callers must not change the arrays that they get.
+    """
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes: Sequence[Node] = sorted(nodes, key=lambda node: node.key)
@@ -44,7 +64,10 @@ class Columns:
         self.usable = self.ready & ~self.cordoned
         self.allocatable = to_columns([node.allocatable for node in self.nodes])
         self.usable_total = total_of(self.allocatable, self.usable)
-        self._labels: dict[str, Coded[str | None]] = {}
+        self.label = lru_cache(_ANSWERS_KEPT)(self._label)
+        self.domains = lru_cache(_ANSWERS_KEPT)(self._domains)
+        self.within = lru_cache(_ANSWERS_KEPT)(self._within)
+        self.offering = lru_cache(_ANSWERS_KEPT)(self._offering)
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -59,39 +82,96 @@ class Columns:
     def with_taint(self, taint: Taint) -> Mask:
         return self.taints.where(lambda taints: taint in taints)
 
-    def label(self, key: str) -> Coded[str | None]:
-        if key not in self._labels:
-            self._labels[key] = Coded(node.labels.get(key) for node in self.nodes)
-        return self._labels[key]
-
     def matching(self, term: NodeTerm) -> Mask:
         """The nodes that meet all of a term. An empty term matches none."""
         mask = self.everywhere() & bool(term.match_expressions or term.match_fields)
         for requirement in term.match_expressions:
-            mask &= self.label(requirement.key).where(requirement.accepts)
+            mask &= self._meeting(requirement, requirement.key)
         for requirement in term.match_fields:
-            mask &= self._named(requirement)
+            mask &= self._meeting(requirement, EACH_NODE) & (requirement.key == "metadata.name")
         return mask
 
-    def _named(self, requirement: Requirement) -> Mask:
-        if requirement.key != "metadata.name":
-            return ~self.everywhere()
-        return Coded(self.rows).where(requirement.accepts)
+    def _meeting(self, requirement: Requirement, key: str) -> Mask:
+        if requirement.operator == "In":  # host names are too many to ask one by one
+            return self.label(key).among(requirement.values)
+        return self.label(key).where(requirement.accepts)
+
+    def _within(self, reach: Reach) -> Mask:
+        mask = self.everywhere() & (reach is None)
+        for term in reach or ():
+            mask |= self.matching(term)
+        return mask
+
+    def _offering(self, supply: Supply) -> Column:
+        """How many of its free volumes each node can reach."""
+        offers = np.zeros(len(self), dtype=np.int64)
+        for reach in supply.offers:
+            offers += self._within(reach)
+        return offers
+
+    def _label(self, key: str) -> Coded[str | None]:
+        return Coded(_value(node, key) for node in self.nodes)
+
+    def _domains(self, keys: tuple[str, ...]) -> Domains:
+        cells = Coded(tuple(_value(node, key) for key in keys) for node in self.nodes)
+        return Domains(cells.codes, cells.where(lambda values: None not in values))
+
+
+def _value(node: Node, key: str) -> str | None:
+    return node.key if key == EACH_NODE else "" if key == WHOLE_CLUSTER else node.labels.get(key)
+
+
+class Usage:
+    """Requests and tags by node, and the sum of the requests over the usable nodes."""
+
+    def __init__(self) -> None:
+        self.by_node: dict[str, Tally] = {}
+        self.on_usable: Tally = {}
+        self.tags: dict[Hashable, dict[str, int]] = {}
+
+    def charge(self, name: str, shape: Shape, times: int, *, usable: bool) -> None:
+        used = self.by_node.setdefault(name, {})
+        add(used, shape.requests, times)
+        if not used:
+            del self.by_node[name]
+        if usable:
+            add(self.on_usable, shape.requests, times)
+        for tag, amount in shape.tags.items():
+            count_into(self.tags, tag, name, amount * times)
 
 
 class Room:
     """What is free on each node, and a log of the rows that changed, for repairing scores."""
 
-    def __init__(self, columns: Columns, used: Mapping[str, Amounts]) -> None:
+    def __init__(self, columns: Columns, *usages: Usage, drained: bool = False) -> None:
+        self.drained = drained  # it shows the nodes as they would be if nothing ran
         self.free = {name: column.copy() for name, column in columns.allocatable.items()}
-        for name, column in to_columns([used.get(node, {}) for node in columns.rows]).items():
-            self.free[name] = self.free.get(name, 0) - column
+        self.tags: dict[Hashable, dict[int, int]] = {}  # by row; most are on few nodes
+        for usage in usages:
+            used = to_columns([usage.by_node.get(node, {}) for node in columns.rows])
+            for name, column in used.items():
+                self.free[name] = self.free.get(name, 0) - column
+            for tag, counts in usage.tags.items():
+                for node in counts.keys() & columns.rows.keys():
+                    count_into(self.tags, tag, columns.rows[node], counts[node])
         self._size = len(columns)
         self._touched: list[int] = []
         self._forgotten = 0
 
-    def take(self, row: int, amounts: Amounts, times: int = 1) -> None:
-        for name, amount in amounts.items():
+    def tagged(self, tag: Hashable) -> Column:
+        column = np.zeros(self._size, dtype=np.int64)
+        if counts := self.tags.get(tag):
+            column[list(counts)] = list(counts.values())
+        return column
+
+    def tag(self, row: int, tags: Tags, times: int = 1) -> None:
+        for tag, amount in tags.items():
+            count_into(self.tags, tag, row, amount * times)
+
+    def take(self, row: int, shape: Shape, times: int = 1) -> None:
+        if shape.tags:
+            self.tag(row, shape.tags, times)
+        for name, amount in shape.requests.items():
             if name not in self.free:
                 self.free[name] = np.zeros(self._size, dtype=np.int64)
             self.free[name][row] -= amount * times

@@ -8,15 +8,16 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, larger, summed
+from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod import Pod, Standing
-from scheduler_core.objects.pod_group import Phase, PodGroup
+from scheduler_core.objects.pod_group import Evicted, Phase, PodGroup
 from scheduler_core.state.outline import Batch, Outline, Part
 
 pod_order = attrgetter("index", "created", "key")
 
 _TAKING_ROOM = (Standing.HOLDING, Standing.TERMINATING)
 _TOWARDS_MINIMUM = (Standing.HOLDING, Standing.SUCCEEDED)
-_UNPLACED = (Standing.WAITING, Standing.GATED, Standing.REFUSED)
+_UNPLACED = (Standing.WAITING, Standing.PROMISED, Standing.GATED, Standing.REFUSED)
 
 
 class Lapse(Enum):
@@ -33,7 +34,8 @@ class Figures(NamedTuple):
     inqueue: Tally
     pending: Tally
     elastic: Tally  # the part of `allocated` above the minimums
-    staged: Tally  # the part of `inqueue` that has its nodes already, for a later stage
+    staged: Tally  # not held yet, but it has its nodes: promised, or kept for a later stage
+    leaving: Tally  # the part of `allocated` that is terminating
 
 
 class Group:
@@ -60,6 +62,10 @@ class Group:
         self.binding = 0
         self.held: Tally = {}
         self.unplaced: Tally = {}
+        self.promised: Tally = {}
+        self.leaving: Tally = {}
+        self.node_groups: NodeGroups | None = None  # its queue's, as its pods carry them
+        self.evicted = Evicted()
 
     def add(self, pod: Pod) -> None:
         self.pods[pod.key] = pod
@@ -83,13 +89,21 @@ class Group:
         if standing in _TAKING_ROOM:
             add(self.held, pod.shape.requests, times)
             self.running += times * (pod.phase == "Running" and not pod.deleting)
+            if standing is Standing.TERMINATING:
+                add(self.leaving, pod.shape.requests, times)
         elif standing in _UNPLACED:
             add(self.unplaced, pod.shape.requests, times)
+            if standing is Standing.PROMISED:
+                add(self.promised, pod.shape.requests, times)
         if standing in _TOWARDS_MINIMUM:
             add(self.ready_by_role, {pod.role: times})
         elif standing is Standing.FAILED:
             add(self.failed_by_role, {pod.role: times})
         return standing
+
+    @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0]
 
     @property
     def created(self) -> float:
@@ -166,6 +180,18 @@ class Group:
         return self.counts[Standing.HOLDING] > 0 and self.below_minimum
 
     @property
+    def awaits_its_start(self) -> bool:
+        """Room is promised to its minimum, and nothing more of it may go ahead of that."""
+        return bool(self.promised) and (self.below_minimum or self.has_stage_to_come)
+
+    @property
+    def quota_to_come(self) -> Tally:
+        """What it will add to a ResourceQuota's use, which has the pods that exist already."""
+        least = max(self.spec.min_member, 1)
+        missing = max(least - len(self.pods), 0)
+        return {k: a * missing // least for k, a in self.spec.quota_usage.items() if missing}
+
+    @property
     def admitted(self) -> bool:
         return self.phase is not Phase.PENDING and self.lapse is None
 
@@ -191,8 +217,8 @@ class Group:
         inqueue = owed if self.admitted else {}
         pending = beyond(larger(owed, self.unplaced), inqueue)
         elastic = beyond(self.held, self.spec.min_resources)
-        staged = summed(*(pod.shape.requests for pod in self.reserved))
-        return Figures(dict(self.held), inqueue, pending, elastic, staged)
+        staged = summed(self.promised, *(pod.shape.requests for pod in self.reserved))
+        return Figures(dict(self.held), inqueue, pending, elastic, staged, dict(self.leaving))
 
     def next_phase(self) -> Phase:
         """The phase that its pods give it. Only admission moves a group without any."""
@@ -226,6 +252,8 @@ class Group:
             self.lapse,
             self.priority,
             self.outline and self.outline.parts,
+            (self.namespace, spec.priority_class, spec.waiting_time),
+            frozenset(spec.quota_usage.items()),
             spec.min_member,
             frozenset(spec.min_roles.items()),
             frozenset(spec.min_resources.items()),

@@ -1,25 +1,11 @@
 """Every node and what is used on it. A pod may precede its node, and may outlive it."""
 
-from scheduler_core.objects.amounts import Amounts, Tally, add
+from scheduler_core.objects.amounts import add
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.state.columns import Columns, Room
-
-
-class Usage:
-    """Requests by node, and their sum over the usable nodes."""
-
-    def __init__(self) -> None:
-        self.by_node: dict[str, Tally] = {}
-        self.on_usable: Tally = {}
-
-    def charge(self, name: str, requests: Amounts, times: int, *, usable: bool) -> None:
-        used = self.by_node.setdefault(name, {})
-        add(used, requests, times)
-        if not used:
-            del self.by_node[name]
-        if usable:
-            add(self.on_usable, requests, times)
+from scheduler_core.objects.rules import Bond, Term
+from scheduler_core.objects.shape import Shape
+from scheduler_core.state.columns import Columns, Room, Usage
 
 
 class NodeTable:
@@ -28,19 +14,19 @@ class NodeTable:
         self.used = Usage()
         self.used_by_others = Usage()  # the part of it that is other schedulers' pods
         self.used_by_residents = Usage()  # the part that never comes free
-        self.reserved = Usage()  # not used, and not free either: kept for later stages of Jobs
-        # Counts the times that room came free: until it moves, what did not fit still does not.
+        self.reserved = Usage()  # not used, and not free either: promised, or kept for later stages
+        # Counts what may open a way: until it moves, what did not fit still does not.
         self.releases = 0
         self.unreported: set[str] = set()
         self._view: tuple[Columns, Room] | None = None
+        self._outdated = False  # a session that is under way still needs its room kept current
 
     def view(self) -> tuple[Columns, Room]:
         """The table as arrays, laid out afresh only after a node itself has changed."""
-        if self._view is None:
+        if self._view is None or self._outdated:
+            self._outdated = False
             columns = Columns(self.records.values())
-            self._view = columns, (room := Room(columns, self.used.by_node))
-            for name in self.reserved.by_node.keys() & columns.rows.keys():
-                room.take(columns.rows[name], self.reserved.by_node[name])
+            self._view = columns, Room(columns, self.used, self.reserved)
         return self._view
 
     def replace(self, name: str, node: Node | None) -> bool:
@@ -61,29 +47,32 @@ class NodeTable:
 
     def charge(self, pod: Pod, times: int) -> None:
         """Count a pod on its node (`times` = 1) or take it off (-1)."""
-        name, requests = pod.node, pod.shape.requests
+        name, shape = pod.node, pod.shape
         node = self.records.get(name)
         usable = bool(node and node.usable)
-        self.used.charge(name, requests, times, usable=usable)
+        self.used.charge(name, shape, times, usable=usable)
         if not pod.group:
-            self.used_by_others.charge(name, requests, times, usable=usable)
+            self.used_by_others.charge(name, shape, times, usable=usable)
         if pod.resident:
-            self.used_by_residents.charge(name, requests, times, usable=usable)
-            self._view = None  # what would fit empty nodes has changed
+            self.used_by_residents.charge(name, shape, times, usable=usable)
+            self._outdated = True  # what would fit empty nodes has changed
         if node:
             self.unreported.add(name)
-        self._take(pod, times)
+        self._take(name, shape, times)
 
-    def reserve(self, stand_in: Pod, times: int) -> None:
-        node = self.records.get(stand_in.node)
-        self.reserved.charge(
-            stand_in.node, stand_in.shape.requests, times, usable=bool(node and node.usable)
-        )
-        self._take(stand_in, times)
+    def reserve(self, name: str, shape: Shape, times: int) -> None:
+        node = self.records.get(name)
+        self.reserved.charge(name, shape, times, usable=bool(node and node.usable))
+        self._take(name, shape, times)
 
-    def _take(self, pod: Pod, times: int) -> None:
-        if times < 0:
+    def _take(self, name: str, shape: Shape, times: int) -> None:
+        # A pod's arrival too can open a way: to another's affinity, or by evening out a spread.
+        if times < 0 or (shape.tags and any(map(_opens_a_way, shape.rules.marks))):
             self.releases += 1
-        if self._view and pod.node in self.records:
+        if self._view and name in self.records:
             columns, room = self._view
-            room.take(columns.rows[pod.node], pod.shape.requests, times)
+            room.take(columns.rows[name], shape, times)
+
+
+def _opens_a_way(term: Term) -> bool:
+    return term.attracts or (term.bond is Bond.SPREAD and not term.weight)

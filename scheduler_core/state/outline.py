@@ -1,7 +1,9 @@
 """A Job's minimum as its templates give it, so that it can be judged before its pods exist."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
 
 
@@ -22,3 +24,4 @@ class Part(NamedTuple):
 class Outline(NamedTuple):
     parts: tuple[Part, ...]
     submitted: float | None  # the Job's own age, which its first PodGroup takes
+    samples: Mapping[str, Pod]  # by role

@@ -6,13 +6,16 @@ from collections.abc import Hashable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from scheduler_core.objects.amounts import add
+from scheduler_core.objects.amounts import Tally, add
+from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.queue import BUILT_IN_SPECS, ROOT, Queue
 from scheduler_core.state.groups import Figures, Group
+from scheduler_core.state.indexes import count_into
 
 _age_order = attrgetter("age_order")
-_NOTHING = Figures({}, {}, {}, {}, {})
+_as_read = attrgetter("revision", "state", "hierarchy", "node_group_limits")
+_NOTHING = Figures({}, {}, {}, {}, {}, {})
 _MISSING = "Queue {} does not exist; create it, or name another queue."
 DEEPEST = 16
 
@@ -51,7 +54,9 @@ class Account:
         self.problem = _MISSING.format(name)
         self.lineage: list[Account] = [self]  # itself, then its ancestors
         self.children: list[Account] = []
-        self.totals = Figures({}, {}, {}, {}, {})
+        self.totals = Figures({}, {}, {}, {}, {}, {})
+        self.lifted: Tally = {}  # what a trial counts as given back
+        self.node_groups: NodeGroups | None = None
         self.groups: set[Group] = set()
         self.phases: Counter[Phase] = Counter()
         self.cohorts: dict[Hashable, Cohort] = {}
@@ -65,8 +70,14 @@ class Account:
         return all(account.spec.is_open for account in self.lineage[1:])
 
     def taken(self, resource: str) -> int:
-        """What it holds, with the room that is kept for its Jobs' later stages."""
-        return self.totals.allocated.get(resource, 0) + self.totals.staged.get(resource, 0)
+        """What it holds, with the room that is kept for it."""
+        allocated, _, _, _, staged, _ = self.totals
+        return allocated.get(resource, 0) + staged.get(resource, 0) - self.lifted.get(resource, 0)
+
+    def staying(self, resource: str) -> int:
+        """What it will hold once its terminating pods have gone and its promises are kept."""
+        allocated, _, _, _, staged, leaving = self.totals
+        return allocated.get(resource, 0) + staged.get(resource, 0) - leaving.get(resource, 0)
 
     @property
     def is_open(self) -> bool:
@@ -81,6 +92,7 @@ class Booking(NamedTuple):
     phase: Phase
     cohort: Cohort | None
     age_order: tuple[float, str]
+    quota: Tally
 
 
 class QueueLedger:
@@ -89,6 +101,7 @@ class QueueLedger:
         self.root = self.accounts[ROOT]
         self.tree: list[Account] = []  # the sound queues, each before its children
         self.bookings: dict[Group, Booking] = {}
+        self.quota_owed: dict[str, Tally] = {}  # by namespace, for admitted groups' missing pods
         self._misarranged = True
 
     def replace(self, name: str, queue: Queue | None) -> bool:
@@ -96,7 +109,7 @@ class QueueLedger:
         account = self._account(name)
         old, account.spec = account.spec, queue or Queue(name)
         account.exists = queue is not None
-        changed = (old.revision, old.state) != (account.spec.revision, account.spec.state)
+        changed = _as_read(old) != _as_read(account.spec)
         self._misarranged |= changed
         return changed
 
@@ -110,7 +123,7 @@ class QueueLedger:
         figures = group.figures()
         _move(account, old.figures if old else _NOTHING, figures)
         if old:
-            self._leave(old)
+            self._leave(group, old)
         cohort = None
         if group.wants_something:
             likeness = group.likeness()
@@ -119,16 +132,25 @@ class QueueLedger:
             insort(cohort.entries, Entry(group.age_order, group), key=_age_order)
         account.groups.add(group)
         account.phases[group.phase] += 1
-        self.bookings[group] = Booking(account, figures, group.phase, cohort, group.age_order)
+        quota = group.quota_to_come if group.admitted and group.phase is Phase.INQUEUE else {}
+        self._owe(group, quota, 1)
+        self.bookings[group] = Booking(
+            account, figures, group.phase, cohort, group.age_order, quota
+        )
 
     def strike(self, group: Group) -> None:
         if old := self.bookings.pop(group, None):
             _move(old.account, old.figures, _NOTHING)
-            self._leave(old)
+            self._leave(group, old)
             old.account.groups.remove(group)
             self._misarranged |= not (old.account.exists or old.account.groups)
 
-    def _leave(self, booking: Booking) -> None:
+    def _owe(self, group: Group, quota: Tally, times: int) -> None:
+        for key, amount in quota.items():
+            count_into(self.quota_owed, group.namespace, key, amount * times)
+
+    def _leave(self, group: Group, booking: Booking) -> None:
+        self._owe(group, booking.quota, -1)
         booking.account.phases[booking.phase] -= 1
         if cohort := booking.cohort:
             del cohort.entries[bisect_left(cohort.entries, booking.age_order, key=_age_order)]
@@ -140,10 +162,13 @@ class QueueLedger:
             self.accounts[name] = Account(name)
         return self.accounts[name]
 
-    def arrange(self) -> None:
-        """Rebuild the tree if a queue has changed. A broken queue takes only its subtree along."""
+    def arrange(self) -> list[Group]:
+        """Rebuild the tree if a queue has changed. A broken queue takes only its subtree along.
+
+        Returns the groups whose node groups are out of date.
+        """
         if not self._misarranged:
-            return
+            return []
         self._misarranged = False
         self.accounts = {
             name: account
@@ -158,7 +183,10 @@ class QueueLedger:
                 self._regraft(account, lineage)
             if len(lineage) > 1:
                 lineage[1].children.append(account)
+            account.node_groups = _node_groups(lineage)
         self.tree = list(_descend(self.root))
+        accounts = self.accounts.values()
+        return [g for each in accounts for g in each.groups if g.node_groups != each.node_groups]
 
     def _is_known(self, name: str) -> bool:
         # The built-in queues count even before they are created, so a first start is fair.
@@ -192,6 +220,13 @@ class QueueLedger:
         account.lineage = lineage
         for figures in own:
             _move(account, _NOTHING, figures)
+
+
+def _node_groups(lineage: list[Account]) -> NodeGroups | None:
+    queue = lineage[0].spec
+    inherited = next((each.spec.affinity for each in lineage[1:] if each.spec.affinity), None)
+    groups = NodeGroups(queue.affinity, inherited, queue.node_group_limits)
+    return None if groups == NodeGroups() else groups
 
 
 def _move(account: Account, old: Figures, new: Figures) -> None:

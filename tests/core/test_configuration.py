@@ -64,9 +64,9 @@ def test_a_mistake_is_refused_by_name(data, said):
 
 def test_what_volcano_has_and_we_lack_is_accepted_with_a_warning_each():
     unknown = {"name": "binpack", "arguments": {"binpack.wieght": 2}}
-    policy = read_policy(tier({"name": "tdm"}, unknown, actions="allocate, gangPreempt"))
+    policy = read_policy(tier({"name": "tdm"}, unknown, actions="allocate, shuffle"))
     assert policy.actions == ("allocate",)
-    named = zip(["gangpreempt", "tdm", "binpack.wieght"], policy.warnings, strict=True)
+    named = zip(["shuffle", "tdm", "binpack.wieght"], policy.warnings, strict=True)
     assert all(name in warning for name, warning in named)
 
 

@@ -1,8 +1,7 @@
 import pytest
 
-from scheduler_core.objects.kinds import Kind, read
-from scheduler_core.plugins.conformance import Conformance
-from tests.support.builders import conf, gang, members, node, nodes, pod, pod_group, taint
+from scheduler_core.objects.kinds import Kind
+from tests.support.builders import conf, gang, members, node, nodes, pod_group, taint
 from tests.support.world import World
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -108,16 +107,6 @@ def with_port(**port):
 @pytest.mark.parametrize(
     ("spec", "named"),
     [
-        ({"affinity": {"podAffinity": {REQUIRED: [{"topologyKey": "zone"}]}}}, "pod affinity"),
-        ({"affinity": {"podAntiAffinity": {REQUIRED: [{"topologyKey": "z"}]}}}, "anti-affinity"),
-        (
-            {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]},
-            "topology spread",
-        ),
-        (with_port(hostPort=80), "host port"),
-        (with_port() | {"hostNetwork": True}, "host port"),
-        ({"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}, "volume claim"),
-        ({"volumes": [{"ephemeral": {}}]}, "volume claim"),
         ({"resourceClaims": [{"name": "gpu"}]}, "device claim"),
         ({"containers": [{"resources": {"limits": {"volcano.sh/vgpu-number": 1}}}]}, "fractional"),
     ],
@@ -183,9 +172,3 @@ def test_a_preferred_node_wins_and_a_softly_tainted_one_loses():
     ]
     assert World(cluster, gang("g", cpu=1)).nodes_of("g") == {"b": 1}
     assert World(cluster, gang("g", cpu=1, spec=likes)).nodes_of("g") == {"c": 1}
-
-
-def test_conformance_protects_the_clusters_own_pods_and_no_others():
-    critical = pod("dns", spec={"priorityClassName": "system-cluster-critical"})
-    documents = [critical, Kind.POD.document("kube-system/proxy"), pod("train")]
-    assert [Conformance().protects(read(Kind.POD, d)) for d in documents] == [True, True, False]

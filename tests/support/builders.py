@@ -1,6 +1,7 @@
 """Kubernetes objects from short forms, so that a test states only what matters."""
 
 from fractions import Fraction
+from itertools import chain, repeat
 
 import yaml
 
@@ -9,6 +10,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import GROUP_KEY, ROLE_KEY
 from scheduler_core.objects.quantity import GPU, parse_exact
 from scheduler_core.objects.times import to_timestamp
+from scheduler_core.objects.wire import REQUIRED
 
 NOW = 1_800_000_000.0
 HOUR = 3600
@@ -21,7 +23,7 @@ def quantities(short):
 def node(name, *, labels=None, taints=(), cordoned=False, ready=True, **has):
     return Kind.NODE.document(
         name,
-        metadata={"labels": labels or {}},
+        metadata={"labels": {"kubernetes.io/hostname": name} | (labels or {})},
         spec={"taints": list(taints), "unschedulable": cordoned},
         status={
             "allocatable": quantities({"cpu": 64, "memory": "1Ti", "pods": 110} | has),
@@ -38,68 +40,109 @@ def taint(key, effect="NoSchedule", value=""):
     return {"key": key, "effect": effect, "value": value}
 
 
-def queue(name, *, capability=None, guarantee=None, state=None, **spec):
+def queue(name, *, capability=None, guarantee=None, deserved=None, state=None, notes=None, **spec):
+    if deserved:
+        spec["deserved"] = quantities(deserved)
     if capability:
         spec["capability"] = quantities(capability)
     if guarantee:
         spec["guarantee"] = {"resource": quantities(guarantee)}
-    return Kind.QUEUE.document(name, spec=spec, **({"status": {"state": state}} if state else {}))
+    status = {"status": {"state": state}} if state else {}
+    return Kind.QUEUE.document(name, metadata={"annotations": notes or {}}, spec=spec, **status)
 
 
 def priority_class(name, value, **fields):
     return Kind.PRIORITY_CLASS.document(name, value=value, **fields)
 
 
-def pod(name, group="", *, role="", on=None, spec=None, annotations=None, **wants):
+def pod(name, group="", *, role="", on=None, spec=None, annotations=None, labels=None, **wants):
     notes = {GROUP_KEY: group, ROLE_KEY: role} | (annotations or {})
     container = {"name": "main", "image": "none", "resources": {"limits": quantities(wants)}}
     placed = {"nodeName": on} if on else {}
     return Kind.POD.document(
         f"default/{name}",
-        metadata={"annotations": {key: value for key, value in notes.items() if value}},
+        metadata={
+            "annotations": {key: value for key, value in notes.items() if value},
+            "labels": ({"group": group} if group else {}) | (labels or {}),
+        },
         spec={"schedulerName": "volcano", "containers": [container]} | placed | (spec or {}),
     )
 
 
-def pod_group(name, minimum=1, *, reserves=None, phase=None, age=0, **spec):
+def pod_group(name, minimum=1, *, reserves=None, phase=None, age=0, notes=None, **spec):
     spec["minMember"] = minimum
     if reserves:
         spec["minResources"] = quantities(reserves)
     return Kind.POD_GROUP.document(
         f"default/{name}",
-        metadata={"creationTimestamp": to_timestamp(NOW - age)},
+        metadata={"creationTimestamp": to_timestamp(NOW - age), "annotations": notes or {}},
         spec=spec,
         **({"status": {"phase": phase}} if phase else {}),
     )
 
 
-def members(group, number, role="", **options):
-    return [pod(f"{group}-{role or 'w'}-{i}", group, role=role, **options) for i in range(number)]
+def members(group, number, role="", *, on=None, **options):
+    """`on` is one node for all, or a list with a node for each of the first."""
+    places = chain(on, repeat(None)) if isinstance(on, list) else repeat(on)
+    return [
+        pod(f"{group}-{role or 'w'}-{i}", group, role=role, on=place, **options)
+        for i, place in zip(range(number), places, strict=False)
+    ]
 
 
 def gang(name, pods=1, *, minimum=None, queue="default", on=None, spec=None, **options):
     """A group of like pods. It reserves what its minimum requests, unless told otherwise."""
     minimum = pods if minimum is None else minimum
-    known = ("reserves", "phase", "age", "priorityClassName")
+    known = ("reserves", "phase", "age", "priorityClassName", "notes")
     of_group = {key: options.pop(key) for key in known if key in options}
+    of_pods = {key: options.pop(key) for key in ("annotations", "labels") if key in options}
     least = {r: f"{int(parse_exact(q) * minimum * Fraction(1000))}m" for r, q in options.items()}
     of_group = {"reserves": least, "phase": "Running" if on else None} | of_group
     return [
         pod_group(name, minimum, queue=queue, **of_group),
-        *members(name, pods, on=on, spec=spec, **options),
+        *members(name, pods, on=on, spec=spec, **of_pods, **options),
     ]
 
 
 def conf(actions="enqueue, allocate, backfill", *, without=(), gather_after=None, **plugins):
-    """The default configuration, with a plugin's entry extended by the keyword of its name."""
+    """The default configuration, with a plugin's entry extended or added by its keyword."""
     document = yaml.safe_load(DEFAULT_CONFIGURATION) | {"actions": actions}
     for tier in document["tiers"]:
         kept = [entry for entry in tier["plugins"] if entry["name"] not in without]
-        tier["plugins"] = [entry | plugins.get(entry["name"], {}) for entry in kept]
+        tier["plugins"] = [entry | plugins.pop(entry["name"], {}) for entry in kept]
+    tier["plugins"] += [{"name": name} | entry for name, entry in plugins.items()]
     if gather_after:
         arguments = {"gather-after": gather_after}
         document["configurations"] = [{"name": "allocate", "arguments": arguments}]
     return yaml.safe_dump(document).encode()
+
+
+def by_capacity(actions="enqueue, allocate, backfill", **plugins):
+    return conf(actions, without=["proportion"], **{"capacity": {}} | plugins)
+
+
+def selecting(key="kubernetes.io/hostname", **labels):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": labels}}
+
+
+def near(*terms):
+    return {"affinity": {"podAffinity": {REQUIRED: list(terms)}}}
+
+
+def apart(*terms):
+    return {"affinity": {"podAntiAffinity": {REQUIRED: list(terms)}}}
+
+
+def spread(term, when="DoNotSchedule", **fields):
+    return {
+        "topologySpreadConstraints": [{"maxSkew": 1, "whenUnsatisfiable": when} | term | fields]
+    }
+
+
+def disruption_budget(group, allowed=None, name=None, **spec):
+    status = {} if allowed is None else {"status": {"disruptionsAllowed": allowed}}
+    spec["selector"] = {"matchLabels": {"group": group}}
+    return Kind.DISRUPTION_BUDGET.document(f"default/{name or group}", spec=spec, **status)
 
 
 def factor(value):

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from scheduler_core.objects.changes import Listed
 from scheduler_core.objects.kinds import WATCHED, Kind, read
 from scheduler_core.objects.wire import dig
@@ -42,7 +44,8 @@ class CheckedCluster(SimulatedCluster):
 def check_ledger(state, cluster):
     """State kept event by event equals state built from scratch."""
     fresh = ClusterState()
-    fresh.outlines = state.outlines
+    for uid, outline in state.outlines.items():
+        fresh.set_outline(uid, (), outline)
     for kind in WATCHED:
         fresh.apply(Listed(kind, records(cluster, kind)), cluster.now)
     fresh.settle(cluster.now)
@@ -50,6 +53,10 @@ def check_ledger(state, cluster):
         # A session's findings, which no object records.
         group.lapse, group.begun = state.groups[key].lapse, state.groups[key].begun
         fresh.reserve(group, state.groups[key].reserved)
+        for pod in state.groups[key].pods.values():
+            if pod.promised or pod.doomed:
+                known = replace(fresh.pods[pod.key], promised=pod.promised, doomed=pod.doomed)
+                fresh._swap_pod(fresh.pods[pod.key], known)
         fresh.queues.book(group)
     assert _summary(state) == _summary(fresh)
 
@@ -57,8 +64,13 @@ def check_ledger(state, cluster):
 def _summary(state):
     columns, room = state.nodes.view()
     return {
-        "pods": {key: (pod.uid, pod.node, pod.standing) for key, pod in state.pods.items()},
+        "pods": {
+            key: (pod.uid, pod.node, pod.standing, pod.shape) for key, pod in state.pods.items()
+        },
         "used": (vars(state.nodes.used), vars(state.nodes.used_by_others)),
+        "tags": room.tags,
+        "leaving": state.leaving.keys(),
+        "quota": state.queues.quota_owed,
         "rows": columns.rows,
         "free": {name: column.tolist() for name, column in room.free.items() if column.any()},
         "groups": {

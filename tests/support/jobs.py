@@ -5,7 +5,6 @@ from collections import Counter
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import ROLE_KEY
 from scheduler_core.objects.wire import dig
-from scheduler_core.simulation.simulation import Simulation
 from tests.support.world import World
 
 
@@ -58,13 +57,6 @@ class JobWorld(World):
             e for e in listed if e["involvedObject"]["kind"] == "Job" and e["type"] == kind
         )
         return [f"{each['reason']}: {each['message']}" for each in about_jobs]
-
-    def restart(self, meanwhile=lambda: None):
-        """Replace the scheduler with a new one that remembers nothing."""
-        self.simulation.close()
-        meanwhile()
-        self.simulation = Simulation(self.cluster, self.policy)
-        return self.settle()
 
 
 class SlowKubelets(JobWorld):

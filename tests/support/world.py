@@ -13,8 +13,10 @@ from tests.support.invariants import CheckedCluster, check_ledger
 
 
 class World:
+    cluster_type = CheckedCluster
+
     def __init__(self, *objects, conf=DEFAULT_CONFIGURATION):
-        self.cluster = CheckedCluster(NOW)
+        self.cluster = self.cluster_type(NOW)
         self._create(objects)
         self.policy = read_policy(conf)
         self.simulation = Simulation(self.cluster, self.policy)
@@ -34,6 +36,13 @@ class World:
         copy = SimulatedCluster(self.cluster.now)
         copy.restore(self.cluster.dump())
         return Simulation(copy, self.policy)
+
+    def restart(self, meanwhile=lambda: None):
+        """Replace the scheduler with a new one that remembers nothing."""
+        self.simulation.close()
+        meanwhile()
+        self.simulation = Simulation(self.cluster, self.policy)
+        return self.settle()
 
     def add(self, *objects):
         self._create(objects)
@@ -67,6 +76,14 @@ class World:
         """Running pods, by group."""
         return self._count(self.cluster.items(Kind.POD), "metadata", "annotations", GROUP_KEY)
 
+    @property
+    def evicted(self):
+        """Pods, by group, as the reports give them."""
+        lost = Counter()
+        for eviction in self.report.evictions.values():
+            lost[eviction.group.partition("/")[2]] += len(eviction.pods)
+        return dict(lost)
+
     def roles(self, group):
         return self._count(self.pods(group), "metadata", "annotations", ROLE_KEY)
 
@@ -94,5 +111,6 @@ class World:
             self.cluster.create(kind_of(document), document)
 
     def _count(self, pods, *path):
-        running = (pod for pod in pods if dig(pod, "status", "phase") == "Running")
+        staying = (pod for pod in pods if "deletionTimestamp" not in pod["metadata"])
+        running = (pod for pod in staying if dig(pod, "status", "phase") == "Running")
         return dict(Counter(filter(None, (dig(pod, *path) for pod in running))))

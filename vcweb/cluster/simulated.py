@@ -54,6 +54,10 @@ class SharedSimulation:
         with self._lock:
             self._cluster.delete(kind, key, uid)
 
+    def evict(self, key: str, uid: str) -> None:
+        with self._lock:
+            self._cluster.evict(key, uid)
+
     def bind(self, key: str, uid: str, node: str) -> None:
         with self._lock:
             self._cluster.bind(key, uid, node)

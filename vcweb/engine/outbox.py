@@ -16,7 +16,7 @@ from scheduler_core.errors import (
 from scheduler_core.objects.changes import BindRefused
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import text_at
-from scheduler_core.objects.writes import Bind, SetStatus, Store, Write, refusal_of
+from scheduler_core.objects.writes import Bind, Evict, SetStatus, Store, Write, refusal_of
 from vcweb.cluster import Sink
 from vcweb.engine.backlog import Backlog
 
@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 SENDERS = 16
 _FIRST_PAUSE_S = 0.1
 _LONGEST_PAUSE_S = 10.0
-# A webhook that is down answers 500 for ever, and the room must not stay taken for ever.
+# A webhook that is down answers 500 for ever, and the room must not stay taken for ever. Nor may
+# an eviction land long after its plan was given up.
 _MOST_BIND_ATTEMPTS = 6
 
 
@@ -35,7 +36,7 @@ def deliver(write: Write, store: Store, sink: Sink, *, last_attempt: bool = Fals
         write.apply(store)
     except ClusterError as error:
         unknown = isinstance(error, UnavailableError)
-        if unknown and not (last_attempt and isinstance(write, Bind)):
+        if unknown and not (last_attempt and isinstance(write, Bind | Evict)):
             raise
         if isinstance(write, Bind):
             if not _is_bound(write, store):

@@ -137,7 +137,8 @@ class JobController:
         job = tracked.job
         tracked.findings = Findings([job.problem] if job.problem else [])
         if spec := review_job(job.metadata.name, job.spec, tracked.findings):
-            tracked.spec, tracked.minimums = spec, work_out(spec, self._state.priority_of)
+            tracked.spec = spec
+            tracked.minimums = work_out(Blueprint(job, spec), self._state.priority_of)
             self._outline(tracked, Pods(spec, 0, ()))
         elif tracked.spec:  # as if a webhook had refused the edit
             ignored = (f"The last edit is ignored: {error}" for error in tracked.findings.errors)
@@ -217,7 +218,7 @@ class JobController:
             group_key=key,
             group=group.spec if group and group.exists else None,
             commands=self._commands_for(tracked.job),
-            claims=self._state.neighbours[Kind.CLAIM],
+            claims=self._state.surroundings.storage.claims,
             taken=self._state.pods,
             had=tracked.had or recorded,
             refusal=tracked.refusal,

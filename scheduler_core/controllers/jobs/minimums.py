@@ -24,12 +24,13 @@ class Minimums(NamedTuple):
     later: frozenset[str]  # the tasks that start out locked
 
 
-def work_out(spec: JobSpec, priority_of: Callable[[str], int]) -> Minimums:
+def work_out(blueprint: Blueprint, priority_of: Callable[[str], int]) -> Minimums:
     """A task minimum below its replicas was chosen, and binds.
 
     One that equals its replicas is what defaulting gives, and binds only if the Job's minimum
     covers every task's. So `minAvailable: 3` over six plain replicas stays elastic.
     """
+    spec = blueprint.spec
     tasks = list(spec.tasks.values())
     all_bind = spec.min_available >= sum(task.min_available for task in tasks)
     binding = {t.name: t.min_available for t in tasks if all_bind or t.min_available < t.replicas}
@@ -38,17 +39,21 @@ def work_out(spec: JobSpec, priority_of: Callable[[str], int]) -> Minimums:
     later = frozenset(task.name for task in tasks if task.replicas).difference(first_stage)
     if later and first_stage and not any(allotted[name] for name in first_stage):
         allotted[first_stage[0]] = 1  # later stages cannot start without it
-    samples = {task.name: _sample(task, priority_of) for task in tasks}
+    samples = {task.name: _sample(blueprint, task, priority_of) for task in tasks}
     for task in sorted(tasks, key=lambda t: (t.name in later, -samples[t.name].priority)):
         short = max(spec.min_available - sum(allotted.values()), 0)
         allotted[task.name] = min(allotted[task.name] + short, task.replicas)
     return Minimums(binding, allotted, samples, later)
 
 
-def _sample(task: Task, priority_of: Callable[[str], int]) -> Pod:
+def _sample(blueprint: Blueprint, task: Task, priority_of: Callable[[str], int]) -> Pod:
     spec = with_limits_as_requests(task.template["spec"])
     spec["priority"] = priority_of(spec.get("priorityClassName", ""))
-    return read_pod({"metadata": task.template.get("metadata", {}), "spec": spec})
+    spec["volumes"] = []  # its claims may come only with its pods
+    own = task.template.get("metadata", {})
+    labels = own.get("labels", {}) | blueprint.labels_of(task)
+    metadata = own | {"namespace": blueprint.job.metadata.namespace, "labels": labels}
+    return read_pod({"metadata": metadata, "spec": spec})
 
 
 def outline_of(blueprint: Blueprint, minimums: Minimums, pods: Pods) -> Outline:
@@ -62,7 +67,7 @@ def outline_of(blueprint: Blueprint, minimums: Minimums, pods: Pods) -> Outline:
         and name not in lost
     )
     job = blueprint.job
-    return Outline(parts, None if job.status.version else job.created)
+    return Outline(parts, None if job.status.version else job.created, minimums.samples)
 
 
 def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> Json:

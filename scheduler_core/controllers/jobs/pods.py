@@ -7,7 +7,7 @@ import msgspec
 from scheduler_core.admission.job_spec import Task
 from scheduler_core.controllers.jobs.minimums import PARTITION_KEY
 from scheduler_core.controllers.jobs.plugins import Plugin
-from scheduler_core.controllers.jobs.view import JOB_NAME_KEY, Blueprint
+from scheduler_core.controllers.jobs.view import JOB_NAME_KEY, QUEUE_NAME_KEY, Blueprint
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import GROUP_KEY, JOB_RETRY_KEY, JOB_VERSION_KEY, ROLE_KEY
 from scheduler_core.objects.pod_spec import NUMA_POLICY_KEY
@@ -41,7 +41,7 @@ def new_pod(
         JOB_NAME_KEY: meta.name,
         ROLE_KEY: task.name,
         "volcano.sh/task-index": str(index),
-        "volcano.sh/queue-name": blueprint.spec.queue,
+        QUEUE_NAME_KEY: blueprint.spec.queue,
     }
     labels = _inherited(meta.labels) | own.get("labels", {}) | shared | blueprint.labels
     notes = _inherited(meta.annotations) | own.get("annotations", {}) | shared

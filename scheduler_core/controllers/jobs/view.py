@@ -7,11 +7,12 @@ from graphlib import TopologicalSorter
 from scheduler_core.admission.job_spec import JobSpec, Task
 from scheduler_core.objects.job import Job
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import ROLE_KEY, Pod
 from scheduler_core.objects.wire import Json
 
 JOB_NAME_KEY = "volcano.sh/job-name"
 JOB_NAMESPACE_KEY = "volcano.sh/job-namespace"
+QUEUE_NAME_KEY = "volcano.sh/queue-name"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class Blueprint:
     @property
     def labels(self) -> dict[str, str]:
         return {JOB_NAME_KEY: self.name, JOB_NAMESPACE_KEY: self.job.metadata.namespace}
+
+    def labels_of(self, task: Task) -> dict[str, str]:
+        return self.labels | {ROLE_KEY: task.name, QUEUE_NAME_KEY: self.spec.queue}
 
     def key(self, name: str) -> str:
         return f"{self.job.metadata.namespace}/{name}"

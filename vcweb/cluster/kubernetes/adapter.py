@@ -46,3 +46,12 @@ class Kubernetes:
             "target": {"name": node},
         }
         self._connection.call("POST", f"{path_of(Kind.POD, key)}/binding", binding)
+
+    def evict(self, key: str, uid: str) -> None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": key.partition("/")[2]},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        }
+        self._connection.call("POST", f"{path_of(Kind.POD, key)}/eviction", eviction)

@@ -133,6 +133,8 @@ class Connection:
             with self._lock, suppress(InputError):
                 self._load()
             reply = send()
+        if reply.status == 429 and b'"DisruptionBudget"' in reply.data:
+            raise RefusedError(_message(reply))  # this is no throttling, and must not slow us down
         if reply.status >= 300:
             raise error_for(reply.status, _message(reply), reply.headers.get("Retry-After", ""))
         return reply

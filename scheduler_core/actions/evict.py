@@ -1,0 +1,33 @@
+"""`preempt` takes from lesser groups of the same queue, and `reclaim` from queues that borrow."""
+
+from scheduler_core.actions.allocate import ask_to_allocate, asks_for_resources
+from scheduler_core.objects.amounts import Amounts, summed
+from scheduler_core.objects.pod_group import Rule
+from scheduler_core.session.eviction.planner import Planner
+from scheduler_core.session.fifo import Fifo
+from scheduler_core.session.session import Session
+from scheduler_core.session.turns import take_turns
+from scheduler_core.state.groups import Group
+from scheduler_core.state.queues import Account
+
+
+def evict(rule: Rule, session: Session) -> None:
+    planner, fifo = Planner(session, rule), Fifo.for_placing(session)
+
+    def wanted(group: Group) -> bool:
+        return session.may_place(group) and asks_for_resources(group)
+
+    def turn(group: Group) -> bool:
+        if fifo.ahead_of(group) or not (
+            eviction := planner.plan(group, ask_to_allocate(session, group))
+        ):
+            return False
+        planner.carry_out(group, eviction)
+        return True
+
+    with planner.looking_ahead():
+        take_turns(session, wanted, turn, _with_promises)
+
+
+def _with_promises(account: Account) -> Amounts:
+    return summed(account.totals.allocated, account.totals.staged)

@@ -1,0 +1,108 @@
+"""Carries sentences out, and records what came of them."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from scheduler_core.controllers.dispatch import Dispatcher
+from scheduler_core.objects.events import event
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod_group import EVICTED_KEY, Rule
+from scheduler_core.objects.units import count
+from scheduler_core.objects.writes import Evict, Patch
+from scheduler_core.reporting.report import EvictionReport
+from scheduler_core.session.policy import Policy
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.groups import Group
+from scheduler_core.state.promises import PATIENCE_S, Promise, Sentence, Verdict
+
+
+class EvictionController:
+    def __init__(self, state: ClusterState, dispatcher: Dispatcher) -> None:
+        self._state = state
+        self._dispatcher = dispatcher
+        self._unreported: dict[str, EvictionReport] = {}
+
+    def run(self, policy: Policy, touched: Iterable[str], now: float) -> None:
+        state = self._state
+        losers = (v.group for each in state.sentences if each.awaits for v in each.verdicts)
+        for group in filter(None, map(state.groups.get, (*touched, *losers))):
+            if _lacks_its_note(group):
+                note = {EVICTED_KEY: msgspec.json.encode(group.evicted).decode()}
+                patch = {"metadata": {"uid": group.spec.uid, "annotations": note}}
+                self._dispatcher.send(Patch(Kind.POD_GROUP, group.key, patch), now)
+        for sentence in list(state.sentences):
+            if sentence.awaits and self._is_on_record(sentence, sentence.awaits):
+                sentence.awaits, sentence.until = None, now + PATIENCE_S
+                for verdict in sentence.verdicts:  # those that went by themselves are not our doing
+                    verdict.pending = [pod for pod in verdict.pending if self._stays(pod)]
+            if not sentence.awaits:
+                for verdict in sentence.verdicts:
+                    self._carry_out(sentence, verdict, bool(policy.guards(sentence.rule)[1]), now)
+                sentence.verdicts = [each for each in sentence.verdicts if each.pending]
+                if not sentence.verdicts:
+                    state.sentences.remove(sentence)
+
+    def take_reports(self) -> dict[str, EvictionReport]:
+        reports, self._unreported = self._unreported, {}
+        return reports
+
+    def _is_on_record(self, sentence: Sentence, promise: Promise) -> bool:
+        """The cluster shows all that a new leader would need to go on from here."""
+        pods, groups = self._state.pods, self._state.groups
+        promised = ((pods.get(pod.key), node) for pod, node in promise.steps)
+        losers = filter(None, (groups.get(verdict.group) for verdict in sentence.verdicts))
+        nominated = all(pod.nominated == node for pod, node in promised if pod)
+        return nominated and not any(map(_lacks_its_note, losers))
+
+    def _carry_out(self, sentence: Sentence, verdict: Verdict, budgets: bool, now: float) -> None:
+        why, was_begun = _why(sentence), bool(verdict.done)
+        if gone := [pod for pod in verdict.pending if not self._stays(pod)]:
+            verdict.pending = [pod for pod in verdict.pending if self._stays(pod)]
+            verdict.done += filter(self._was_deleted, gone)
+            sentence.until = now + PATIENCE_S
+        if gone and verdict.done:
+            report = _report(sentence, verdict)
+            self._unreported[report.key] = report
+            if not was_begun:
+                pods = count(len(verdict.done) + len(verdict.pending), "pod")
+                what = f"The whole gang of {pods}" if verdict.whole else f"{pods} above its minimum"
+                about = Kind.POD_GROUP, verdict.group, verdict.uid, "Evict"
+                self._dispatcher.emit(event(*about, f"{what}: evicted {why}.", now, warning=True))
+        for pod in verdict.pending:
+            self._dispatcher.send(Evict(pod.key, pod.uid, f"Evicted {why}.", budgets), now)
+
+    def _stays(self, victim: Pod) -> bool:
+        pod = self._state.pods.get(victim.key)
+        return bool(pod and pod.uid == victim.uid and not pod.deleting and not pod.finished)
+
+    def _was_deleted(self, victim: Pod) -> bool:
+        pod = self._state.pods.get(victim.key)
+        return not pod or pod.uid != victim.uid or pod.deleting
+
+
+def _lacks_its_note(group: Group) -> bool:
+    return group.exists and group.evicted.times > group.spec.evicted.times
+
+
+def _why(sentence: Sentence) -> str:
+    """It names the other queue and never its job, which is that team's business."""
+    queue = f"queue {sentence.for_queue}" if sentence.for_queue else "another queue"
+    if sentence.rule is Rule.RECLAIM:
+        return f"by reclaim, to give {queue} back its deserved share"
+    return f"by preempt, for a job that goes ahead of it in {queue}"
+
+
+def _report(sentence: Sentence, verdict: Verdict) -> EvictionReport:
+    return EvictionReport(
+        key=verdict.done[0].uid,
+        at=sentence.decided,
+        rule=sentence.rule,
+        group=verdict.group,
+        queue=verdict.queue,
+        whole=verdict.whole,
+        pods={pod.key: pod.node for pod in verdict.done},
+        for_group=sentence.for_group,
+        for_queue=sentence.for_queue,
+    )

@@ -1,0 +1,41 @@
+"""Each queue deserves what its `spec.deserved` says, whether or not it has work."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from scheduler_core.objects.amounts import Amounts, summed, without_pods
+from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.session.limits import Limits
+from scheduler_core.session.policy import Deserved, share_of
+from scheduler_core.state.queues import Account
+
+
+@dataclass(frozen=True)
+class Capacity:
+    levels: int
+    reads: str = "deserved"
+
+    @classmethod
+    def configured(cls, arguments: Arguments) -> Self:
+        return cls(max(arguments.integer("ancestorReclaimLevel", 0), 0))
+
+    def divide(self, limits: Limits) -> dict[Account, Deserved]:
+        deserved: dict[Account, Amounts] = {}
+        for account in reversed(limits.tree):
+            guarantee = limits.guarantee[account] if account is not limits.root else {}
+            # A parent that does not name a resource deserves what its children do.
+            below = summed(*(deserved[child] for child in account.children))
+            wanted = below | without_pods(account.spec.deserved)
+            capability = limits.capability[account]
+            raised = {r: max(wanted.get(r, 0), guarantee.get(r, 0)) for r in {*wanted, *guarantee}}
+            deserved[account] = {r: min(a, capability.get(r, a)) for r, a in raised.items()}
+        return dict(deserved)
+
+    def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
+        return (name for name in asked if name in deserved)
+
+    def rank_queue(self, priority: int, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
+        """A queue that deserves nothing counts as having had its share, and loses a tie."""
+        entitled = any(deserved.values())
+        return -priority, share_of(usage, deserved) if entitled else 1.0, not entitled

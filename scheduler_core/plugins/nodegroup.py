@@ -1,0 +1,67 @@
+"""Keeps each queue to its own groups of nodes, and to its limits there."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupAffinity, NodeGroups
+from scheduler_core.objects.rules import Rules
+from scheduler_core.objects.shape import Shape
+from scheduler_core.objects.units import noun
+from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.state.columns import Columns, Mask, Room, Scores
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    strict: bool
+    ordered: bool
+    inherits: bool
+
+    @classmethod
+    def configured(cls, arguments: Arguments) -> Self:
+        return cls(
+            strict=arguments.boolean("strict", default=True),
+            ordered=arguments.boolean("enablePreferredOrder", default=False),
+            inherits=arguments.hierarchy,
+        )
+
+    def reject(self, rules: Rules, nodes: Columns) -> Iterator[tuple[str, Mask]]:
+        if rules.node_groups and rules.node_groups.limits is None:
+            yield "barred by its queue's unreadable node group limits", nodes.everywhere()
+        allowed = nodes.label(NODE_GROUP_KEY).where(partial(self._allows, self._affinity(rules)))
+        yield "outside its queue's node groups", ~allowed
+
+    def bar(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
+        for limit in (shape.rules.node_groups and shape.rules.node_groups.limits) or ():
+            inside = nodes.label(NODE_GROUP_KEY).among([limit.node_group])
+            held = sum(room.tagged(limit)[inside].tolist())
+            if limit in shape.tags and held + shape.tags[limit] > limit.most:
+                what = f"{noun(limit.resource)} in the node group {limit.node_group}"
+                yield f"at its queue's limit for {what}", inside
+
+    def prefer(self, rules: Rules, nodes: Columns, eligible: Mask) -> Scores:
+        affinity = self._affinity(rules) or GroupAffinity()
+        return nodes.label(NODE_GROUP_KEY).count(partial(self._points, affinity)) * 1.0
+
+    def _affinity(self, rules: Rules) -> GroupAffinity | None:
+        groups = rules.node_groups or NodeGroups()
+        return groups.own or (groups.inherited if self.inherits else None)
+
+    def _allows(self, affinity: GroupAffinity | None, group: str | None) -> bool:
+        if affinity is None or not group:
+            return affinity is None and not group and not self.strict
+        likes, dislikes = affinity.likes, affinity.dislikes
+        liked = group in likes.required or group in likes.preferred
+        return group in dislikes.preferred or (liked and group not in dislikes.required)
+
+    def _points(self, affinity: GroupAffinity, group: str | None) -> int:
+        preferred = affinity.likes.preferred
+        if group in affinity.dislikes.preferred:
+            return -1
+        points = 100 * (group in affinity.likes.required)
+        if group in preferred:
+            place = preferred.index(group) if self.ordered else 0
+            points += 50 * (len(preferred) - place) // len(preferred)
+        return points

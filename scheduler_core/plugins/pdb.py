@@ -1,0 +1,16 @@
+"""No plan takes more pods than their PodDisruptionBudgets allow."""
+
+from collections.abc import Iterable
+
+from scheduler_core.objects.labels import meets
+from scheduler_core.objects.pod import Pod
+from scheduler_core.state.surroundings import Surroundings
+
+
+class DisruptionBudgets:
+    def budgets_over(self, pod: Pod, around: Surroundings) -> Iterable[str]:
+        return (
+            budget.key
+            for budget in around.budgets.within(pod.namespace)
+            if budget.selector is not None and meets(pod.labels, budget.selector)
+        )

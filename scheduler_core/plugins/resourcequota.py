@@ -1,0 +1,19 @@
+"""Admits a group only if its namespace's ResourceQuotas would let its pods be created."""
+
+from scheduler_core.objects.amounts import quota_resource
+from scheduler_core.session.limits import Bound, Shortage
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.groups import Group
+
+
+class ResourceQuotas:
+    def refuse_quota(self, group: Group, state: ClusterState) -> Shortage | None:
+        account = state.queues.accounts[group.spec.queue]
+        owed = state.queues.quota_owed.get(group.namespace, {})
+        for quota in state.surroundings.quotas.within(group.namespace):
+            for key, needed in group.quota_to_come.items():
+                used, inqueue = quota.used.get(key, 0), owed.get(key, 0)
+                if needed and key in quota.hard and used + inqueue + needed > quota.hard[key]:
+                    about = Bound.QUOTA, account, quota_resource(key)
+                    return Shortage(*about, needed, quota.hard[key], used, inqueue, quota=quota.key)
+        return None

@@ -1,0 +1,1 @@
+"""Planning evictions for a whole gang, and keeping the room that they free."""

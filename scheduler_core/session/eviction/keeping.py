@@ -1,0 +1,192 @@
+"""What becomes of promises and sentences from one session to the next, and across a restart."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from scheduler_core.objects.amounts import summed
+from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod_group import Rule
+from scheduler_core.session.eviction.planner import Planner
+from scheduler_core.session.eviction.victims import FIRST_RESPITE_S, Pool
+from scheduler_core.session.packing import Ask, Plan
+from scheduler_core.session.policy import Minimum
+from scheduler_core.session.session import Session
+from scheduler_core.session.stages import is_stand_in
+from scheduler_core.session.ties import Ties
+from scheduler_core.session.trial import Step, Trial
+from scheduler_core.state.groups import Group
+from scheduler_core.state.outline import Batch
+from scheduler_core.state.promises import PATIENCE_S, Promise, Sentence, Verdict
+
+Steps = dict[Promise, list[Step]]
+
+
+def keep_promises(session: Session) -> None:
+    """Bind the gangs whose room has come free, and plan again for those whose room never will."""
+    state = session.state
+    due: Steps = {}
+    for promise in list(state.promises):
+        if (steps := _current(session, promise)) is None or _has_failed(session, promise):
+            session.release(promise)
+        elif not _awaits_volumes(promise, steps):
+            due[promise] = steps
+    for promise in _that_fit(session, due, looking_ahead=False):
+        _redeem(session, promise, Plan(due.pop(promise)))
+    for promise in list(due):
+        if plan := _elsewhere(session, promise, due[promise]):
+            del due[promise]
+            _redeem(session, promise, plan)
+    sound = _that_fit(session, due, looking_ahead=True)
+    broken = [promise for promise in due if promise not in sound]
+    for promise in broken:
+        session.release(promise)
+    _review_sentences(session)
+    # At once, or `allocate` would give away the part of the room that has come free.
+    for rule in Rule if broken else ():
+        planner = Planner(session, rule)
+        for group in (state.groups[promise.group] for promise in broken):
+            if session.may_place(group) and (eviction := planner.plan(group, session.ask(group))):
+                planner.carry_out(group, eviction)
+
+
+def take_over(session: Session) -> None:
+    """Pick up what an earlier leader had under way, from what it left on the objects."""
+    groups = sorted(session.state.groups.values(), key=lambda group: group.age_order)
+    for group in groups:
+        rows, waiting = session.floor.columns.rows, (p for b in group.waiting.values() for p in b)
+        nominated = [pod for pod in waiting if pod.nominated in rows]
+        if not nominated or not session.may_place(group) or group.has_stage_to_come:
+            continue
+        ask = Ask(_batches(nominated), session.policy.minimum(group))
+        ties = Ties(ask.batches, len(nominated), session.floor.eligibility, session.floor.room)
+        if ask.has_the_pods:
+            pods = (
+                pod for batch in sorted(ask.batches, key=ties.depth) for pod in ask.batches[batch]
+            )
+            session.promise(group, Plan([(pod, rows[pod.nominated]) for pod in pods]))
+    by_uid = {group.spec.uid: group for group in groups}
+    for group in groups:
+        if group.half_started and session.now < group.evicted.at + FIRST_RESPITE_S:
+            _finish_evicting(session, group, by_uid.get(group.evicted.for_uid))
+
+
+def _finish_evicting(session: Session, group: Group, winner: Group | None) -> None:
+    at, rule = group.evicted.at, group.evicted.rule
+    holding = [pod for pod in group.pods.values() if pod.standing is Standing.HOLDING]
+    if rule not in session.policy.actions or any(pod.placed_at > at for pod in holding):
+        return
+    if all(map(Pool(session, rule).is_open, holding)):
+        pods = [replace(pod, doomed=True) for pod in holding]
+        session.state.amend(group, pods, session.now)
+        verdict = Verdict(group.key, group.spec.uid, group.spec.queue, True, pods)
+        about = (winner.key, winner.spec.queue) if winner else ("", "")
+        sentence = Sentence(rule, *about, [verdict], session.now, session.now + PATIENCE_S, None)
+        session.state.sentences.append(sentence)
+
+
+def _current(session: Session, promise: Promise) -> list[Step] | None:
+    """Its pods as they are now, or None if it has lost one of them, a node or its standing."""
+    state, rows = session.state, session.floor.columns.rows
+    group, steps = state.groups.get(promise.group), []
+    if not group or not group.admitted or not session.is_sound(group):
+        return None
+    for then, node in promise.steps:
+        pod = then if is_stand_in(then) else group.pods.get(then.key)
+        if not pod or node not in rows:
+            return None
+        if not is_stand_in(pod) and (pod.standing is not Standing.PROMISED or pod.promised != node):
+            return None
+        steps.append((pod, rows[node]))
+    real = _batches(pod for pod, _ in steps if not is_stand_in(pod))
+    whole = Ask(real, session.policy.minimum(group)).has_the_pods
+    return steps if whole or not group.below_minimum else None
+
+
+def _has_failed(session: Session, promise: Promise) -> bool:
+    """Its volumes took too long, or a provisioner has asked for another node."""
+    claims = session.state.surroundings.storage.claims
+    session.wake_at(promise.until)
+    return session.now >= promise.until or any(
+        not (claim := claims.get(each.claim))
+        or (each.seen and session.state.surroundings.storage.needs_volume(claim))
+        for each in promise.bindings
+    )
+
+
+def _awaits_volumes(promise: Promise, steps: list[Step]) -> bool:
+    """A claim can be seen bound before its volume is seen at all, which is an obstacle."""
+    volumes = (pod.shape.rules.volumes for pod, _ in steps)
+    return promise.for_volumes and any(each.unbound or each.obstacle for each in volumes)
+
+
+def _that_fit(session: Session, due: Steps, *, looking_ahead: bool) -> list[Promise]:
+    """Each is tried where it was promised. It need not wait for the victims of a younger one."""
+    fitting: list[Promise] = []
+    if not due:
+        return fitting
+    with Trial(session.floor.room) as trial:
+        if looking_ahead:
+            session.lift_the_leaving(trial)
+        for promise, steps in due.items():
+            _count(session, trial, promise, steps, -1)
+        for promise, steps in due.items():
+            account = session.account(session.state.groups[promise.group])
+            over = session.limits.short_of_headroom(account, _requests(steps))
+            if not over and session.floor.as_it_is.replay(steps):
+                fitting.append(promise)
+            _count(session, trial, promise, steps, 1)
+    return fitting
+
+
+def _elsewhere(session: Session, promise: Promise, steps: list[Step]) -> Plan | None:
+    account = session.account(session.state.groups[promise.group])
+    with Trial(session.floor.room) as trial:
+        _count(session, trial, promise, steps, -1)
+        ask = Ask(_batches(pod for pod, _ in steps), Minimum(len(steps)))
+        outcome = session.floor.as_it_is.pack(ask, session.limits.headroom(account), {})
+    return outcome if isinstance(outcome, Plan) else None
+
+
+def _redeem(session: Session, promise: Promise, plan: Plan) -> None:
+    session.release(promise)
+    steps = [(replace(pod, promised=""), row) for pod, row in plan.steps]
+    session.place(session.state.groups[promise.group], Plan(steps))
+
+
+def _review_sentences(session: Session) -> None:
+    """Call off those that prove needless, and those that the cluster will not carry out."""
+    state, now, promises = session.state, session.now, set(session.state.promises)
+    for sentence in list(state.sentences):
+        session.wake_at(sentence.until)
+        needless = sentence.awaits is not None and (
+            sentence.awaits not in promises or sentence.rule not in session.policy.actions
+        )
+        if needless or now >= sentence.until:
+            state.sentences.remove(sentence)
+            for verdict in sentence.verdicts:
+                group = state.groups.get(verdict.group)
+                pods = (group.pods.get(pod.key) for pod in verdict.pending) if group else ()
+                safe_until = 0.0 if needless else now + FIRST_RESPITE_S
+                spared = [
+                    replace(p, doomed=False, safe_until=safe_until) for p in pods if p and p.doomed
+                ]
+                if group and spared:
+                    state.amend(group, spared, now)
+
+
+def _count(session: Session, trial: Trial, promise: Promise, steps: list[Step], times: int) -> None:
+    for pod, row in steps:
+        trial.place(pod, row, times)
+    trial.credit(session.account(session.state.groups[promise.group]), _requests(steps), -times)
+
+
+def _requests(steps: list[Step]) -> dict[str, int]:
+    return summed(*(pod.shape.requests for pod, _ in steps))
+
+
+def _batches(pods: Iterable[Pod]) -> dict[Batch, list[Pod]]:
+    batches: dict[Batch, list[Pod]] = {}
+    for pod in pods:
+        batches.setdefault(Batch(pod.role, pod.shape, pod.priority), []).append(pod)
+    return batches

@@ -1,0 +1,146 @@
+"""Finds victims for a whole gang, and proves on the undo log that it then fits."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler_core.objects.amounts import Amounts, Tally, add, summed
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod_group import Evicted, Rule
+from scheduler_core.session.eviction.claims import Claim, claim_of
+from scheduler_core.session.eviction.reprieve import Reprieve
+from scheduler_core.session.eviction.search import Search, Tactic
+from scheduler_core.session.eviction.shortlist import Shortlist
+from scheduler_core.session.eviction.victims import Pool, Toll
+from scheduler_core.session.fit import Held
+from scheduler_core.session.gathering import Holds
+from scheduler_core.session.packing import Ask, Picks, Plan, exceeds, requests_of
+from scheduler_core.session.session import Session
+from scheduler_core.session.ties import Ties
+from scheduler_core.session.trial import Step, Trial, shapes_of
+from scheduler_core.state.groups import Group
+from scheduler_core.state.outline import Batch
+from scheduler_core.state.promises import PATIENCE_S, Sentence, Verdict
+
+
+class Eviction(NamedTuple):
+    plan: Plan
+    toll: Toll  # empty if the pods that are terminating already will free enough
+
+
+class Planner:
+    """Under one rule. Nothing may be placed while it is in use."""
+
+    def __init__(self, session: Session, rule: Rule) -> None:
+        self._session = session
+        self._pool = Pool(session, rule)
+        self._holds = Holds(session)
+        self._shortlists: dict[Claim, Shortlist] = {}
+        self._looking_ahead: Trial | None = None
+
+    def shortlist(
+        self, group: Group, needed: Amounts, *, with_inqueue: bool = False
+    ) -> Shortlist | None:
+        """None unless the group has a claim to `needed`, and there is someone to take it from."""
+        claim = claim_of(self._session, group, needed, self._pool.rule, with_inqueue=with_inqueue)
+        if claim is None:
+            return None
+        if claim not in self._shortlists:
+            self._shortlists[claim] = Shortlist(self._pool, claim)
+        return self._shortlists[claim] if self._shortlists[claim].victims else None
+
+    @contextmanager
+    def looking_ahead(self) -> Iterator[None]:
+        """Count the room of terminating pods as free."""
+        if self._looking_ahead:
+            yield
+            return
+        with Trial(self._session.floor.room) as self._looking_ahead:
+            self._session.lift_the_leaving(self._looking_ahead)
+            yield
+        self._looking_ahead = None
+
+    def plan(self, group: Group, ask: Ask) -> Eviction | None:
+        session, account = self._session, self._session.account(group)
+        picks = session.floor.when_empty(ask) if ask.has_the_pods else None
+        if not picks or not any(batch.shape.rules.may_evict for batch in picks):
+            return None
+        if not (shortlist := self.shortlist(group, needed := requests_of(picks))):
+            return None
+        with self.looking_ahead():
+            free, slots = shortlist.free_without_them(), session.floor.eligibility.slots
+            if any(slots(batch.shape, free, n).sum() < n for batch, n in picks.items()):
+                return None
+            within = session.room_within_deserved(account, group)
+            if self._pool.rule is Rule.PREEMPT:
+                within = {r: left + account.taken(r) for r, left in within.items()}
+            held = self._holds.against(group, borrowing=exceeds(needed, within))
+            tries = (self._try(group, ask, picks, shortlist, held, each) for each in Tactic)
+            return next(filter(None, tries), None)
+
+    def carry_out(self, group: Group, eviction: Eviction) -> None:
+        session, state, now = self._session, self._session.state, self._session.now
+        promise = session.promise(group, eviction.plan)
+        self._holds.note_placement(group)
+        verdicts = []
+        for prey, victims in eviction.toll.by_prey.items():
+            if pods := [replace(pod, doomed=True) for each in victims for pod in each.pods]:
+                loser, whole = prey.group, any(each.whole for each in victims)
+                if whole:
+                    times = loser.evicted.times + 1
+                    state.note_eviction(loser, Evicted(times, now, self._pool.rule, group.spec.uid))
+                state.amend(loser, pods, now)
+                verdicts.append(Verdict(loser.key, loser.spec.uid, loser.spec.queue, whole, pods))
+                self._pool.spend(pods)
+                if self._looking_ahead:
+                    session.lift(self._looking_ahead, pods)
+        if verdicts:
+            about = self._pool.rule, group.key, group.spec.queue
+            state.sentences.append(Sentence(*about, verdicts, now, now + PATIENCE_S, promise))
+
+    def _try(
+        self, group: Group, ask: Ask, picks: Picks, shortlist: Shortlist, held: Held, tactic: Tactic
+    ) -> Eviction | None:
+        session, account, needed = self._session, self._session.account(group), requests_of(picks)
+        floor = session.floor
+        ties = Ties(ask.batches, ask.minimum.pods, floor.eligibility, floor.room)
+        pods = _in_order(ask, picks, ties)
+        ties.narrow(free := shortlist.free_without_them() if ties else {})
+        while True:
+            with Trial(floor.room) as trial:
+                search = Search(shortlist, trial, held, tactic)
+                search.prepare({batch.shape for batch in picks})
+                if found := search.place(pods, ties.fence) and search.make_headroom(
+                    account, needed
+                ):
+                    victims = sorted(search.toll, key=shortlist.rank, reverse=True)
+                    Reprieve(session, search, account, ask, needed).spare(victims)
+                    for pod, row in search.steps:
+                        trial.lift(pod, row)
+                    found = floor.as_it_is.replay(search.steps)
+            toll, contested = search.toll, self._contested(group, search.steps, held)
+            if found and shortlist.claim.allows(toll, [each.prey for each in toll], contested):
+                return Eviction(Plan(search.steps), toll)
+            if not ties.rule_out(shapes_of(search.steps), free):
+                return None
+
+    def _contested(self, group: Group, steps: Sequence[Step], held: Held) -> set[str]:
+        """The resources that the plan would lack without its victims."""
+        session, by_row = self._session, dict[int, Tally]()
+        for pod, row in steps:
+            add(by_row.setdefault(row, {}), pod.shape.requests)
+        short = session.limits.short_of_headroom(session.account(group), summed(*by_row.values()))
+        return short | {
+            name
+            for row, amounts in by_row.items()
+            for name, amount in amounts.items()
+            if amount + held.get(row, {}).get(name, 0) > session.floor.room.free[name][row]
+        }
+
+
+def _in_order(ask: Ask, picks: Picks, ties: Ties) -> list[tuple[Batch, Pod]]:
+    """As on empty nodes, but pods that may not evict get the free room first."""
+    batches = sorted(picks, key=lambda batch: (ties.depth(batch), batch.shape.rules.may_evict))
+    return [(batch, pod) for batch in batches for pod in ask.batches[batch][: picks[batch]]]

@@ -1,0 +1,218 @@
+"""What may be evicted at all, whoever asks: a group's surplus pods one by one, or all of it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from scheduler_core.objects.amounts import Amounts, Tally, add, summed
+from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.quantity import PODS
+from scheduler_core.session.session import Session
+from scheduler_core.session.trial import Step
+from scheduler_core.state.groups import Group, pod_order
+from scheduler_core.state.queues import Account
+
+FIRST_RESPITE_S = 600.0
+_MOST_DOUBLINGS = 20
+
+
+@dataclass(eq=False, slots=True)
+class Victim:
+    """Pods that go together."""
+
+    prey: "Prey"
+    whole: bool
+    pods: Sequence[Pod]
+    steps: Sequence[Step]  # those on nodes that exist
+    requests: Amounts
+    on: dict[int, Tally]  # by row
+    budgets: Amounts  # the disruptions that it takes from each
+    size: float  # its dominant share of the cluster
+
+
+class Pool:
+    """Groups as prey under one rule. Good until a pod is placed."""
+
+    def __init__(self, session: Session, rule: Rule) -> None:
+        self.session = session
+        self.rule = rule
+        self._protections, self._keepers = session.policy.guards(rule)
+        self._prey: dict[Group, Prey] = {}
+        self._spent: Tally = {}  # on evictions that the budgets' statuses do not show yet
+        self.spend(pod for pod in session.state.leaving.values() if not pod.deleting)
+
+    def prey(self, group: Group) -> "Prey":
+        if group not in self._prey:
+            self._prey[group] = Prey(self, group)
+        return self._prey[group]
+
+    def spend(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            add(self._spent, self._budgets(pod))
+
+    def affords(self, disruptions: Amounts) -> bool:
+        budgets = self.session.state.surroundings.budgets
+        return all(
+            number + self._spent.get(key, 0) <= budgets[key].allowed
+            for key, number in disruptions.items()
+        )
+
+    def is_open(self, pod: Pod) -> bool:
+        """Nothing protects it. The API server evicts no pod that two budgets cover."""
+        until = max([pod.safe_until, *(each.safe_until(pod) for each in self._protections)])
+        movable = pod.preemptable and not pod.resident
+        return movable and self.has_passed(until) and len(self._budgets(pod)) < 2
+
+    def has_passed(self, moment: float) -> bool:
+        self.session.wake_at(moment)
+        return moment <= self.session.now
+
+    def victim(self, prey: "Prey", pods: Sequence[Pod], *, whole: bool) -> Victim:
+        rows, total = self.session.floor.columns.rows, self.session.limits.total
+        steps = [(pod, rows[pod.node]) for pod in pods if pod.node in rows]
+        on: dict[int, Tally] = {}
+        for pod, row in steps:
+            add(on.setdefault(row, {}), pod.shape.requests)
+        requests = summed(*(pod.shape.requests for pod in pods))
+        shares = (a / total.get(name, math.inf) for name, a in requests.items() if name != PODS)
+        budgets = summed(*map(self._budgets, pods)) if self._keepers else {}
+        return Victim(prey, whole, pods, steps, requests, on, budgets, max(shares, default=0.0))
+
+    def _budgets(self, pod: Pod) -> Amounts:
+        around = self.session.state.surroundings
+        return {key: 1 for each in self._keepers for key in each.budgets_over(pod, around)}
+
+
+class Prey:
+    def __init__(self, pool: Pool, group: Group) -> None:
+        self.group = group
+        self.account = pool.session.account(group)
+        self.started = 0.0  # when its minimum was placed
+        self.spares: list[Victim] = []
+        self._pool = pool
+        self._whole: Victim | None = None
+        # One that waits for a stage, or for room of its own, has more than its pods at stake.
+        if not group.spec.preemptable or group.between_stages or group.awaits_its_start:
+            return
+        pods = self._holding()
+        exposed = [pod for pod in pods if pool.is_open(pod)]
+        if pods:
+            placed = sorted(pod.placed_at for pod in pods)
+            self.started = placed[min(max(group.spec.min_member, 1), len(pods)) - 1]
+        if group.short_pods < 0:
+            exposed.sort(key=pod_order, reverse=True)
+            self.spares = [pool.victim(self, [pod], whole=False) for pod in exposed]
+        may_break = pool.rule in pool.session.policy.breaks_gangs or group.below_minimum
+        if may_break and pods and len(exposed) == len(pods) and not self._has_respite():
+            self._whole = pool.victim(self, pods, whole=True)
+
+    @property
+    def victims(self) -> list[Victim]:
+        current = (self.current(each) for each in (*self.spares, self._whole) if each)
+        return [each for each in current if each and Toll(self._pool).bears(each, ())]
+
+    @property
+    def most(self) -> Amounts:
+        """About the most that it could lose."""
+        victims = self.victims
+        if victims and victims[-1].whole:
+            return victims[-1].requests
+        return summed(*(each.requests for each in victims[: -self.group.short_pods]))
+
+    def current(self, victim: Victim) -> Victim | None:
+        """What is left of a victim after the evictions that have been decided since."""
+        if not victim.whole:
+            return None if self.group.pods[victim.pods[0].key].doomed else victim
+        if self._whole and len(self._whole.pods) != self.group.counts[Standing.HOLDING]:
+            pods = self._holding()
+            self._whole = self._pool.victim(self, pods, whole=True) if pods else None
+        return self._whole
+
+    def can_spare(self, number: int, role: str, of_role: int) -> bool:
+        """Whether it keeps its minimums without `number` pods, `of_role` of which have `role`."""
+        group = self.group
+        if group.below_minimum or number > group.ready - max(group.spec.min_member, 1):
+            return False
+        least = group.spec.min_roles.get(role, 0) if group.roles_bind else 0
+        return group.ready_by_role[role] - of_role >= least
+
+    def _holding(self) -> list[Pod]:
+        return [pod for pod in self.group.pods.values() if pod.standing is Standing.HOLDING]
+
+    def _has_respite(self) -> bool:
+        """So that a trickle of small jobs cannot keep a large one from ever finishing."""
+        times = min(self.group.evicted.times, _MOST_DOUBLINGS)
+        if not times or self.group.below_minimum or self.started < int(self.group.evicted.at):
+            return False
+        return not self._pool.has_passed(self.started + FIRST_RESPITE_S * 2 ** (times - 1))
+
+
+Size = tuple[tuple[str, int], ...]
+
+
+class Toll:
+    """The victims of one plan, and what they add up to."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.by_prey: dict[Prey, dict[Victim, None]] = {}
+        self.lost: dict[Prey | Account, Tally] = {}  # an account's includes its descendants'
+        self.sizes: dict[Account, Counter[Size]] = {}
+        self._pool = pool
+        self._roles: Counter[tuple[Prey, str]] = Counter()
+        self._budgets: Tally = {}
+
+    def __iter__(self) -> Iterator[Victim]:
+        return (victim for victims in self.by_prey.values() for victim in victims)
+
+    def bears(self, victim: Victim, beside: Sequence[Victim]) -> bool:
+        """Whether minimums and disruption budgets allow one more, on top of `beside`."""
+        prey = victim.prey
+        own = self.by_prey.get(prey, ())
+        if victim in own or (own and next(iter(own)).whole):
+            return False
+        kin = [each for each in beside if each.prey is prey]
+        if not victim.whole:
+            role = victim.pods[0].role
+            of_role = self._roles[prey, role] + sum(each.pods[0].role == role for each in kin)
+            if any(each.whole for each in kin):
+                return False
+            if not prey.can_spare(len(own) + len(kin) + 1, role, of_role + 1):
+                return False
+        if not victim.budgets:
+            return True
+        total = summed(self._budgets, victim.budgets, *(each.budgets for each in beside))
+        for each in (*own, *kin) if victim.whole else ():
+            add(total, each.budgets, -1)
+        return self._pool.affords(total)
+
+    def within(self, victim: Victim) -> list[Victim]:
+        """The surplus pods that a whole gang would take the place of."""
+        return list(self.by_prey.get(victim.prey, ())) if victim.whole else []
+
+    def count(self, victim: Victim, times: int) -> None:
+        prey, size = victim.prey, tuple(victim.requests.items())
+        own = self.by_prey.setdefault(prey, {})
+        if times > 0:
+            own[victim] = None
+        else:
+            del own[victim]
+        if not victim.whole:
+            self._roles[prey, victim.pods[0].role] += times
+        add(self._budgets, victim.budgets, times)
+        add(self.lost.setdefault(prey, {}), victim.requests, times)
+        for account in prey.account.lineage[:-1]:
+            add(self.lost.setdefault(account, {}), victim.requests, times)
+            self.sizes.setdefault(account, Counter())[size] += times
+
+    @contextmanager
+    def including(self, victims: Sequence[Victim]) -> Iterator[None]:
+        changes = [(each, -1) for victim in victims for each in self.within(victim)]
+        changes += [(victim, 1) for victim in victims]
+        for victim, times in changes:
+            self.count(victim, times)
+        yield
+        for victim, times in reversed(changes):
+            self.count(victim, -times)

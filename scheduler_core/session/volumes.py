@@ -1,0 +1,32 @@
+"""Chooses how the claims that wait for their first consumer get their volumes."""
+
+from collections.abc import Iterable
+
+from scheduler_core.session.trial import Step
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.columns import Columns
+from scheduler_core.state.promises import Binding
+
+PROVISIONING_S = 600.0  # as long as kube-scheduler waits
+_SECOND_TRY_S = 10.0
+
+
+def bindings_for(
+    steps: Iterable[Step], state: ClusterState, columns: Columns
+) -> tuple[list[Binding], float]:
+    """The smallest free volume that will do, or else a new one; and how long to wait for them."""
+    storage = state.surroundings.storage
+    under_way = [binding for promise in state.promises for binding in promise.bindings]
+    started, taken = {each.claim for each in under_way}, {each.volume for each in under_way}
+    rows = {key: row for pod, row in reversed(list(steps)) for key in pod.claims}
+    claims = [storage.claims[key] for key in rows.keys() - started]
+    bindings, patience = [], PROVISIONING_S
+    for claim in sorted(filter(storage.needs_volume, claims), key=lambda c: (-c.wants.size, c.key)):
+        row, (free, supply) = rows[claim.key], storage.offers(claim)
+        near = (v.key for v in free if v.key not in taken and columns.within(v.reach)[row])
+        if (volume := next(near, "")) or columns.within(supply.provisioned)[row]:
+            taken.add(volume)
+            bindings.append(Binding(claim.key, columns.nodes[row].key, volume))
+        else:  # several nodes counted on one volume; once it is bound, the counts are right
+            patience = _SECOND_TRY_S
+    return bindings, patience

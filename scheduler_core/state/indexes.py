@@ -1,0 +1,41 @@
+"""Dictionaries that keep no empty entries, so that they stay as small as what is in the cluster."""
+
+from typing import Any, Generic, TypeVar
+
+K = TypeVar("K")
+R = TypeVar("R")
+
+
+def discard(index: dict[K, set[Any]], key: K, member: object) -> None:
+    if (members := index.get(key)) is not None:
+        members.discard(member)
+        if not members:
+            del index[key]
+
+
+def count_into(index: dict[Any, dict[K, int]], name: object, key: K, amount: int) -> None:
+    counts = index.setdefault(name, {})
+    counts[key] = counts.get(key, 0) + amount
+    if not counts[key]:
+        del counts[key]
+        if not counts:
+            del index[name]
+
+
+class Namespaced(dict[str, R], Generic[R]):
+    """Records by `NAMESPACE/NAME`, which can also be listed by namespace."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._keys: dict[str, set[str]] = {}
+
+    def __setitem__(self, key: str, record: R) -> None:
+        super().__setitem__(key, record)
+        self._keys.setdefault(key.partition("/")[0], set()).add(key)
+
+    def __delitem__(self, key: str) -> None:
+        super().__delitem__(key)
+        discard(self._keys, key.partition("/")[0], key)
+
+    def within(self, namespace: str) -> list[R]:
+        return [self[key] for key in sorted(self._keys.get(namespace, ()))]
