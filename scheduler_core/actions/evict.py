@@ -12,7 +12,7 @@ from scheduler_core.state.queues import Account
 
 
 def evict(rule: Rule, session: Session) -> None:
-    planner, fifo = Planner(session, rule), Fifo.for_placing(session)
+    planner, fifo = Planner.of(session, rule), Fifo.for_placing(session)
 
     def wanted(group: Group) -> bool:
         return session.may_place(group) and asks_for_resources(group)

@@ -5,9 +5,17 @@ from collections.abc import Iterator, Mapping
 from scheduler_core.admission.names import is_object_name, is_qualified_name
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import is_resource
-from scheduler_core.objects.quantity import CPU, GPU, MEMORY, is_bytes, parse_amount, parse_exact
+from scheduler_core.objects.quantity import (
+    CPU,
+    GPU,
+    MEMORY,
+    format_amount,
+    is_bytes,
+    parse_amount,
+    parse_exact,
+)
 from scheduler_core.objects.queue import LARGEST_WEIGHT, ROOT, ZERO_MEANS_UNLIMITED, Queue
-from scheduler_core.objects.wire import Json, dig, merge_patch
+from scheduler_core.objects.wire import Json, dig, merge_patch, text_at
 
 Problem = tuple[str, str]  # a field such as "weight" or "capability.cpu", and what is wrong
 
@@ -18,15 +26,17 @@ RESOURCE_FIELDS = {
     "guarantee": ("guarantee", "resource"),
     "deserved": ("deserved",),
 }
+_IN_THE_SPEC = {"dequeue_strategy": "dequeueStrategy"}
 _RANGES = {"weight": (1, LARGEST_WEIGHT), "priority": (0, 2**31 - 1)}
 _MEANT = {"gpu": GPU, "gpus": GPU, "cpu": CPU, "cpus": CPU, "mem": MEMORY, "memory": MEMORY}
 
 
 def to_spec_patch(edit: Json) -> Json:
-    """An edit has `guarantee` flat, like the other two; the Queue nests it under `resource`."""
-    if edit.get("guarantee") is None:
-        return edit
-    return {**edit, "guarantee": {"resource": edit["guarantee"]}}
+    """An edit has the API's names, and `guarantee` flat, like the other two."""
+    patch = {_IN_THE_SPEC.get(field, field): value for field, value in edit.items()}
+    if edit.get("guarantee") is not None:
+        patch["guarantee"] = {"resource": edit["guarantee"]}
+    return patch
 
 
 def replacing(spec: Json, edit: Json) -> Json:
@@ -66,7 +76,9 @@ def check_edit(name: str, edit: Json, queues: Mapping[str, Queue]) -> list[Probl
             (f"{field}.{resource}", "root stands for the whole cluster; limit its children instead")
             for field, resource in changed
         ]
-    return [*problems, *_order_problems(name, new, set(changed), queues)]
+    problems += _order_problems(name, new, set(changed), queues)
+    moved = (new.get("parent") or ROOT) != (old.get("parent") or ROOT)
+    return problems or list(_family_problems(name, new, set(changed), queues, moved=moved))
 
 
 def check_alone(name: str, edit: Json) -> tuple[list[Problem], list[Problem]]:
@@ -165,6 +177,33 @@ def _order_problems(
         if tighter and ("capability", resource) in changed:
             limit = resource_list(tighter.spec, "capability")[resource]
             yield f"capability.{resource}", f"{tighter.key}, above {name}, allows only {limit}"
+
+
+def _family_problems(
+    name: str,
+    spec: Json,
+    changed: set[tuple[str, str]],
+    queues: Mapping[str, Queue],
+    *,
+    moved: bool,
+) -> Iterator[Problem]:
+    """Where a parent names a guarantee or a deserved, its children's add up to no more."""
+    specs = {key: queue.spec for key, queue in queues.items()} | {name: spec}
+    for parent in (name, text_at(spec, "parent")):
+        children = [each for each in specs.values() if each.get("parent") == parent]
+        for field in ("guarantee", "deserved") if parent != ROOT and parent in specs else ():
+            for resource, text in resource_list(specs[parent], field).items():
+                parts = (resource_list(child, field).get(resource, 0) for child in children)
+                total = sum(_amount(resource, part) or 0 for part in parts)
+                own = resource_list(spec, field).get(resource)
+                touched = (field, resource) in changed or (moved and own and parent != name)
+                if touched and total > (_amount(resource, text) or 0):
+                    yield (
+                        f"{field}.{resource}",
+                        f"the queues below {parent} would have a {field} of "
+                        f"{format_amount(resource, total)} in all, and it has only {text}; "
+                        "lower theirs or raise its",
+                    )
 
 
 def _amount(resource: str, text: object) -> int | None:

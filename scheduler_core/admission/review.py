@@ -14,8 +14,9 @@ from scheduler_core.admission.templates import POD_SPEC, TEMPLATE, check_templat
 from scheduler_core.errors import InputError
 from scheduler_core.objects.kinds import WATCHED, Kind, kind_of, read
 from scheduler_core.objects.quantity import parse_exact
-from scheduler_core.objects.wire import Json, dig
-from scheduler_core.objects.workload import MIN_MEMBER_KEY
+from scheduler_core.objects.queue import DEQUEUE_STRATEGIES
+from scheduler_core.objects.wire import Json, dig, text_at
+from scheduler_core.objects.workload import COOLDOWN_KEY, MIN_MEMBER_KEY, SLA_KEYS, duration_of
 
 WORKLOADS = (Kind.DEPLOYMENT, Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
 
@@ -26,7 +27,7 @@ _QUEUE_SPEC = {
     **dict.fromkeys(("capability", "deserved"), Map(object)),
     "guarantee": {"resource": Map(object)},
     "reclaimable": bool,
-    "dequeueStrategy": ("traverse", "fifo"),
+    "dequeueStrategy": DEQUEUE_STRATEGIES,
     "affinity": dict,
     "extendClusters": list,
 }
@@ -55,6 +56,7 @@ def review(document: Json) -> Findings | None:
         return None
     metadata = conform(document.get("metadata") or {}, METADATA, "metadata", findings) or {}
     name = check_metadata(metadata, findings)
+    findings.warnings += _bad_durations(metadata)
     spec = conform(document.get("spec") or {}, dict, "spec", findings) or {}
     if kind in _REVIEWS:
         for stray in (
@@ -73,7 +75,16 @@ def unknown_fields(kind: Kind, document: Json) -> list[str]:
     specs = {Kind.POD: POD_SPEC, Kind.POD_GROUP: _POD_GROUP_SPEC, Kind.QUEUE: _QUEUE_SPEC}
     if kind in specs:
         conform(document.get("spec") or {}, specs[kind], "spec", findings)
-    return findings.warnings
+    return findings.warnings + _bad_durations(document.get("metadata"))
+
+
+def _bad_durations(metadata: object) -> list[str]:
+    return [
+        f"metadata.{part}.{key}: {text[:60]!r} is ignored; write a duration such as 45s or 1h30m"
+        for part in ("labels", "annotations")
+        for key in (COOLDOWN_KEY, *SLA_KEYS)
+        if (text := text_at(metadata, part, key)) and not duration_of(text)
+    ]
 
 
 def _meant(document: Json) -> Kind | None:

@@ -15,7 +15,7 @@ from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.wire import Json, Owner, Source, decode, dig, key_of, text_at
-from scheduler_core.objects.workload import QUEUE_KEY, duration_of, is_preemptable
+from scheduler_core.objects.workload import COOLDOWN_KEY, QUEUE_KEY, duration_of, is_preemptable
 
 SCHEDULER_NAME = "volcano"
 GROUP_KEY = "scheduling.k8s.io/group-name"
@@ -26,7 +26,6 @@ AUTOMATIC_PREFIX = "podgroup-"
 _TOPOLOGY_MODE_KEY = "volcano.sh/network-topology-mode"
 _OTHER_GROUP_KEY = "scheduling.volcano.sh/group-name"
 _PRIORITY_KEY = "volcano.sh/task-priority"
-_COOLDOWN_KEY = "volcano.sh/cooldown-time"
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 _SMALL_INTEGER = re.compile(r"-?[0-9]{1,10}")
 
@@ -189,7 +188,7 @@ def read_pod(source: Source) -> Pod:
         gated=bool(spec.scheduling_gates),
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _CRITICAL_CLASSES,
         preemptable=is_preemptable(meta),
-        cooldown=duration_of(meta.labels.get(_COOLDOWN_KEY) or notes.get(_COOLDOWN_KEY)),
+        cooldown=duration_of(meta.labels.get(COOLDOWN_KEY) or notes.get(COOLDOWN_KEY)),
         resident=owner.kind in ("DaemonSet", "Node"),
         unscheduled=unscheduled,
     )

@@ -22,10 +22,9 @@ from scheduler_core.objects.wire import (
     key_of,
     text_at,
 )
-from scheduler_core.objects.workload import duration_of, is_preemptable
+from scheduler_core.objects.workload import SLA_KEYS, duration_of, is_preemptable
 
 EVICTED_KEY = "vcweb/evicted-whole"
-SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 

@@ -10,6 +10,8 @@ from scheduler_core.objects.wire import Metadata, Source, Wire, decode
 
 MIN_MEMBER_KEY = "scheduling.volcano.sh/group-min-member"
 QUEUE_KEY = "scheduling.volcano.sh/queue-name"
+COOLDOWN_KEY = "volcano.sh/cooldown-time"
+SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 _PREEMPTABLE_KEY = "volcano.sh/preemptable"
 
 

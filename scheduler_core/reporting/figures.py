@@ -77,14 +77,16 @@ def _steps(session: Session, account: Account, name: str, weights: dict[Account,
     guarantee = session.limits.guarantee[account].get(name, 0)
     demand = sum(part.get(name, 0) for part in account.totals[:3])
     shares_by = session.policy.fair_shares[0].reads
-    if guarantee and deserved == guarantee:
+    if not session.due(account, [name]):
+        settled_by = "unnamed"
+    elif guarantee and deserved == guarantee:
         settled_by = "guarantee"
     elif shares_by != "deserved" and deserved == demand:
         settled_by = "demand"
     elif deserved == session.limits.capability[account].get(name):
         settled_by = "capability"
     elif shares_by == "deserved":
-        settled_by = "children" if deserved and name not in account.spec.deserved else "spec"
+        settled_by = "spec" if name in account.spec.deserved else "children"
     else:
         settled_by = shares_by or "drf"
     by_weight = Fraction(pool * account.spec.weight, weights[parent])

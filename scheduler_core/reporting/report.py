@@ -139,7 +139,8 @@ class Steps(msgspec.Struct, frozen=True):
     guarantee: float
     demand: float
     deserved: float
-    settled_by: str  # "weight", "guarantee", "demand", "capability", "spec", "children" or "drf"
+    # "guarantee" or "capability"; "weight", "drf" or "demand"; "spec", "children" or "unnamed".
+    settled_by: str
 
 
 class QueueFigures(msgspec.Struct, frozen=True):
@@ -153,6 +154,10 @@ class QueueFigures(msgspec.Struct, frozen=True):
     elastic: Numbers = {}
     pod_groups: dict[str, int] = {}  # by phase
     steps: dict[str, Steps] = {}
+
+    def is_judged_by(self, resource: str) -> bool:
+        """Under `capacity`, a queue is not held to a deserved that leaves the resource out."""
+        return resource not in self.steps or self.steps[resource].settled_by != "unnamed"
 
 
 class QueueReport(msgspec.Struct, frozen=True):

@@ -21,7 +21,9 @@ class Admission:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._planners = [Planner(session, rule) for rule in Rule if rule in session.policy.actions]
+        self._planners = [
+            Planner.of(session, rule) for rule in Rule if rule in session.policy.actions
+        ]
         self._winnings: dict[Shortlist, Winnings] = {}
 
     def refuse(self, group: Group) -> Shortage | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -43,6 +43,7 @@ class Session:
         self.floor = floor
         self.now = now
         self.next_deadline = math.inf  # when time alone could change one of its answers
+        self.worked_out: dict[Hashable, Any] = {}  # forgotten whenever a pod is placed
         self._emit = emit
         self._on_admission = on_admission
         self.leaves = [account for account in state.queues.tree if account.is_leaf]
@@ -191,6 +192,7 @@ class Session:
 
     def place(self, group: Group, plan: Plan, *, restaked: bool = False) -> None:
         """Bind its pods, or keep their room until their claims have volumes."""
+        self.worked_out.clear()
         unbound = [step for step in plan.steps if step[0].shape.rules.volumes.unbound]
         if unbound and self.policy.binds_volumes:
             bindings, patience = bindings_for(unbound, self.state, self.floor.columns)
@@ -211,6 +213,7 @@ class Session:
         return promise
 
     def release(self, promise: Promise) -> None:
+        self.worked_out.clear()
         self.state.promises.remove(promise)
         if group := self.state.groups.get(promise.group):
             pods = filter(None, (group.pods.get(pod.key) for pod, _ in promise.steps))

@@ -33,7 +33,8 @@ class Crowd:
 
     def world(self):
         plugins = {"pdb": {}, "cdp": {}}
-        actions = f"{self.random.choice(['enqueue, ', ''])}allocate, {self.random.choice(['reclaim, preempt', 'preempt, reclaim'])}"
+        first = self.random.choice(["enqueue, allocate", "allocate"])
+        actions = ", ".join([first, *self.random.sample(["reclaim", "preempt"], 2)])
         configure = self.random.choice([b.conf, b.by_capacity])
         cluster = [
             b.node(name, gpu=gpus, cpu=2 * gpus, labels={"zone": self.random.choice("xy")})
@@ -217,11 +218,9 @@ def requested_by_nominees(each, queue):
 @given(seeds)
 def test_a_cluster_with_no_arrivals_comes_to_rest(seed):
     *_, last = rounds(seed)
-    world = last.world
-    for _ in range(3):  # past every cooldown, and the respites that evictions have earned
-        world.wait(10 * b.HOUR).come_to_rest()
+    world = last.world.live(24 * b.HOUR)  # past every cooldown, and the respites of evicted gangs
     evicted = world.evicted
-    assert world.wait(10 * b.HOUR).evicted == evicted
+    assert world.live(23 * b.HOUR).evicted == evicted
     assert world.restart().evicted == {}
     assert world.state.promises == world.state.sentences == []
 

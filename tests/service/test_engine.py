@@ -14,6 +14,8 @@ from vcweb.engine.engine import Engine
 from vcweb.engine.lease import Lease
 from vcweb.engine.tasks import scheduling
 
+POLICY = read_policy()
+
 
 def cluster_with_a_gang():
     simulated = SimulatedCluster()
@@ -32,7 +34,7 @@ def test_sessions_run_as_celery_tasks_and_the_lease_is_released_afterwards():
     def note(task, **_):
         tasks.put(task.name)
 
-    with scheduling(cluster, read_policy(), "kube-system", reports.put):
+    with scheduling(cluster, lambda: POLICY, "kube-system", reports.put):
         assert tasks.get(timeout=30) == "vcweb.session"
         assert reports.get(timeout=30).groups["default/g"].placed == 3
     assert all_bound(cluster)
@@ -45,7 +47,7 @@ def test_the_leader_runs_the_session_itself_when_the_broker_is_down():
 
     cluster = cluster_with_a_gang()
     engine = Engine(
-        cluster, read_policy(), Lease(cluster, "ns", "me"), send, lambda _: None, period=0.01
+        cluster, lambda: POLICY, Lease(cluster, "ns", "me"), send, lambda _: None, period=0.01
     )
     engine.start()
     try:
@@ -58,7 +60,7 @@ def test_without_the_lease_a_session_does_nothing():
     cluster, reports = cluster_with_a_gang(), []
     Lease(cluster, "ns", "another").hold()
     lease = Lease(cluster, "ns", "me")
-    engine = Engine(cluster, read_policy(), lease, lambda: None, reports.append, period=0.01)
+    engine = Engine(cluster, lambda: POLICY, lease, lambda: None, reports.append, period=0.01)
     engine.start()
     eventually(lambda: lease.holder == "another")
     engine.run_session()
@@ -74,5 +76,5 @@ def test_an_unforeseen_error_does_not_end_the_leases_thread(monkeypatch):
         raise ValueError("a proxy's page instead of JSON")
 
     monkeypatch.setattr(cluster, "get", garbled)
-    with scheduling(cluster, read_policy(), "kube-system", lambda _: None):
+    with scheduling(cluster, lambda: POLICY, "kube-system", lambda _: None):
         assert eventually(lambda: all_bound(cluster))

@@ -1,4 +1,4 @@
-"""A real etcd and kube-apiserver on loopback. No kubelet or controller runs."""
+"""A real etcd and kube-apiserver on loopback. No kubelet runs, nor any controller unasked."""
 
 import secrets
 import subprocess
@@ -30,6 +30,7 @@ _MADE_BY_TESTS = (
         Kind.EVENT,
     ),
     *(Kind.SERVICE, Kind.CONFIG_MAP, Kind.SECRET, Kind.NETWORK_POLICY, Kind.CLAIM),
+    *(Kind.VOLUME, Kind.STORAGE_CLASS, Kind.DISRUPTION_BUDGET),
 )
 
 
@@ -78,6 +79,15 @@ class ControlPlane:
 
     def stop(self):
         self._running.close()
+
+    @contextmanager
+    def controllers(self, *names):
+        """Some of kube-controller-manager's."""
+        require("kube-controller-manager", hint="`make tools` installs it from conda-forge")
+        argv = ["kube-controller-manager", f"--kubeconfig={self.kubeconfig('admin')}"]
+        argv += [f"--controllers={','.join(names)}", "--leader-elect=false", "--secure-port=0"]
+        with process(argv, self._folder / "controller-manager.log"):
+            yield
 
     def kubeconfig(self, user):
         cluster = {

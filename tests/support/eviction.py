@@ -50,6 +50,14 @@ class SlowToGo(World):
         self.cluster.replace_terminating(most)
         return self.settle()
 
+    def live(self, seconds):
+        """Let time pass, with pods going as soon as they are evicted."""
+        end = self.come_to_rest().cluster.now + seconds
+        while self.cluster.now < end:
+            self.cluster.advance(min(end, self.simulation.scheduler.next_deadline))
+            self.settle().come_to_rest()
+        return self
+
     def come_to_rest(self):
         for _ in range(30):
             if not self.cluster.terminating:

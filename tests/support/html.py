@@ -8,7 +8,11 @@ def form_data(page):
     class Inputs(HTMLParser):
         def handle_starttag(self, tag, attrs):
             given = dict(attrs)
-            if tag == "input" and "name" in given:
+            if tag == "select":
+                self.select = given["name"]
+            elif tag == "option" and "selected" in given:
+                data[self.select] = given["value"]
+            elif tag == "input" and "name" in given:
                 if given["type"] != "checkbox":
                     data[given["name"]] = given.get("value", "")
                 elif "checked" in given:

@@ -5,7 +5,8 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
+from scheduler_core.objects.queue import DEQUEUE_STRATEGIES
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
 
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "number"}})
@@ -38,9 +39,10 @@ class QueueSerializer(serializers.Serializer[Queue]):
     parent = serializers.CharField(required=False, allow_null=True, allow_blank=True)  # type: ignore[assignment]
     priority = serializers.IntegerField(required=False, allow_null=True)
     reclaimable = serializers.BooleanField(required=False, allow_null=True)
+    dequeue_strategy = serializers.ChoiceField(DEQUEUE_STRATEGIES, required=False, allow_null=True)
     capability = _quantities("The most that it may hold. A missing resource is unlimited.")
     guarantee = _quantities("Kept free for it, even while it is idle.")
-    deserved = _quantities("Stored for Volcano's capacity plugin; proportion does not read it.")
+    deserved = _quantities("Its share under the plugin capacity.")
     version = serializers.CharField(
         required=False, allow_null=True, help_text="Opaque. A write with a stale one is refused."
     )
@@ -82,7 +84,7 @@ class PodGroupSerializer(serializers.ModelSerializer[PodGroup]):
     allocated = Numbers()
     inqueue = Numbers()
     pending = Numbers()
-    held_room = serializers.DictField(child=Numbers(), help_text="By node, while it gathers.")
+    held_room = serializers.DictField(child=Numbers(), help_text="What is kept for it, by node.")
     cause = CauseSerializer(allow_null=True)
 
     class Meta:
@@ -121,6 +123,15 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         ]
 
 
+class EvictionSerializer(serializers.ModelSerializer[Eviction]):
+    whole = serializers.BooleanField(help_text="The whole gang went, and not only its surplus.")
+    pods = serializers.DictField(child=serializers.CharField(), help_text="Each with its node.")
+
+    class Meta:
+        model = Eviction
+        fields = ["at", "rule", "group", "queue", "whole", "pods", "for_group", "for_queue"]
+
+
 class NodeSerializer(serializers.ModelSerializer[Node]):
     labels = serializers.DictField(child=serializers.CharField(allow_blank=True))
     taints = serializers.ListField(child=serializers.CharField())
@@ -153,6 +164,10 @@ class ClusterSerializer(serializers.Serializer[ClusterStatus]):
     other_schedulers = Numbers(source="totals.other_schedulers")
     free = Numbers(source="totals.free")
     overcommit = OvercommitSerializer()
+    actions = serializers.ListField(child=serializers.CharField())
+    unread_queue_fields = serializers.ListField(
+        child=serializers.CharField(), help_text="Those that the configuration gives no effect."
+    )
     warnings = serializers.ListField(child=serializers.CharField())
 
 

@@ -14,6 +14,7 @@ urlpatterns = [
     path("v1/pod-groups/<str:namespace>/<str:name>/", views.PodGroupDetail.as_view()),
     path("v1/jobs/", views.JobList.as_view()),
     path("v1/jobs/<str:namespace>/<str:name>/", views.JobDetail.as_view()),
+    path("v1/evictions/", views.EvictionList.as_view()),
     path("v1/cluster/", views.ClusterDetail.as_view()),
     re_path("^v1/", views.NoSuchRoute.as_view()),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),

@@ -17,8 +17,8 @@ from scheduler_core.errors import UnavailableError
 from scheduler_core.objects.wire import Json
 from vcweb.api import serializers
 from vcweb.api.serializers import ErrorSerializer, QueueReplacementSerializer, QueueSerializer
-from vcweb.mirror.filters import JobFilter, NodeFilter, PodGroupFilter, QueueFilter
-from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
+from vcweb.mirror.filters import EvictionFilter, JobFilter, NodeFilter, PodGroupFilter, QueueFilter
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
 from vcweb.queues import service
 
 _REFUSALS = {
@@ -59,7 +59,7 @@ class QueueViewSet(viewsets.ReadOnlyModelViewSet[Queue]):
         request=QueueReplacementSerializer, responses={200: QueueSerializer, **_REFUSALS}
     )
     def update(self, request: Request, name: str) -> Response:
-        """Replaces the queue's settings: what is left out goes back to its default."""
+        """Replaces the queue's settings: what is left out is reset, but for `dequeue_strategy`."""
         return self._update(request, name, replace=True)
 
     @extend_schema(responses={200: QueueSerializer, **_REFUSALS})
@@ -124,6 +124,14 @@ class JobDetail(generics.RetrieveAPIView[Job]):
     def get_object(self) -> Job:
         key = "{namespace}/{name}".format(**self.kwargs)
         return generics.get_object_or_404(Job.objects.select_related("pod_group"), key=key)
+
+
+class EvictionList(generics.ListAPIView[Eviction]):
+    """One entry for each group that a plan took pods from, the latest first."""
+
+    queryset = Eviction.objects.all()
+    serializer_class = serializers.EvictionSerializer
+    filterset_class = EvictionFilter
 
 
 class NodeViewSet(viewsets.ReadOnlyModelViewSet[Node]):

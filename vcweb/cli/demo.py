@@ -5,14 +5,14 @@ import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
 
-from vcweb.cli.inputs import load_manifests, load_policy, note
+from vcweb.cli.inputs import load_configuration, load_manifests, note
 from vcweb.cli.server import listening, serve
 from vcweb.cluster.demo import Demo
 from vcweb.data_folder import DataFolder
 
 
 def run(options: Namespace) -> None:
-    policy = load_policy(options.scheduler_conf)
+    configuration = load_configuration(options.scheduler_conf)
     manifests = load_manifests(options.files) if options.files else []
     with ExitStack() as stack:
         listener = stack.enter_context(listening(options))
@@ -27,4 +27,4 @@ def run(options: Namespace) -> None:
         for text in demo.notes:
             note(text)
         stack.enter_context(demo.living())
-        serve(listener, demo.cluster, policy, "demo")
+        serve(listener, demo.cluster, configuration, "demo")

@@ -2,25 +2,24 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 
 from scheduler_core.admission.documents import LARGEST_FILE
 from scheduler_core.admission.manifests import Manifest, read_manifests
-from scheduler_core.configuration import read_policy
+from scheduler_core.configuration import DEFAULT_CONFIGURATION
 from scheduler_core.errors import InputError
-from scheduler_core.session.policy import Policy
+from vcweb.engine.reloading import Configuration
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def load_policy(file: Path | None) -> Policy:
+def load_configuration(file: Path | None) -> Configuration:
     if file is None:
-        return read_policy()
-    data = _read(file)
-    try:
-        return read_policy(data)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+        return Configuration("the default", lambda: DEFAULT_CONFIGURATION)
+    fetch = partial(_read, file)
+    # A pipe can be read only once.
+    return Configuration(str(file), fetch if file.is_file() else cache(fetch))
 
 
 def load_manifests(names: Iterable[str]) -> list[Manifest]:

@@ -1,6 +1,7 @@
 """The commands' flags."""
 
 import os
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
@@ -34,6 +35,13 @@ def build_parser() -> ArgumentParser:
         metavar="FILE",
         default=os.environ.get("VCWEB_KUBECONFIG") or None,
         help="default: KUBECONFIG, the pod's service account, or ~/.kube/config",
+    )
+    serve.add_argument(
+        "--scheduler-configmap",
+        type=_key,
+        metavar="NAMESPACE/NAME",
+        default=os.environ.get("VCWEB_SCHEDULER_CONFIGMAP") or None,
+        help="follow this ConfigMap in the cluster, in place of --scheduler-conf",
     )
     serve.add_argument(
         "--schedule",
@@ -94,3 +102,10 @@ def _port(text: str) -> int:
     if not text.strip().isdecimal() or int(text) > 65535:
         raise ArgumentTypeError(f"{text!r} is not a port; use a number up to 65535")
     return int(text)
+
+
+def _key(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", text.strip()):
+        example = "volcano-system/volcano-scheduler-configmap"
+        raise ArgumentTypeError(f"{text!r} is not NAMESPACE/NAME; write one such as {example}")
+    return text.strip()

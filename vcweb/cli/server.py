@@ -14,10 +14,10 @@ import django
 from django.conf import settings
 
 from scheduler_core.errors import InputError
-from scheduler_core.session.policy import Policy
 from vcweb.cli.inputs import note
 from vcweb.cluster import Cluster, connected
 from vcweb.data_folder import DataFolder
+from vcweb.engine.reloading import Configuration
 from vcweb.engine.tasks import scheduling
 
 _WEB_THREADS = 8
@@ -44,9 +44,11 @@ def listening(options: Namespace) -> Iterator[socket.socket]:
         yield listener
 
 
-def serve(listener: socket.socket, cluster: Cluster, policy: Policy, mode: str) -> None:
+def serve(
+    listener: socket.socket, cluster: Cluster, configuration: Configuration, mode: str
+) -> None:
     """Until SIGTERM or Ctrl-C."""
-    for warning in policy.warnings:
+    for warning in configuration.policy.warnings:
         note(warning)
     django.setup()
     from vcweb.mirror.recorder import Recorder
@@ -55,7 +57,12 @@ def serve(listener: socket.socket, cluster: Cluster, policy: Policy, mode: str) 
     with ExitStack() as stack:
         stack.enter_context(connected(cluster))
         # Scheduling needs no database, so it starts while that is being prepared.
-        stack.enter_context(scheduling(cluster, policy, settings.LEASE_NAMESPACE, recorder.offer))
+        stack.enter_context(
+            scheduling(
+                cluster, lambda: configuration.policy, settings.LEASE_NAMESPACE, recorder.offer
+            )
+        )
+        stack.enter_context(configuration.polling())
         password = _prepare_database()
         recorder.start()
         stack.callback(recorder.stop)

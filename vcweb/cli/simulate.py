@@ -12,11 +12,11 @@ from scheduler_core.reporting.report import Report
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.loading import load, moment_of
 from scheduler_core.simulation.simulation import Simulation
-from vcweb.cli.inputs import load_manifests, load_policy, note
+from vcweb.cli.inputs import load_configuration, load_manifests, note
 
 
 def run(options: Namespace) -> None:
-    policy = load_policy(options.scheduler_conf)
+    policy = load_configuration(options.scheduler_conf).policy
     began = time.perf_counter()
     gc.disable()  # loading makes millions of objects and no garbage; collecting doubles its time
     try:
@@ -46,8 +46,12 @@ def run(options: Namespace) -> None:
 
 def _to_json(report: Report) -> Json:
     figures = ("deserved", "allocated", "inqueue", "pending", "capability")
+    about = ("rule", "group", "queue", "whole", "pods", "for_group", "for_queue")
     return {
-        "evicted": [],  # none of the actions evicts
+        "evicted": sorted({pod for each in report.evictions.values() for pod in each.pods}),
+        "evictions": [
+            {field: getattr(each, field) for field in about} for each in report.evictions.values()
+        ],
         "pod_groups": {
             key: {
                 "phase": group.phase,

@@ -29,6 +29,9 @@ def print_report(report: Report, state: ClusterState) -> None:
         console.print(_groups(groups[:MOST_GROUPS], state))
     if len(groups) > MOST_GROUPS:
         console.print(f"{count(len(groups) - MOST_GROUPS, 'more pod group')}; -o json lists all.")
+    if evictions := list(report.evictions.values()):
+        rows = ([e.group, e.rule, e.for_group, plain(len(e.pods))] for e in evictions[:MOST_GROUPS])
+        console.print(_table("Evicted", ["Group", "Rule", "For"], ["Pods"], rows))
     placed = sum(bool(pod.node) for pod in state.pods.values())
     waiting = sum(bool(group.cause) for group in groups)
     console.print(
@@ -46,7 +49,7 @@ def _queues(report: Report) -> Table:
         for position, r in enumerate(resources if name != ROOT else ()):
             capability = figure(r, f.capability[r]) if r in f.capability else "unlimited"
             figures = [figure(r, part.get(r, 0)) for part in parts]
-            figures[0] = figures[0] if report.divides else "-"
+            figures[0] = figures[0] if report.divides and f.is_judged_by(r) else "-"
             rows.append(["" if position else name, label(r), *figures, capability])
     numbers = ["Deserved", "Allocated", "Inqueue", "Pending", "Capability"]
     return _table("Queues", ["Queue", "Resource"], numbers, rows)

@@ -1,8 +1,9 @@
 """How each queue and the cluster stand, in a word. It reads the report and decides nothing."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import takewhile
 from typing import NamedTuple
 
 from django.db.models import Count
@@ -11,6 +12,7 @@ from django.utils import timezone
 
 from scheduler_core.objects.job import ACTIVE
 from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import count, in_reading_order, phrase
 from scheduler_core.reporting.report import OBSTACLES, Code, QueueFigures
@@ -71,6 +73,20 @@ def standings(resource: str) -> list[Standing]:
     return in_tree + [each for parent in list(children) for each in below(parent, 0)]
 
 
+def family_of(queue: Queue, tree: list[Standing]) -> tuple[list[Queue], list[Standing]]:
+    """Its ancestors from the top down, and its subtree with its children at depth 0."""
+    if queue.name == ROOT:
+        return [], tree
+    ancestors: list[Queue] = []
+    for position, each in enumerate(tree):
+        del ancestors[each.depth :]
+        if each.queue == queue:
+            lowered = (replace(b, depth=b.depth - each.depth - 1) for b in tree[position + 1 :])
+            return ancestors, list(takewhile(lambda below: below.depth >= 0, lowered))
+        ancestors.append(each.queue)
+    return [], []
+
+
 def word_for(queue: Queue, waits: dict[str, str], preferred: str) -> Word:
     """`waits` gives the resource behind each cause that the queue's groups have."""
     figures = queue.figures
@@ -85,6 +101,8 @@ def word_for(queue: Queue, waits: dict[str, str], preferred: str) -> Word:
         return Word("At limit", waits[Code.QUEUE_CAPABILITY])
     if over := [n for n in used if figures.allocated[n] > figures.deserved.get(n, float("inf"))]:
         return Word("Borrowing", over[0])
+    if (shared := [n for n in used if n != PODS]) and not any(map(figures.is_judged_by, shared)):
+        return Word("Borrowing", shared[0])
     short = _shortfalls(figures)
     if short and len(short) == len(_wanted(figures)) and any(code in waits for code in _WANTS_ROOM):
         return Word("Starved", preferred if preferred in short else short[0])

@@ -20,13 +20,14 @@ from vcweb.dashboard import charts, meters
 from vcweb.dashboard.charts import Bullet
 from vcweb.dashboard.standing import (
     Standing,
+    family_of,
     most_contended,
     problems,
     resources_of,
     standings,
 )
 from vcweb.mirror.filters import JobFilter, NodeFilter, PodGroupFilter
-from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
 from vcweb.queues.service import may_write
 
 STALE_AFTER = timedelta(seconds=15)
@@ -76,17 +77,20 @@ def queue(request: HttpRequest, name: str) -> HttpResponse:
     held = Cast(KeyTextTransform(resource, "allocated"), FloatField())
     holders = groups.exclude(allocated={}).order_by(held.desc(nulls_last=True), "key")
     waiting = groups.exclude(cause_code="").order_by("-priority", "created", "key")
+    ancestors, below = family_of(row, tree := standings(resource))
     return page(
         request,
         "queue.html",
         status,
         queue=row,
-        standing=next((each for each in standings(resource) if each.queue == row), None),
+        standing=next((each for each in tree if each.queue == row), None),
+        ancestors=ancestors,
+        below=_paged(request, below, QUEUES_A_PAGE),
+        evictions=_evictions(Q(queue=name) | Q(for_queue=name)),
         resource=resource,
         bullets=bullets,
         chart=charts.own_axes(bullets),
         steps=[(each, figures.steps[each]) for each in names if each in figures.steps],
-        children=Queue.objects.filter(parent=name),
         holders=Paginator(holders, ROWS_IN_A_CARD).page(1),
         waiting=Paginator(waiting, ROWS_IN_A_CARD).page(1),
     )
@@ -142,7 +146,9 @@ def jobs(request: HttpRequest) -> HttpResponse:
 def job(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
     row = get_object_or_404(Job.objects.select_related("pod_group"), key=f"{namespace}/{name}")
     has_queue = Queue.objects.filter(name=row.queue).exists()
-    return page(request, "job.html", ClusterStatus.objects.first(), job=row, has_queue=has_queue)
+    evictions = _evictions_of(row.pod_group_id or "")
+    status = ClusterStatus.objects.first()
+    return page(request, "job.html", status, job=row, has_queue=has_queue, evictions=evictions)
 
 
 def pod_groups(request: HttpRequest) -> HttpResponse:
@@ -170,6 +176,7 @@ def pod_group(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
         group=group,
         names=in_reading_order({*group.min_resources, *group.allocated, *group.pending}),
         has_queue=Queue.objects.filter(name=group.queue).exists(),
+        evictions=_evictions_of(group.key),
     )
 
 
@@ -213,6 +220,14 @@ def _resource(request: HttpRequest, status: ClusterStatus | None) -> str:
 
 def _paged(request: HttpRequest, rows: QuerySet[Any] | list[Any], size: int) -> Page[Any]:
     return Paginator(rows, size).get_page(request.GET.get("page"))
+
+
+def _evictions(which: Q) -> Page[Eviction]:
+    return Paginator(Eviction.objects.filter(which), ROWS_IN_A_CARD).page(1)
+
+
+def _evictions_of(group: str) -> Page[Eviction] | None:
+    return _evictions(Q(group=group) | Q(for_group=group)) if group else None
 
 
 def _bullets(queues: Iterable[Standing], resource: str, status: ClusterStatus) -> list[Bullet]:

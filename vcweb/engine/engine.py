@@ -22,7 +22,7 @@ class Engine:
     def __init__(
         self,
         cluster: Cluster,
-        policy: Policy,
+        policy: Callable[[], Policy],
         lease: Lease,
         request_session: Callable[[], object],
         on_report: Callable[[Report], None],

@@ -48,7 +48,10 @@ def _start_worker() -> None:
 
 @contextmanager
 def scheduling(
-    cluster: Cluster, policy: Policy, lease_namespace: str, on_report: Callable[[Report], None]
+    cluster: Cluster,
+    policy: Callable[[], Policy],
+    lease_namespace: str,
+    on_report: Callable[[Report], None],
 ) -> Iterator[None]:
     """Schedule `cluster` from this process, whenever it holds the Lease."""
     identity = f"{socket.gethostname()}_{os.getpid()}_{uuid.uuid4().hex[:8]}"

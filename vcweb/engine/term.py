@@ -21,18 +21,19 @@ class Term:
     def __init__(
         self,
         cluster: Cluster,
-        policy: Policy,
+        policy: Callable[[], Policy],
         leading: Callable[[], bool],
         wake: Callable[[], None],
     ) -> None:
         self.leading = leading
+        self._policy = policy
         self._wake = wake
         self._inbox: deque[Change] = deque()
         self._unlisted = set(WATCHED)
         self._next_report = 0.0
         self._watch = cluster.watch(self._receive)
         self._outbox = Outbox(cluster, self._receive, lambda: self.can_decide)
-        self._scheduler = Scheduler(policy, self._outbox.put)
+        self._scheduler = Scheduler(policy(), self._outbox.put)
 
     @property
     def can_decide(self) -> bool:
@@ -45,6 +46,8 @@ class Term:
         scheduler.apply((self._inbox.popleft() for _ in range(len(self._inbox))), now)
         if not can_decide:
             return None
+        if (policy := self._policy()) is not scheduler.policy:
+            scheduler.configure(policy)
         if scheduler.run(now):
             self._wake()  # one decision can open the way to another
         if (began := time.monotonic()) < self._next_report:

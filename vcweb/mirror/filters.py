@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django_filters.rest_framework import FilterSet
 
 from scheduler_core.objects.queue import QueueState
-from vcweb.mirror.models import Job, Node, PodGroup, Queue
+from vcweb.mirror.models import Eviction, Job, Node, PodGroup, Queue
 
 
 class Ordering(filters.OrderingFilter):  # type: ignore[misc]
@@ -51,6 +51,15 @@ class JobFilter(FilterSet):  # type: ignore[misc]
     class Meta:
         model = Job
         fields = ["queue", "namespace", "phase"]
+
+
+class EvictionFilter(FilterSet):  # type: ignore[misc]
+    search = filters.CharFilter("group", "icontains", label="Part of the victim's NAMESPACE/NAME")
+    ordering = Ordering(fields=["at", "queue", "rule"])
+
+    class Meta:
+        model = Eviction
+        fields = ["rule", "group", "queue", "for_group", "for_queue"]
 
 
 class NodeFilter(FilterSet):  # type: ignore[misc]

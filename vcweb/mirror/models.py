@@ -6,7 +6,8 @@ from django.urls import reverse
 
 from scheduler_core.objects.amounts import Numbers
 from scheduler_core.objects.job import ACTIVE, JobPhase
-from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.pod_group import Phase, Rule
+from scheduler_core.objects.queue import TRAVERSE
 from scheduler_core.reporting.report import OBSTACLES, Budget, Cause, Code, QueueFigures, Totals
 
 JOB_PHASES = [(phase.value, phase.value) for phase in JobPhase]
@@ -22,6 +23,7 @@ class Queue(models.Model):
     priority = models.IntegerField()
     parent = models.TextField(blank=True)
     reclaimable = models.BooleanField()
+    dequeue_strategy = models.CharField(max_length=16, default=TRAVERSE)
     # These three hold quantities as they are written in the cluster.
     capability = models.JSONField(default=dict)
     guarantee = models.JSONField(default=dict)
@@ -118,6 +120,26 @@ class Job(models.Model):
         return self.pod_group.cause if self.pod_group else None
 
 
+class Eviction(models.Model):
+    """What one group lost to one plan. Unlike the other rows, it cannot be rebuilt."""
+
+    key = models.CharField(primary_key=True, max_length=320)
+    at = models.DateTimeField(db_index=True)
+    rule = models.CharField(max_length=16, choices=[(rule.value, rule.value) for rule in Rule])
+    group = models.CharField(max_length=320, db_index=True)
+    queue = models.CharField(max_length=253, db_index=True)
+    whole = models.BooleanField()
+    pods = models.JSONField()
+    for_group = models.CharField(max_length=320, db_index=True)
+    for_queue = models.CharField(max_length=253, db_index=True)
+
+    class Meta:
+        ordering = ["-at", "key"]
+
+    def __str__(self) -> str:
+        return f"{self.group} by {self.rule}"
+
+
 class Node(models.Model):
     class State(models.TextChoices):
         READY = "Ready", "Ready"
@@ -154,6 +176,8 @@ class ClusterStatus(models.Model):
     reported_totals = models.JSONField()
     reported_overcommit = models.JSONField()
     warnings = models.JSONField(default=list)
+    actions = models.JSONField(default=list)
+    unread_queue_fields = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return f"{self.mode} as of {self.as_of}"

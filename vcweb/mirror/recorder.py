@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 from django.db import connection, transaction
@@ -15,12 +16,13 @@ from scheduler_core.objects.kinds import Kind, read_any_queue
 from scheduler_core.objects.writes import Store
 from scheduler_core.reporting.report import QueueReport, Report
 from vcweb.mirror import rows
-from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+EVICTIONS_KEPT = timedelta(days=90)
 _BATCH = 500  # rows in one transaction, so that a person's edit never waits long for the lock
 _RETRY_S = 2.0
 
@@ -52,6 +54,10 @@ class Recorder:
         self._thread.join(5)
 
     def record(self, report: Report) -> None:
+        if report.evictions or report.first:
+            _sync(Eviction, report.evictions, rows.eviction_row, whole=False)
+            long_ago = datetime.fromtimestamp(report.as_of, UTC) - EVICTIONS_KEPT
+            Eviction.objects.filter(at__lt=long_ago).delete()
         _sync(PodGroup, report.groups, rows.group_row, whole=report.first)
         _sync(Job, report.jobs, rows.job_row, whole=report.first)
         _sync(Node, report.nodes, rows.node_row, whole=report.first)

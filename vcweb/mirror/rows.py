@@ -9,9 +9,15 @@ from msgspec import to_builtins
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS, resource_list
 from scheduler_core.objects import queue as records
-from scheduler_core.objects.queue import QueueState
-from scheduler_core.reporting.report import GroupReport, JobReport, NodeReport, Report
-from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
+from scheduler_core.objects.queue import FIFO, TRAVERSE, QueueState
+from scheduler_core.reporting.report import (
+    EvictionReport,
+    GroupReport,
+    JobReport,
+    NodeReport,
+    Report,
+)
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
 
 Row = TypeVar("Row", bound=models.Model)
 
@@ -39,6 +45,7 @@ def queue_fields(queue: records.Queue) -> dict[str, Any]:
         "priority": queue.priority,
         "parent": queue.parent,
         "reclaimable": queue.reclaimable,
+        "dequeue_strategy": FIFO if queue.fifo else TRAVERSE,
         "state": (queue.state or QueueState.OPEN).value,
         **quantities,
     }
@@ -90,6 +97,10 @@ def job_row(job: JobReport) -> Job:
     )
 
 
+def eviction_row(eviction: EvictionReport) -> Eviction:
+    return Eviction(**to_builtins(eviction) | {"at": _moment(eviction.at)})
+
+
 def node_row(node: NodeReport) -> Node:
     state = Node.State.CORDONED if node.cordoned else Node.State.READY
     return Node(
@@ -114,6 +125,8 @@ def cluster_row(report: Report, mode: str) -> ClusterStatus:
         reported_totals=to_builtins(report.totals),
         reported_overcommit=to_builtins(report.overcommit),
         warnings=report.warnings,
+        actions=list(report.actions),
+        unread_queue_fields=report.unread_queue_fields,
     )
 
 

@@ -14,7 +14,8 @@ def handle_form(request: HttpRequest, queue: Queue | None) -> Queue | QueueForm:
     """The saved queue, or the form to show, with all that the person typed still in it."""
     if not service.may_write(request.user):
         raise PermissionDenied("Only superusers may change queues.")
-    form = QueueForm(request.POST.copy() if request.method == "POST" else None, queue)
+    posted = request.POST.copy() if request.method == "POST" else None
+    form = QueueForm(posted, queue, request.GET.get("parent", ""))
     if not form.is_valid():
         return form
     try:

@@ -8,12 +8,18 @@ from django.http import QueryDict
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS, Problem
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.objects.queue import BUILT_IN_SPECS, FIFO, TRAVERSE
 from scheduler_core.objects.units import in_reading_order, label
 from scheduler_core.objects.wire import Json
-from vcweb.mirror.models import ClusterStatus, Queue
+from vcweb.mirror.models import ClusterStatus, PodGroup, Queue
 
 UNLIMITED = "unlimited"
-_SETTINGS = ("weight", "priority", "parent", "reclaimable")
+_SETTINGS = ("weight", "priority", "parent", "dequeue_strategy", "reclaimable")
+_UNREAD = {
+    "weight": "No effect now: only the plugin proportion reads it.",
+    "priority": "No effect now: no configured plugin orders queues.",
+    "reclaimable": "No effect now: nothing is configured to reclaim.",
+}
 _OTHER = "other"  # the row for a resource that no node offers yet
 
 
@@ -32,9 +38,20 @@ class QueueForm(forms.Form):
     priority = forms.IntegerField(
         initial=0, required=False, help_text="A higher priority is served first."
     )
-    parent = forms.CharField(required=False, help_text="Empty means directly below root.")
+    parent = forms.CharField(
+        required=False,
+        help_text="Empty means directly below root.",
+        widget=forms.TextInput({"list": "parents", "autocomplete": "off"}),
+    )
+    dequeue_strategy = forms.ChoiceField(
+        label="Order",
+        choices=[(TRAVERSE, "Any job that fits"), (FIFO, "First in, first out")],
+        initial=TRAVERSE,
+        required=False,
+        help_text="Whether a job may pass an older one.",
+    )
     reclaimable = forms.BooleanField(
-        initial=True, required=False, help_text="Stored for Volcano; vcweb evicts nothing."
+        initial=True, required=False, help_text="Other queues may take back what it borrows."
     )
     other = forms.CharField(
         required=False,
@@ -43,13 +60,19 @@ class QueueForm(forms.Form):
         ),
     )
 
-    def __init__(self, data: QueryDict | None, queue: Queue | None) -> None:
+    def __init__(self, data: QueryDict | None, queue: Queue | None, parent: str = "") -> None:
         initial = {name: getattr(queue, name) for name in (*_SETTINGS, "version")} if queue else {}
         super().__init__(data, initial=initial, label_suffix="")
         self.queue = queue
         if queue:
             del self.fields["name"]
-        self.resources = _resources(queue)
+        elif data is None:
+            self.initial["parent"] = parent
+        status = ClusterStatus.objects.first()
+        self.unread: list[str] = status.unread_queue_fields if status else []
+        for unread in self.fields.keys() & self.unread:
+            self.fields[unread].help_text = _UNREAD[unread]
+        self.resources = _resources(queue, status)
         for resource in (*self.resources, _OTHER):
             for field in RESOURCE_FIELDS:
                 self.fields[f"{field}.{resource}"] = _quantity_field(queue, field, resource)
@@ -60,6 +83,15 @@ class QueueForm(forms.Form):
     @property
     def settings(self) -> list[forms.BoundField]:
         return [self[name] for name in ("name", *_SETTINGS) if name in self.fields]
+
+    @property
+    def parents(self) -> list[str]:
+        """Suggestions. The write path has the last word."""
+        taken = [*BUILT_IN_SPECS, self.queue.name if self.queue else ""]
+        queues = Queue.objects.exclude(name__in=taken).exclude(
+            name__in=PodGroup.objects.values("queue")
+        )
+        return list(queues.values_list("name", flat=True))
 
     @property
     def rows(self) -> list[ResourceRow]:
@@ -88,6 +120,8 @@ class QueueForm(forms.Form):
         edit = {name: self.cleaned_data[name] for name in changed}
         if "parent" in edit:
             edit["parent"] = edit["parent"] or None
+        if not edit.get("dequeue_strategy"):
+            edit.pop("dequeue_strategy", None)
         for name, field, resource in self._changed_quantities():
             if resource:
                 edit.setdefault(field, {})[resource] = _quantity(field, self.cleaned_data[name])
@@ -112,8 +146,7 @@ class QueueForm(forms.Form):
         ]
 
 
-def _resources(queue: Queue | None) -> list[str]:
-    status = ClusterStatus.objects.first()
+def _resources(queue: Queue | None, status: ClusterStatus | None) -> list[str]:
     offered = [*status.totals.allocatable, *status.totals.unusable] if status else []
     named = [name for field in RESOURCE_FIELDS for name in getattr(queue, field, ())]
     return [*in_reading_order({CPU, MEMORY, *offered, *named} - {PODS, _OTHER}), PODS]

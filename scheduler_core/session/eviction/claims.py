@@ -20,8 +20,11 @@ class Claim(Hashable, Protocol):
     def groups(self) -> Iterator[Group]:
         """Those that it might take from."""
 
-    def grade(self, prey: Prey) -> tuple[float, float]:
+    def grade(self, account: Account) -> tuple[float, float]:
         """Among equals in priority, the lower goes first."""
+
+    def judges(self, prey: Prey) -> Hashable:
+        """What `allows` looks at of a prey. Victims that are alike in that fare alike."""
 
     def allows(self, toll: Toll, changed: Iterable[Prey], contested: Collection[str]) -> bool:
         """Whether the plan is within the claim, given that it was before `changed` lost more."""
@@ -71,8 +74,11 @@ class _Preemption:
     def groups(self) -> Iterator[Group]:
         return (group for group in _holding(self.account) if self._beats(group, {}))
 
-    def grade(self, prey: Prey) -> tuple[float, float]:
+    def grade(self, account: Account) -> tuple[float, float]:
         return 0, 0
+
+    def judges(self, prey: Prey) -> Hashable:
+        return prey
 
     def allows(self, toll: Toll, changed: Iterable[Prey], contested: Collection[str]) -> bool:
         return all(self._beats(prey.group, toll.lost[prey]) for prey in changed)
@@ -96,11 +102,13 @@ class _Reclaim:
                 if tested and all(map(self.may_borrow, tested)):
                     yield from _holding(account)
 
-    def grade(self, prey: Prey) -> tuple[float, float]:
+    def grade(self, account: Account) -> tuple[float, float]:
         """The claimant's nearest relatives first, then the largest borrower."""
-        account = prey.account
         share = share_of(account.totals.allocated, self.session.deserved.get(account, {}))
         return -sum(each in self.above for each in account.lineage), -share
+
+    def judges(self, prey: Prey) -> Hashable:
+        return prey.account
 
     def allows(self, toll: Toll, changed: Iterable[Prey], contested: Collection[str]) -> bool:
         contested = self.asked.intersection(contested)
@@ -125,7 +133,7 @@ class _Reclaim:
     def _was_borrowing(self, account: Account, toll: Toll, contested: frozenset[str]) -> bool:
         """The queue is above its deserved as each victim is taken, if the largest goes last."""
         lost, largest = toll.lost[account], dict[frozenset[str], dict[str, int]]()
-        for size in (dict(size) for size, number in toll.sizes[account].items() if number):
+        for size in map(dict, toll.sizes[account]):
             due, wanted = self.session.due(account, size), contested.intersection(size)
             if not wanted:
                 return False

@@ -44,7 +44,7 @@ def keep_promises(session: Session) -> None:
     _review_sentences(session)
     # At once, or `allocate` would give away the part of the room that has come free.
     for rule in Rule if broken else ():
-        planner = Planner(session, rule)
+        planner = Planner.of(session, rule)
         for group in (state.groups[promise.group] for promise in broken):
             if session.may_place(group) and (eviction := planner.plan(group, session.ask(group))):
                 planner.carry_out(group, eviction)

@@ -1,6 +1,6 @@
 """Finds victims for a whole gang, and proves on the undo log that it then fits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -39,6 +39,14 @@ class Planner:
         self._holds = Holds(session)
         self._shortlists: dict[Claim, Shortlist] = {}
         self._looking_ahead: Trial | None = None
+        self._proved: dict[Hashable, tuple[Held, Eviction | None]] = {}
+
+    @classmethod
+    def of(cls, session: Session, rule: Rule) -> "Planner":
+        """Admission and the action ask the same questions, so they share the answers."""
+        planner: Planner = session.worked_out.get(rule) or cls(session, rule)
+        session.worked_out[rule], planner._holds = planner, Holds(session)
+        return planner
 
     def shortlist(
         self, group: Group, needed: Amounts, *, with_inqueue: bool = False
@@ -77,13 +85,17 @@ class Planner:
             if self._pool.rule is Rule.PREEMPT:
                 within = {r: left + account.taken(r) for r, left in within.items()}
             held = self._holds.against(group, borrowing=exceeds(needed, within))
-            tries = (self._try(group, ask, picks, shortlist, held, each) for each in Tactic)
-            return next(filter(None, tries), None)
+            if (key := (group, ask.likeness)) not in self._proved or self._proved[key][0] != held:
+                tries = (self._try(group, ask, picks, shortlist, held, each) for each in Tactic)
+                self._proved[key] = held, next(filter(None, tries), None)
+            return self._proved[key][1]
 
     def carry_out(self, group: Group, eviction: Eviction) -> None:
         session, state, now = self._session, self._session.state, self._session.now
         promise = session.promise(group, eviction.plan)
         self._holds.note_placement(group)
+        self._proved.clear()
+        session.worked_out = {self._pool.rule: self}
         verdicts = []
         for prey, victims in eviction.toll.by_prey.items():
             if pods := [replace(pod, doomed=True) for each in victims for pod in each.pods]:

@@ -1,7 +1,7 @@
 """One greedy try at an eviction plan, on the undo log: pod by pod, the cheapest node to clear."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum, auto
 
 from scheduler_core.objects.amounts import Amounts, Tally
@@ -38,6 +38,7 @@ class Search:
         self._session = shortlist.pool.session
         self._fitter = self._session.floor.as_it_is.by_score
         self._contested: set[str] = set()
+        self._refused: set[Hashable] = set()
         self._heaps: dict[Shape, Heap] = {}
         self._barred: dict[Shape, Heap] = {}  # nodes that the next placement may open
 
@@ -117,9 +118,17 @@ class Search:
     def _passes(self, victims: Sequence[Victim], lacking: Amounts | None = None) -> bool:
         if self._tactic is Tactic.TEST_AFTERWARDS:
             return True
-        contested = self._contested.union(lacking or ())
+        claim, contested = self._shortlist.claim, frozenset(self._contested.union(lacking or ()))
+        kinds = tuple((claim.judges(v.prey), v.whole, *v.requests.items()) for v in victims)
+        likeness = contested, kinds
+        # A debt that has run out stays so, and most of the nodes that are left will run into it.
+        if likeness in self._refused:
+            return False
         with self.toll.including(victims):
-            return self._shortlist.claim.allows(self.toll, [v.prey for v in victims], contested)
+            allowed = claim.allows(self.toll, [victim.prey for victim in victims], contested)
+        if not allowed and not any(map(self.toll.within, victims)):
+            self._refused.add(likeness)
+        return allowed
 
     def _in_order(self, victims: list[Victim]) -> list[Victim]:
         if self._tactic is Tactic.LARGEST_FIRST:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Shortlist:
         self.claim = claim
         self.prey = [pool.prey(group) for group in sorted(claim.groups(), key=lambda g: g.key)]
         self._room = pool.session.floor.room
+        self._grade = cache(claim.grade)
         self._ranks: dict[Victim, Rank] = {}
         self._heaps: dict[Shape, Heap] = {}
 
@@ -48,7 +49,7 @@ class Shortlist:
             prey, group = victim.prey, victim.prey.group
             breaks_a_gang = victim.whole and not group.below_minimum
             own = 0 if victim.whole else victim.pods[0].priority
-            kin, share = self.claim.grade(prey)
+            kin, share = self._grade(prey.account)
             grade = prey.account.spec.priority, group.priority, breaks_a_gang, kin, own
             rank = self._ranks[victim] = (*grade, victim.size, share, -prey.started)
         return rank
@@ -114,14 +115,14 @@ def clear(
     chosen: list[Victim] = []
     short = dict(lacking)
     for offer in offers:
-        if not any(amount > 0 for amount in short.values()):
+        if not short or max(short.values()) < 0:
             break
         victim = offer.prey.current(offer)
         if not victim or not toll.bears(victim, chosen):
             continue
-        within = [each for each in chosen if victim.whole and each.prey is victim.prey]
-        gain = _gain(victim, row, lacking, [*within, *toll.within(victim)])
-        more = [each for each in chosen if each not in within] + [victim]
+        within = [each for each in chosen if each.prey is victim.prey] if victim.whole else []
+        gain = _gain(victim, row, lacking, within + toll.within(victim))
+        more = [*(each for each in chosen if each not in within), victim]
         if any(short.get(name, 0) > 0 for name in gain) and (not test or test(more)):
             chosen = more
             add(short, gain, -1)

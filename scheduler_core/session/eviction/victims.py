@@ -13,6 +13,7 @@ from scheduler_core.objects.quantity import PODS
 from scheduler_core.session.session import Session
 from scheduler_core.session.trial import Step
 from scheduler_core.state.groups import Group, pod_order
+from scheduler_core.state.indexes import count_into
 from scheduler_core.state.queues import Account
 
 FIRST_RESPITE_S = 600.0
@@ -28,7 +29,7 @@ class Victim:
     pods: Sequence[Pod]
     steps: Sequence[Step]  # those on nodes that exist
     requests: Amounts
-    on: dict[int, Tally]  # by row
+    on: dict[int, Amounts]  # by row
     budgets: Amounts  # the disruptions that it takes from each
     size: float  # its dominant share of the cluster
 
@@ -73,10 +74,12 @@ class Pool:
     def victim(self, prey: "Prey", pods: Sequence[Pod], *, whole: bool) -> Victim:
         rows, total = self.session.floor.columns.rows, self.session.limits.total
         steps = [(pod, rows[pod.node]) for pod in pods if pod.node in rows]
-        on: dict[int, Tally] = {}
+        on: dict[int, Amounts] = {}
         for pod, row in steps:
-            add(on.setdefault(row, {}), pod.shape.requests)
-        requests = summed(*(pod.shape.requests for pod in pods))
+            on[row] = summed(on[row], pod.shape.requests) if row in on else pod.shape.requests
+        requests = pods[0].shape.requests
+        if len(pods) > 1:
+            requests = summed(*(pod.shape.requests for pod in pods))
         shares = (a / total.get(name, math.inf) for name, a in requests.items() if name != PODS)
         budgets = summed(*map(self._budgets, pods)) if self._keepers else {}
         return Victim(prey, whole, pods, steps, requests, on, budgets, max(shares, default=0.0))
@@ -111,8 +114,13 @@ class Prey:
 
     @property
     def victims(self) -> list[Victim]:
-        current = (self.current(each) for each in (*self.spares, self._whole) if each)
-        return [each for each in current if each and Toll(self._pool).bears(each, ())]
+        current = filter(None, (self.current(each) for each in (*self.spares, self._whole) if each))
+        return [
+            each
+            for each in current
+            if each.whole or self.can_spare(1, each.pods[0].role, 1)
+            if not each.budgets or self._pool.affords(each.budgets)
+        ]
 
     @property
     def most(self) -> Amounts:
@@ -159,7 +167,7 @@ class Toll:
     def __init__(self, pool: Pool) -> None:
         self.by_prey: dict[Prey, dict[Victim, None]] = {}
         self.lost: dict[Prey | Account, Tally] = {}  # an account's includes its descendants'
-        self.sizes: dict[Account, Counter[Size]] = {}
+        self.sizes: dict[Account, dict[Size, int]] = {}
         self._pool = pool
         self._roles: Counter[tuple[Prey, str]] = Counter()
         self._budgets: Tally = {}
@@ -205,7 +213,7 @@ class Toll:
         add(self.lost.setdefault(prey, {}), victim.requests, times)
         for account in prey.account.lineage[:-1]:
             add(self.lost.setdefault(account, {}), victim.requests, times)
-            self.sizes.setdefault(account, Counter())[size] += times
+            count_into(self.sizes, account, size, times)
 
     @contextmanager
     def including(self, victims: Sequence[Victim]) -> Iterator[None]:
