@@ -237,7 +237,8 @@ class Group:
         if self.running and self.phase in (Phase.RUNNING, Phase.UNKNOWN):
             return Phase.UNKNOWN
         # Half a gang holds nodes and does no work, so it is never sent back to wait for admission.
-        if self.phase is Phase.INQUEUE or counts[Standing.HOLDING]:
+        # Nor is one for which others are being evicted.
+        if self.phase is Phase.INQUEUE or counts[Standing.HOLDING] or self.promised:
             return Phase.INQUEUE
         return Phase.PENDING
 

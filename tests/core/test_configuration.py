@@ -73,3 +73,8 @@ def test_what_volcano_has_and_we_lack_is_accepted_with_a_warning_each():
 def test_a_flag_turns_off_one_hook_of_a_plugin_and_no_other():
     policy = read_policy(tier({"name": "priority", "enableJobOrder": "false"}))
     assert (len(policy.group_orders), len(policy.pod_orders)) == (0, 1)
+
+
+def test_two_plugins_that_divide_the_cluster_get_a_warning_and_the_first_is_heard():
+    policy = read_policy(tier({"name": "capacity"}, {"name": "proportion"}))
+    assert (policy.fair_shares[0].reads, len(policy.warnings)) == ("deserved", 1)

@@ -5,7 +5,7 @@ import pytest
 from scheduler_core.errors import RefusedError
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import dig
-from tests.support.builders import conf, gang, job, node, nodes, queue, task
+from tests.support.builders import conf, gang, job, node, nodes, pod, queue, task
 from tests.support.eviction import GRACE, HIGH, LOW, MID, PREEMPT, PRIORITIES, RECLAIM, SlowToGo
 from tests.support.jobs import JobWorld
 
@@ -166,3 +166,11 @@ def test_a_job_that_restarts_with_a_new_pod_group_keeps_its_respite():
     world.add(gang("first", gpu=1, **HIGH)).finish("first").restart()
     assert world.add(gang("second", gpu=1, **HIGH)).tasks() == {"w": 2}
     assert world.wait(601).running == {"second": 1}
+
+
+def test_a_group_whose_old_pods_go_while_its_new_ones_are_promised_room_stays_admitted():
+    old, low = gang("g", on="n1", gpu=1, **HIGH), gang("low", on="n2", gpu=2, **LOW)
+    world = SlowToGo(PRIORITIES, node("n1", gpu=1), node("n2", gpu=2), old, low, conf=PREEMPT)
+    world.delete(Kind.POD, "default/g-w-0").add(pod("new", "g", gpu=2))
+    world.patch(Kind.QUEUE, "default", status={"state": "Closing"})
+    assert world.come_to_rest().nodes_of("g")["n2"] == 1

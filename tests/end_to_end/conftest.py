@@ -22,7 +22,13 @@ def serve(plane, tmp_path):
     """Starts `vcweb serve --schedule`, with no more than the role that we ship."""
 
     def start(data="data", flags=(), **options):
-        flags = [*flags, "--kubeconfig", plane.kubeconfig("scheduler"), "--data-dir", tmp_path / data]
+        flags = [
+            *flags,
+            "--kubeconfig",
+            plane.kubeconfig("scheduler"),
+            "--data-dir",
+            tmp_path / data,
+        ]
         return server(tmp_path, "serve", "--schedule", *flags, **options)
 
     return start

@@ -141,3 +141,15 @@ def test_in_the_demo_jobs_finish_and_others_arrive(tmp_path):
 
         at_first = count("")
         assert eventually(lambda: count("phase=Completed") and count("") > at_first, 120)
+
+
+def test_simulate_lists_the_pods_that_the_example_loan_costs():
+    files = (
+        "-f",
+        EXAMPLE.with_name("loan.yaml"),
+        "--scheduler-conf",
+        EXAMPLE.with_name("reclaim.conf"),
+    )
+    result = json.loads(vcweb("simulate", *files, "-o", "json").stdout)
+    assert result["evicted"] == ["default/sweep-0"]
+    assert result["pods"] == {"default/pretrain-worker-0": "gpu-1", "default/sweep-1": "gpu-2"}

@@ -56,7 +56,9 @@ def test_a_disruption_budget_stops_an_eviction_until_it_is_relaxed(plane, serve,
     a_loan(plane)
     plane.add(disruption_budget("loan", minAvailable=2))
     with plane.controllers("disruption"), serve(flags=["--scheduler-conf", file]):
-        eventually(lambda: plane.status(Kind.DISRUPTION_BUDGET, "default/loan").get("currentHealthy"))
+        eventually(
+            lambda: plane.status(Kind.DISRUPTION_BUDGET, "default/loan").get("currentHealthy")
+        )
         eventually(lambda: reason(plane, "owner-w-0").get("PodScheduled") == "Unschedulable")
         assert terminating(plane) == []
         uid = plane.store.get(Kind.POD, "default/loan-w-0")["metadata"]["uid"]
@@ -70,7 +72,9 @@ def test_a_disruption_budget_stops_an_eviction_until_it_is_relaxed(plane, serve,
         eventually(lambda: plane.bound() == ["loan-w-0", "owner-w-0"])
 
 
-def test_a_changed_config_map_takes_effect_and_the_freed_room_outlives_a_restart(plane, serve, tmp_path):
+def test_a_changed_config_map_takes_effect_and_the_freed_room_outlives_a_restart(
+    plane, serve, tmp_path
+):
     def data(text):
         return {"data": {"volcano-scheduler.conf": text.decode()}}
 

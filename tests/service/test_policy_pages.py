@@ -4,17 +4,16 @@ from datetime import timedelta
 
 import pytest
 from django.core.management import call_command
-from django.db import connection
 
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from tests.service.conftest import Site
-from tests.support.builders import HOUR, conf, gang, node, queue
+from tests.support.builders import conf, gang, node, queue
 from tests.support.eviction import RECLAIM_BY_CAPACITY
 from tests.support.html import form_data
 from vcweb.cluster import connected
 from vcweb.mirror.models import Eviction, Queue
-from vcweb.mirror.recorder import EVICTIONS_KEPT, Recorder
+from vcweb.mirror.recorder import EVICTIONS_KEPT
 
 
 @pytest.fixture
@@ -60,12 +59,21 @@ def test_a_queues_page_shows_its_subtree_and_its_ancestors(site, admin_client):
     below = admin_client.get("/queues/org/").context["below"]
     assert [(each.queue.name, each.depth) for each in below] == [("lab", 0), ("a", 1), ("b", 1)]
     context = admin_client.get("/queues/a/").context
-    assert ([each.name for each in context["ancestors"]], list(context["below"])) == (["org", "lab"], [])
+    assert ([each.name for each in context["ancestors"]], list(context["below"])) == (
+        ["org", "lab"],
+        [],
+    )
 
 
-def test_under_capacity_a_resource_that_deserved_leaves_out_is_not_drawn_as_borrowed(site, admin_client):
+def test_under_capacity_a_resource_that_deserved_leaves_out_is_not_drawn_as_borrowed(
+    site, admin_client
+):
     bullets = admin_client.get("/queues/a/").context["bullets"]
-    assert {each.resource: each.deserved for each in bullets} == {GPU: 2, "cpu": None, "memory": None}
+    assert {each.resource: each.deserved for each in bullets} == {
+        GPU: 2,
+        "cpu": None,
+        "memory": None,
+    }
 
 
 @pytest.mark.parametrize(
@@ -75,7 +83,9 @@ def test_under_capacity_a_resource_that_deserved_leaves_out_is_not_drawn_as_borr
         (conf(), ["deserved", "reclaimable"], "only capacity reads it"),
     ],
 )
-def test_fields_that_the_configuration_does_not_read_are_marked(api, admin_client, configuration, unread, said):
+def test_fields_that_the_configuration_does_not_read_are_marked(
+    api, admin_client, configuration, unread, said
+):
     Site(node("n1"), queue("a"), conf=configuration)
     assert api.get("/api/v1/cluster/").json()["unread_queue_fields"] == unread
     page = admin_client.get("/new-queue/").text
@@ -95,10 +105,15 @@ def test_the_dequeue_strategy_is_set_by_name_and_survives_a_put_that_does_not_kn
     assert "dequeue_strategy" in api.patch(url, {"dequeue_strategy": "lifo"}, format="json").json()
     api.patch(url, {"dequeue_strategy": "fifo"}, format="json")
     assert api.put(url, {"weight": 2}, format="json").json()["dequeue_strategy"] == "fifo"
-    assert api.patch(url, {"dequeue_strategy": None}, format="json").json()["dequeue_strategy"] == "traverse"
+    assert (
+        api.patch(url, {"dequeue_strategy": None}, format="json").json()["dequeue_strategy"]
+        == "traverse"
+    )
 
 
-@pytest.mark.parametrize(("name", "gpus", "status"), [("a", 3, 400), ("lab", 3, 400), ("a", 1, 200), ("org", 4, 200)])
+@pytest.mark.parametrize(
+    ("name", "gpus", "status"), [("a", 3, 400), ("lab", 3, 400), ("a", 1, 200), ("org", 4, 200)]
+)
 def test_children_together_deserve_no_more_than_their_parent(api, name, gpus, status):
     reply = api.patch(f"/api/v1/queues/{name}/", {"deserved": {GPU: gpus}}, format="json")
     assert (reply.status_code, "the queues below lab" in reply.text) == (status, status == 400)

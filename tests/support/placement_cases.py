@@ -198,6 +198,13 @@ class _Dice(Random):
         expressions = self.maybe(0.15 if labels else 1, [self.expression(choices)])
         return _given(matchLabels=labels, matchExpressions=expressions)
 
+    def namespace_selector(self):
+        """kube-scheduler 1.34 takes one that only excludes to mean every namespace; we do not."""
+        selector = self.selector(_NAMESPACE_LABELS, empty=0.3)
+        operators = {each["operator"] for each in selector.get("matchExpressions", ())}
+        excludes = "matchLabels" not in selector and operators & {"NotIn", "DoesNotExist"}
+        return {} if excludes else selector
+
     def pod_terms(self):
         def term():
             selector = self.maybe(0.93, self.selector(_POD_LABELS))
@@ -207,7 +214,7 @@ class _Dice(Random):
                 topologyKey=self.choice([ZONE, RACK, HOST]),
                 labelSelector=selector,
                 namespaces=self.maybe(0.3, self.some(_NAMES)),
-                namespaceSelector=self.maybe(0.35, self.selector(_NAMESPACE_LABELS, empty=0.3)),
+                namespaceSelector=self.maybe(0.35, self.namespace_selector()),
                 matchLabelKeys=self.maybe(keyed, [same]),
                 mismatchLabelKeys=self.maybe(keyed, [other]),
             )

@@ -47,7 +47,9 @@ class Bullet:
             figures.inqueue.get(resource, 0),
             figures.pending.get(resource, 0),
             figures.guarantee.get(resource, 0),
-            figures.deserved.get(resource, 0) if divides and resource != "pods" and figures.is_judged_by(resource) else None,
+            figures.deserved.get(resource, 0)
+            if divides and resource != "pods" and figures.is_judged_by(resource)
+            else None,
             capability,
             ceiling if lower else None,
         )
