@@ -16,7 +16,7 @@ def enqueue(session: Session) -> None:
     admission, fifo = Admission(session), Fifo.for_admission(session)
 
     def turn(group: Group) -> bool:
-        refuse = admission.refuse_quota if group in overdue else admission.refuse
+        refuse = session.refuse_quota if group in overdue else admission.refuse
         if fifo.ahead_of(group) or refuse(group):
             return False
         session.admit(group)

@@ -15,8 +15,9 @@ from scheduler_core.errors import InputError
 from scheduler_core.objects.kinds import WATCHED, Kind, kind_of, read
 from scheduler_core.objects.quantity import parse_exact
 from scheduler_core.objects.queue import DEQUEUE_STRATEGIES
+from scheduler_core.objects.times import DURATION
 from scheduler_core.objects.wire import Json, dig, text_at
-from scheduler_core.objects.workload import COOLDOWN_KEY, MIN_MEMBER_KEY, SLA_KEYS, duration_of
+from scheduler_core.objects.workload import COOLDOWN_KEY, MIN_MEMBER_KEY, SLA_KEYS
 
 WORKLOADS = (Kind.DEPLOYMENT, Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
 
@@ -83,7 +84,7 @@ def _bad_durations(metadata: object) -> list[str]:
         f"metadata.{part}.{key}: {text[:60]!r} is ignored; write a duration such as 45s or 1h30m"
         for part in ("labels", "annotations")
         for key in (COOLDOWN_KEY, *SLA_KEYS)
-        if (text := text_at(metadata, part, key)) and not duration_of(text)
+        if (text := text_at(metadata, part, key)) and not DURATION.fullmatch(text.strip())
     ]
 
 

@@ -15,7 +15,7 @@ from scheduler_core.reporting.report import EvictionReport
 from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
-from scheduler_core.state.promises import PATIENCE_S, Promise, Sentence, Verdict
+from scheduler_core.state.promises import PATIENCE_S, Sentence, Verdict
 
 
 class EvictionController:
@@ -26,18 +26,19 @@ class EvictionController:
 
     def run(self, policy: Policy, touched: Iterable[str], now: float) -> None:
         state = self._state
-        losers = (v.group for each in state.sentences if each.awaits for v in each.verdicts)
+        losers = (v.group for each in state.sentences if not each.on_record for v in each.verdicts)
         for group in filter(None, map(state.groups.get, (*touched, *losers))):
             if _lacks_its_note(group):
-                note = {EVICTED_KEY: msgspec.json.encode(group.evicted).decode()}
+                text = msgspec.json.encode(group.evicted).decode()
+                note = {EVICTED_KEY: text if group.evicted.times else None}
                 patch = {"metadata": {"uid": group.spec.uid, "annotations": note}}
                 self._dispatcher.send(Patch(Kind.POD_GROUP, group.key, patch), now)
         for sentence in list(state.sentences):
-            if sentence.awaits and self._is_on_record(sentence, sentence.awaits):
-                sentence.awaits, sentence.until = None, now + PATIENCE_S
+            if not sentence.on_record and self._is_on_record(sentence):
+                sentence.on_record, sentence.until = True, now + PATIENCE_S
                 for verdict in sentence.verdicts:  # those that went by themselves are not our doing
                     verdict.pending = [pod for pod in verdict.pending if self._stays(pod)]
-            if not sentence.awaits:
+            if sentence.on_record:
                 for verdict in sentence.verdicts:
                     self._carry_out(sentence, verdict, bool(policy.guards(sentence.rule)[1]), now)
                 sentence.verdicts = [each for each in sentence.verdicts if each.pending]
@@ -48,10 +49,11 @@ class EvictionController:
         reports, self._unreported = self._unreported, {}
         return reports
 
-    def _is_on_record(self, sentence: Sentence, promise: Promise) -> bool:
+    def _is_on_record(self, sentence: Sentence) -> bool:
         """The cluster shows all that a new leader would need to go on from here."""
         pods, groups = self._state.pods, self._state.groups
-        promised = ((pods.get(pod.key), node) for pod, node in promise.steps)
+        steps = sentence.promise.steps if sentence.promise else ()
+        promised = ((pods.get(pod.key), node) for pod, node in steps)
         losers = filter(None, (groups.get(verdict.group) for verdict in sentence.verdicts))
         nominated = all(pod.nominated == node for pod, node in promised if pod)
         return nominated and not any(map(_lacks_its_note, losers))
@@ -70,7 +72,7 @@ class EvictionController:
                 what = f"The whole gang of {pods}" if verdict.whole else f"{pods} above its minimum"
                 about = Kind.POD_GROUP, verdict.group, verdict.uid, "Evict"
                 self._dispatcher.emit(event(*about, f"{what}: evicted {why}.", now, warning=True))
-        for pod in verdict.pending:
+        for pod in verdict.pending if verdict.must_finish or not sentence.called_off else ():
             self._dispatcher.send(Evict(pod.key, pod.uid, f"Evicted {why}.", budgets), now)
 
     def _stays(self, victim: Pod) -> bool:
@@ -83,7 +85,7 @@ class EvictionController:
 
 
 def _lacks_its_note(group: Group) -> bool:
-    return group.exists and group.evicted.times > group.spec.evicted.times
+    return group.exists and group.evicted != group.spec.evicted
 
 
 def _why(sentence: Sentence) -> str:

@@ -161,7 +161,7 @@ def _hierarchy(notes: Mapping[str, str]) -> Hierarchy | None:
 def _annotation_warnings(limits: object, hierarchy: object) -> Iterator[str]:
     if limits is None:
         yield (
-            f"{LIMITS_KEY} cannot be read, so the plugin nodegroup gives it no node; "
+            f"{LIMITS_KEY} cannot be read, and under the plugin nodegroup that means no node; "
             'write JSON such as {"a100": {"cpu": "8"}}'
         )
     if hierarchy is None:

@@ -7,6 +7,7 @@ from scheduler_core.errors import InputError
 
 _SECONDS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _PART = r"([0-9]+(?:\.[0-9]+)?)(h|ms|m|s|us|µs|ns)"
+DURATION = re.compile(f"(?:{_PART})+")
 
 
 def to_seconds(moment: datetime | None) -> float:
@@ -34,6 +35,6 @@ def format_duration(seconds: float) -> str:
 
 def parse_duration(value: object) -> float:
     text = str(value)
-    if not re.fullmatch(f"(?:{_PART})+", text):
+    if not DURATION.fullmatch(text):
         raise InputError(f"{text!r} is not a duration; write one such as 45s, 10m or 1h30m")
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
+import numpy as np
+
 from scheduler_core.objects.rules import Bond, Rules, Volumes
 from scheduler_core.objects.shape import Shape
 from scheduler_core.plugins import neighbours
@@ -65,8 +67,10 @@ class Predicates:
             for mask in neighbours.repelled(rules, nodes, room):
                 yield "barred by another pod's anti-affinity", mask
         for supply in rules.volumes.supplies if Bond.SHARED_VOLUME in self.bonds else ():
-            wanted = room.tagged(supply.storage_class) + rules.volumes.supplies.count(supply)
-            yield _NO_VOLUME, ~nodes.within(supply.provisioned) & (wanted > nodes.offering(supply))
+            offers, stock = nodes.offering(supply)
+            spoken_for = np.bincount(stock, weights=room.tagged(supply.storage_class))[stock]
+            too_few = spoken_for + rules.volumes.supplies.count(supply) > offers
+            yield _NO_VOLUME, ~nodes.within(supply.provisioned) & too_few
 
     def _out_of_reach(self, volumes: Volumes, nodes: Columns) -> Iterator[tuple[str, Mask]]:
         if Bond.SHARED_VOLUME in self.bonds:

@@ -1,5 +1,7 @@
 """Why a group waits. It puts the group through the session's own tests, and words the refusal."""
 
+from msgspec.structs import replace
+
 from scheduler_core.actions.allocate import ask_to_allocate
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
@@ -19,6 +21,10 @@ from scheduler_core.state.cluster import PODLESS_GRACE_S
 from scheduler_core.state.groups import Group
 
 _MOST_REASONS = 6
+_FOR_WANT_OF_ROOM = (Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.OVERCOMMIT, Code.NODE_FIT)
+_NO_EVICTION = (
+    "Eviction would not help: the jobs that it may take from hold too little, or are protected."
+)
 
 
 class Explainer:
@@ -30,6 +36,12 @@ class Explainer:
 
     def cause(self, group: Group) -> Cause | None:
         """None if nothing is in its way, and the next session will move it on."""
+        cause = self._cause(group)
+        if cause and cause.code in _FOR_WANT_OF_ROOM and self._admission.has_prey(group):
+            return replace(cause, detail=f"{cause.detail} {_NO_EVICTION}".lstrip())
+        return cause
+
+    def _cause(self, group: Group) -> Cause | None:
         session = self._session
         if not session.is_sound(group):
             return self._unsound(group)
@@ -98,6 +110,8 @@ class Explainer:
         shortages = [s for size in sizes if (s := session.limits.refuse_size(account, size))]
         if capped := next((s for s in shortages if s.bound is Bound.CAPABILITY), None):
             return too_large(session.limits, capped)
+        if (quota := session.refuse_quota(group)) and quota.needed > quota.limit:
+            return too_large(session.limits, quota)
         if ask.has_the_pods and picks is None:
             return self._never_fits(ask)
         if not session.could_start(group):

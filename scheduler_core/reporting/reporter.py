@@ -133,6 +133,8 @@ class Reporter:
         for account in state.queues.accounts.values():
             if account.exists and account.problem:
                 yield f"Nothing starts in queue {account.name}. {account.problem}"
+            elif account.problem and account.name and account.totals.allocated:
+                yield f"Pods run in a missing queue, and cannot be reclaimed. {account.problem}"
             for warning in account.spec.warnings:
                 yield f"Queue {account.name}: {warning}."
         yield from _doubtful_limits(session)

@@ -13,6 +13,7 @@ from scheduler_core.session.limits import Bound, Limits, Shortage
 _ADVICE = {
     Bound.CAPABILITY: "Ask for less, or have the capability raised.",
     Bound.GUARANTEES: "Ask for less, or have those guarantees lowered.",
+    Bound.QUOTA: "Ask for less, or have the quota raised.",
     Bound.CLUSTER: "Ask for less, or have nodes added.",
 }
 
@@ -56,7 +57,7 @@ def too_large(limits: Limits, shortage: Shortage) -> Cause:
     if shortage.bound is Bound.CAPABILITY:
         return replace(cause, detail=advice)
     detail = f"It could have {say(shortage.resource, shortage.limit)} at most. {advice}"
-    if shortage.bound is Bound.GUARANTEES:
+    if shortage.bound in (Bound.GUARANTEES, Bound.QUOTA):
         return replace(cause, detail=detail)
     summary = f"Needs {say(shortage.resource, shortage.needed)}, more than the cluster has to give."
     return replace(cause, code=Code.NEVER_FITS, summary=summary, detail=detail, in_the_way=())

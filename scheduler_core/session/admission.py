@@ -10,7 +10,7 @@ from scheduler_core.session.eviction.shortlist import Shortlist
 from scheduler_core.session.fit import Held
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.limits import Shortage
-from scheduler_core.session.packing import Plan
+from scheduler_core.session.packing import Plan, requests_of
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Account, Cohort
@@ -27,7 +27,7 @@ class Admission:
         self._winnings: dict[Shortlist, Winnings] = {}
 
     def refuse(self, group: Group) -> Shortage | None:
-        if shortage := self.refuse_quota(group):
+        if shortage := self._session.refuse_quota(group):
             return shortage
         if shortage := self._refuse(group, Winnings({}, {})):
             for planner in self._planners:
@@ -35,9 +35,11 @@ class Admission:
                     return None
         return shortage
 
-    def refuse_quota(self, group: Group) -> Shortage | None:
-        state, tests = self._session.state, self._session.policy.quota_tests
-        return next(filter(None, (test.refuse_quota(group, state) for test in tests)), None)
+    def has_prey(self, group: Group) -> bool:
+        """It has a claim on other groups, be they protected or not."""
+        needed = requests_of(self._session.pods_to_gather(group) or {})
+        shortlists = (planner.shortlist(group, needed) for planner in self._planners if needed)
+        return any(shortlist and shortlist.prey for shortlist in shortlists)
 
     def _refuse(self, group: Group, won: "Winnings") -> Shortage | None:
         session, account, owed = self._session, self._session.account(group), group.unmet
@@ -61,10 +63,13 @@ class Admission:
             return False
         if shortlist not in self._winnings:
             self._winnings[shortlist] = _winnings(shortlist)
-        if self._refuse(group, self._winnings[shortlist]):
+        won, session = self._winnings[shortlist], self._session
+        if not won.all or self._refuse(group, won):
             return False
-        ask = self._session.prospect(group)
-        return not ask.has_the_pods or planner.plan(group, ask) is not None
+        if not (ask := session.prospect(group)).has_the_pods or planner.plan(group, ask):
+            return True
+        headroom = session.limits.headroom(session.account(group))
+        return isinstance(session.floor.pack(ask, headroom, {}), Plan)
 
 
 class Winnings(NamedTuple):
@@ -74,12 +79,19 @@ class Winnings(NamedTuple):
 
 def _winnings(shortlist: Shortlist) -> Winnings:
     won = Winnings({}, {})
+
+    def win(account: Account, amounts: Amounts, elastic: Amounts) -> None:
+        add(won.all, amounts)
+        for each in account.lineage:
+            add(won.inelastic.setdefault(each, {}), beyond(amounts, elastic))
+
     for prey in shortlist.prey:
-        most, group = prey.most, prey.group
-        add(won.all, most)
-        inelastic = beyond(most, beyond(group.held, group.spec.min_resources))
-        for account in prey.account.lineage:
-            add(won.inelastic.setdefault(account, {}), inelastic)
+        win(prey.account, prey.most, beyond(prey.group.held, prey.group.spec.min_resources))
+    # Or a lesser gang would be safer waiting, with its reservation, than running.
+    bookings = shortlist.pool.session.state.queues.bookings
+    for group in shortlist.claim.outranked():
+        account, figures, *_ = bookings[group]
+        win(account, beyond(figures.inqueue, figures.staged), {})
     return won
 
 

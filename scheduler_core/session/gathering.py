@@ -136,7 +136,8 @@ class Holds:
         refusal = (
             None if group.admitted else session.limits.refuse_reservation(account, group.unmet)
         )
-        if refusal and refusal.bound is Bound.CAPABILITY:
+        over_quota = not group.admitted and session.refuse_quota(group)
+        if over_quota or (refusal and refusal.bound is Bound.CAPABILITY):
             return False  # free nodes would not get it admitted
         room = session.room_within_deserved(account, group)
         return not exceeds(requests_of(session.pods_to_gather(group) or {}), room)

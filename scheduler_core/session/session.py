@@ -14,7 +14,7 @@ from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.writes import Bind, Emit
 from scheduler_core.session.fit import NO_FIT
 from scheduler_core.session.floor import Floor
-from scheduler_core.session.limits import Limits
+from scheduler_core.session.limits import Limits, Shortage
 from scheduler_core.session.packing import Ask, Outcome, Picks, Plan
 from scheduler_core.session.policy import Deserved, Policy
 from scheduler_core.session.stages import can_begin, is_stand_in, roles_without_pods, whole_minimum
@@ -125,8 +125,14 @@ class Session:
         """Whether its minimum would fit empty nodes, as far as can be told."""
         if not self.is_sound(group) or self.oversize(group):
             return False
+        if (quota := self.refuse_quota(group)) and quota.needed > quota.limit:
+            return False
         ask = self.prospect(group)
         return not ask.has_the_pods or self.floor.when_empty(ask) is not None
+
+    def refuse_quota(self, group: Group) -> Shortage | None:
+        tests = self.policy.quota_tests if "enqueue" in self.policy.actions else ()
+        return next(filter(None, (test.refuse_quota(group, self.state) for test in tests)), None)
 
     def oversize(self, group: Group) -> list[str]:
         """The resources in which its reservation is more than the cluster, or a capability."""
@@ -215,6 +221,8 @@ class Session:
     def release(self, promise: Promise) -> None:
         self.worked_out.clear()
         self.state.promises.remove(promise)
+        for binding in promise.bindings:
+            self.state.being_bound -= {binding.claim, binding.volume}
         if group := self.state.groups.get(promise.group):
             pods = filter(None, (group.pods.get(pod.key) for pod, _ in promise.steps))
             self.state.amend(group, [replace(pod, promised="") for pod in pods], self.now)

@@ -77,7 +77,7 @@ class Ties:
                 self._keep_within(followers, ~columns.everywhere())
 
     def rule_out(self, steps: Iterable[tuple[Shape, int]], free: Free) -> bool:
-        """Fence off the domain of a try that failed after `steps`. False if no other is left."""
+        """Fence off the domain of the try that took `steps`. False if no other is left."""
         if not self._openers:
             return False
         term = max(self._openers, key=lambda term: self._pods(self._followers[term]))
@@ -86,6 +86,8 @@ class Ties:
             return False
         if not self.fence:
             self.narrow(free)
+        elif not any(self.fence[batch][row] for batch in self._openers[term]):
+            return False  # the try went through the fence, so another would go the same way
         codes = self._eligibility.columns.domains(term.keys).codes
         self._keep_within(self._openers[term], codes != codes[row])
         return all(mask.any() for mask in self.fence.values())

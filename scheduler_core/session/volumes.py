@@ -14,18 +14,20 @@ _SECOND_TRY_S = 10.0
 def bindings_for(
     steps: Iterable[Step], state: ClusterState, columns: Columns
 ) -> tuple[list[Binding], float]:
-    """The smallest free volume that will do, or else a new one; and how long to wait for them."""
+    """The smallest free volume that will do, or else a new one; and how long to wait for them.
+
+    The claims and volumes are noted as being bound.
+    """
     storage = state.surroundings.storage
-    under_way = [binding for promise in state.promises for binding in promise.bindings]
-    started, taken = {each.claim for each in under_way}, {each.volume for each in under_way}
+    taken = state.being_bound
     rows = {key: row for pod, row in reversed(list(steps)) for key in pod.claims}
-    claims = [storage.claims[key] for key in rows.keys() - started]
+    claims = [storage.claims[key] for key in rows if key not in taken]
     bindings, patience = [], PROVISIONING_S
     for claim in sorted(filter(storage.needs_volume, claims), key=lambda c: (-c.wants.size, c.key)):
         row, (free, supply) = rows[claim.key], storage.offers(claim)
         near = (v.key for v in free if v.key not in taken and columns.within(v.reach)[row])
         if (volume := next(near, "")) or columns.within(supply.provisioned)[row]:
-            taken.add(volume)
+            taken.update(filter(None, (claim.key, volume)))
             bindings.append(Binding(claim.key, columns.nodes[row].key, volume))
         else:  # several nodes counted on one volume; once it is bound, the counts are right
             patience = _SECOND_TRY_S

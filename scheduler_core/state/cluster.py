@@ -35,6 +35,7 @@ class ClusterState:
         self.surroundings = Surroundings(self.pods)
         self.promises: list[Promise] = []  # oldest first
         self.sentences: list[Sentence] = []
+        self.being_bound: set[str] = set()  # the claims and volumes of the promises
         self.priority_classes: dict[str, PriorityClass] = {}
         self.neighbours: dict[Kind, dict[str, Neighbour]] = {kind: {} for kind in NEIGHBOURS}
         self.outlines: dict[str, Outline] = {}  # by the UID of the Job
@@ -109,7 +110,7 @@ class ClusterState:
         self._settle(group, now)
 
     def note_eviction(self, group: Group, evicted: Evicted) -> None:
-        """It is to go whole, and will start over. `amend` must follow."""
+        """It is to go whole and start over, or is spared after all. `amend` must follow."""
         group.evicted, group.begun = evicted, False
         if group.spec.owner:
             self._evicted[group.key, group.spec.owner] = evicted
@@ -286,12 +287,11 @@ class ClusterState:
             self.queues.strike(group)
             self._podless_until.pop(group, None)
             group.decided, group.begun, group.lapse = False, False, None
-            group.evicted = self._evicted.get((key, spec.owner), Evicted())
+            remembered = self._evicted.get((key, spec.owner), Evicted())
+            group.evicted = remembered if remembered.times > spec.evicted.times else spec.evicted
         elif group.phase is Phase.COMPLETED and spec.min_member > group.spec.min_member:
             group.phase, group.decided = Phase.PENDING, True  # it has been given more to do
         group.spec = spec
-        if spec.evicted.times > group.evicted.times:
-            group.evicted = spec.evicted
         if not group.decided:
             group.phase = spec.phase
 

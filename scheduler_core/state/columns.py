@@ -1,5 +1,6 @@
 """Nodes as NumPy columns, one row a node in order of name, so that ties go to the first name."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -102,12 +103,15 @@ class Columns:
             mask |= self.matching(term)
         return mask
 
-    def _offering(self, supply: Supply) -> Column:
-        """How many of its free volumes each node can reach."""
+    def _offering(self, supply: Supply) -> tuple[Column, NDArray[np.intp]]:
+        """How many of its free volumes each node reaches; and a code for which ones they are."""
+        reached: list[list[int]] = [[] for _ in self.nodes]
         offers = np.zeros(len(self), dtype=np.int64)
-        for reach in supply.offers:
-            offers += self._within(reach)
-        return offers
+        for number, (reach, volumes) in enumerate(Counter(supply.offers).items()):
+            offers += volumes * (mask := self._within(reach))
+            for row in np.flatnonzero(mask).tolist():
+                reached[row].append(number)
+        return offers, Coded(map(tuple, reached)).codes
 
     def _label(self, key: str) -> Coded[str | None]:
         return Coded(_value(node, key) for node in self.nodes)

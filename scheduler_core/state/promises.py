@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.pod_group import Evicted, Rule
 
 PATIENCE_S = 60.0  # for an eviction to land, and for a pod to be gone after its grace period
 
@@ -42,8 +42,14 @@ class Verdict:
     uid: str
     queue: str
     whole: bool
+    before: Evicted  # its note, to go back to if nothing comes of this
     pending: list[Pod]
     done: list[Pod] = field(default_factory=list)
+
+    @property
+    def must_finish(self) -> bool:
+        """Half a gang is of no use to anyone."""
+        return self.whole and bool(self.done)
 
 
 @dataclass(eq=False)
@@ -56,5 +62,7 @@ class Sentence:
     verdicts: list[Verdict]
     decided: float
     until: float  # moves on with each pod that goes
-    # Nothing is evicted until the cluster shows this promise, so that a restart cannot lose it.
-    awaits: Promise | None
+    promise: Promise | None  # None if it only finishes what an earlier leader began
+    # Nothing is evicted until the cluster shows the promise, so that a restart cannot lose it.
+    on_record: bool = False
+    called_off: bool = False  # what is in flight is still recorded

@@ -218,9 +218,9 @@ def requested_by_nominees(each, queue):
 @given(seeds)
 def test_a_cluster_with_no_arrivals_comes_to_rest(seed):
     *_, last = rounds(seed)
-    world = last.world.live(24 * b.HOUR)  # past every cooldown, and the respites of evicted gangs
+    world = last.world.live(100 * b.HOUR)  # past every cooldown, respite and long wait
     evicted = world.evicted
-    assert world.live(23 * b.HOUR).evicted == evicted
+    assert world.live(1000 * b.HOUR).evicted == evicted
     assert world.restart().evicted == {}
     assert world.state.promises == world.state.sentences == []
 

@@ -22,6 +22,7 @@ from tests.support.builders import (
 )
 from tests.support.eviction import HIGH, LOW, MID, PREEMPT, PRIORITIES, SlowToGo
 from tests.support.jobs import JobWorld
+from tests.support.storage import claim, local_disks, using, volume
 
 NEVER = {"volcano.sh/preemptable": "false"}
 
@@ -203,3 +204,54 @@ def test_two_plans_in_one_session_do_not_spend_one_disruption_twice():
         PRIORITIES, node("n1", gpu=3), *low, high, conf=conf("allocate, preempt", pdb={})
     )
     assert (world.evicted, world.cause("b").code) == ({"low": 1}, "NodeFit")
+
+
+@pytest.mark.parametrize("budget", [[], disruption_budget("low", 1)])
+def test_one_large_surplus_pod_goes_where_small_ones_would_not_be_enough(budget):
+    group = pod_group("low", 1 if budget else 2, phase="Running", **LOW)
+    pods = members("low", 1, "large", on="n1", gpu=2), members("low", 2, "small", on="n1", gpu=1)
+    objects = node("n1", gpu=4), group, *pods, budget, gang("high", gpu=2, **HIGH)
+    assert preempting(*objects, conf=conf("allocate, preempt", pdb={})).roles("low") == {"small": 2}
+
+
+def test_of_two_zones_that_would_do_the_one_with_the_lesser_victims_is_cleared():
+    cluster = [node(name, gpu=1, labels={"zone": name[0]}) for name in ("a1", "a2", "b1", "b2")]
+    running = [
+        gang(n, on=n, gpu=1, **(MID if n == "a2" else LOW)) for n in ("a1", "a2", "b1", "b2")
+    ]
+    high = gang("high", 2, spec=near(selecting("zone", group="high")), gpu=1, **HIGH)
+    assert preempting(cluster, running, high).evicted == {"b1": 1, "b2": 1}
+
+
+def test_the_pod_that_a_gang_must_be_near_is_not_its_victim():
+    running = gang("low", on="n1", gpu=1, **LOW), gang("mid", on="n1", gpu=1, **MID)
+    high = gang("high", spec=near(selecting(group="low")), gpu=1, **HIGH)
+    world = SlowToGo(PRIORITIES, node("n1", gpu=2), *running, high, conf=PREEMPT)
+    assert world.evicted == {"mid": 1}
+
+
+def test_a_lesser_groups_reservation_does_not_keep_a_higher_one_out():
+    lesser = pod_group("low", reserves={"gpu": 8}, phase="Inqueue", **LOW)
+    objects = node("n1", gpu=8), lesser, gang("high", gpu=3, **HIGH)
+    assert (preempting(*objects).running, preempting(*objects, conf=conf()).running) == (
+        {"high": 1},
+        {},
+    )
+
+
+def test_two_gangs_do_not_both_evict_for_one_volume():
+    disks = local_disks(), volume("anywhere"), claim("a"), claim("b")
+    running = [gang(name, on=name, gpu=1, **LOW) for name in ("n1", "n2")]
+    high = [gang(name, spec=using(name), gpu=1, **HIGH) for name in "ab"]
+    assert sum(preempting(nodes(2, gpu=1), *disks, running, high).evicted.values()) == 1
+
+
+def test_the_cause_says_when_eviction_was_considered_in_vain():
+    def cause(**options):
+        running = gang("old", on="n1", gpu=1, annotations=NEVER, **options)
+        return preempting(node("n1", gpu=1), running, gang("high", gpu=1, **HIGH)).cause("high")
+
+    assert ["or are protected" in each.message for each in (cause(**LOW), cause(**HIGH))] == [
+        True,
+        False,
+    ]

@@ -5,7 +5,7 @@ import pytest
 from scheduler_core.errors import RefusedError
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import dig
-from tests.support.builders import conf, gang, job, node, nodes, pod, queue, task
+from tests.support.builders import conf, disruption_budget, gang, job, node, nodes, pod, queue, task
 from tests.support.eviction import GRACE, HIGH, LOW, MID, PREEMPT, PRIORITIES, RECLAIM, SlowToGo
 from tests.support.jobs import JobWorld
 
@@ -174,3 +174,69 @@ def test_a_group_whose_old_pods_go_while_its_new_ones_are_promised_room_stays_ad
     world.delete(Kind.POD, "default/g-w-0").add(pod("new", "g", gpu=2))
     world.patch(Kind.QUEUE, "default", status={"state": "Closing"})
     assert world.come_to_rest().nodes_of("g")["n2"] == 1
+
+
+def decided(*objects, configuration=PREEMPT):
+    """The plan for the group named high is made, and the cluster has yet to show it."""
+    world = SlowToGo(PRIORITIES, node("n1", gpu=4), *objects, conf=configuration).wait(5)
+    world._create([gang("high", gpu=1, **HIGH)])
+    assert world.simulation.session()
+    return world
+
+
+def test_a_victim_that_gains_a_protection_before_it_is_evicted_is_spared():
+    world = decided(gang("low", on="n1", gpu=4, **LOW))
+    notes = {"annotations": {"volcano.sh/preemptable": "false"}}
+    assert world.patch(Kind.POD, "default/low-w-0", metadata=notes).running == {"low": 1}
+
+
+def test_a_surplus_that_fails_away_before_the_eviction_leaves_no_gang_below_its_minimum():
+    low = gang("low", 4, minimum=3, on=["n1", "n1", "n2", "n2"], gpu=1, **LOW)
+    world = SlowToGo(PRIORITIES, nodes(2, gpu=2), low, conf=PREEMPT)
+    world._create(
+        [gang("high", spec={"nodeSelector": {"kubernetes.io/hostname": "n2"}}, gpu=1, **HIGH)]
+    )
+    assert world.simulation.session()
+    assert world.patch(Kind.POD, "default/low-w-0", status={"phase": "Failed"}).evicted == {
+        "low": 3
+    }
+
+
+def test_a_budget_that_tightens_before_the_evictions_does_not_split_a_gang():
+    objects = gang("low", 4, on="n1", gpu=1, **LOW), disruption_budget("low", 4)
+    world = decided(*objects, configuration=conf("allocate, preempt", pdb={}))
+    world.patch(Kind.DISRUPTION_BUDGET, "default/low", status={"disruptionsAllowed": 2})
+    assert world.live(3600).running == {"low": 4}
+
+
+def test_an_eviction_that_is_called_off_leaves_nothing_for_a_new_leader_to_finish():
+    world = decided(gang("low", 4, on="n1", gpu=1, **LOW))
+    world.delete(Kind.POD, "default/high-w-0")
+    assert world.cluster.get(Kind.POD_GROUP, "default/low")["metadata"]["annotations"] == {}
+    assert world.delete(Kind.POD, "default/low-w-0").restart().running == {"low": 3}
+
+
+def test_refused_evictions_are_not_sent_again_for_a_gang_that_has_gone(monkeypatch):
+    world = whole_gang_in_the_way()
+    delete = world.cluster.delete
+    monkeypatch.setattr(world.cluster, "delete", lambda *about: "low" in about[1] or delete(*about))
+    world.settle().delete(Kind.POD, "default/high-w-0")
+    monkeypatch.undo()
+    assert world.wait(100).running == {"low": 2}
+
+
+def recreate_a_pod(world):
+    key = "default/j-a-0"
+    old = world.cluster.get(Kind.POD, key)
+    world.cluster.delete(Kind.POD, key, old["metadata"]["uid"])
+    world.add(old | {"metadata": old["metadata"] | {"uid": "again"}, "status": {}})
+
+
+@pytest.mark.parametrize("upset", [SlowToGo.restart, recreate_a_pod])
+def test_a_job_with_stages_keeps_its_room_through_an_upset(upset):
+    world = SlowToGo(
+        PRIORITIES, node("n1", gpu=4), gang("low", 4, on="n1", gpu=1, **LOW), conf=PREEMPT
+    )
+    upset(world.add(job("j", task("a", gpu=2), task("b", after=["a"], gpu=2), **HIGH)))
+    world.add(gang("tiny", reserves=None, gpu=1, annotations={"volcano.sh/preemptable": "false"}))
+    assert list(world.let_go(1).come_to_rest().running.values()) == [2]

@@ -6,7 +6,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.node_groups import LIMITS_KEY, NODE_GROUP_KEY
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import PREFERRED, REQUIRED
-from tests.support.builders import by_capacity, conf, gang, node, pod_group, queue
+from tests.support.builders import by_capacity, conf, gang, job, node, pod_group, queue, task
 from tests.support.eviction import HIGH, PRIORITIES
 from tests.support.world import World
 
@@ -147,6 +147,19 @@ def test_resourcequota_does_not_count_a_groups_own_pods_against_it_nor_apply_a_s
     }
     scoped, podless = quota(full, scopes=["Terminating"]), pod_group("g", reserves={"cpu": 1})
     assert World(node("n1"), scoped, podless, conf=configuration).phases("g") == ["Inqueue"]
+
+
+@pytest.mark.parametrize(("used", "cores", "fifo"), [(0, 6, "fifo"), (4, 4, "traverse")])
+def test_a_job_that_its_quota_keeps_out_holds_no_nodes_and_one_too_large_blocks_no_line(
+    used, cores, fifo
+):
+    cluster = node("n1", cpu=8), queue("q", dequeueStrategy=fifo), queue("b"), quota({"cpu": used})
+    world = World(*cluster, job("j", task("w", cpu=cores), queue="q"), conf=conf(resourcequota={}))
+    world.wait(5).add(gang("next", queue="q", cpu=1), hungry("b", cpu=1))
+    assert world.running == {"next": 1, "b": 7}
+    assert (
+        world.report.groups[world.report.jobs["default/j"].pod_group].cause.code == "ResourceQuota"
+    )
 
 
 GROUPED = [node("plain", gpu=2), *(node(n, gpu=2, labels={NODE_GROUP_KEY: n}) for n in "xyz")]

@@ -1,7 +1,17 @@
 import pytest
 
 from scheduler_core.objects.kinds import Kind
-from tests.support.builders import by_capacity, conf, gang, node, nodes, pod_group, queue
+from tests.support.builders import (
+    by_capacity,
+    conf,
+    gang,
+    near,
+    node,
+    nodes,
+    pod_group,
+    queue,
+    selecting,
+)
 from tests.support.eviction import RECLAIM, RECLAIM_BY_CAPACITY, SlowToGo
 from tests.support.world import World
 
@@ -129,3 +139,11 @@ def test_a_gang_evicted_whole_is_safe_for_ten_minutes_of_running_and_then_for_tw
             assert world.restart().wait(respite - 1).running == {"a": 2}
         assert world.wait(2).come_to_rest().running == {f"b{round_}": 1}
         assert world.wait(5000).finish(f"b{round_}").running == {"a": 2}
+
+
+def test_planning_ends_when_every_domain_would_break_a_guarantee():
+    big = gang("big", 3, queue="a", on=["n1", "n1", "n2"], gpu=2)
+    objects = nodes(2, gpu=4), queue("a", guarantee={"gpu": 3}), queue("b"), big
+    together = gang("b", 2, queue="b", spec=near(selecting(group="b")), gpu=2)
+    small = gang("small", queue="a", on="n2", gpu=2)
+    assert reclaiming(*objects, small, together, conf=RECLAIM).evicted == {}

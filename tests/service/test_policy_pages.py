@@ -126,3 +126,8 @@ def test_a_database_from_before_the_dequeue_strategy_learns_it_from_the_cluster(
     assert Queue.objects.get(name="q").dequeue_strategy == "traverse"
     site.settle()
     assert Queue.objects.get(name="q").dequeue_strategy == "fifo"
+
+
+def test_a_queue_without_a_parent_is_listed_below_root(api):
+    listed = api.get("/api/v1/queues/?parent=root").json()["results"]
+    assert [each["name"] for each in listed] == ["default", "org"]

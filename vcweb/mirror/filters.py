@@ -6,7 +6,7 @@ import django_filters as filters
 from django.db.models import QuerySet
 from django_filters.rest_framework import FilterSet
 
-from scheduler_core.objects.queue import QueueState
+from scheduler_core.objects.queue import ROOT, QueueState
 from vcweb.mirror.models import Eviction, Job, Node, PodGroup, Queue
 
 
@@ -21,10 +21,16 @@ class QueueFilter(FilterSet):  # type: ignore[misc]
     search = filters.CharFilter("name", "icontains", label="Part of the name")
     state = filters.ChoiceFilter(choices=[(state.value,) * 2 for state in QueueState if state])
     ordering = Ordering(fields=["name", "weight", "priority", "created"])
+    parent = filters.CharFilter(method="below")
 
     class Meta:
         model = Queue
         fields = ["parent"]
+
+    def below(self, queues: QuerySet[Queue], field: str, parent: str) -> QuerySet[Queue]:
+        """An empty parent means root."""
+        named = [parent, ""] if parent == ROOT else [parent]
+        return queues.filter(parent__in=named).exclude(name=ROOT)
 
 
 class PodGroupFilter(FilterSet):  # type: ignore[misc]

@@ -20,6 +20,9 @@ class Claim(Hashable, Protocol):
     def groups(self) -> Iterator[Group]:
         """Those that it might take from."""
 
+    def outranked(self) -> Iterable[Group]:
+        """Those whose reservations do not count against it."""
+
     def grade(self, account: Account) -> tuple[float, float]:
         """Among equals in priority, the lower goes first."""
 
@@ -74,6 +77,10 @@ class _Preemption:
     def groups(self) -> Iterator[Group]:
         return (group for group in _holding(self.account) if self._beats(group, {}))
 
+    def outranked(self) -> Iterable[Group]:
+        cohorts = (each for each in self.account.cohorts.values() if each.head.admitted)
+        return [group for each in cohorts if self._beats(each.head, {}) for group in each]
+
     def grade(self, account: Account) -> tuple[float, float]:
         return 0, 0
 
@@ -101,6 +108,9 @@ class _Reclaim:
                 tested = self._tested(account)
                 if tested and all(map(self.may_borrow, tested)):
                     yield from _holding(account)
+
+    def outranked(self) -> Iterable[Group]:
+        return ()
 
     def grade(self, account: Account) -> tuple[float, float]:
         """The claimant's nearest relatives first, then the largest borrower."""

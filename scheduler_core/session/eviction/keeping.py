@@ -1,4 +1,4 @@
-"""What becomes of promises and sentences from one session to the next, and across a restart."""
+"""What becomes of promises from one session to the next, and across a restart."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,12 @@ from scheduler_core.objects.amounts import summed
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Rule
 from scheduler_core.session.eviction.planner import Planner
-from scheduler_core.session.eviction.victims import FIRST_RESPITE_S, Pool
+from scheduler_core.session.eviction.sentences import (
+    finish_evicting,
+    review_sentences,
+    unjust_promises,
+)
+from scheduler_core.session.eviction.victims import FIRST_RESPITE_S
 from scheduler_core.session.packing import Ask, Plan
 from scheduler_core.session.policy import Minimum
 from scheduler_core.session.session import Session
@@ -17,7 +22,7 @@ from scheduler_core.session.ties import Ties
 from scheduler_core.session.trial import Step, Trial
 from scheduler_core.state.groups import Group
 from scheduler_core.state.outline import Batch
-from scheduler_core.state.promises import PATIENCE_S, Promise, Sentence, Verdict
+from scheduler_core.state.promises import Promise
 
 Steps = dict[Promise, list[Step]]
 
@@ -26,28 +31,47 @@ def keep_promises(session: Session) -> None:
     """Bind the gangs whose room has come free, and plan again for those whose room never will."""
     state = session.state
     due: Steps = {}
-    for promise in list(state.promises):
-        if (steps := _current(session, promise)) is None or _has_failed(session, promise):
-            session.release(promise)
-        elif not _awaits_volumes(promise, steps):
+    broken = unjust_promises(session)
+    for promise in state.promises:
+        if (steps := _current(session, promise)) is None:
+            broken.append(promise)
+        elif promise not in broken and not _awaits_volumes(promise, steps):
             due[promise] = steps
+    for promise in [each for each in state.promises if _has_failed(session, each)]:
+        due.pop(promise, None)
+        session.release(promise)
     for promise in _that_fit(session, due, looking_ahead=False):
         _redeem(session, promise, Plan(due.pop(promise)))
     for promise in list(due):
         if plan := _elsewhere(session, promise, due[promise]):
             del due[promise]
             _redeem(session, promise, plan)
-    sound = _that_fit(session, due, looking_ahead=True)
-    broken = [promise for promise in due if promise not in sound]
+    broken += due.keys() - _that_fit(session, due, looking_ahead=True)
+    broken = [promise for promise in state.promises if promise in broken]
     for promise in broken:
         session.release(promise)
-    _review_sentences(session)
-    # At once, or `allocate` would give away the part of the room that has come free.
-    for rule in Rule if broken else ():
-        planner = Planner.of(session, rule)
-        for group in (state.groups[promise.group] for promise in broken):
-            if session.may_place(group) and (eviction := planner.plan(group, session.ask(group))):
-                planner.carry_out(group, eviction)
+    review_sentences(session)
+    for promise in broken:
+        if group := state.groups.get(promise.group):
+            _plan_again(session, group)
+
+
+def _plan_again(session: Session, group: Group) -> None:
+    """At once, or `allocate` would give away the part of the room that has come free."""
+    if not session.may_place(group) or not (ask := session.ask(group)).has_the_pods:
+        return
+    with Trial(session.floor.room) as trial:
+        session.lift_the_leaving(trial)
+        outcome = session.floor.as_it_is.pack(
+            ask, session.limits.headroom(session.account(group)), {}
+        )
+    if isinstance(outcome, Plan):
+        session.promise(group, outcome)
+        return
+    for planner in (Planner.of(session, rule) for rule in Rule):
+        if eviction := planner.plan(group, ask):
+            planner.carry_out(group, eviction)
+            return
 
 
 def take_over(session: Session) -> None:
@@ -56,7 +80,10 @@ def take_over(session: Session) -> None:
     for group in groups:
         rows, waiting = session.floor.columns.rows, (p for b in group.waiting.values() for p in b)
         nominated = [pod for pod in waiting if pod.nominated in rows]
-        if not nominated or not session.may_place(group) or group.has_stage_to_come:
+        if not nominated or not session.may_place(group):
+            continue
+        if group.has_stage_to_come:  # no object shows where its later stages were to go
+            _plan_again(session, group)
             continue
         ask = Ask(_batches(nominated), session.policy.minimum(group))
         ties = Ties(ask.batches, len(nominated), session.floor.eligibility, session.floor.room)
@@ -68,21 +95,7 @@ def take_over(session: Session) -> None:
     by_uid = {group.spec.uid: group for group in groups}
     for group in groups:
         if group.half_started and session.now < group.evicted.at + FIRST_RESPITE_S:
-            _finish_evicting(session, group, by_uid.get(group.evicted.for_uid))
-
-
-def _finish_evicting(session: Session, group: Group, winner: Group | None) -> None:
-    at, rule = group.evicted.at, group.evicted.rule
-    holding = [pod for pod in group.pods.values() if pod.standing is Standing.HOLDING]
-    if rule not in session.policy.actions or any(pod.placed_at > at for pod in holding):
-        return
-    if all(map(Pool(session, rule).is_open, holding)):
-        pods = [replace(pod, doomed=True) for pod in holding]
-        session.state.amend(group, pods, session.now)
-        verdict = Verdict(group.key, group.spec.uid, group.spec.queue, True, pods)
-        about = (winner.key, winner.spec.queue) if winner else ("", "")
-        sentence = Sentence(rule, *about, [verdict], session.now, session.now + PATIENCE_S, None)
-        session.state.sentences.append(sentence)
+            finish_evicting(session, group, by_uid.get(group.evicted.for_uid))
 
 
 def _current(session: Session, promise: Promise) -> list[Step] | None:
@@ -152,27 +165,6 @@ def _redeem(session: Session, promise: Promise, plan: Plan) -> None:
     session.release(promise)
     steps = [(replace(pod, promised=""), row) for pod, row in plan.steps]
     session.place(session.state.groups[promise.group], Plan(steps))
-
-
-def _review_sentences(session: Session) -> None:
-    """Call off those that prove needless, and those that the cluster will not carry out."""
-    state, now, promises = session.state, session.now, set(session.state.promises)
-    for sentence in list(state.sentences):
-        session.wake_at(sentence.until)
-        needless = sentence.awaits is not None and (
-            sentence.awaits not in promises or sentence.rule not in session.policy.actions
-        )
-        if needless or now >= sentence.until:
-            state.sentences.remove(sentence)
-            for verdict in sentence.verdicts:
-                group = state.groups.get(verdict.group)
-                pods = (group.pods.get(pod.key) for pod in verdict.pending) if group else ()
-                safe_until = 0.0 if needless else now + FIRST_RESPITE_S
-                spared = [
-                    replace(p, doomed=False, safe_until=safe_until) for p in pods if p and p.doomed
-                ]
-                if group and spared:
-                    state.amend(group, spared, now)
 
 
 def _count(session: Session, trial: Trial, promise: Promise, steps: list[Step], times: int) -> None:

@@ -24,6 +24,8 @@ from scheduler_core.state.groups import Group
 from scheduler_core.state.outline import Batch
 from scheduler_core.state.promises import PATIENCE_S, Sentence, Verdict
 
+_PLANS_COMPARED = 8
+
 
 class Eviction(NamedTuple):
     plan: Plan
@@ -39,7 +41,8 @@ class Planner:
         self._holds = Holds(session)
         self._shortlists: dict[Claim, Shortlist] = {}
         self._looking_ahead: Trial | None = None
-        self._proved: dict[Hashable, tuple[Held, Eviction | None]] = {}
+        self._proved: dict[Hashable, tuple[Held, Eviction]] = {}
+        self._hopeless: dict[Hashable, Held] = {}
 
     @classmethod
     def of(cls, session: Session, rule: Rule) -> "Planner":
@@ -51,13 +54,13 @@ class Planner:
     def shortlist(
         self, group: Group, needed: Amounts, *, with_inqueue: bool = False
     ) -> Shortlist | None:
-        """None unless the group has a claim to `needed`, and there is someone to take it from."""
+        """None unless the group has a claim to `needed`."""
         claim = claim_of(self._session, group, needed, self._pool.rule, with_inqueue=with_inqueue)
         if claim is None:
             return None
         if claim not in self._shortlists:
             self._shortlists[claim] = Shortlist(self._pool, claim)
-        return self._shortlists[claim] if self._shortlists[claim].victims else None
+        return self._shortlists[claim]
 
     @contextmanager
     def looking_ahead(self) -> Iterator[None]:
@@ -75,7 +78,8 @@ class Planner:
         picks = session.floor.when_empty(ask) if ask.has_the_pods else None
         if not picks or not any(batch.shape.rules.may_evict for batch in picks):
             return None
-        if not (shortlist := self.shortlist(group, needed := requests_of(picks))):
+        shortlist = self.shortlist(group, needed := requests_of(picks))
+        if not shortlist or not shortlist.victims:
             return None
         with self.looking_ahead():
             free, slots = shortlist.free_without_them(), session.floor.eligibility.slots
@@ -85,26 +89,36 @@ class Planner:
             if self._pool.rule is Rule.PREEMPT:
                 within = {r: left + account.taken(r) for r, left in within.items()}
             held = self._holds.against(group, borrowing=exceeds(needed, within))
-            if (key := (group, ask.likeness)) not in self._proved or self._proved[key][0] != held:
-                tries = (self._try(group, ask, picks, shortlist, held, each) for each in Tactic)
-                self._proved[key] = held, next(filter(None, tries), None)
-            return self._proved[key][1]
+            if (key := (group, ask.likeness)) in self._proved and self._proved[key][0] == held:
+                return self._proved[key][1]
+            short = session.limits.short_of_headroom(account, needed)
+            wants = frozenset((b.role, shortlist.likeness(b.shape), n) for b, n in picks.items())
+            likeness = shortlist, account, wants, frozenset((r, needed[r]) for r in short)
+            if self._hopeless.get(likeness) == held:
+                return None
+            tries = (self._best(group, ask, picks, shortlist, held, each) for each in Tactic)
+            if (eviction := next(filter(None, tries), None)) is None:
+                self._hopeless[likeness] = held
+            else:
+                self._proved[key] = held, eviction
+            return eviction
 
     def carry_out(self, group: Group, eviction: Eviction) -> None:
         session, state, now = self._session, self._session.state, self._session.now
         promise = session.promise(group, eviction.plan)
         self._holds.note_placement(group)
-        self._proved.clear()
+        self._proved, self._hopeless = {}, {}
         session.worked_out = {self._pool.rule: self}
         verdicts = []
         for prey, victims in eviction.toll.by_prey.items():
             if pods := [replace(pod, doomed=True) for each in victims for pod in each.pods]:
                 loser, whole = prey.group, any(each.whole for each in victims)
+                about = loser.key, loser.spec.uid, loser.spec.queue
+                verdicts.append(Verdict(*about, whole, loser.evicted, pods))
                 if whole:
                     times = loser.evicted.times + 1
                     state.note_eviction(loser, Evicted(times, now, self._pool.rule, group.spec.uid))
                 state.amend(loser, pods, now)
-                verdicts.append(Verdict(loser.key, loser.spec.uid, loser.spec.queue, whole, pods))
                 self._pool.spend(pods)
                 if self._looking_ahead:
                     session.lift(self._looking_ahead, pods)
@@ -112,21 +126,22 @@ class Planner:
             about = self._pool.rule, group.key, group.spec.queue
             state.sentences.append(Sentence(*about, verdicts, now, now + PATIENCE_S, promise))
 
-    def _try(
+    def _best(
         self, group: Group, ask: Ask, picks: Picks, shortlist: Shortlist, held: Held, tactic: Tactic
     ) -> Eviction | None:
+        """A gang that keeps together is tried domain by domain, and the cheapest plan is taken."""
         session, account, needed = self._session, self._session.account(group), requests_of(picks)
-        floor = session.floor
+        floor, plans = session.floor, list[Eviction]()
         ties = Ties(ask.batches, ask.minimum.pods, floor.eligibility, floor.room)
         pods = _in_order(ask, picks, ties)
         ties.narrow(free := shortlist.free_without_them() if ties else {})
-        while True:
+        while len(plans) < _PLANS_COMPARED:
             with Trial(floor.room) as trial:
                 search = Search(shortlist, trial, held, tactic)
                 search.prepare({batch.shape for batch in picks})
-                if found := search.place(pods, ties.fence) and search.make_headroom(
-                    account, needed
-                ):
+                found = search.place(pods, ties.fence) and search.make_headroom(account, needed)
+                tried = search.steps
+                if found:
                     victims = sorted(search.toll, key=shortlist.rank, reverse=True)
                     Reprieve(session, search, account, ask, needed).spare(victims)
                     for pod, row in search.steps:
@@ -134,9 +149,10 @@ class Planner:
                     found = floor.as_it_is.replay(search.steps)
             toll, contested = search.toll, self._contested(group, search.steps, held)
             if found and shortlist.claim.allows(toll, [each.prey for each in toll], contested):
-                return Eviction(Plan(search.steps), toll)
-            if not ties.rule_out(shapes_of(search.steps), free):
-                return None
+                plans.append(Eviction(Plan(search.steps), toll))
+            if not ties.rule_out(shapes_of(tried), free):
+                break
+        return min(plans, key=lambda each: shortlist.cost(list(each.toll)), default=None)
 
     def _contested(self, group: Group, steps: Sequence[Step], held: Held) -> set[str]:
         """The resources that the plan would lack without its victims."""

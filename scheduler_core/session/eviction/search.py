@@ -6,8 +6,9 @@ from enum import Enum, auto
 
 from scheduler_core.objects.amounts import Amounts, Tally
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.rules import Term
 from scheduler_core.objects.shape import Shape
-from scheduler_core.session.eviction.shortlist import Cost, Heap, Shortlist, clear
+from scheduler_core.session.eviction.shortlist import Cost, Heap, Shortlist
 from scheduler_core.session.eviction.victims import Toll, Victim
 from scheduler_core.session.fit import NO_FIT, Held
 from scheduler_core.session.ties import Fence
@@ -39,6 +40,7 @@ class Search:
         self._fitter = self._session.floor.as_it_is.by_score
         self._contested: set[str] = set()
         self._refused: set[Hashable] = set()
+        self._company: set[Term] = set()  # the pods that these are about are no victims
         self._heaps: dict[Shape, Heap] = {}
         self._barred: dict[Shape, Heap] = {}  # nodes that the next placement may open
 
@@ -46,7 +48,9 @@ class Search:
         """Call before anything is placed."""
         for shape in shapes:
             heap = self._shortlist.heap(shape)
-            if self._tactic is Tactic.LARGEST_FIRST:
+            if self._tactic is not Tactic.WITHIN_THE_CLAIM:  # which may have evicted its company
+                self._company.update(term for term in shape.rules.terms if term.attracts)
+            if self._tactic is Tactic.LARGEST_FIRST or shape.tags:  # the costs are no bound then
                 heap = sorted(((), row) for _, row in heap)
             self._heaps[shape], self._barred[shape] = heap, []
 
@@ -109,11 +113,11 @@ class Search:
         return None
 
     def _cheapest(self, row: int, lacking: Amounts) -> list[Victim] | None:
-        offers = self._in_order(self._shortlist.by_row[row])
-        victims = clear(offers, row, lacking, self.toll)
+        offers, cheapest = self._in_order(self._shortlist.by_row[row]), self._shortlist.cheapest
+        victims = cheapest(offers, row, lacking, self.toll)
         if not victims or self._passes(victims, lacking):
             return victims
-        return clear(offers, row, lacking, self.toll, lambda more: self._passes(more, lacking))
+        return cheapest(offers, row, lacking, self.toll, lambda more: self._passes(more, lacking))
 
     def _passes(self, victims: Sequence[Victim], lacking: Amounts | None = None) -> bool:
         if self._tactic is Tactic.TEST_AFTERWARDS:
@@ -131,9 +135,14 @@ class Search:
         return allowed
 
     def _in_order(self, victims: list[Victim]) -> list[Victim]:
+        if self._company:
+            victims = [v for v in victims if not any(map(self._is_company, v.pods))]
         if self._tactic is Tactic.LARGEST_FIRST:
             return sorted(victims, key=lambda victim: -victim.size)
         return victims
+
+    def _is_company(self, pod: Pod) -> bool:
+        return not self._company.isdisjoint(pod.shape.rules.marks)
 
     def _cost(self, victims: Sequence[Victim]) -> Cost:
         cost = self._shortlist.cost(victims)

@@ -1,10 +1,11 @@
 """A claim's victims by node, and the cheapest of them that would make room on each."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler_core.objects.amounts import Amounts, Tally, add, beyond
 from scheduler_core.objects.shape import Shape
@@ -28,7 +29,7 @@ class Shortlist:
         self._room = pool.session.floor.room
         self._grade = cache(claim.grade)
         self._ranks: dict[Victim, Rank] = {}
-        self._heaps: dict[Shape, Heap] = {}
+        self._heaps: dict[Hashable, Heap] = {}
 
     @cached_property
     def victims(self) -> list[Victim]:
@@ -84,29 +85,53 @@ class Shortlist:
             if (short := amount + kept.get(name, 0) - int(free[name][row])) > 0
         }
 
+    def likeness(self, shape: Shape) -> Hashable:
+        """Shapes that differ only in what no node lacks have the same victims."""
+        free, rows = self._room.free, self._rows
+        scarce = [(r, a) for r, a in shape.requests.items() if (free[r][rows] < a).any()]
+        return shape.rules, *scarce
+
+    @cached_property
+    def _rows(self) -> NDArray[np.intp]:
+        return np.fromiter(self.by_row, np.intp)
+
+    @cached_property
+    def _lower_bounds(self) -> Heap:
+        return sorted((min(self.cost([v]) for v in each), row) for row, each in self.by_row.items())
+
     def heap(self, shape: Shape) -> Heap:
         """The caller's own copy of one that is kept between plans, with its top made current."""
-        if shape not in self._heaps:
+        if (likeness := self.likeness(shape)) not in self._heaps:
             points = self.pool.session.floor.eligibility.points(shape.rules)
-            self._heaps[shape] = [((), row) for row in sorted(self.by_row) if points[row] != NO_FIT]
-        heap, nothing = self._heaps[shape], Toll(self.pool)
+            eligible = (points != NO_FIT).tolist()
+            self._heaps[likeness] = [each for each in self._lower_bounds if eligible[each[1]]]
+        heap, nothing = self._heaps[likeness], Toll(self.pool)
         while heap:
             known, row = heap[0]
-            victims = clear(self.by_row[row], row, self.lacking(shape, row, {}), nothing)
+            victims = self.cheapest(self.by_row[row], row, self.lacking(shape, row, {}), nothing)
             if victims is None:
                 heapq.heappop(heap)
-            elif (cost := self.cost(victims) or _FREE) > known:
+            elif (cost := self.cost(victims)) > known:
                 heapq.heapreplace(heap, (cost, row))
             else:
                 break
         return heap.copy()
 
+    def cheapest(
+        self, offers: list[Victim], row: int, lacking: Amounts, toll: Toll, test: Test | None = None
+    ) -> list[Victim] | None:
+        """Small pods can use up a surplus or a budget of which one large pod would have done."""
+        found = [_clear(offers, row, lacking, toll, test)]
+        rationed = [each for each in offers if each.budgets or not each.whole]
+        if len({each.size for each in rationed}) > 1:
+            large_first = sorted(offers, key=lambda each: (self.rank(each)[:_GRADE], -each.size))
+            found.append(_clear(large_first, row, lacking, toll, test))
+        possible = [each for each in found if each is not None]
+        return min(possible, key=self.cost) if possible[1:] else next(iter(possible), None)
 
-_FREE: Cost = ((),)  # the room is there, and only a rule between pods is in the way
 
-
-def clear(
-    offers: Iterable[Victim], row: int, lacking: Amounts, toll: Toll, test: Test | None = None
+def _clear(
+    offers: Iterable[Victim], row: int, lacking: Amounts, toll: Toll, test: Test | None
 ) -> list[Victim] | None:
     """The first of `offers` that free `lacking` on a node, less any that prove needless.
 

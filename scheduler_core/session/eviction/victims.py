@@ -61,6 +61,10 @@ class Pool:
             for key, number in disruptions.items()
         )
 
+    def is_paid_for(self, doomed: Pod) -> bool:
+        """Its budgets still cover all the evictions that have been decided."""
+        return self.affords(dict.fromkeys(self._budgets(doomed), 0))
+
     def is_open(self, pod: Pod) -> bool:
         """Nothing protects it. The API server evicts no pod that two budgets cover."""
         until = max([pod.safe_until, *(each.safe_until(pod) for each in self._protections)])
