@@ -1,6 +1,7 @@
 """The core's front door. Changes go in through `apply`; writes come out through `emit`."""
 
 import math
+import pickle
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -23,10 +24,12 @@ from scheduler_core.state.groups import Group
 class Scheduler:
     """Not thread-safe. With nothing changed, `run` and `publish` cost next to nothing."""
 
-    def __init__(self, policy: Policy, emit: Emit) -> None:
+    def __init__(self, policy: Policy, emit: Emit, state: ClusterState | None = None) -> None:
+        """With a state that is observing, it decides nothing and writes nothing."""
         self.policy = policy
-        self.state = ClusterState()
-        self._emit = emit
+        self.state = state or ClusterState()
+        self._emit = emit = (lambda _: None) if self.state.observing else emit
+        self._is_new_leader = state is None
         self._reporter = Reporter(self.state)
         self._controllers = Controllers(self.state, emit)
         self._statuses = StatusWriter()
@@ -46,30 +49,44 @@ class Scheduler:
 
     def run(self, now: float) -> bool:
         """Run a session, then the controllers. True if the session decided something."""
-        decided = self._run_session(now)
+        decided = self.decide(now)
         self.run_controllers(now)
         return decided
 
     def run_controllers(self, now: float) -> None:
         self._controllers.run(self.policy, now)
 
-    def _run_session(self, now: float) -> bool:
+    def decide(self, now: float) -> bool:
         state = self.state
         state.settle(now)
         if not state.changed and now < self._next_overdue:
             return False
         state.changed = False
-        if not self._floor or self._floor.columns is not state.nodes.view()[0]:
-            self._floor = Floor(state.nodes, self.policy)
-        session = Session(state, self.policy, self._floor, now, self._emit, self._admitted)
-        if not self._session:
-            take_over(session)
-        self._session = session
-        keep_promises(session)
-        for action in self.policy.actions:
-            ACTIONS[action](session)
+        session = self._session = self.look(now)
+        if not state.observing:
+            if self._is_new_leader:
+                self._is_new_leader = False
+                take_over(session)
+            keep_promises(session)
+            for action in self.policy.actions:
+                ACTIONS[action](session)
         self._next_overdue = min(session.next_deadline, self._first_to_become_overdue(now))
         return state.changed
+
+    @property
+    def session(self) -> Session | None:
+        """The latest."""
+        return self._session
+
+    def look(self, now: float) -> Session:
+        """A session in which no action has run."""
+        if not self._floor or self._floor.columns is not self.state.nodes.view()[0]:
+            self._floor = Floor(self.state.nodes, self.policy)
+        return Session(self.state, self.policy, self._floor, now, self._emit, self._admitted)
+
+    def snapshot(self) -> bytes:
+        """The state and the policy, for a `Rehearsal`. Take it between a `run` and an `apply`."""
+        return pickle.dumps((self.state, self.policy), pickle.HIGHEST_PROTOCOL)
 
     def publish(self, now: float) -> Report:
         """Write statuses and report, as of the last `run`. Apply no change in between."""
@@ -78,7 +95,10 @@ class Scheduler:
             report = self._published[1]
         else:
             report = self._reporter.report(self._session)
-            self._published = self._session, replace(report, first=False, groups={}, nodes={})
+            self._published = (
+                self._session,
+                replace(report, first=False, groups={}, nodes={}, stints={}),
+            )
         for key in report.groups:
             if group := self.state.groups.get(key):
                 self._send(self._statuses.sync(group, self._reporter.cause_of(group), now))

@@ -17,6 +17,7 @@ SECRET_KEY = env.str("SECRET_KEY", "") or _data.secret_key
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS += [host.strip() for host in env.list("ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = [each.strip() for each in env.list("CSRF_TRUSTED_ORIGINS", default=[])]
+OWNER_LABEL = env.str("OWNER_LABEL", "vcweb/owner").strip()
 LEASE_NAMESPACE = env.str("LEASE_NAMESPACE", "kube-system")
 
 INSTALLED_APPS = [
@@ -34,7 +35,6 @@ INSTALLED_APPS = [
     "vcweb.accounts",
     "vcweb.dashboard",
     "vcweb.mirror",
-    "vcweb.queues",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -113,6 +113,11 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "vcweb",
     "DESCRIPTION": "Queues, pod groups and nodes, with the figures behind each decision.",
     "VERSION": "v1",
+    "OAS_VERSION": "3.1.0",
+    "POSTPROCESSING_HOOKS": [
+        "drf_spectacular.hooks.postprocess_schema_enums",
+        "vcweb.api.schema.complete",
+    ],
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,
     "ENUM_NAME_OVERRIDES": {"JobPhase": "vcweb.mirror.models.JOB_PHASES"},

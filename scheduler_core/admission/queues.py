@@ -66,7 +66,7 @@ def check_edit(name: str, edit: Json, queues: Mapping[str, Queue]) -> list[Probl
     problems = [
         (f"{field}.{resource}", message)
         for (field, resource), value in changed.items()
-        if (message := _quantity_fault(field, resource, value))
+        if (message := quantity_fault(field, resource, value))
     ]
     problems += _field_problems(name, edit, new)
     if new.get("parent", "") != old.get("parent", ""):
@@ -107,7 +107,7 @@ def _field_problems(name: str, edit: Json, new: Json) -> Iterator[Problem]:
             yield field, f"name at most {MOST_RESOURCES} resources"
 
 
-def _quantity_fault(field: str, resource: str, value: object) -> str:
+def quantity_fault(field: str, resource: str, value: object) -> str:
     if not is_qualified_name(resource) or not is_resource(resource):
         meant = _MEANT.get(resource.lower(), f"{CPU}, {MEMORY} or a name such as {GPU}")
         return f"{resource[:64]!r} is not a resource name; use {meant}"

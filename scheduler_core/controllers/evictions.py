@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from scheduler_core.controllers.dispatch import Dispatcher
+from scheduler_core.objects.amounts import Tally, add, to_numbers, without_pods
 from scheduler_core.objects.events import event
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod
@@ -97,6 +98,11 @@ def _why(sentence: Sentence) -> str:
 
 
 def _report(sentence: Sentence, verdict: Verdict) -> EvictionReport:
+    seconds: Tally = {}
+    for pod in verdict.done:
+        add(
+            seconds, without_pods(pod.shape.requests), max(int(sentence.decided - pod.placed_at), 0)
+        )
     return EvictionReport(
         key=verdict.done[0].uid,
         at=sentence.decided,
@@ -107,4 +113,5 @@ def _report(sentence: Sentence, verdict: Verdict) -> EvictionReport:
         pods={pod.key: pod.node for pod in verdict.done},
         for_group=sentence.for_group,
         for_queue=sentence.for_queue,
+        lost_hours={name: amount / 3600 for name, amount in to_numbers(seconds).items()},
     )

@@ -67,7 +67,7 @@ class StatusWriter:
     def _pod_conditions(self, group: Group, cause: Cause, now: float) -> Iterator[Write]:
         # Autoscalers buy nodes for the reason Unschedulable, and for no other.
         reason = _UNSCHEDULABLE if cause.more_nodes_would_help else cause.code.value
-        said = (reason, cause.summary[:LONGEST_MESSAGE])
+        said = (reason, cause.condition[:LONGEST_MESSAGE])
         condition = {"type": "PodScheduled", "status": "False", "reason": reason}
         status = {
             "conditions": [
@@ -101,7 +101,9 @@ def _news(group: Group, cause: Cause | None) -> GroupCondition | None:
         return GroupCondition(_SCHEDULED, "True", _READY)
     # A Job's controller is about to create the pods, so that is no news.
     if cause and not (group.outline and cause.code in (Code.NOT_ENOUGH_PODS, Code.DEPENDS_ON)):
-        return GroupCondition(_UNSCHEDULABLE, "True", _NOT_ENOUGH, cause.summary[:LONGEST_MESSAGE])
+        return GroupCondition(
+            _UNSCHEDULABLE, "True", _NOT_ENOUGH, cause.condition[:LONGEST_MESSAGE]
+        )
     return None
 
 

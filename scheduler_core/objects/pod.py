@@ -85,6 +85,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     phase: str = "Pending"
     nominated: str = ""
     placed_at: float = 0.0
+    ended_at: float = 0.0  # when the last of its containers to end did
     deleting: bool = False
     leaves_at: float = 0.0  # the end of its grace period
     ready: bool = False
@@ -180,6 +181,7 @@ def read_pod(source: Source) -> Pod:
         phase=intern(pod.status.phase),
         nominated=pod.status.nominated_node_name,
         placed_at=to_seconds(placed_at) or created,
+        ended_at=max((to_seconds(c.state.terminated.finished_at) for c in containers), default=0.0),
         deleting=meta.deletion_timestamp is not None,
         leaves_at=to_seconds(meta.deletion_timestamp),
         ready=ready or (bool(containers) and all(each.ready for each in containers)),

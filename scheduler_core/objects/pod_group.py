@@ -105,6 +105,7 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
     min_resources: Amounts = {}
     quota_usage: Amounts = {}  # `minResources` as a ResourceQuota reads it
     priority_class: str = ""
+    labels: Mapping[str, str] = {}
     preemptable: bool = True
     waiting_time: float = 0.0
     evicted: Evicted = Evicted()
@@ -138,6 +139,7 @@ def read_pod_group(source: Source) -> PodGroup:
         min_resources={name: least[name] for name in in_reading_order(least)},
         quota_usage=read_quota(spec.min_resources, "spec.minResources"),
         priority_class=spec.priority_class_name,
+        labels=group.metadata.labels,
         preemptable=is_preemptable(group.metadata),
         waiting_time=duration_of(notes.get(SLA_KEYS[0]) or notes.get(SLA_KEYS[1])),
         evicted=_evicted(notes.get(EVICTED_KEY)),

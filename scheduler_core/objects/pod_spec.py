@@ -1,5 +1,6 @@
 """A pod's spec and status as they are on the wire, and the placement rules in them."""
 
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -80,6 +81,7 @@ class PodSpec(Wire, frozen=True):
 
 class Termination(Wire, frozen=True):
     exit_code: int = 0
+    finished_at: datetime | None = None
 
 
 class ContainerState(Wire, frozen=True):

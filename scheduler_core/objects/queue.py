@@ -37,6 +37,7 @@ ZERO_MEANS_UNLIMITED = (CPU, MEMORY)
 _PATH_KEY, _WEIGHTS_KEY = "volcano.sh/hierarchy", "volcano.sh/hierarchy-weights"
 _WEIGHT = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
 _LONGEST_PATH = 16
+_GITOPS = {"argoproj.io/": "Argo CD", "fluxcd.io/": "Flux", "meta.helm.sh/": "Helm"}
 
 Hierarchy = tuple[tuple[str, float], ...]  # names and weights, from below root down to the queue
 
@@ -94,6 +95,7 @@ class Queue(msgspec.Struct, frozen=True):
     hierarchy: Hierarchy | None = ()  # None if its annotations cannot be read
     state: QueueState = QueueState.NEW
     closed_by_parent: bool = False
+    managed_by: str = ""  # a tool that may undo an edit
     problem: str = ""
     warnings: tuple[str, ...] = ()
     # As written, so that people see their own spelling and can repair an unreadable queue.
@@ -136,6 +138,7 @@ def read_queue(source: Source) -> Queue:
         node_group_limits=limits,
         hierarchy=hierarchy,
         state=_state(text_at(queue.status, "state")),
+        managed_by=_managed_by(meta),
         closed_by_parent=meta.annotations.get(CLOSED_BY_PARENT_KEY) == "true",
         warnings=(
             *(f"its {name} capability of 0 means unlimited, as in Volcano" for name in void),
@@ -145,6 +148,12 @@ def read_queue(source: Source) -> Queue:
         spec=queue.spec,
         status=queue.status,
     )
+
+
+def _managed_by(meta: Metadata) -> str:
+    keys = " ".join([*meta.labels, *meta.annotations])
+    found = (tool for domain, tool in _GITOPS.items() if domain in keys)
+    return next(found, "Helm" * (meta.labels.get("app.kubernetes.io/managed-by") == "Helm"))
 
 
 def _hierarchy(notes: Mapping[str, str]) -> Hierarchy | None:

@@ -37,6 +37,9 @@ class Shape:
         """It asks for nothing but its pod slot."""
         return len(self.requests) == 1
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return shape_of, (self.requests, self.rules)
+
 
 _SHAPES: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 

@@ -7,6 +7,7 @@ from scheduler_core.objects.quantity import CPU, GPU, MEMORY, PODS, is_bytes, to
 
 _NOUNS = {CPU: "core", GPU: "GPU", PODS: "pod"}
 _LABELS = {CPU: "CPU", GPU: "GPUs", MEMORY: "Memory", PODS: "Pods"}
+_SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 _BYTE_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
 
 
@@ -52,3 +53,8 @@ def count(number: float, thing: str) -> str:
 
 def plain(number: float) -> str:
     return f"{number:,.{3 if abs(number) < 10 else 1}f}".rstrip("0").rstrip(".")
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((unit, size) for unit, size in _SPANS if seconds >= size), ("s", 1))
+    return f"{max(seconds, 0) // size:.0f} {unit}"

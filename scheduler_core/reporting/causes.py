@@ -8,7 +8,7 @@ from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import count, in_reading_order, plain, say
-from scheduler_core.reporting.report import Cause, Code
+from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.reporting.shortages import over_limit, too_large
 from scheduler_core.session.admission import Admission
 from scheduler_core.session.fifo import Fifo
@@ -37,6 +37,10 @@ class Explainer:
     def cause(self, group: Group) -> Cause | None:
         """None if nothing is in its way, and the next session will move it on."""
         cause = self._cause(group)
+        if not cause and self._session.state.observing:
+            return Cause(
+                Code.NOT_STARTED, "vcweb sees nothing in its way, and Volcano has yet to act."
+            )
         if cause and cause.code in _FOR_WANT_OF_ROOM and self._admission.has_prey(group):
             return replace(cause, detail=f"{cause.detail} {_NO_EVICTION}".lstrip())
         return cause
@@ -75,7 +79,9 @@ class Explainer:
         if spec.unsupported:
             return _unsupported(f"The PodGroup has {spec.unsupported}")
         inner = f"Queue {account.name} has queues below it; use one that has none."
-        return Cause(Code.QUEUE_INVALID, account.problem or inner, in_the_way=(account.name,))
+        broken = Verdict.ASK if account.exists and account.problem else None
+        summary = account.problem or inner
+        return Cause(Code.QUEUE_INVALID, summary, in_the_way=(account.name,), unusual=broken)
 
     def _between_stages(self, group: Group) -> Cause | None:
         session, account = self._session, self._session.account(group)
@@ -133,7 +139,10 @@ class Explainer:
         if rules := pod.shape.rules.unsupported:
             return _unsupported(f"It has {_a_pod(pod)} with {' and '.join(rules)}")
         if (obstacle := pod.shape.rules.volumes.obstacle) and self._session.policy.binds_volumes:
-            return Cause(Code.VOLUMES, f"It has {_a_pod(pod)} that uses {obstacle}.")
+            summary = f"It has {_a_pod(pod)} that uses {obstacle}."
+            return Cause(
+                Code.VOLUMES, summary, unusual=None if "yet" in obstacle else Verdict.CHANGE
+            )
         summary = f"{_needs(ask, pod)}, which would not fit even if every node were empty."
         return self._no_node(Code.NEVER_FITS, summary, ask, failure, emptied)
 
@@ -183,6 +192,7 @@ class Explainer:
             f"{needs}, and the free room is held for a gang with a better claim.",
             f"That gang is gathering in {queues}.",
             in_the_way=tuple(gatherer.key for gatherer in gatherers),
+            queues_of={gatherer.key: gatherer.spec.queue for gatherer in gatherers},
             more_nodes_would_help=True,
         )
 
@@ -203,6 +213,7 @@ class Explainer:
             to_number(resource, requests[resource]) if resource else None,
             to_number(resource, available) if resource else None,
             more_nodes_would_help=True,
+            rejections=dict(reasons),
         )
 
 
@@ -215,7 +226,9 @@ def _promised(group: Group) -> Cause:
 
 def _behind(older: Group) -> Cause:
     summary = f"Queue {older.spec.queue} is first in, first out, and an older job still waits."
-    return Cause(Code.FIFO, summary, in_the_way=(older.key,))
+    return Cause(
+        Code.FIFO, summary, in_the_way=(older.key,), queues_of={older.key: older.spec.queue}
+    )
 
 
 def _missing_pods(group: Group, ask: Ask) -> Cause:

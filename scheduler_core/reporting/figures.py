@@ -1,14 +1,19 @@
 """The cluster's and the queues' figures, from the numbers that the session decided with."""
 
+from collections.abc import Mapping
 from fractions import Fraction
 
 from scheduler_core.objects.amounts import Amounts, Numbers, beyond, to_numbers, without_pods
 from scheduler_core.objects.quantity import PODS, to_number
 from scheduler_core.plugins.overcommit import Overcommit
-from scheduler_core.reporting.report import Budget, QueueFigures, QueueReport, Steps, Totals
+from scheduler_core.reporting.report import Budget, Cause, QueueFigures, QueueReport, Steps, Totals
+from scheduler_core.session.policy import share_of
 from scheduler_core.session.session import Session
 from scheduler_core.state.columns import total_of
-from scheduler_core.state.queues import Account
+from scheduler_core.state.indexes import count_into
+from scheduler_core.state.queues import Account, Cohort
+
+Causes = Mapping[Cohort, Cause | None]
 
 
 def shown(amounts: Amounts) -> Numbers:
@@ -39,16 +44,20 @@ def overcommit_budget(session: Session) -> Budget:
     return Budget(None, {}, used, inqueue)
 
 
-def queue_reports(session: Session) -> dict[str, QueueReport]:
+def queue_reports(session: Session, causes: Causes | None = None) -> dict[str, QueueReport]:
     weights = {a: sum(child.spec.weight for child in a.children) for a in session.limits.tree}
     return {
-        name: QueueReport(account.spec, _figures(session, account, weights), account.problem)
+        name: QueueReport(
+            account.spec, _figures(session, account, weights, causes or {}), account.problem
+        )
         for name, account in session.state.queues.accounts.items()
         if account.exists
     }
 
 
-def _figures(session: Session, account: Account, weights: dict[Account, int]) -> QueueFigures:
+def _figures(
+    session: Session, account: Account, weights: dict[Account, int], causes: Causes
+) -> QueueFigures:
     limits = session.limits
     capability = limits.capability.get(account, account.spec.capability)
     show = to_numbers if PODS in capability else shown
@@ -67,7 +76,17 @@ def _figures(session: Session, account: Account, weights: dict[Account, int]) ->
         elastic=elastic,
         pod_groups={phase.value: n for phase, n in sorted(account.phases.items()) if n},
         steps={name: _steps(session, account, name, weights) for name in names if divided},
+        share=share_of(account.totals.allocated, session.deserved.get(account, {})),
+        waiting=_waiting(account, causes),
     )
+
+
+def _waiting(account: Account, causes: Causes) -> dict[str, dict[str, int]]:
+    waiting: dict[str, dict[str, int]] = {}
+    for cohort in account.cohorts.values():
+        if cause := causes.get(cohort):
+            count_into(waiting, cause.code.value, cause.resource or "", len(cohort.entries))
+    return waiting
 
 
 def _steps(session: Session, account: Account, name: str, weights: dict[Account, int]) -> Steps:

@@ -4,10 +4,12 @@ from enum import StrEnum
 
 import msgspec
 
-from scheduler_core.objects.amounts import Numbers
+from scheduler_core.objects.amounts import Amounts, Numbers
 from scheduler_core.objects.job import JobPhase
+from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod_group import Phase, Rule
 from scheduler_core.objects.queue import Queue
+from scheduler_core.objects.wire import Json
 
 
 class Code(StrEnum):
@@ -32,6 +34,7 @@ class Code(StrEnum):
     EVICTING = "AwaitingEviction"
     VOLUMES = "AwaitingVolumes"
     ACTION_MISSING = "ActionMissing"
+    NOT_STARTED = "NotStarted"  # while observing: vcweb sees nothing in its way
     FAILED_CREATE = "FailedCreate"
     CLAIM_MISSING = "PVCError"
     DEPENDENCY_FAILED = "DependencyFailed"
@@ -39,6 +42,28 @@ class Code(StrEnum):
 
 # What keeps a Job's controller from making its pods. Each is also the reason in the Job's status.
 OBSTACLES = (Code.INVALID, Code.FAILED_CREATE, Code.CLAIM_MISSING, Code.DEPENDENCY_FAILED)
+
+
+class Verdict(StrEnum):
+    WAIT = "wait"
+    CHANGE = "change the job"
+    ASK = "ask an operator"
+
+
+_VERDICTS = {
+    **dict.fromkeys((Code.QUEUE_CLOSED, Code.ACTION_MISSING, Code.BIND_REFUSED), Verdict.ASK),
+    **dict.fromkeys((*OBSTACLES, Code.UNSUPPORTED, Code.NO_POD_GROUP), Verdict.CHANGE),
+    **dict.fromkeys((Code.QUEUE_INVALID, Code.OTHER_SCHEDULER, Code.NEVER_FITS), Verdict.CHANGE),
+}
+
+
+class Sums(msgspec.Struct, frozen=True):
+    """Behind a limit: what is available is `limit − allocated + elastic − inqueue`."""
+
+    limit: float
+    allocated: float
+    inqueue: float
+    elastic: float
 
 
 class Cause(msgspec.Struct, frozen=True):
@@ -51,6 +76,19 @@ class Cause(msgspec.Struct, frozen=True):
     available: float | None = None
     in_the_way: tuple[str, ...] = ()  # groups as NAMESPACE/NAME, queues by name
     more_nodes_would_help: bool = False
+    unusual: Verdict | None = None  # where it is not the one that goes with the code
+    sums: Sums | None = None
+    rejections: dict[str, int] = {}  # nodes, by reason
+    queues_of: dict[str, str] = {}  # the groups that are in the way
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.unusual or _VERDICTS.get(self.code, Verdict.WAIT)
+
+    @property
+    def condition(self) -> str:
+        """What the pods and the PodGroup are told."""
+        return f"{self.verdict.capitalize()}: {self.summary}"
 
     @property
     def message(self) -> str:
@@ -59,11 +97,14 @@ class Cause(msgspec.Struct, frozen=True):
     def to_json(self) -> dict[str, object]:
         return {
             "code": self.code.value,
+            "verdict": self.verdict.value,
             "message": self.message,
             "resource": self.resource,
             "needed": self.needed,
             "available": self.available,
             "in_the_way": list(self.in_the_way),
+            "sums": msgspec.to_builtins(self.sums),
+            "rejections": self.rejections,
         }
 
 
@@ -91,6 +132,24 @@ class GroupReport(msgspec.Struct, frozen=True):
         str, Numbers
     ]  # by node: while it gathers, is promised room, or has stages to come
     cause: Cause | None
+    uid: str
+    labels: Labels
+    pod_names: list[str]
+    rank: list[float]  # among its queue's groups, ahead of age
+    started: float | None
+    exposed_from: float  # when reclaim could first take from it, budgets aside
+    condition: str  # why the cluster says that it is unschedulable
+
+
+class Stint(msgspec.Struct, frozen=True, gc=False):
+    """A pod's time on its node."""
+
+    queue: str
+    namespace: str
+    labels: tuple[Labels, Labels]  # its own, and its group's
+    requests: Amounts
+    start: float
+    end: float | None
 
 
 class TaskReport(msgspec.Struct, frozen=True):
@@ -129,6 +188,7 @@ class EvictionReport(msgspec.Struct, frozen=True):
     pods: dict[str, str]  # each with its node
     for_group: str
     for_queue: str
+    lost_hours: Numbers  # what the pods had run for, times their requests
 
 
 class Steps(msgspec.Struct, frozen=True):
@@ -154,6 +214,8 @@ class QueueFigures(msgspec.Struct, frozen=True):
     elastic: Numbers = {}
     pod_groups: dict[str, int] = {}  # by phase
     steps: dict[str, Steps] = {}
+    share: float = 0.0
+    waiting: dict[str, dict[str, int]] = {}  # its own groups, by cause and then by what they lack
 
     def is_judged_by(self, resource: str) -> bool:
         """Under `capacity`, a queue is not held to a deserved that leaves the resource out."""
@@ -209,12 +271,18 @@ class Report(msgspec.Struct, frozen=True):
     evictions: dict[str, EvictionReport] = {}
     actions: tuple[str, ...] = ()
     unread_queue_fields: list[str] = []
+    stints: dict[str, Stint] = {}  # by the pod's UID: those that began or ended
+    idle: dict[str, Numbers] = {}  # by resource, then by reason
+    session_times: Json = {}  # from whoever has a clock
+    private_warnings: list[str] = []  # they name objects in teams' namespaces
 
     def after(self, earlier: "Report") -> "Report":
         """One report that stands for both."""
-        evictions = earlier.evictions | self.evictions  # no later report repeats them
+        # No later report repeats these, or not the stints that have ended.
+        evictions = earlier.evictions | self.evictions
         if self.first:
-            return msgspec.structs.replace(self, evictions=evictions)
+            stints = {k: v for k, v in earlier.stints.items() if v.end is not None} | self.stints
+            return msgspec.structs.replace(self, evictions=evictions, stints=stints)
         return msgspec.structs.replace(
             self,
             first=earlier.first,
@@ -222,4 +290,5 @@ class Report(msgspec.Struct, frozen=True):
             nodes=earlier.nodes | self.nodes,
             jobs=earlier.jobs | self.jobs,
             evictions=evictions,
+            stints=earlier.stints | self.stints,
         )

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import islice
 
 from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import AUTOMATIC_PREFIX, Standing
+from scheduler_core.objects.pod_group import Rule
 from scheduler_core.objects.units import count, noun
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.figures import (
@@ -14,7 +16,9 @@ from scheduler_core.reporting.figures import (
     queue_reports,
     shown,
 )
-from scheduler_core.reporting.report import Cause, GroupReport, NodeReport, Report, Role
+from scheduler_core.reporting.idle import idle_by_reason
+from scheduler_core.reporting.report import Cause, GroupReport, NodeReport, Report, Role, Stint
+from scheduler_core.session.eviction.victims import exposed_from
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
@@ -22,6 +26,7 @@ from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Cohort
 
 _MOST_WARNINGS = 50
+_MOST_POD_NAMES = 2000
 _IF_UNREADABLE = {
     Kind.DISRUPTION_BUDGET: "so it protects its whole namespace",
     Kind.RESOURCE_QUOTA: "and is ignored",
@@ -47,9 +52,12 @@ class Reporter:
             overcommit=overcommit_budget(session),
             divides=bool(session.policy.fair_shares),
             warnings=[*session.policy.warnings, *sorted(self._warnings(session))[:_MOST_WARNINGS]],
-            queues=queue_reports(session),
-            groups={key: self._group(key) for key in sorted(changed)},
+            queues=queue_reports(session, self._causes),
+            groups={key: self._group(session, key) for key in sorted(changed)},
             nodes={name: self._node(name) for name in sorted(state.nodes.unreported)},
+            stints=self._stints(),
+            idle=idle_by_reason(session, self._causes, holds.all()),
+            private_warnings=sorted(self._private_warnings())[:_MOST_WARNINGS],
             actions=session.policy.actions,
             unread_queue_fields=session.policy.unread_queue_fields,
         )
@@ -87,11 +95,12 @@ class Reporter:
             self._held[group.key] = {node: shown(kept[node]) for node in sorted(kept)}
         return {key for key in before | self._held if before.get(key) != self._held.get(key)}
 
-    def _group(self, key: str) -> GroupReport | None:
+    def _group(self, session: Session, key: str) -> GroupReport | None:
         group = self._state.groups.get(key)
         if not group or not group.exists:
             return None
         spec, figures = group.spec, self._state.queues.bookings[group].figures
+        said = (each for each in spec.status.conditions if each.status == "True")
         return GroupReport(
             key=key,
             queue=spec.queue,
@@ -111,7 +120,24 @@ class Reporter:
             pending=shown(figures.pending),
             held_room=self._held.get(key, {}),
             cause=self.cause_of(group),
+            uid=spec.uid,
+            labels={**next((pod.labels for pod in group.pods.values()), {}), **spec.labels},
+            pod_names=[key.partition("/")[2] for key in islice(group.pods, _MOST_POD_NAMES)],
+            rank=[float(each) for each in session.rank_group(group)[0]],
+            started=group.started,
+            exposed_from=exposed_from(group, session.policy, Rule.RECLAIM),
+            condition=next((c.message for c in said if c.type == "Unschedulable"), ""),
         )
+
+    def _stints(self) -> dict[str, Stint]:
+        lifetimes, self._state.lifetimes = self._state.lifetimes, {}
+        stints = {}
+        for uid, (pod, spec, end) in lifetimes.items():
+            if not spec.queue and (group := self._state.groups.get(pod.group)):
+                spec = group.spec  # the pod came before its PodGroup
+            about = spec.queue, pod.namespace, (pod.labels, spec.labels), pod.shape.requests
+            stints[uid] = Stint(*about, pod.placed_at, end)
+        return stints
 
     def _node(self, name: str) -> NodeReport | None:
         node = self._state.nodes.records.get(name)
@@ -144,6 +170,9 @@ class Reporter:
         for each in state.priority_classes.values():
             if each.problem:
                 yield f"PriorityClass {each.key} cannot be read, and counts as 0: {each.problem}."
+
+    def _private_warnings(self) -> Iterator[str]:
+        state = self._state
         for kind, effect in _IF_UNREADABLE.items():
             for record in state.surroundings.records[kind].values():
                 if record.problem:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import figure, say
-from scheduler_core.reporting.report import Cause, Code
+from scheduler_core.reporting.report import Cause, Code, Sums, Verdict
 from scheduler_core.session.limits import Bound, Limits, Shortage
 
 _ADVICE = {
@@ -29,8 +29,8 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
             code, detail = Code.QUEUE_CAPABILITY, f"It has {sums}"
             why = f"Queue {queue} may hold {limit}, its capability."
         case Bound.OVERCOMMIT:
-            code, detail, in_the_way = Code.OVERCOMMIT, f"The budget is {limit}: {sums}", ()
-            why = "That is more than is left of the cluster's overcommit budget."
+            code, detail, in_the_way = Code.OVERCOMMIT, f"It has {sums}", ()
+            why = f"That is more than is left of the cluster's overcommit budget of {limit}."
         case Bound.GUARANTEES:
             in_the_way = _guaranteed_besides(limits, shortage)
             why = f"Queue {queue} must leave other queues' guarantees free."
@@ -39,6 +39,7 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
             why = f"That is more than is left of the ResourceQuota {shortage.quota}."
         case Bound.CLUSTER:
             why = f"Queue {queue} cannot be admitted more than the whole cluster."
+    parts = shortage.limit, shortage.allocated, shortage.inqueue, shortage.elastic
     return Cause(
         code,
         f"{'Its next pod needs' if more else 'Needs'} {say(name, shortage.needed)}. {why}",
@@ -48,12 +49,14 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
         to_number(name, shortage.available),
         in_the_way,
         more_nodes_would_help=shortage.bound not in (Bound.CAPABILITY, Bound.QUOTA),
+        sums=Sums(*(to_number(name, amount) for amount in parts)),
     )
 
 
 def too_large(limits: Limits, shortage: Shortage) -> Cause:
     """The group would be over the limit even with the queue to itself."""
-    cause, advice = over_limit(limits, shortage), _ADVICE[shortage.bound]
+    cause = replace(over_limit(limits, shortage), unusual=Verdict.CHANGE, sums=None)
+    advice = _ADVICE[shortage.bound]
     if shortage.bound is Bound.CAPABILITY:
         return replace(cause, detail=advice)
     detail = f"It could have {say(shortage.resource, shortage.limit)} at most. {advice}"

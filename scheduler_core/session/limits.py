@@ -181,6 +181,9 @@ class Limits:
             left = min(left, capability - allocated)
         return left, withheld + others
 
+    def unused_guarantees(self, resource: str) -> int:
+        return sum(self._unused(each, resource) for each in self._guaranteed.get(self.root, ()))
+
     def _unused(self, account: Account, resource: str) -> int:
         own = self.guarantee[account].get(resource, 0) - account.taken(resource)
         below = sum(self._unused(child, resource) for child in self._guaranteed.get(account, ()))

@@ -47,7 +47,8 @@ class Session:
         self._emit = emit
         self._on_admission = on_admission
         self.leaves = [account for account in state.queues.tree if account.is_leaf]
-        self._lapse_the_hopeless()
+        if not state.observing:
+            self._lapse_the_hopeless()
         self.limits = Limits(state)
         self.deserved = policy.fair_shares[0].divide(self.limits) if policy.fair_shares else {}
 

@@ -136,9 +136,11 @@ class SimulatedCluster:
     def advance(self, to: float) -> None:
         self.now = max(self.now, to)
         while self.next_finish <= self.now:
-            _, key, uid = heapq.heappop(self._finishing)
+            moment, key, uid = heapq.heappop(self._finishing)
             if dig(self._objects[Kind.POD].get(key), "metadata", "uid") == uid:
-                self.patch(Kind.POD, key, {"status": {"phase": "Succeeded"}}, status=True)
+                ended = [{"state": {"terminated": {"finishedAt": to_timestamp(moment)}}}]
+                status = {"phase": "Succeeded", "containerStatuses": ended}
+                self.patch(Kind.POD, key, {"status": status}, status=True)
 
     def dump(self) -> list[Json]:
         return [document for kind in _KEPT for document in self.items(kind)]

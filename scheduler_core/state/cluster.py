@@ -26,7 +26,8 @@ _EVICTED_KEPT = 10_000
 
 
 class ClusterState:
-    def __init__(self) -> None:
+    def __init__(self, *, observing: bool = False) -> None:
+        self.observing = observing  # then phases are the cluster's, and no reservation lapses
         self.nodes = NodeTable()
         self.queues = QueueLedger()
         self.groups: dict[str, Group] = {}
@@ -42,6 +43,8 @@ class ClusterState:
         self.touched: set[str] = set()  # keys of groups that the controllers have yet to look at
         self.changed = True  # since the last session began
         self.unreported: set[str] = set()  # keys of groups
+        self.lifetimes: dict[str, tuple[Pod, PodGroup, float | None]] = {}  # unreported, by UID
+        self._now = 0.0
         self._unsettled: set[Group] = set()
         self._podless_until: dict[Group, float] = {}
         self._refused_until: dict[str, float] = {}
@@ -50,6 +53,7 @@ class ClusterState:
         self._next_timer = math.inf
 
     def apply(self, change: Change, now: float) -> None:
+        self._now = now
         match change:
             case Put(kind, record):
                 self._put(kind, record)
@@ -144,7 +148,7 @@ class ClusterState:
             self._podless_until.pop(group, None)
             del self.groups[group.key]
             return
-        if group.exists and (phase := group.next_phase()) is not group.phase:
+        if group.exists and not self.observing and (phase := group.next_phase()) is not group.phase:
             group.phase, group.decided = phase, True
         if group.phase is not Phase.INQUEUE:
             group.lapse = None
@@ -171,7 +175,8 @@ class ClusterState:
         return outline._replace(parts=tuple(parts))
 
     def _watch_for_pods(self, group: Group, now: float) -> None:
-        if group.has_pods or group.between_stages or group.phase is not Phase.INQUEUE:
+        waits = group.phase is Phase.INQUEUE and not (group.has_pods or group.between_stages)
+        if not waits or self.observing:
             self._podless_until.pop(group, None)
         elif group.lapse is not Lapse.NO_PODS:
             if group not in self._podless_until:
@@ -266,6 +271,7 @@ class ClusterState:
                     self.nodes.charge(pod, times)
                 elif pod and pod.standing is Standing.PROMISED:
                     self.nodes.reserve(pod.promised, pod.shape, times)
+        self._note_lifetime(old, new)
         if old:
             del self.pods[old.key]
             self.leaving.pop(old.key, None)
@@ -279,6 +285,19 @@ class ClusterState:
                 self._touch(new.group).add(new)
         self.surroundings.swap(old, new)
 
+    def _note_lifetime(self, old: Pod | None, new: Pod | None) -> None:
+        if old and new and old.uid == new.uid:
+            if _is_on_record(old) == _is_on_record(new) and old.finished == new.finished:
+                return
+            if _is_on_record(old) and new.finished:
+                new = replace(new, ended_at=new.ended_at or self._now)
+        elif old and _is_on_record(old) and not old.finished:
+            self.lifetimes[old.uid] = old, self.groups[old.group].spec, self._now
+        # Of a pod that is first seen finished, nothing is known unless it says when that was.
+        if new and _is_on_record(new) and (new.ended_at or not new.finished):
+            end = new.ended_at if new.finished else None
+            self.lifetimes[new.uid] = new, self._touch(new.group).spec, end
+
     def _replace_group(self, key: str, spec: PodGroup | None) -> None:
         group = self._touch(key)
         group.exists = spec is not None
@@ -289,7 +308,11 @@ class ClusterState:
             group.decided, group.begun, group.lapse = False, False, None
             remembered = self._evicted.get((key, spec.owner), Evicted())
             group.evicted = remembered if remembered.times > spec.evicted.times else spec.evicted
-        elif group.phase is Phase.COMPLETED and spec.min_member > group.spec.min_member:
+        elif (
+            group.phase is Phase.COMPLETED
+            and spec.min_member > group.spec.min_member
+            and not self.observing
+        ):
             group.phase, group.decided = Phase.PENDING, True  # it has been given more to do
         group.spec = spec
         if not group.decided:
@@ -315,3 +338,8 @@ def _with_what_we_know(pod: Pod, old: Pod) -> Pod:
     if old.doomed or old.safe_until:
         pod = replace(pod, doomed=old.doomed, safe_until=old.safe_until)
     return pod
+
+
+def _is_on_record(pod: Pod) -> bool:
+    """It is ours, and the cluster shows it on a node."""
+    return bool(pod.group and pod.node) and not pod.assumed

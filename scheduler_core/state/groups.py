@@ -192,6 +192,14 @@ class Group:
         return {k: a * missing // least for k, a in self.spec.quota_usage.items() if missing}
 
     @property
+    def started(self) -> float | None:
+        """When its minimum was placed, if it is."""
+        placed = sorted(pod.placed_at for pod in self.pods.values() if pod.node)
+        if not placed or self.below_minimum:
+            return None
+        return placed[min(max(self.spec.min_member, 1), len(placed)) - 1]
+
+    @property
     def admitted(self) -> bool:
         return self.phase is not Phase.PENDING and self.lapse is None
 

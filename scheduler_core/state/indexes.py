@@ -37,5 +37,8 @@ class Namespaced(dict[str, R], Generic[R]):
         super().__delitem__(key)
         discard(self._keys, key.partition("/")[0], key)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (), None, None, iter(self.items())
+
     def within(self, namespace: str) -> list[R]:
         return [self[key] for key in sorted(self._keys.get(namespace, ()))]

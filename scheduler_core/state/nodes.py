@@ -21,6 +21,9 @@ class NodeTable:
         self._view: tuple[Columns, Room] | None = None
         self._outdated = False  # a session that is under way still needs its room kept current
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_view": None}
+
     def view(self) -> tuple[Columns, Room]:
         """The table as arrays, laid out afresh only after a node itself has changed."""
         if self._view is None or self._outdated:

@@ -25,3 +25,4 @@ class Outline(NamedTuple):
     parts: tuple[Part, ...]
     submitted: float | None  # the Job's own age, which its first PodGroup takes
     samples: Mapping[str, Pod]  # by role
+    replicas: Mapping[str, int]  # of the tasks that are unlocked

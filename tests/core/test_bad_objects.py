@@ -59,6 +59,6 @@ def test_a_pod_may_come_before_its_group_and_its_node():
     world = World(
         pod("early", "g", cpu=1), pod("resident", on="n1", cpu=63, spec={"schedulerName": "other"})
     )
-    assert "PodGroup g does not exist" in world.report.warnings[0]
+    assert "PodGroup g does not exist" in world.report.private_warnings[0]
     world.add(pod_group("g"), gang("late", cpu=1, age=-1), node("n1"))
     assert (world.running, world.report.warnings) == ({"g": 1}, [])

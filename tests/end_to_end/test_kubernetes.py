@@ -25,7 +25,7 @@ def test_a_gang_is_bound_and_the_cluster_is_told_why_the_next_one_waits(plane, s
         eventually(lambda: plane.status(Kind.POD_GROUP, "default/a").get("phase") == "Running")
         assert plane.bound() == ["a-w-0", "a-w-1"]
         (condition,) = eventually(lambda: plane.status(Kind.POD, "default/b-w-0").get("conditions"))
-        assert (condition["status"], condition["message"][:13]) == ("False", "Needs 8 GPUs.")
+        assert (condition["status"], condition["message"][:19]) == ("False", "Wait: Needs 8 GPUs.")
         eventually(
             lambda: dig(plane.status(Kind.QUEUE, "ml"), "allocated", "nvidia.com/gpu") == "8"
         )

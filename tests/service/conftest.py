@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 from rest_framework.test import APIClient
 
@@ -5,6 +7,7 @@ from tests.support.builders import gang, nodes, queue
 from tests.support.world import World
 from vcweb.accounts.credentials import issue_token
 from vcweb.cluster import connected
+from vcweb.engine.snapshots import Snapshot, snapshots_from
 from vcweb.mirror.recorder import Recorder
 
 
@@ -16,6 +19,14 @@ class Site(World):
         Recorder(self.cluster, "demo").record(self.report)
         return self
 
+    @contextmanager
+    def serving(self):
+        def snapshot():
+            return Snapshot(self.simulation.scheduler.snapshot(), self.cluster.now)
+
+        with connected(self.cluster), snapshots_from(snapshot):
+            yield self
+
 
 @pytest.fixture
 def site(db):
@@ -25,7 +36,7 @@ def site(db):
         gang("train", 6, minimum=2, queue="ml", cpu=1, gpu=1, age=60),
         gang("big", 2, queue="ml", gpu=2),
     )
-    with connected(site.cluster):
+    with site.serving():
         yield site
 
 

@@ -1,4 +1,4 @@
-"""Everything but the health checks needs a sign-in, and only superusers write."""
+"""Everything but the health checks needs a sign-in, and Django's own permissions grant nothing."""
 
 import pytest
 from django.contrib.auth import authenticate
@@ -17,7 +17,6 @@ PAGES = [
     "/capacity/",
     "/queues/ml/",
     "/pod-groups/",
-    "/pod-groups/default/big/",
     "/nodes/",
 ]
 READS = [
@@ -49,7 +48,9 @@ def test_the_api_takes_a_token_or_a_sign_in_and_nothing_else(client, site, viewe
 
 
 @pytest.mark.parametrize(("method", "url"), WRITES)
-def test_only_superusers_write_whatever_djangos_permissions_say(client, site, viewer, method, url):
+def test_a_viewer_writes_nothing_whatever_djangos_permissions_say(
+    client, site, viewer, method, url
+):
     before = site.cluster.dump()
     assert getattr(client, method)(url).status_code in (302, 401)
     viewer.user_permissions.set(Permission.objects.all())

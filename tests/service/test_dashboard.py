@@ -17,6 +17,7 @@ from vcweb.dashboard.charts import Bullet, shared_axis
 from vcweb.mirror.models import ClusterStatus
 
 LISTS = ["/", "/jobs/", "/capacity/", "/queues/default/", "/pod-groups/", "/nodes/"]
+LISTS += ["/usage/", "/changes/"]
 
 
 def traces(figure):
@@ -48,7 +49,13 @@ def test_memory_is_drawn_in_gib():
 
 
 @pytest.mark.parametrize(
-    ("url", "name"), [("/", "chart"), ("/queues/ml/", "chart"), ("/capacity/", "histogram")]
+    ("url", "name"),
+    [
+        ("/", "chart"),
+        ("/queues/ml/", "chart"),
+        ("/capacity/", "histogram"),
+        ("/queues/ml/", "history"),
+    ],
 )
 def test_plotly_accepts_every_figure(admin_client, site, url, name):
     figure = admin_client.get(url).context[name]
@@ -86,8 +93,8 @@ def test_holders_come_largest_first(admin_client, db):
         node("n1", gpu=16),
         [gang(name, gpu=gpus) for name, gpus in {"a": 2, "b": 10, "c": 3}.items()],
     )
-    holders = admin_client.get("/queues/default/", {"resource": GPU}).context["holders"]
-    assert [group.name for group in holders] == ["b", "c", "a"]
+    holders = admin_client.get("/queues/default/", {"resource": GPU}).context["holdings"].by_group
+    assert [each.group[-1] for each in holders] == ["b", "c", "a"]
 
 
 @pytest.mark.parametrize("configuration", [conf(), conf(without=["proportion", "overcommit"])])
@@ -151,7 +158,8 @@ def test_a_page_takes_as_many_queries_however_large_the_cluster(admin_client, si
 
 def test_many_queues_are_paged_and_searchable(admin_client, site):
     site.add([queue(f"team-{i:02}") for i in range(40)])
-    assert len(words(admin_client.get("/"))) == 25
+    assert list(words(admin_client.get("/"))) == ["ml"]
+    assert len(words(admin_client.get("/", {"idle": 1}))) == 25
     assert list(words(admin_client.get("/", {"search": "m-39"}))) == ["team-39"]
 
 
@@ -164,3 +172,16 @@ def test_queues_come_in_tree_order(admin_client, site):
 def test_plotly_is_served_locally_and_compressed(admin_client):
     reply = admin_client.get(reverse("plotly"), headers={"Accept-Encoding": "gzip"})
     assert b"plotly.js" in gzip.decompress(reply.content)[:200]
+
+
+def test_among_many_queues_parents_are_collapsed_and_only_leaves_are_compared(admin_client, site):
+    teams = [queue(f"team-{i:02}", parent="org") for i in range(30)]
+    site.add(queue("org"), teams, gang("loan", 12, minimum=1, queue="team-00", gpu=1))
+    site.add(gang("wants", 4, queue="team-01", gpu=1))
+    page = admin_client.get("/")
+    assert list(words(page)) == ["ml", "org"]
+    assert [(gap.queue, gap.amount) for gap in page.context["extremes"]] == [
+        ("team-01", -4),
+        ("team-00", 4),
+    ]
+    assert list(words(admin_client.get("/?open=org"))) == ["ml", "org", "team-00", "team-01"]

@@ -1,7 +1,5 @@
 """Trees, unread fields and evictions, on the pages and in the API."""
 
-from datetime import timedelta
-
 import pytest
 from django.core.management import call_command
 
@@ -11,9 +9,7 @@ from tests.service.conftest import Site
 from tests.support.builders import conf, gang, node, queue
 from tests.support.eviction import RECLAIM_BY_CAPACITY
 from tests.support.html import form_data
-from vcweb.cluster import connected
-from vcweb.mirror.models import Eviction, Queue
-from vcweb.mirror.recorder import EVICTIONS_KEPT
+from vcweb.mirror.models import Queue
 
 
 @pytest.fixture
@@ -23,7 +19,7 @@ def site(db):
     tree = queue("org"), queue("lab", parent="org", deserved={"gpu": 4}), teams
     loan = gang("loan", 4, minimum=1, queue="a", on="n1", cpu=1, gpu=1)
     site = Site(node("n1", gpu=4), *tree, loan, conf=RECLAIM_BY_CAPACITY)
-    with connected(site.cluster):
+    with site.serving():
         yield site.add(gang("owner", 2, queue="b", cpu=1, gpu=1))
 
 
@@ -46,13 +42,6 @@ def test_the_api_lists_each_eviction_with_who_for_whom_and_by_which_rule(api):
 def test_an_eviction_shows_on_the_pages_of_both_sides(site, admin_client, path):
     assert "<h2>Evictions</h2>" in admin_client.get(path).text
     assert "<h2>Evictions</h2>" not in admin_client.get("/queues/default/").text
-
-
-def test_the_record_outlives_the_group_and_a_restart_but_not_its_time(site):
-    site.delete(Kind.POD_GROUP, "default/loan").restart()
-    assert Eviction.objects.count() == 1
-    site.wait((EVICTIONS_KEPT + timedelta(hours=1)).total_seconds()).restart()
-    assert Eviction.objects.count() == 0
 
 
 def test_a_queues_page_shows_its_subtree_and_its_ancestors(site, admin_client):

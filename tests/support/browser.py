@@ -9,7 +9,7 @@ _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--
 
 
 @contextmanager
-def signed_in(server):
+def signed_in(server, user="admin", password=None):
     """A Chromium page. Anything on its console, or any request to another host, is a failure."""
     require("chromium", hint="install your system's chromium package")
     with sync_playwright() as playwright:
@@ -24,8 +24,8 @@ def signed_in(server):
         )
         page.on("request", lambda sent: sent.url.startswith(server.url) or faults.append(sent.url))
         page.goto(server.url)
-        page.get_by_label("Username").fill("admin")
-        page.get_by_label("Password").fill(server.password)
+        page.get_by_label("Username").fill(user)
+        page.get_by_label("Password").fill(password or server.password)
         page.get_by_role("button", name="Sign in").click()
         page.wait_for_selector(".chart svg")
         yield page

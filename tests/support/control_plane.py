@@ -17,7 +17,7 @@ from vcweb.cluster.kubernetes.connection import Connection, path_of
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
-USERS = {"admin": "system:masters", "scheduler": "", "nobody": ""}
+USERS = {"admin": "system:masters", "scheduler": "", "observer": "", "nobody": ""}
 _MADE_BY_TESTS = (
     *(
         Kind.JOB,
@@ -97,20 +97,21 @@ class ControlPlane:
         return write_kubeconfig(self._folder / f"{user}.kubeconfig", cluster, self._tokens[user])
 
     def install(self):
-        """The CRDs that we ship, and the role that we ship for the user "scheduler"."""
+        """The CRDs that we ship, and our roles for the users "scheduler" and "observer"."""
         for file in sorted((REPOSITORY / "deploy/crds").iterdir()):
             self.connection.call("POST", CRDS, crd := yaml.safe_load(file.read_text()))
             names, version = crd["spec"]["names"], crd["spec"]["versions"][0]["name"]
             path = f"/apis/{crd['spec']['group']}/{version}/{names['plural']}"
             eventually(lambda path=path: succeeds(lambda: self.connection.call("GET", path)))
-        role = yaml.safe_load((REPOSITORY / "deploy/scheduler-role.yaml").read_text())
-        self.connection.call("POST", f"{RBAC}/clusterroles", role)
-        binding = {
-            "metadata": {"name": "scheduler"},
-            "roleRef": {"kind": "ClusterRole", "name": role["metadata"]["name"]},
-            "subjects": [{"kind": "User", "name": "scheduler"}],
-        }
-        self.connection.call("POST", f"{RBAC}/clusterrolebindings", binding)
+        for user in ("scheduler", "observer"):
+            role = yaml.safe_load((REPOSITORY / f"deploy/{user}-role.yaml").read_text())
+            self.connection.call("POST", f"{RBAC}/clusterroles", role)
+            binding = {
+                "metadata": {"name": user},
+                "roleRef": {"kind": "ClusterRole", "name": role["metadata"]["name"]},
+                "subjects": [{"kind": "User", "name": user}],
+            }
+            self.connection.call("POST", f"{RBAC}/clusterrolebindings", binding)
 
     def add(self, *objects):
         for document in flatten(objects):

@@ -12,7 +12,7 @@ def form_data(page):
                 self.select = given["name"]
             elif tag == "option" and "selected" in given:
                 data[self.select] = given["value"]
-            elif tag == "input" and "name" in given:
+            elif tag == "input" and "name" in given and given["type"] != "submit":
                 if given["type"] != "checkbox":
                     data[given["name"]] = given.get("value", "")
                 elif "checked" in given:

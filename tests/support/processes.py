@@ -63,10 +63,10 @@ def process(argv, log):
         child.wait()
 
 
-def vcweb(*arguments, stdin=""):
+def vcweb(*arguments, stdin="", **variables):
     argv = [*VCWEB, *map(str, arguments)]
     return subprocess.run(
-        argv, input=stdin, capture_output=True, text=True, env=environment(), timeout=90
+        argv, input=stdin, capture_output=True, text=True, env=environment() | variables, timeout=90
     )
 
 

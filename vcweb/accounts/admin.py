@@ -1,17 +1,24 @@
 from django.contrib import admin
 from django.http import HttpRequest
 
-from vcweb.accounts.models import ApiToken
+from vcweb.accounts.models import ApiToken, Role
 
 
 @admin.register(ApiToken)
 class ApiTokenAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    """For revoking tokens. `vcweb token` makes them."""
+    """For revoking other people's tokens."""
 
-    list_display = ["user", "created"]
+    list_display = ["user", "name", "created"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
     def has_change_permission(self, request: HttpRequest, obj: ApiToken | None = None) -> bool:
         return False
+
+
+@admin.register(Role)
+class RoleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    list_display = ["user", "kind", "queue"]
+    list_filter = ["kind"]
+    search_fields = ["user__username", "queue"]

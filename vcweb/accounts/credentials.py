@@ -19,10 +19,14 @@ def create_first_user() -> str | None:
     return password
 
 
-def issue_token(user: User) -> str:
+def issue_token(user: User, name: str = "") -> str:
     token = f"vcw_{secrets.token_urlsafe(32)}"
-    ApiToken.objects.create(user=user, digest=_digest(token))
+    ApiToken.objects.create(user=user, name=name, digest=_digest(token))
     return token
+
+
+def stored_token(token: str) -> ApiToken:
+    return ApiToken.objects.get(digest=_digest(token))
 
 
 def owner_of(token: str) -> User | None:

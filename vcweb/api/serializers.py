@@ -6,7 +6,13 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from scheduler_core.objects.queue import DEQUEUE_STRATEGIES
+from scheduler_core.reporting.report import Steps, Verdict
+from vcweb.answers.waiting import in_the_way
+from vcweb.api.schema import described
+from vcweb.mirror.history import Change
 from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
+from vcweb.queues.access import access_of
+from vcweb.queues.forms import LONGEST_REASON
 
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "number"}})
@@ -30,6 +36,12 @@ class QueueStatusSerializer(serializers.Serializer[Queue]):
     ceiling = Numbers(source="figures.ceiling")
     pod_groups = Numbers(source="figures.pod_groups", help_text="Counted by phase.")
     problem = serializers.CharField(allow_blank=True)
+    steps = serializers.SerializerMethodField(help_text="From weight to deserved, by resource.")
+    volcano_deserved = serializers.DictField(allow_null=True, help_text="From Volcano's metrics.")
+
+    @extend_schema_field(described(dict[str, Steps]))
+    def get_steps(self, queue: Queue) -> object:
+        return queue.reported.get("steps", {})
 
 
 class QueueSerializer(serializers.Serializer[Queue]):
@@ -46,11 +58,17 @@ class QueueSerializer(serializers.Serializer[Queue]):
     version = serializers.CharField(
         required=False, allow_null=True, help_text="Opaque. A write with a stale one is refused."
     )
+    managed_by = serializers.CharField(read_only=True, help_text="A tool that may undo an edit.")
+    reason = serializers.CharField(
+        write_only=True, required=False, allow_blank=True, max_length=LONGEST_REASON
+    )
     status = QueueStatusSerializer(source="*", read_only=True)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if unknown := self.initial_data.keys() - self.fields.keys():
-            known = ", ".join(name for name in self.fields.fields if name != "status")
+            known = ", ".join(
+                name for name in self.fields.fields if not self.fields[name].read_only
+            )
             raise serializers.ValidationError(
                 dict.fromkeys(unknown, f"there is no such field; use {known}")
             )
@@ -69,7 +87,13 @@ class CauseSerializer(serializers.Serializer[Any]):
     resource = serializers.CharField(allow_null=True)
     needed = serializers.FloatField(allow_null=True)
     available = serializers.FloatField(allow_null=True)
-    in_the_way = serializers.ListField(child=serializers.CharField())
+    in_the_way = serializers.SerializerMethodField()
+    verdict = serializers.ChoiceField([each.value for each in Verdict], allow_null=True)
+    sums = serializers.DictField(child=serializers.FloatField(), allow_null=True)
+    rejections = serializers.DictField(child=serializers.IntegerField(), allow_null=True)
+
+    def get_in_the_way(self, cause: dict[str, Any]) -> list[str]:
+        return in_the_way(access_of(self.context["request"]), cause)
 
 
 class RoleSerializer(serializers.Serializer[Any]):
@@ -92,7 +116,7 @@ class PodGroupSerializer(serializers.ModelSerializer[PodGroup]):
         fields = [
             *("namespace", "name", "queue", "phase", "priority", "created", "min_member"),
             *("min_resources", "pods", "placed", "roles", "allocated", "inqueue", "pending"),
-            *("held_room", "cause"),
+            *("held_room", "cause", "owner"),
         ]
 
 
@@ -125,11 +149,25 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
 class EvictionSerializer(serializers.ModelSerializer[Eviction]):
     whole = serializers.BooleanField(help_text="The whole gang went, and not only its surplus.")
-    pods = serializers.DictField(child=serializers.CharField(), help_text="Each with its node.")
+    group = serializers.CharField(source="victim", help_text="Empty if it may not be seen.")
+    for_group = serializers.CharField(source="winner", help_text="Empty if it may not be seen.")
+    pods = serializers.SerializerMethodField(help_text="Each with its node.")
 
     class Meta:
         model = Eviction
         fields = ["at", "rule", "group", "queue", "whole", "pods", "for_group", "for_queue"]
+
+    def get_pods(self, eviction: Any) -> dict[str, str]:
+        return eviction.pods if eviction.victim else {}
+
+
+class ChangeSerializer(serializers.ModelSerializer[Change]):
+    before = serializers.DictField(allow_null=True, help_text="Null if it created the queue.")
+    after = serializers.DictField(allow_null=True, help_text="Null if it deleted the queue.")
+
+    class Meta:
+        model = Change
+        fields = ["id", "at", "queue", "actor", "source", "reason", "before", "after"]
 
 
 class NodeSerializer(serializers.ModelSerializer[Node]):
@@ -155,7 +193,7 @@ class OvercommitSerializer(serializers.Serializer[Any]):
 
 
 class ClusterSerializer(serializers.Serializer[ClusterStatus]):
-    mode = serializers.CharField(help_text="demo or schedule. An open set.")
+    mode = serializers.CharField(help_text="demo, schedule or observe. An open set.")
     as_of = serializers.DateTimeField()
     allocatable = Numbers(source="totals.allocatable", help_text="On usable nodes.")
     unusable = Numbers(source="totals.unusable", help_text="On cordoned and unready nodes.")
@@ -168,7 +206,12 @@ class ClusterSerializer(serializers.Serializer[ClusterStatus]):
     unread_queue_fields = serializers.ListField(
         child=serializers.CharField(), help_text="Those that the configuration gives no effect."
     )
-    warnings = serializers.ListField(child=serializers.CharField())
+    idle = serializers.DictField(child=Numbers(), help_text="By resource, then by reason.")
+    warnings = serializers.SerializerMethodField()
+
+    def get_warnings(self, status: ClusterStatus) -> list[str]:
+        sees_all = access_of(self.context["request"]).sees_all
+        return [*status.warnings, *(status.private_warnings if sees_all else ())]
 
 
 class ErrorSerializer(serializers.Serializer[Any]):

@@ -3,9 +3,11 @@
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
+from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiResponse, extend_schema
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from drf_spectacular.views import SpectacularSwaggerSplitView
+from msgspec import to_builtins
 from rest_framework import generics, permissions, viewsets
 from rest_framework.decorators import action
 from rest_framework.exceptions import NotAuthenticated, NotFound, ValidationError
@@ -13,17 +15,31 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from scheduler_core.errors import UnavailableError
 from scheduler_core.objects.wire import Json
+from vcweb.answers import previews
 from vcweb.api import serializers
+from vcweb.api.answers import current_status
+from vcweb.api.schema import described
 from vcweb.api.serializers import ErrorSerializer, QueueReplacementSerializer, QueueSerializer
-from vcweb.mirror.filters import EvictionFilter, JobFilter, NodeFilter, PodGroupFilter, QueueFilter
+from vcweb.mirror.filters import (
+    ChangeFilter,
+    EvictionFilter,
+    JobFilter,
+    NodeFilter,
+    PodGroupFilter,
+    QueueFilter,
+)
+from vcweb.mirror.history import Change
 from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
-from vcweb.queues import service
+from vcweb.queues import reverting, service
+from vcweb.queues.access import access_of
 
+_REASON = OpenApiParameter("reason", description="For the change log.")
 _REFUSALS = {
     400: OpenApiResponse(OpenApiTypes.OBJECT, "Messages under the name of each bad field."),
-    403: OpenApiResponse(ErrorSerializer, "Only superusers write."),
+    403: OpenApiResponse(
+        ErrorSerializer, "The person is no operator, nor a manager of its parent."
+    ),
     404: OpenApiResponse(ErrorSerializer, "There is no such queue."),
     409: OpenApiResponse(ErrorSerializer, "A stale version, a taken name, or a queue in use."),
     503: OpenApiResponse(ErrorSerializer, "The cluster does not answer."),
@@ -33,11 +49,11 @@ _REFUSALS = {
 class WritersOnly(permissions.IsAuthenticated):
     """Refuses before the body is read. The write path checks for itself as well."""
 
-    message = "Only superusers may change queues."
+    message = service.NOT_A_WRITER
 
     def has_permission(self, request: Request, view: APIView) -> bool:
         reads = request.method in permissions.SAFE_METHODS
-        return super().has_permission(request, view) and (reads or service.may_write(request.user))
+        return super().has_permission(request, view) and (reads or access_of(request).writes_any)
 
 
 class QueueViewSet(viewsets.ReadOnlyModelViewSet[Queue]):
@@ -52,7 +68,8 @@ class QueueViewSet(viewsets.ReadOnlyModelViewSet[Queue]):
     def create(self, request: Request) -> Response:
         edit = _validated(QueueSerializer(data=request.data))
         edit.pop("version", None)
-        queue = service.create_queue(request.user, edit.pop("name"), edit)
+        name, reason = edit.pop("name"), edit.pop("reason", "")
+        queue = service.create_queue(request.user, name, edit, reason)
         return Response(QueueSerializer(queue).data, status=201)
 
     @extend_schema(
@@ -67,31 +84,61 @@ class QueueViewSet(viewsets.ReadOnlyModelViewSet[Queue]):
         """Merges, inside the resource maps too. `null` removes a key."""
         return self._update(request, name, replace=False)
 
-    @extend_schema(responses={204: None, **_REFUSALS})
+    @extend_schema(parameters=[_REASON], responses={204: None, **_REFUSALS})
     def destroy(self, request: Request, name: str) -> Response:
         """Refused while the queue has pod groups or children."""
-        service.delete_queue(request.user, name)
+        service.delete_queue(request.user, name, _reason(request))
         return Response(status=204)
 
-    @extend_schema(request=None, responses={200: QueueSerializer, **_REFUSALS})
+    @extend_schema(
+        request=None, parameters=[_REASON], responses={200: QueueSerializer, **_REFUSALS}
+    )
     @action(detail=True, methods=["post"])
     def open(self, request: Request, name: str) -> Response:
         """Lets the queue admit groups again."""
-        return Response(QueueSerializer(service.open_queue(request.user, name)).data)
+        return Response(
+            QueueSerializer(service.open_queue(request.user, name, _reason(request))).data
+        )
 
-    @extend_schema(request=None, responses={200: QueueSerializer, **_REFUSALS})
+    @extend_schema(
+        request=None, parameters=[_REASON], responses={200: QueueSerializer, **_REFUSALS}
+    )
     @action(detail=True, methods=["post"])
     def close(self, request: Request, name: str) -> Response:
         """Stops the queue admitting groups. Those that are admitted run to their end."""
-        return Response(QueueSerializer(service.close_queue(request.user, name)).data)
+        return Response(
+            QueueSerializer(service.close_queue(request.user, name, _reason(request))).data
+        )
+
+    @extend_schema(
+        request=QueueReplacementSerializer, responses={200: described(previews.Effect), **_REFUSALS}
+    )
+    @action(detail=True, methods=["post"], permission_classes=[permissions.IsAuthenticated])
+    def preview(self, request: Request, name: str) -> Response:
+        """What a PATCH with this body would do. It changes nothing."""
+        edit, _, _ = _edit(request, name)
+        return Response(
+            to_builtins(previews.preview(access_of(request), service.propose(name, edit)))
+        )
 
     def _update(self, request: Request, name: str, *, replace: bool) -> Response:
-        edit = _validated(QueueReplacementSerializer(data=request.data))
-        if edit.pop("name", name) != name:
-            raise ValidationError({"name": ["a queue cannot be renamed; create another"]})
-        version = edit.pop("version", None)
-        queue = service.update_queue(request.user, name, edit, version=version, replace=replace)
+        edit, version, reason = _edit(request, name)
+        queue = service.update_queue(
+            request.user, name, edit, version=version, replace=replace, reason=reason
+        )
         return Response(QueueSerializer(queue).data)
+
+
+def _edit(request: Request, name: str) -> tuple[Json, str | None, str]:
+    edit = _validated(QueueReplacementSerializer(data=request.data))
+    if edit.pop("name", name) != name:
+        raise ValidationError({"name": ["a queue cannot be renamed; create another"]})
+    return edit, edit.pop("version", None), edit.pop("reason", "")
+
+
+def _reason(request: Request) -> str:
+    given = QueueReplacementSerializer(data={"reason": request.query_params.get("reason", "")})
+    return str(_validated(given)["reason"])
 
 
 def _validated(serializer: QueueSerializer) -> Json:
@@ -99,39 +146,64 @@ def _validated(serializer: QueueSerializer) -> Json:
     return dict(serializer.validated_data)
 
 
-class PodGroupList(generics.ListAPIView[PodGroup]):
+class Seen(generics.GenericAPIView[Any]):
+    """Jobs and groups, of the queues in which the person has a role."""
+
+    def get_queryset(self) -> QuerySet[Any]:
+        return access_of(self.request).only_seen(super().get_queryset())
+
+    def get_object(self) -> Any:
+        key = "{namespace}/{name}".format(**self.kwargs)
+        return generics.get_object_or_404(self.get_queryset(), key=key)
+
+
+class PodGroupList(Seen, generics.ListAPIView[PodGroup]):
     queryset = PodGroup.objects.all()
     serializer_class = serializers.PodGroupSerializer
     filterset_class = PodGroupFilter
 
 
-class PodGroupDetail(generics.RetrieveAPIView[PodGroup]):
+class PodGroupDetail(Seen, generics.RetrieveAPIView[PodGroup]):
+    queryset = PodGroup.objects.all()
     serializer_class = serializers.PodGroupSerializer
 
-    def get_object(self) -> PodGroup:
-        return generics.get_object_or_404(PodGroup, key="{namespace}/{name}".format(**self.kwargs))
 
-
-class JobList(generics.ListAPIView[Job]):
-    queryset = Job.objects.select_related("pod_group")
+class JobList(Seen, generics.ListAPIView[Job]):
+    queryset = Job.objects.prefetch_related("pod_group")
     serializer_class = serializers.JobSerializer
     filterset_class = JobFilter
 
 
-class JobDetail(generics.RetrieveAPIView[Job]):
+class JobDetail(Seen, generics.RetrieveAPIView[Job]):
+    queryset = Job.objects.select_related("pod_group")
     serializer_class = serializers.JobSerializer
-
-    def get_object(self) -> Job:
-        key = "{namespace}/{name}".format(**self.kwargs)
-        return generics.get_object_or_404(Job.objects.select_related("pod_group"), key=key)
 
 
 class EvictionList(generics.ListAPIView[Eviction]):
     """One entry for each group that a plan took pods from, the latest first."""
 
-    queryset = Eviction.objects.all()
     serializer_class = serializers.EvictionSerializer
     filterset_class = EvictionFilter
+
+    def get_queryset(self) -> QuerySet[Eviction]:
+        return access_of(self.request).evictions()
+
+
+class ChangeViewSet(viewsets.ReadOnlyModelViewSet[Change]):
+    """Every edit of a queue, the latest first. Those made outside vcweb have no `actor`."""
+
+    queryset = Change.objects.all()
+    serializer_class = serializers.ChangeSerializer
+    filterset_class = ChangeFilter
+    permission_classes = [WritersOnly]
+    lookup_value_regex = "[0-9]{1,18}"
+
+    @extend_schema(request=None, responses={204: None, **_REFUSALS})
+    @action(detail=True, methods=["post"])
+    def revert(self, request: Request, pk: str) -> Response:
+        """Undoes it, unless what it changed has changed again since."""
+        reverting.revert(request.user, self.get_object())
+        return Response(status=204)
 
 
 class NodeViewSet(viewsets.ReadOnlyModelViewSet[Node]):
@@ -148,9 +220,7 @@ class ClusterDetail(generics.RetrieveAPIView[ClusterStatus]):
     serializer_class = serializers.ClusterSerializer
 
     def get_object(self) -> ClusterStatus:
-        if status := ClusterStatus.objects.first():
-            return status
-        raise UnavailableError("no session has run yet")
+        return current_status()
 
 
 @extend_schema(exclude=True)

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
 
-COMMANDS = ("demo", "serve", "simulate", "token", "validate")
+COMMANDS = ("demo", "explain", "serve", "simulate", "token", "validate")
 
 
 def build_parser() -> ArgumentParser:
@@ -27,7 +27,7 @@ def build_parser() -> ArgumentParser:
     _add_server_flags(demo, "keep users and the cluster here (default: keep nothing)")
     _add_files(demo, "objects to hold in place of the demo's own workload", required=False)
 
-    serve = command("serve", "Schedule a real cluster, and run the dashboard.")
+    serve = command("serve", "Observe or schedule a real cluster, and run the dashboard.")
     _add_server_flags(serve, _DATA_DIR)
     serve.add_argument(
         "--kubeconfig",
@@ -46,8 +46,25 @@ def build_parser() -> ArgumentParser:
     serve.add_argument(
         "--schedule",
         action="store_true",
-        required=True,
-        help="be the cluster's scheduler, under the name volcano",
+        help="be the cluster's scheduler, under the name volcano (default: observe beside Volcano)",
+    )
+    serve.add_argument(
+        "--volcano-metrics",
+        type=_url,
+        metavar="URL",
+        default=os.environ.get("VCWEB_VOLCANO_METRICS") or None,
+        help="while observing, show Volcano's own deserved from its scheduler's /metrics",
+    )
+
+    explain = command("explain", "Say why a Job or a PodGroup waits.")
+    explain.add_argument("key", type=_key, metavar="NAMESPACE/NAME")
+    explain.add_argument("--data-dir", type=Path, metavar="DIR", help=_DATA_DIR)
+    explain.add_argument(
+        "--server",
+        type=_url,
+        metavar="URL",
+        default=os.environ.get("VCWEB_SERVER") or None,
+        help="ask this vcweb, with the token in VCWEB_TOKEN, in place of reading a data folder",
     )
 
     simulate = command("simulate", "Show what would run, given some nodes, queues and pods.")
@@ -106,6 +123,11 @@ def _port(text: str) -> int:
 
 def _key(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", text.strip()):
-        example = "volcano-system/volcano-scheduler-configmap"
-        raise ArgumentTypeError(f"{text!r} is not NAMESPACE/NAME; write one such as {example}")
+        raise ArgumentTypeError(f"{text!r} is not NAMESPACE/NAME; write one such as default/train")
+    return text.strip()
+
+
+def _url(text: str) -> str:
+    if not re.fullmatch(r"https?://\S+", text.strip()):
+        raise ArgumentTypeError(f"{text!r} is not an address; start it with http:// or https://")
     return text.strip()

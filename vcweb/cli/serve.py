@@ -1,4 +1,4 @@
-"""`vcweb serve --schedule`."""
+"""`vcweb serve`, to observe or to schedule."""
 
 from argparse import Namespace
 from functools import partial
@@ -15,6 +15,8 @@ from vcweb.cluster.kubernetes.preflight import check_cluster
 from vcweb.data_folder import DataFolder
 from vcweb.engine.reloading import Configuration
 
+VOLCANOS_CONFIG_MAP = "volcano-system/volcano-scheduler-configmap"
+
 
 def run(options: Namespace) -> None:
     if options.scheduler_conf and options.scheduler_configmap:
@@ -23,13 +25,16 @@ def run(options: Namespace) -> None:
     with listening(options) as listener:
         connection = Connection(options.kubeconfig)
         with DataFolder.configured().claimed("serve"):
-            check_cluster(connection)
-            cluster = Kubernetes(connection)
-            if key := options.scheduler_configmap:
+            check_cluster(connection, scheduling=options.schedule)
+            cluster, key = Kubernetes(connection), options.scheduler_configmap
+            if key or not (options.schedule or options.scheduler_conf):
+                fetch = partial(_config_map, cluster, key := key or VOLCANOS_CONFIG_MAP)
                 configuration = Configuration(
-                    f"ConfigMap {key}", partial(_config_map, cluster, key)
+                    f"ConfigMap {key}", fetch, optional=not options.schedule
                 )
-            serve(listener, cluster, configuration, "schedule")
+            mode = "schedule" if options.schedule else "observe"
+            metrics = None if options.schedule else options.volcano_metrics
+            serve(listener, cluster, configuration, mode, metrics)
 
 
 def _config_map(cluster: Kubernetes, key: str) -> bytes:

@@ -45,27 +45,32 @@ def listening(options: Namespace) -> Iterator[socket.socket]:
 
 
 def serve(
-    listener: socket.socket, cluster: Cluster, configuration: Configuration, mode: str
+    listener: socket.socket,
+    cluster: Cluster,
+    configuration: Configuration,
+    mode: str,
+    volcano_metrics: str | None = None,
 ) -> None:
     """Until SIGTERM or Ctrl-C."""
     for warning in configuration.policy.warnings:
         note(warning)
     django.setup()
+    from vcweb.housekeeping import housekeeping
     from vcweb.mirror.recorder import Recorder
 
     recorder = Recorder(cluster, mode)
+    lease = None if mode == "observe" else settings.LEASE_NAMESPACE
     with ExitStack() as stack:
         stack.enter_context(connected(cluster))
         # Scheduling needs no database, so it starts while that is being prepared.
         stack.enter_context(
-            scheduling(
-                cluster, lambda: configuration.policy, settings.LEASE_NAMESPACE, recorder.offer
-            )
+            scheduling(cluster, lambda: configuration.policy, lease, recorder.offer)
         )
         stack.enter_context(configuration.polling())
         password = _prepare_database()
         recorder.start()
         stack.callback(recorder.stop)
+        stack.enter_context(housekeeping(volcano_metrics))
         _greet(listener, password)
         _serve_pages(listener)
 

@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
     timing = {"load_s": loaded - began, "first_session_s": time.perf_counter() - loaded}
     report = simulation.settle()
 
-    for text in (*notes, *report.warnings):
+    for text in (*notes, *report.warnings, *report.private_warnings):
         note(text)
     pods = {key: pod.node or None for key, pod in sorted(simulation.scheduler.state.pods.items())}
     if options.output == "json":
@@ -71,5 +71,5 @@ def _to_json(report: Report) -> Json:
             for name, queue in report.queues.items()
         },
         "overcommit": report.overcommit,
-        "warnings": report.warnings,
+        "warnings": report.warnings + report.private_warnings,
     }

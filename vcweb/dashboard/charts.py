@@ -16,7 +16,7 @@ from scheduler_core.reporting.report import QueueFigures
 
 BLUE, ORANGE, SKY = "#0072B2", "#E69F00", "#56B4E9"
 _POOL_COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", SKY, "#D55E00")
-_TEXT, _MUTED, _GRID, _CARD = "var(--text)", "var(--muted)", "var(--line)", "var(--card)"
+TEXT, MUTED, _GRID, _CARD = "var(--text)", "var(--muted)", "var(--line)", "var(--card)"
 _MARGIN = 1.12  # of the axis beyond the largest figure that must be in view
 _BAR, _TICK = 0.34, 0.3  # in rows
 _AXIS_PIXELS = 28  # the stylesheet leaves the same below the rows
@@ -137,25 +137,25 @@ def _bullets(bullets: Sequence[Bullet], units: Sequence[float], end: float, axis
             ((b.allocated + b.inqueue, b.pending) for b in bullets),
             {
                 "color": "rgba(0,0,0,0)",
-                "line": {"color": _MUTED, "width": [bool(b.pending) * 1.25 for b in bullets]},
+                "line": {"color": MUTED, "width": [bool(b.pending) * 1.25 for b in bullets]},
             },
         ),
         bars(
             "Guarantee",
             ((0, b.guarantee) for b in bullets),
-            {"color": _TEXT},
+            {"color": TEXT},
             width=0.06,
             offset=0.2,
         ),
-        marks("Ceiling", ceilings, hook, {"color": _TEXT, "width": 4.5}),
+        marks("Ceiling", ceilings, hook, {"color": TEXT, "width": 4.5}),
         marks("Ceiling", ceilings, hook, {"color": _CARD, "width": 2}),
-        marks("Capability", (b.capability for b in bullets), hook, {"color": _TEXT, "width": 2}),
-        marks("Deserved", (b.deserved or None for b in bullets), 0, {"color": _TEXT, "width": 3}),
+        marks("Capability", (b.capability for b in bullets), hook, {"color": TEXT, "width": 2}),
+        marks("Deserved", (b.deserved or None for b in bullets), 0, {"color": TEXT, "width": 3}),
     ]
-    layout = _layout({"l": 5, "r": 5, "t": 0, "b": _AXIS_PIXELS}) | {
+    layout = base_layout({"l": 5, "r": 5, "t": 0, "b": _AXIS_PIXELS}) | {
         "barmode": "overlay",
         "showlegend": False,
-        "xaxis": _AXIS | {"range": [0, end], "ticklabeloverflow": "allow"} | axis,
+        "xaxis": AXIS | {"range": [0, end], "ticklabeloverflow": "allow"} | axis,
         "yaxis": {"range": [len(rows) - 0.5, -0.5], "visible": False, "fixedrange": True},
         "annotations": [
             {"x": end, "y": row, "xanchor": "right", "showarrow": False, "text": text}
@@ -194,27 +194,27 @@ def free_by_pool(resource: str, nodes: Iterable[tuple[str, float]]) -> Json:
         for number, pool in enumerate(sorted({pool for pool, _ in tally}))
     ]
     title = {"text": f"{escape(label(resource))} free on the node"}
-    layout = _layout({"l": 44, "r": 4, "t": 4, "b": 44}) | {
+    layout = base_layout({"l": 44, "r": 4, "t": 4, "b": 44}) | {
         "barmode": "stack",
         "showlegend": True,
         "legend": {"orientation": "h", "y": 1.16, "x": 0, "traceorder": "normal"},
-        "xaxis": _AXIS | {"type": "category", "showgrid": False, "title": title},
-        "yaxis": _AXIS | {"title": {"text": "Nodes"}, "tickformat": ",d", "nticks": 4},
+        "xaxis": AXIS | {"type": "category", "showgrid": False, "title": title},
+        "yaxis": AXIS | {"title": {"text": "Nodes"}, "tickformat": ",d", "nticks": 4},
     }
     return {"data": data, "layout": layout}
 
 
-_AXIS: Json = {"gridcolor": _GRID, "zerolinecolor": _GRID, "fixedrange": True}
+AXIS: Json = {"gridcolor": _GRID, "zerolinecolor": _GRID, "fixedrange": True}
 
 
-def _layout(margin: Json) -> Json:
+def base_layout(margin: Json) -> Json:
     return {
         "margin": margin,
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "font": {"family": "var(--font)", "size": 12, "color": _MUTED},
+        "font": {"family": "var(--font)", "size": 12, "color": MUTED},
         "hovermode": "closest",
-        "hoverlabel": {"bgcolor": _CARD, "bordercolor": _GRID, "font": {"color": _TEXT}},
+        "hoverlabel": {"bgcolor": _CARD, "bordercolor": _GRID, "font": {"color": TEXT}},
     }
 
 

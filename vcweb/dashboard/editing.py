@@ -6,10 +6,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from scheduler_core.errors import ClusterError
-from vcweb.dashboard.views import page
+from vcweb.answers.editing import handle_form
+from vcweb.dashboard.page import page
 from vcweb.mirror.models import ClusterStatus, Queue
 from vcweb.queues import service
-from vcweb.queues.editing import handle_form
 
 _CHANGES = {
     "open": (service.open_queue, "Queue {} is open."),

@@ -2,8 +2,23 @@
 
 from typing import NamedTuple
 
-from vcweb.dashboard.standing import resources_of
+from vcweb.answers.resources import resources_of
 from vcweb.mirror.models import ClusterStatus
+
+_IDLE = {
+    "unusable": ("Unusable", "On nodes that are cordoned or not ready."),
+    "held": (
+        "Held for a gang",
+        "Kept for one that gathers, or awaits victims, volumes or a stage.",
+    ),
+    "guaranteed": ("Held by guarantees", "Kept for queues that do not use their guarantee."),
+    "blocked": ("Blocked by quota", "Jobs want it, and their queue's limit or the budget says no."),
+    "fragmented": (
+        "Fragmented",
+        "Jobs want it, and it is in the wrong pieces or on the wrong nodes.",
+    ),
+    "unwanted": ("Unwanted", "No job that is ready to be placed asks for it."),
+}
 
 
 class Segment(NamedTuple):
@@ -54,6 +69,16 @@ def admission_meters(status: ClusterStatus) -> list[Meter]:
         left = max(ticks.get("Budget", 0) - sum(taken.values()), 0)
         meters.append(Meter(resource, _segments(taken, end), _segments(ticks, end), left))
     return meters
+
+
+def idle_meter(status: ClusterStatus, resource: str) -> tuple[float, list[tuple[Segment, str]]]:
+    """All that is idle, and its parts with what each means."""
+    parts = status.idle.get(resource, {})
+    whole = sum(parts.values())
+    numbers = {name: parts.get(reason, 0) for reason, (name, _) in _IDLE.items()}
+    return whole, list(
+        zip(_segments(numbers, whole), (why for _, why in _IDLE.values()), strict=True)
+    )
 
 
 def _segments(numbers: dict[str, float], end: float) -> list[Segment]:

@@ -17,6 +17,7 @@ from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import count, in_reading_order, phrase
 from scheduler_core.reporting.report import OBSTACLES, Code, QueueFigures
 from vcweb.mirror.models import ClusterStatus, Job, PodGroup, Queue
+from vcweb.queues.access import Access
 
 OLD_RESERVATION = timedelta(hours=1)
 _WANTS_ROOM = (Code.NODE_FIT, Code.OVERCOMMIT, Code.QUEUE_CEILING, Code.HELD)
@@ -44,6 +45,8 @@ class Standing:
     queue: Queue
     depth: int
     word: Word
+    has_children: bool
+    is_open: bool = False  # its children are shown, where there are too many queues for all to be
 
 
 class Problem(NamedTuple):
@@ -54,18 +57,13 @@ class Problem(NamedTuple):
 def standings(resource: str) -> list[Standing]:
     """Every queue but root, in tree order."""
     queues = list(Queue.objects.exclude(name=ROOT))
-    waits: dict[str, dict[str, str]] = {}
-    causes = PodGroup.objects.exclude(cause_code="").order_by("cause__resource").distinct()
-    for name, code, short in causes.values_list("queue", "cause_code", "cause__resource"):
-        if short == resource or code not in waits.setdefault(name, {}):
-            waits.setdefault(name, {})[code] = short or ""
     children: dict[str, list[Queue]] = {}
     for queue in queues:
         children.setdefault(ROOT if queue.problem else queue.parent or ROOT, []).append(queue)
 
     def below(parent: str, depth: int) -> Iterator[Standing]:
         for queue in children.pop(parent, ()):
-            yield Standing(queue, depth, word_for(queue, waits.get(queue.name, {}), resource))
+            yield Standing(queue, depth, word_for(queue, resource), queue.name in children)
             yield from below(queue.name, depth + 1)
 
     in_tree = list(below(ROOT, 0))
@@ -87,9 +85,12 @@ def family_of(queue: Queue, tree: list[Standing]) -> tuple[list[Queue], list[Sta
     return [], []
 
 
-def word_for(queue: Queue, waits: dict[str, str], preferred: str) -> Word:
-    """`waits` gives the resource behind each cause that the queue's groups have."""
+def word_for(queue: Queue, preferred: str) -> Word:
     figures = queue.figures
+    # The resource behind each cause that its groups have.
+    waits = {
+        c: preferred if preferred in short else min(short) for c, short in figures.waiting.items()
+    }
     if queue.problem:
         return Word("Broken")
     if queue.state != "Open":
@@ -106,7 +107,13 @@ def word_for(queue: Queue, waits: dict[str, str], preferred: str) -> Word:
     short = _shortfalls(figures)
     if short and len(short) == len(_wanted(figures)) and any(code in waits for code in _WANTS_ROOM):
         return Word("Starved", preferred if preferred in short else short[0])
-    return Word("Within share" if figures.allocated else "Waiting" if waits else "Idle")
+    return Word(
+        "Within share"
+        if figures.allocated
+        else "Waiting"
+        if waits or figures.pending or figures.inqueue
+        else "Idle"
+    )
 
 
 def _wanted(figures: QueueFigures) -> list[str]:
@@ -117,23 +124,7 @@ def _shortfalls(figures: QueueFigures) -> list[str]:
     return [n for n in _wanted(figures) if figures.allocated.get(n, 0) < figures.deserved[n]]
 
 
-def most_contended(status: ClusterStatus) -> str:
-    """The resource of which the queues want the largest part. A device wins a near tie."""
-    root = Queue.objects.filter(name=ROOT).first()
-    figures = root.figures if root else QueueFigures()
-
-    def pressure(name: str) -> float:
-        wanted = sum(p.get(name, 0) for p in (figures.allocated, figures.inqueue, figures.pending))
-        return float(wanted / (status.totals.total.get(name) or 1)) * (1.25 if "/" in name else 1)
-
-    return max(resources_of(status), key=pressure, default="cpu")
-
-
-def resources_of(status: ClusterStatus) -> list[str]:
-    return in_reading_order({*status.totals.allocatable, *status.totals.unusable})
-
-
-def problems(status: ClusterStatus, queues: Iterable[Standing]) -> list[Problem]:
+def problems(status: ClusterStatus, queues: Iterable[Standing], access: Access) -> list[Problem]:
     found = []
     starved = [each for each in queues if each.word.text == "Starved"]
     for each in starved[:_MOST_STARVED]:
@@ -158,4 +149,7 @@ def problems(status: ClusterStatus, queues: Iterable[Standing]) -> list[Problem]
     ):
         text = f"{count(old, 'reservation')} held for a group that is over an hour old."
         found.append(Problem(text, reverse("capacity")))
-    return found + [Problem(warning) for warning in status.warnings]
+    return found + [
+        Problem(warning)
+        for warning in [*status.warnings, *(status.private_warnings if access.sees_all else ())]
+    ]

@@ -1,6 +1,8 @@
-from django.urls import path
+from django.urls import path, re_path
 
-from vcweb.dashboard import assets, editing, views
+from vcweb.dashboard import assets, editing, records, views, work
+
+_NUMBER = "(?P<number>[0-9]{1,18})"
 
 urlpatterns = [
     path("", views.overview, name="overview"),
@@ -11,10 +13,17 @@ urlpatterns = [
     path("queues/<name>/open/", editing.change_queue, {"verb": "open"}, name="open-queue"),
     path("queues/<name>/close/", editing.change_queue, {"verb": "close"}, name="close-queue"),
     path("queues/<name>/delete/", editing.change_queue, {"verb": "delete"}, name="delete-queue"),
-    path("jobs/", views.jobs, name="jobs"),
-    path("jobs/<namespace>/<name>/", views.job, name="job"),
-    path("pod-groups/", views.pod_groups, name="pod-groups"),
-    path("pod-groups/<namespace>/<name>/", views.pod_group, name="pod-group"),
+    path("jobs/", work.jobs, name="jobs"),
+    path("jobs/<namespace>/<name>/", work.job, name="job"),
+    path("pod-groups/", work.pod_groups, name="pod-groups"),
+    path("pod-groups/<namespace>/<name>/", work.pod_group, name="pod-group"),
+    path("fit/", work.fit, name="fit"),
+    path("search/", work.find, name="search"),
     path("nodes/", views.nodes, name="nodes"),
+    path("usage/", records.usage, name="usage"),
+    path("changes/", records.changes, name="changes"),
+    re_path(f"^changes/{_NUMBER}/revert/$", records.revert, name="revert"),
+    path("tokens/", records.tokens, name="tokens"),
+    re_path(f"^tokens/{_NUMBER}/revoke/$", records.revoke, name="revoke"),
     path(f"assets/plotly-{assets.PLOTLY_VERSION}.js", assets.plotly_script, name="plotly"),
 ]

@@ -1,51 +1,52 @@
-"""The pages that show. Each reads the mirror, and keeps its resource and filters in the URL."""
+"""The pages about the cluster and its queues."""
 
 from collections.abc import Iterable
-from datetime import timedelta
-from typing import Any
 
-from django.core.paginator import Page, Paginator
-from django.db.models import Count, FloatField, Q, QuerySet
-from django.db.models.fields.json import KeyTextTransform
-from django.db.models.functions import Cast
+from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
-from django.utils import timezone
+from django.shortcuts import get_object_or_404
 
-from scheduler_core.objects.job import JobPhase
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.units import in_reading_order
-from scheduler_core.reporting.report import OBSTACLES, Code
-from vcweb.dashboard import charts, meters
+from vcweb.answers import holders, past
+from vcweb.answers.questions import RANGES, window
+from vcweb.answers.resources import resources_of
+from vcweb.dashboard import charts, meters, tree
 from vcweb.dashboard.charts import Bullet
-from vcweb.dashboard.standing import (
-    Standing,
-    family_of,
-    most_contended,
-    problems,
-    resources_of,
-    standings,
+from vcweb.dashboard.history_chart import step_chart
+from vcweb.dashboard.page import (
+    QUEUES_A_PAGE,
+    ROWS_A_PAGE,
+    ROWS_IN_A_CARD,
+    card,
+    evictions,
+    page,
+    paged,
+    resource_of,
 )
-from vcweb.mirror.filters import JobFilter, NodeFilter, PodGroupFilter
-from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
-from vcweb.queues.service import may_write
+from vcweb.dashboard.standing import Standing, family_of, problems, standings
+from vcweb.mirror.filters import NodeFilter
+from vcweb.mirror.models import ClusterStatus, Node, PodGroup, Queue
+from vcweb.queues.access import access_of
 
-STALE_AFTER = timedelta(seconds=15)
-QUEUES_A_PAGE = 25
-ROWS_A_PAGE = 50
-ROWS_IN_A_CARD = 12
-_NEVER_A_GROUPS = {Code.NO_POD_GROUP, *OBSTACLES} - {Code.INVALID}
+_ROWS_AT_A_GLANCE = 5
 
 
 def overview(request: HttpRequest) -> HttpResponse:
     if not (status := ClusterStatus.objects.first()):
         return page(request, "starting.html", None)
-    resource = _resource(request, status)
-    queues = standings(resource)
-    search = request.GET.get("search", "").strip().lower()
-    shown = _paged(request, [each for each in queues if search in each.queue.name], QUEUES_A_PAGE)
+    access, resource = access_of(request), resource_of(request, status)
+    queues, search = standings(resource), request.GET.get("search", "").strip().lower()
+    many, rows = len(queues) > QUEUES_A_PAGE, [q for q in queues if search in q.queue.name]
+    folded = tree.Folded(rows, 0)
+    if many and not search:
+        folded = tree.fold(
+            queues, request.GET.getlist("open"), access.own, idle="idle" in request.GET
+        )
+    shown = paged(request, folded.rows, QUEUES_A_PAGE)
     bullets = _bullets(shown, resource, status)
-    waiting = PodGroup.objects.exclude(cause_code="").order_by("created", "key")
+    waiting = PodGroup.objects.filter(cause_code__gt="").order_by("created", "key")
+    mine = waiting.filter(queue__in=access.mine) if access.own else access.only_seen(waiting)
     return page(
         request,
         "overview.html",
@@ -53,16 +54,19 @@ def overview(request: HttpRequest) -> HttpResponse:
         resource=resource,
         meters=meters.usage_meters(status),
         admission=[m for m in meters.admission_meters(status) if m.resource == resource],
-        problems=problems(status, queues),
+        problems=problems(status, queues, access),
         queues=shown,
-        searchable=bool(search) or len(queues) > QUEUES_A_PAGE,
+        searchable=bool(search) or many,
+        idle=folded.idle,
+        extremes=tree.extremes(queues, resource) if many and status.divides else [],
         rows=list(zip(shown, bullets, strict=True)),
         chart=charts.shared_axis(bullets),
-        waiting=waiting[:5],
-        counts=PodGroup.objects.aggregate(
-            running=Count("key", filter=Q(phase=Phase.RUNNING)),
-            waiting=Count("key", filter=~Q(cause_code="")),
-        ),
+        waiting=mine[:_ROWS_AT_A_GLANCE],
+        evictions=evictions(request, Q(), _ROWS_AT_A_GLANCE),
+        counts={
+            "running": sum(q.queue.figures.pod_groups.get(Phase.RUNNING, 0) for q in queues),
+            "waiting": mine.count(),
+        },
     )
 
 
@@ -70,36 +74,42 @@ def queue(request: HttpRequest, name: str) -> HttpResponse:
     row, status = get_object_or_404(Queue, name=name), ClusterStatus.objects.first()
     if not status:
         return page(request, "starting.html", None)
-    resource, figures = _resource(request, status), row.figures
+    access, resource, figures = access_of(request), resource_of(request, status), row.figures
     names = in_reading_order({*resources_of(status), *figures.capability, *figures.pending})
     bullets = [Bullet.of(name, figures, each, divides=status.divides) for each in names]
-    groups = PodGroup.objects.filter(queue=name)
-    held = Cast(KeyTextTransform(resource, "allocated"), FloatField())
-    holders = groups.exclude(allocated={}).order_by(held.desc(nulls_last=True), "key")
-    waiting = groups.exclude(cause_code="").order_by("-priority", "created", "key")
-    ancestors, below = family_of(row, tree := standings(resource))
+    groups = access.only_seen(PodGroup.objects.filter(queue=name))
+    ancestors, below = family_of(row, queues := standings(resource))
+    span = request.GET["range"] if request.GET.get("range") in RANGES else "1h"
+    history = past.history(name, resource, *window(span, status.as_of))
     return page(
         request,
         "queue.html",
         status,
         queue=row,
-        standing=next((each for each in tree if each.queue == row), None),
+        may_write=access.may_write(row),
+        may_divide=access.divides(name),
+        sees_jobs=access.sees(name),
+        standing=next((each for each in queues if each.queue == row), None),
         ancestors=ancestors,
-        below=_paged(request, below, QUEUES_A_PAGE),
-        evictions=_evictions(Q(queue=name) | Q(for_queue=name)),
+        below=paged(request, below, QUEUES_A_PAGE),
+        evictions=evictions(request, Q(queue=name) | Q(for_queue=name)),
         resource=resource,
         bullets=bullets,
         chart=charts.own_axes(bullets),
         steps=[(each, figures.steps[each]) for each in names if each in figures.steps],
-        holders=Paginator(holders, ROWS_IN_A_CARD).page(1),
-        waiting=Paginator(waiting, ROWS_IN_A_CARD).page(1),
+        holdings=holders.holdings(access, row, status, resource, ROWS_IN_A_CARD),
+        waiting=card(groups.filter(cause_code__gt="").order_by("rank", "created", "key")),
+        ranges=list(RANGES),
+        range=span,
+        steps_back=history.points[: -ROWS_A_PAGE - 1 : -1] if "table" in request.GET else None,
+        history=step_chart(history),
     )
 
 
 def capacity(request: HttpRequest) -> HttpResponse:
     if not (status := ClusterStatus.objects.first()):
         return page(request, "starting.html", None)
-    resource = _resource(request, status)
+    access, resource = access_of(request), resource_of(request, status)
     busy = sorted(standings(resource), key=lambda each: -_committed(each.queue, resource))
     shown = [each for each in busy[:QUEUES_A_PAGE] if _committed(each.queue, resource)]
     bullets = [
@@ -112,122 +122,46 @@ def capacity(request: HttpRequest) -> HttpResponse:
         )
         for each, b in zip(shown, _bullets(shown, resource, status), strict=True)
     ]
-    admitted = PodGroup.objects.filter(Q(phase=Phase.INQUEUE) | ~Q(inqueue={}))
+    admitted = paged(request, holders.reservations(), QUEUES_A_PAGE)
     device = next((name for name in (resource, *resources_of(status)) if "/" in name), None)
-    nodes = Node.objects.filter(state=Node.State.READY).only("pool", "allocatable", "used")
-    free = [(n.pool, n.free[device]) for n in nodes if device in n.allocatable] if device else []
+    free = _free_by_pool(device) if device else []
     return page(
         request,
         "capacity.html",
         status,
         resource=resource,
         meters=meters.admission_meters(status),
+        idle=meters.idle_meter(status, resource),
         rows=list(zip(shown, bullets, strict=True)),
         chart=charts.shared_axis(bullets, fit_limits=True),
-        reservations=_paged(request, admitted.order_by("created", "key"), QUEUES_A_PAGE),
+        reservations=admitted,
+        reserved=[(group, holders.reservation(access, group)) for group in admitted],
         device=device,
         histogram=charts.free_by_pool(device, free) if device and free else None,
-    )
-
-
-def jobs(request: HttpRequest) -> HttpResponse:
-    found = JobFilter(request.GET, Job.objects.select_related("pod_group"))
-    return page(
-        request,
-        "jobs.html",
-        ClusterStatus.objects.first(),
-        jobs=_paged(request, found.qs, ROWS_A_PAGE),
-        errors=found.errors,
-        queue_names=Queue.objects.values_list("name", flat=True),
-        phases=list(JobPhase),
-    )
-
-
-def job(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
-    row = get_object_or_404(Job.objects.select_related("pod_group"), key=f"{namespace}/{name}")
-    has_queue = Queue.objects.filter(name=row.queue).exists()
-    evictions = _evictions_of(row.pod_group_id or "")
-    status = ClusterStatus.objects.first()
-    return page(request, "job.html", status, job=row, has_queue=has_queue, evictions=evictions)
-
-
-def pod_groups(request: HttpRequest) -> HttpResponse:
-    status = ClusterStatus.objects.first()
-    found = PodGroupFilter(request.GET, PodGroup.objects.all())
-    return page(
-        request,
-        "pod_groups.html",
-        status,
-        resource=_resource(request, status),
-        groups=_paged(request, found.qs, ROWS_A_PAGE),
-        errors=found.errors,
-        queue_names=Queue.objects.values_list("name", flat=True),
-        phases=list(Phase),
-        codes=[code for code in Code if code not in _NEVER_A_GROUPS],
-    )
-
-
-def pod_group(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
-    group = get_object_or_404(PodGroup, key=f"{namespace}/{name}")
-    return page(
-        request,
-        "pod_group.html",
-        ClusterStatus.objects.first(),
-        group=group,
-        names=in_reading_order({*group.min_resources, *group.allocated, *group.pending}),
-        has_queue=Queue.objects.filter(name=group.queue).exists(),
-        evictions=_evictions_of(group.key),
     )
 
 
 def nodes(request: HttpRequest) -> HttpResponse:
     status = ClusterStatus.objects.first()
     found = NodeFilter(request.GET, Node.objects.all())
+    pools = Node.objects.exclude(pool="").order_by("pool").values_list("pool", flat=True)
     return page(
         request,
         "nodes.html",
         status,
-        nodes=_paged(request, found.qs, ROWS_A_PAGE),
+        nodes=paged(request, found.qs, ROWS_A_PAGE),
         errors=found.errors,
         names=[*(resources_of(status)[:4] if status else ()), "pods"],
-        pools=Node.objects.exclude(pool="")
-        .order_by("pool")
-        .values_list("pool", flat=True)
-        .distinct(),
+        pools=pools.distinct(),
         states=Node.State.choices,
     )
 
 
-def page(
-    request: HttpRequest, template: str, status: ClusterStatus | None, **context: object
-) -> HttpResponse:
-    """Render with what every page shows: how old its figures are."""
-    context |= {
-        "status": status,
-        "stale": status and timezone.now() - status.as_of > STALE_AFTER,
-        "resources": resources_of(status) if status else [],
-        "may_write": may_write(request.user),
-    }
-    return render(request, f"dashboard/{template}", context)
-
-
-def _resource(request: HttpRequest, status: ClusterStatus | None) -> str:
-    if not status:
-        return "cpu"
-    chosen = request.GET.get("resource", "")
-    return chosen if chosen in resources_of(status) else most_contended(status)
-
-
-def _paged(request: HttpRequest, rows: QuerySet[Any] | list[Any], size: int) -> Page[Any]:
-    return Paginator(rows, size).get_page(request.GET.get("page"))
-
-
-def _evictions(which: Q) -> Page[Eviction]:
-    return Paginator(Eviction.objects.filter(which), ROWS_IN_A_CARD).page(1)
-
-
-def _evictions_of(group: str) -> Page[Eviction] | None:
-    return _evictions(Q(group=group) | Q(for_group=group)) if group else None
+def _free_by_pool(device: str) -> list[tuple[str, float]]:
+    has, used = holders.amount("allocatable", device), holders.amount("used", device)
+    ready = Node.objects.filter(state=Node.State.READY).annotate(has=has, left=has - used)
+    counted = ready.filter(has__gt=0).order_by().values_list("pool", "left").annotate(Count("name"))
+    return [(pool, max(left, 0)) for pool, left, nodes in counted for _ in range(nodes)]
 
 
 def _bullets(queues: Iterable[Standing], resource: str, status: ClusterStatus) -> list[Bullet]:

@@ -5,11 +5,12 @@ import threading
 import time
 from collections.abc import Callable
 
-from scheduler_core.errors import ClusterError
+from scheduler_core.errors import ClusterError, UnavailableError
 from scheduler_core.reporting.report import Report
 from scheduler_core.session.policy import Policy
 from vcweb.cluster import Cluster
 from vcweb.engine.lease import RETRY_S, Lease
+from vcweb.engine.snapshots import Snapshot
 from vcweb.engine.term import Term
 
 log = logging.getLogger(__name__)
@@ -23,11 +24,12 @@ class Engine:
         self,
         cluster: Cluster,
         policy: Callable[[], Policy],
-        lease: Lease,
+        lease: Lease | None,
         request_session: Callable[[], object],
         on_report: Callable[[Report], None],
         period: float = PERIOD_S,
     ) -> None:
+        """Without a Lease it observes."""
         self._cluster = cluster
         self._policy = policy
         self._lease = lease
@@ -35,7 +37,7 @@ class Engine:
         self._on_report = on_report
         self._period = period
         self._term: Term | None = None
-        self._session_lock = threading.Lock()
+        self._session_lock = threading.RLock()
         self._session_began = threading.Event()
         self._wake = threading.Event()
         self._stopping = threading.Event()
@@ -55,7 +57,8 @@ class Engine:
         self._drained.set()
         self._leading.join(RETRY_S)
         self._end_term(0)  # one may have begun just as we stopped
-        self._lease.release()
+        if self._lease:
+            self._lease.release()
 
     def run_session(self) -> None:
         """The body of the Celery task. Safe to repeat, and to call without the Lease."""
@@ -73,6 +76,15 @@ class Engine:
                 return
         if report:
             self._on_report(report)
+
+    def snapshot(self) -> Snapshot:
+        with self._session_lock:
+            self.run_session()
+            if not (snapshot := self._term and self._term.snapshot()):
+                raise UnavailableError(
+                    "this process is not leading, or has lost sight of the cluster"
+                )
+        return snapshot
 
     def _tick(self) -> None:
         while not self._stopping.is_set():
@@ -97,25 +109,31 @@ class Engine:
 
     def _lead(self) -> None:
         while not self._drained.is_set():
-            try:
-                self._lease.hold()
-            except Exception as error:  # if this thread ended, nothing would be scheduled again
-                unforeseen = not isinstance(error, ClusterError)
-                log.warning("Could not take or renew the Lease: %s", error, exc_info=unforeseen)
-            if (term := self._term) and not term.leading():
-                log.warning("Lost the Lease; no longer scheduling")
-                self._end_term(0)
-            if (tenure := self._lease.tenure) is None:
-                if self._lease.holder:
-                    log.warning("Standing by: %s holds the Lease", self._lease.holder)
+            if self._lease:
+                self._hold(self._lease)
             elif not self._term and not self._stopping.is_set():
-                self._begin_term(tenure)
+                self._begin_term(lambda: True)
             self._drained.wait(RETRY_S)
 
-    def _begin_term(self, tenure: int) -> None:
-        log.info("Took the Lease; scheduling")
+    def _hold(self, lease: Lease) -> None:
+        try:
+            lease.hold()
+        except Exception as error:  # if this thread ended, nothing would be scheduled again
+            unforeseen = not isinstance(error, ClusterError)
+            log.warning("Could not take or renew the Lease: %s", error, exc_info=unforeseen)
+        if (term := self._term) and not term.leading():
+            log.warning("Lost the Lease; no longer scheduling")
+            self._end_term(0)
+        if (tenure := lease.tenure) is None:
+            if lease.holder:
+                log.warning("Standing by: %s holds the Lease", lease.holder)
+        elif not self._term and not self._stopping.is_set():
+            self._begin_term(lambda: lease.tenure == tenure)
+
+    def _begin_term(self, leading: Callable[[], bool]) -> None:
+        log.info("Took the Lease; scheduling" if self._lease else "Observing")
         self._term = Term(
-            self._cluster, self._policy, lambda: self._lease.tenure == tenure, self._wake.set
+            self._cluster, self._policy, leading, self._wake.set, observing=not self._lease
         )
         self._wake.set()
 

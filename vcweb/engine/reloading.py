@@ -16,12 +16,20 @@ POLL_S = 1.0
 
 
 class Configuration:
-    def __init__(self, source: str, fetch: Callable[[], bytes]) -> None:
-        """Raises an `InputError` if the first reading is bad."""
+    def __init__(self, source: str, fetch: Callable[[], bytes], *, optional: bool = False) -> None:
+        """A bad first reading raises an `InputError`, unless the default may stand in for it."""
         self._source = source
         self._fetch = fetch
         self._settled = self._latest = self._read()
-        self.policy = self._good = self._parse(self._latest)
+        try:
+            self.policy = self._good = self._parse(self._latest)
+        except InputError as error:
+            if not optional:
+                raise
+            self._good = read_policy()
+            self.policy = replace(
+                self._good, warnings=(f"Using the default configuration: {error}",)
+            )
 
     def poll(self) -> None:
         """A change counts once it is read twice running, since half a file can be valid too."""

@@ -15,6 +15,7 @@ from scheduler_core.session.policy import Policy
 from vcweb.cluster import Cluster
 from vcweb.engine.engine import PERIOD_S, Engine
 from vcweb.engine.lease import Lease
+from vcweb.engine.snapshots import snapshots_from
 
 # Without the Django fix-up, which would touch the database around every task.
 app = Celery("vcweb", fixups=[])
@@ -50,12 +51,12 @@ def _start_worker() -> None:
 def scheduling(
     cluster: Cluster,
     policy: Callable[[], Policy],
-    lease_namespace: str,
+    lease_namespace: str | None,
     on_report: Callable[[Report], None],
 ) -> Iterator[None]:
-    """Schedule `cluster` from this process, whenever it holds the Lease."""
+    """Schedule `cluster` from this process, whenever it holds the Lease; with none, observe it."""
     identity = f"{socket.gethostname()}_{os.getpid()}_{uuid.uuid4().hex[:8]}"
-    lease = Lease(cluster, lease_namespace, identity)
+    lease = None if lease_namespace is None else Lease(cluster, lease_namespace, identity)
     engine = Engine(
         cluster, policy, lease, partial(run_session.apply_async, retry=False), on_report
     )
@@ -63,7 +64,8 @@ def scheduling(
     engine.start()
     _start_worker()
     try:
-        yield
+        with snapshots_from(engine.snapshot):
+            yield
     finally:
         engine.stop()
         _engines.remove(engine)

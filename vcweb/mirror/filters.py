@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django_filters.rest_framework import FilterSet
 
 from scheduler_core.objects.queue import ROOT, QueueState
+from vcweb.mirror.history import Change
 from vcweb.mirror.models import Eviction, Job, Node, PodGroup, Queue
 
 
@@ -35,6 +36,7 @@ class QueueFilter(FilterSet):  # type: ignore[misc]
 
 class PodGroupFilter(FilterSet):  # type: ignore[misc]
     search = filters.CharFilter("key", "icontains", label="Part of NAMESPACE/NAME")
+    owner = filters.CharFilter()
     cause = filters.CharFilter("cause_code", label="The cause's code")
     waiting = filters.TypedChoiceFilter(
         "cause",
@@ -60,12 +62,26 @@ class JobFilter(FilterSet):  # type: ignore[misc]
 
 
 class EvictionFilter(FilterSet):  # type: ignore[misc]
-    search = filters.CharFilter("group", "icontains", label="Part of the victim's NAMESPACE/NAME")
+    """For `Access.evictions`, so that a hidden name cannot be guessed by filtering."""
+
+    search = filters.CharFilter("victim", "icontains", label="Part of the victim's NAMESPACE/NAME")
+    group = filters.CharFilter("victim", label="The victim")
+    for_group = filters.CharFilter("winner", label="The group that it made room for")
     ordering = Ordering(fields=["at", "queue", "rule"])
 
     class Meta:
         model = Eviction
-        fields = ["rule", "group", "queue", "for_group", "for_queue"]
+        fields = ["rule", "queue", "for_queue"]
+
+
+class ChangeFilter(FilterSet):  # type: ignore[misc]
+    search = filters.CharFilter("queue", "icontains", label="Part of the queue's name")
+    since = filters.IsoDateTimeFilter("at", "gte")
+    ordering = Ordering(fields=["at", "queue", "actor"])
+
+    class Meta:
+        model = Change
+        fields = ["queue", "actor"]
 
 
 class NodeFilter(FilterSet):  # type: ignore[misc]

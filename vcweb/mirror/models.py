@@ -9,6 +9,7 @@ from scheduler_core.objects.job import ACTIVE, JobPhase
 from scheduler_core.objects.pod_group import Phase, Rule
 from scheduler_core.objects.queue import TRAVERSE
 from scheduler_core.reporting.report import OBSTACLES, Budget, Cause, Code, QueueFigures, Totals
+from vcweb.mirror import history  # noqa: F401  (so that Django finds those models)
 
 JOB_PHASES = [(phase.value, phase.value) for phase in JobPhase]
 
@@ -30,7 +31,12 @@ class Queue(models.Model):
     deserved = models.JSONField(default=dict)
     state = models.CharField(max_length=16)
     problem = models.TextField(blank=True)
+    managed_by = models.TextField(blank=True, default="")
     reported = models.JSONField(default=dict)
+    reported_version = models.TextField(
+        default=""
+    )  # the one that those figures were worked out for
+    volcano_deserved = models.JSONField(null=True)
 
     class Meta:
         ordering = ["name"]
@@ -65,10 +71,19 @@ class PodGroup(models.Model):
     held_room = models.JSONField(default=dict)
     cause_code = models.CharField(max_length=32, blank=True)
     cause = models.JSONField(null=True)
+    condition = models.TextField(blank=True, default="")
+    owner = models.TextField(default="")
+    pod_names = models.TextField(default="")
+    rank = models.TextField(default="")  # sorts as the scheduler does
+    exposed_from = models.FloatField(null=True)
 
     class Meta:
         ordering = ["-created", "key"]
-        indexes = [models.Index(fields=["queue", "cause_code"]), models.Index(fields=["created"])]
+        indexes = [
+            models.Index(fields=["queue", "cause_code"]),
+            models.Index(fields=["created"]),
+            models.Index(fields=["cause_code"]),
+        ]
 
     def __str__(self) -> str:
         return self.key
@@ -132,6 +147,7 @@ class Eviction(models.Model):
     pods = models.JSONField()
     for_group = models.CharField(max_length=320, db_index=True)
     for_queue = models.CharField(max_length=253, db_index=True)
+    lost_hours = models.JSONField(default=dict)
 
     class Meta:
         ordering = ["-at", "key"]
@@ -176,6 +192,9 @@ class ClusterStatus(models.Model):
     reported_totals = models.JSONField()
     reported_overcommit = models.JSONField()
     warnings = models.JSONField(default=list)
+    private_warnings = models.JSONField(default=list)
+    idle = models.JSONField(default=dict)
+    session_times = models.JSONField(default=dict)
     actions = models.JSONField(default=list)
     unread_queue_fields = models.JSONField(default=list)
 

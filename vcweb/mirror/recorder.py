@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 from django.db import connection, transaction
@@ -13,16 +12,18 @@ from msgspec import to_builtins
 from scheduler_core.errors import ClusterError
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.kinds import Kind, read_any_queue
+from scheduler_core.objects.wire import key_of
 from scheduler_core.objects.writes import Store
 from scheduler_core.reporting.report import QueueReport, Report
 from vcweb.mirror import rows
+from vcweb.mirror.changes import Author, forget_queue, store_queue
+from vcweb.mirror.chronicle import Chronicle
 from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-EVICTIONS_KEPT = timedelta(days=90)
 _BATCH = 500  # rows in one transaction, so that a person's edit never waits long for the lock
 _RETRY_S = 2.0
 
@@ -33,6 +34,7 @@ class Recorder:
         self._mode = mode
         self._waiting: Report | None = None
         self._recorded_queues: Mapping[str, QueueReport] = {}
+        self._chronicle = Chronicle()
         self._condition = threading.Condition()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
@@ -54,10 +56,8 @@ class Recorder:
         self._thread.join(5)
 
     def record(self, report: Report) -> None:
-        if report.evictions or report.first:
-            _sync(Eviction, report.evictions, rows.eviction_row, whole=False)
-            long_ago = datetime.fromtimestamp(report.as_of, UTC) - EVICTIONS_KEPT
-            Eviction.objects.filter(at__lt=long_ago).delete()
+        _sync(Eviction, report.evictions, rows.eviction_row, whole=False)
+        self._chronicle.record(report)
         _sync(PodGroup, report.groups, rows.group_row, whole=report.first)
         _sync(Job, report.jobs, rows.job_row, whole=report.first)
         _sync(Node, report.nodes, rows.node_row, whole=report.first)
@@ -74,7 +74,7 @@ class Recorder:
             except Exception as error:
                 log.warning("Could not update the mirror, and will try again: %r", error)
                 connection.close()
-                self._recorded_queues = {}
+                self._recorded_queues, self._chronicle = {}, Chronicle()
                 with self._condition:
                     self._waiting = self._waiting.after(report) if self._waiting else report
                 self._stopping.wait(_RETRY_S)
@@ -91,8 +91,8 @@ class Recorder:
         before = _stored_versions()
         if before == {name: _version(each.spec) for name, each in reported.items()}:
             return
-        listed = [read_any_queue(document) for document in self._store.items(Kind.QUEUE)]
-        actual = {queue.key: queue for queue in listed}
+        documents = {key_of(document): document for document in self._store.items(Kind.QUEUE)}
+        actual = {name: read_any_queue(document) for name, document in documents.items()}
         self._recorded_queues = {}
         with transaction.atomic():
             now = _stored_versions()
@@ -100,15 +100,20 @@ class Recorder:
                 if now.get(name) != before.get(name):
                     continue  # someone edited it while we listed, and stored a newer reply
                 if name not in actual:
-                    Queue.objects.filter(name=name).delete()
+                    forget_queue(name, Author())
                 elif now.get(name) != _version(actual[name]):
-                    rows.store_queue(actual[name])
+                    store_queue(actual[name], Author.of(documents[name]))
 
     def _record_figures(self, reported: Mapping[str, QueueReport]) -> None:
         for name, queue in reported.items():
             if queue != self._recorded_queues.get(name):
                 figures = to_builtins(queue.figures)
-                Queue.objects.filter(name=name).update(reported=figures, problem=queue.problem)
+                Queue.objects.filter(name=name).update(
+                    reported=figures,
+                    reported_version=queue.spec.revision,
+                    problem=queue.problem,
+                    managed_by=queue.spec.managed_by,
+                )
         self._recorded_queues = reported
 
 

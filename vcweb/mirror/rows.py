@@ -1,9 +1,12 @@
 """Records and reports as rows."""
 
-from collections.abc import Sequence
+import math
+import struct
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from django.conf import settings
 from django.db import models
 from msgspec import to_builtins
 
@@ -17,7 +20,7 @@ from scheduler_core.reporting.report import (
     NodeReport,
     Report,
 )
-from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup
 
 Row = TypeVar("Row", bound=models.Model)
 
@@ -46,17 +49,26 @@ def queue_fields(queue: records.Queue) -> dict[str, Any]:
         "parent": queue.parent,
         "reclaimable": queue.reclaimable,
         "dequeue_strategy": FIFO if queue.fifo else TRAVERSE,
+        "managed_by": queue.managed_by,
         "state": (queue.state or QueueState.OPEN).value,
         **quantities,
     }
 
 
-def store_queue(queue: records.Queue) -> Queue:
-    return Queue.objects.update_or_create(name=queue.key, defaults=queue_fields(queue))[0]
+def owner_of(namespace: str, *labels: Mapping[str, str]) -> str:
+    """Kubernetes records no submitter."""
+    return next(filter(None, (each.get(settings.OWNER_LABEL) for each in labels)), namespace)
+
+
+def _sortable(rank: Sequence[float]) -> str:
+    """Text that sorts as the numbers do."""
+    bits = (struct.unpack(">q", struct.pack(">d", number + 0.0))[0] for number in rank)
+    return "".join(f"{each + 2**63 if each >= 0 else ~each:016x}" for each in bits)
 
 
 def group_row(group: GroupReport) -> PodGroup:
     namespace, _, name = group.key.partition("/")
+    cause = group.cause
     return PodGroup(
         key=group.key,
         namespace=namespace,
@@ -74,8 +86,13 @@ def group_row(group: GroupReport) -> PodGroup:
         inqueue=group.inqueue,
         pending=group.pending,
         held_room=group.held_room,
-        cause_code=group.cause.code.value if group.cause else "",
-        cause=group.cause.to_json() if group.cause else None,
+        cause_code=cause.code.value if cause else "",
+        cause=cause.to_json() | {"queues_of": cause.queues_of} if cause else None,
+        condition=group.condition,
+        owner=owner_of(namespace, group.labels),
+        pod_names=" ".join(group.pod_names),
+        rank=_sortable(group.rank),
+        exposed_from=group.exposed_from if group.exposed_from < math.inf else None,
     )
 
 
@@ -125,6 +142,9 @@ def cluster_row(report: Report, mode: str) -> ClusterStatus:
         reported_totals=to_builtins(report.totals),
         reported_overcommit=to_builtins(report.overcommit),
         warnings=report.warnings,
+        private_warnings=report.private_warnings,
+        idle=report.idle,
+        session_times=report.session_times,
         actions=list(report.actions),
         unread_queue_fields=report.unread_queue_fields,
     )

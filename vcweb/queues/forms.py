@@ -13,6 +13,7 @@ from scheduler_core.objects.units import in_reading_order, label
 from scheduler_core.objects.wire import Json
 from vcweb.mirror.models import ClusterStatus, PodGroup, Queue
 
+LONGEST_REASON = 500
 UNLIMITED = "unlimited"
 _SETTINGS = ("weight", "priority", "parent", "dequeue_strategy", "reclaimable")
 _UNREAD = {
@@ -53,6 +54,9 @@ class QueueForm(forms.Form):
     reclaimable = forms.BooleanField(
         initial=True, required=False, help_text="Other queues may take back what it borrows."
     )
+    reason = forms.CharField(
+        required=False, max_length=LONGEST_REASON, help_text="For the change log."
+    )
     other = forms.CharField(
         required=False,
         widget=forms.TextInput(
@@ -64,6 +68,7 @@ class QueueForm(forms.Form):
         initial = {name: getattr(queue, name) for name in (*_SETTINGS, "version")} if queue else {}
         super().__init__(data, initial=initial, label_suffix="")
         self.queue = queue
+        self.preview: object = None  # what the edit would do, once that has been asked
         if queue:
             del self.fields["name"]
         elif data is None:
@@ -78,7 +83,11 @@ class QueueForm(forms.Form):
                 self.fields[f"{field}.{resource}"] = _quantity_field(queue, field, resource)
         for field_name, each in self.fields.items():
             # What was changed is judged against what the page showed, not what is stored by now.
-            each.show_hidden_initial = queue is not None and field_name not in ("version", _OTHER)
+            each.show_hidden_initial = queue is not None and field_name not in (
+                "version",
+                "reason",
+                _OTHER,
+            )
 
     @property
     def settings(self) -> list[forms.BoundField]:

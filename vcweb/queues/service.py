@@ -1,13 +1,11 @@
-"""Every change to a queue: permission, validation, the write to the cluster, then the mirror.
+"""Every change to a queue: permission, validation, the write to the cluster, then the log.
 
 The cluster is read afresh for each, and a refused change has changed nothing.
 """
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
-from django.contrib.auth.base_user import AbstractBaseUser
-from django.contrib.auth.models import AnonymousUser
+import msgspec
 from django.core.exceptions import PermissionDenied
 
 from scheduler_core.admission.queues import Problem, check_edit, replacing, to_spec_patch
@@ -16,16 +14,14 @@ from scheduler_core.objects import queue as records
 from scheduler_core.objects.kinds import Kind, read_any_queue
 from scheduler_core.objects.queue import BUILT_IN_SPECS, DEFAULT, ROOT, QueueState
 from scheduler_core.objects.units import count
-from scheduler_core.objects.wire import Json, merge_patch, text_at
+from scheduler_core.objects.wire import Json, key_of, merge_patch, text_at
 from vcweb.cluster import current_cluster
+from vcweb.mirror.changes import Author, forget_queue, store_queue
 from vcweb.mirror.models import Queue
-from vcweb.mirror.rows import store_queue
+from vcweb.queues.access import Access, Actor
+from vcweb.queues.delegation import Queues, check_powers, check_reach
 
-log = logging.getLogger(__name__)
-
-Actor = AbstractBaseUser | AnonymousUser
-Queues = Mapping[str, records.Queue]
-
+NOT_A_WRITER = "Only operators and managers may change queues."
 _ATTEMPTS = 5
 
 
@@ -41,59 +37,71 @@ class StaleEditError(ConflictError):
         self.current = current
 
 
-def may_write(actor: Actor) -> bool:
-    return actor.is_active and getattr(actor, "is_superuser", False)
-
-
-def create_queue(actor: Actor, name: str, edit: Json) -> Queue:
-    queues = _begin(actor)
+def create_queue(actor: Actor, name: str, edit: Json, reason: str = "") -> Queue:
+    access, queues = _begin(actor)
     if name in queues:
         raise ConflictError(f"queue {name} exists already; choose another name")
-    _check(name, edit, queues)
-    spec = merge_patch(BUILT_IN_SPECS[DEFAULT], to_spec_patch(edit))
-    reply = current_cluster().create(Kind.QUEUE, Kind.QUEUE.document(name, spec=spec))
-    return _finish(actor, f"created with {edit}", reply)
+    new = _proposed(name, edit, queues)
+    check_powers(access, new, queues)
+    reply = current_cluster().create(Kind.QUEUE, Kind.QUEUE.document(name, spec=new.spec))
+    return store_queue(read_any_queue(reply), _author(actor, reason))
 
 
 def update_queue(
-    actor: Actor, name: str, edit: Json, *, version: str | None = None, replace: bool = False
+    actor: Actor,
+    name: str,
+    edit: Json,
+    *,
+    version: str | None = None,
+    replace: bool = False,
+    reason: str = "",
 ) -> Queue:
     """Merge `edit` in, where None removes a key. With `replace`, what it omits is removed too."""
 
-    def patch_for(queue: records.Queue, queues: Queues) -> Json:
+    def patch_for(access: Access, queue: records.Queue, queues: Queues) -> Json:
         if version and version != queue.revision:
-            raise StaleEditError(store_queue(queue))
+            raise StaleEditError(Queue.objects.get(name=name))
         whole = replacing(queue.spec, edit) if replace else edit
-        _check(name, whole, queues)
+        check_powers(access, _proposed(name, whole, queues), queues)
         return {"spec": to_spec_patch(whole)}
 
-    return _patch(actor, name, f"edited with {edit}", patch_for)
+    return _patch(actor, name, reason, patch_for)
 
 
-def open_queue(actor: Actor, name: str) -> Queue:
-    def patch_for(queue: records.Queue, queues: Queues) -> Json:
+def propose(name: str, edit: Json, *, creating: bool = False) -> records.Queue:
+    """The queue as the edit would leave it. It writes nothing, so it needs no role."""
+    queues = _read(current_cluster().items(Kind.QUEUE))
+    if creating and name in queues:
+        raise ConflictError(f"queue {name} exists already; choose another name")
+    if not creating:
+        _existing(name, queues)
+    return _proposed(name, edit, queues)
+
+
+def open_queue(actor: Actor, name: str, reason: str = "") -> Queue:
+    def patch_for(access: Access, queue: records.Queue, queues: Queues) -> Json:
         if (parent := queues.get(queue.parent)) and not parent.is_open:
             raise ConflictError(f"its parent {parent.key} is not open; open that first")
         return {"status": {"state": QueueState.OPEN.value}}
 
-    return _patch(actor, name, "opened", patch_for)
+    return _patch(actor, name, reason, patch_for)
 
 
-def close_queue(actor: Actor, name: str) -> Queue:
+def close_queue(actor: Actor, name: str, reason: str = "") -> Queue:
     """It admits nothing new. What is admitted runs on, and it is Closed once that has gone."""
 
-    def patch_for(queue: records.Queue, queues: Queues) -> Json:
+    def patch_for(access: Access, queue: records.Queue, queues: Queues) -> Json:
         if name == ROOT:
             raise ConflictError("root cannot be closed; close the queues below it instead")
         draining = _children(name, queues) or _groups_in(name)
         return {"status": {"state": (QueueState.CLOSING if draining else QueueState.CLOSED).value}}
 
-    return _patch(actor, name, "closed", patch_for)
+    return _patch(actor, name, reason, patch_for)
 
 
-def delete_queue(actor: Actor, name: str) -> None:
-    queues = _begin(actor)
-    queue = _existing(name, queues)
+def delete_queue(actor: Actor, name: str, reason: str = "") -> None:
+    access, queues = _begin(actor, name)
+    check_reach(access, queue := _existing(name, queues), queues)
     if name in BUILT_IN_SPECS:
         raise ConflictError(f"{name} is built in, and cannot be deleted")
     if children := _children(name, queues):
@@ -105,37 +113,52 @@ def delete_queue(actor: Actor, name: str) -> None:
             f"{name} still has {count(groups, 'pod group')}; close it, and delete it when empty"
         )
     current_cluster().delete(Kind.QUEUE, name, queue.uid)
-    Queue.objects.filter(name=name).delete()
-    log.info("Queue %s deleted by %s", name, actor)
+    forget_queue(name, _author(actor, reason))
 
 
 def _patch(
-    actor: Actor, name: str, what: str, patch_for: Callable[[records.Queue, Queues], Json]
+    actor: Actor, name: str, reason: str, patch_for: Callable[[Access, records.Queue, Queues], Json]
 ) -> Queue:
     """The patch lands only on the version that was checked. Status writes move that, so retry."""
     for _ in range(_ATTEMPTS):
-        queues = _begin(actor)
-        queue = _existing(name, queues)
-        patch = patch_for(queue, queues) | {"metadata": {"resourceVersion": queue.version}}
+        access, queues = _begin(actor, name)
+        check_reach(access, queue := _existing(name, queues), queues)
+        patch = patch_for(access, queue, queues) | {"metadata": {"resourceVersion": queue.version}}
         try:
             reply = current_cluster().patch(Kind.QUEUE, name, patch, status="status" in patch)
         except ConflictError:
             continue
-        return _finish(actor, what, reply)
+        return store_queue(read_any_queue(reply), _author(actor, reason))
     raise ConflictError(f"queue {name} keeps changing; try again")
 
 
-def _begin(actor: Actor) -> Queues:
-    if not may_write(actor):
-        raise PermissionDenied("Only superusers may change queues.")
-    queues = map(read_any_queue, current_cluster().items(Kind.QUEUE))
-    return {queue.key: queue for queue in queues}
+def _begin(actor: Actor, name: str = "") -> tuple[Access, Queues]:
+    if not (access := Access(actor)).writes_any:
+        raise PermissionDenied(NOT_A_WRITER)
+    documents = current_cluster().items(Kind.QUEUE)
+    for document in (each for each in documents if key_of(each) == name):
+        # So that an edit which the recorder has yet to see is not put down to this person.
+        store_queue(read_any_queue(document), Author.of(document))
+    return access, _read(documents)
 
 
-def _finish(actor: Actor, what: str, reply: Json) -> Queue:
-    row = store_queue(read_any_queue(reply))
-    log.info("Queue %s %s by %s", row.name, what, actor)
-    return row
+def _read(documents: list[Json]) -> Queues:
+    return {queue.key: queue for queue in map(read_any_queue, documents)}
+
+
+def _author(actor: Actor, reason: str) -> Author:
+    return Author(actor.get_username(), reason, "vcweb")
+
+
+def _proposed(name: str, edit: Json, queues: Queues) -> records.Queue:
+    _check(name, edit, queues)
+    old = queues.get(name) or records.Queue(name, spec=BUILT_IN_SPECS[DEFAULT])
+    spec = merge_patch(old.spec, to_spec_patch(edit))
+    new = read_any_queue(Kind.QUEUE.document(name, spec=spec))
+    kept = ("uid", "created", "state", "closed_by_parent", "hierarchy", "node_group_limits")
+    return msgspec.structs.replace(
+        new, generation=old.generation + 1, **{f: getattr(old, f) for f in kept}
+    )
 
 
 def _existing(name: str, queues: Queues) -> records.Queue:

@@ -109,7 +109,11 @@ class JobController:
         for key in dirty:
             self._wake.pop(key, None)
         for each in sorted(tracked, key=lambda each: (each.job.created, each.job.key)):
-            if (
+            if self._state.observing:
+                each.status = each.job.status
+                if each.spec:
+                    self._outline(each, self._pods(each, each.spec))
+            elif (
                 each.job.metadata.deletion_timestamp is None
                 and (wake_at := self._sync(each, now)) > now
             ):

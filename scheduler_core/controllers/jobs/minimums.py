@@ -67,7 +67,8 @@ def outline_of(blueprint: Blueprint, minimums: Minimums, pods: Pods) -> Outline:
         and name not in lost
     )
     job = blueprint.job
-    return Outline(parts, None if job.status.version else job.created, minimums.samples)
+    replicas = {task.name: task.replicas for task in pods.unlocked(blueprint.spec)}
+    return Outline(parts, None if job.status.version else job.created, minimums.samples, replicas)
 
 
 def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> Json:

@@ -10,6 +10,7 @@ from scheduler_core.objects.amounts import Amounts, Tally, add, summed
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Rule
 from scheduler_core.objects.quantity import PODS
+from scheduler_core.session.policy import Policy, Protection
 from scheduler_core.session.session import Session
 from scheduler_core.session.trial import Step
 from scheduler_core.state.groups import Group, pod_order
@@ -32,6 +33,32 @@ class Victim:
     on: dict[int, Amounts]  # by row
     budgets: Amounts  # the disruptions that it takes from each
     size: float  # its dominant share of the cluster
+
+
+def safe_until(pod: Pod, protections: Iterable[Protection]) -> float:
+    if not pod.preemptable or pod.resident:
+        return math.inf
+    return max([pod.safe_until, *(each.safe_until(pod) for each in protections)])
+
+
+def respite_ends(group: Group) -> float:
+    """So that a trickle of small jobs cannot keep a large one from ever finishing."""
+    times = min(group.evicted.times, _MOST_DOUBLINGS)
+    if not times or (started := group.started) is None or started < int(group.evicted.at):
+        return 0.0
+    return started + FIRST_RESPITE_S * 2.0 ** (times - 1)
+
+
+def exposed_from(group: Group, policy: Policy, rule: Rule) -> float:
+    """When the group could first lose a pod, disruption budgets aside."""
+    protections = policy.guards(rule)[0]
+    holding = (pod for pod in group.pods.values() if pod.standing is Standing.HOLDING)
+    moments = [safe_until(pod, protections) for pod in holding]
+    if not moments or not group.spec.preemptable:
+        return math.inf
+    if group.short_pods < 0:
+        return min(moments)
+    return max(*moments, respite_ends(group)) if rule in policy.breaks_gangs else math.inf
 
 
 class Pool:
@@ -67,9 +94,7 @@ class Pool:
 
     def is_open(self, pod: Pod) -> bool:
         """Nothing protects it. The API server evicts no pod that two budgets cover."""
-        until = max([pod.safe_until, *(each.safe_until(pod) for each in self._protections)])
-        movable = pod.preemptable and not pod.resident
-        return movable and self.has_passed(until) and len(self._budgets(pod)) < 2
+        return self.has_passed(safe_until(pod, self._protections)) and len(self._budgets(pod)) < 2
 
     def has_passed(self, moment: float) -> bool:
         self.session.wake_at(moment)
@@ -97,7 +122,7 @@ class Prey:
     def __init__(self, pool: Pool, group: Group) -> None:
         self.group = group
         self.account = pool.session.account(group)
-        self.started = 0.0  # when its minimum was placed
+        self.started = group.started or 0.0
         self.spares: list[Victim] = []
         self._pool = pool
         self._whole: Victim | None = None
@@ -106,14 +131,16 @@ class Prey:
             return
         pods = self._holding()
         exposed = [pod for pod in pods if pool.is_open(pod)]
-        if pods:
-            placed = sorted(pod.placed_at for pod in pods)
-            self.started = placed[min(max(group.spec.min_member, 1), len(pods)) - 1]
         if group.short_pods < 0:
             exposed.sort(key=pod_order, reverse=True)
             self.spares = [pool.victim(self, [pod], whole=False) for pod in exposed]
         may_break = pool.rule in pool.session.policy.breaks_gangs or group.below_minimum
-        if may_break and pods and len(exposed) == len(pods) and not self._has_respite():
+        if (
+            may_break
+            and pods
+            and len(exposed) == len(pods)
+            and pool.has_passed(respite_ends(group))
+        ):
             self._whole = pool.victim(self, pods, whole=True)
 
     @property
@@ -153,13 +180,6 @@ class Prey:
 
     def _holding(self) -> list[Pod]:
         return [pod for pod in self.group.pods.values() if pod.standing is Standing.HOLDING]
-
-    def _has_respite(self) -> bool:
-        """So that a trickle of small jobs cannot keep a large one from ever finishing."""
-        times = min(self.group.evicted.times, _MOST_DOUBLINGS)
-        if not times or self.group.below_minimum or self.started < int(self.group.evicted.at):
-            return False
-        return not self._pool.has_passed(self.started + FIRST_RESPITE_S * 2 ** (times - 1))
 
 
 Size = tuple[tuple[str, int], ...]

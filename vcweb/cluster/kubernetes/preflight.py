@@ -1,4 +1,4 @@
-"""What must be true of a cluster before vcweb schedules it. Each failure names its fix."""
+"""What must be true of a cluster before vcweb starts on it. Each failure names its fix."""
 
 import msgspec
 
@@ -13,11 +13,12 @@ _VOLCANO: Query = {
 }
 
 
-def check_cluster(connection: Connection) -> None:
+def check_cluster(connection: Connection, *, scheduling: bool) -> None:
+    role = "scheduler" if scheduling else "observer"
     for kind in WATCHED:
-        _list(connection, kind, {"limit": 1})
+        _list(connection, kind, {"limit": 1}, role)
     # Volcano takes no Lease by default, so nothing else would keep the two of us apart.
-    for pod in _list(connection, Kind.POD, _VOLCANO):
+    for pod in _list(connection, Kind.POD, _VOLCANO, role) if scheduling else ():
         conditions = dig(pod, "status", "conditions") or ()
         if any((c.get("type"), c.get("status")) == ("Ready", "True") for c in conditions):
             raise InputError(
@@ -26,7 +27,7 @@ def check_cluster(connection: Connection) -> None:
             )
 
 
-def _list(connection: Connection, kind: Kind, query: Query) -> list[Json]:
+def _list(connection: Connection, kind: Kind, query: Query, role: str) -> list[Json]:
     try:
         reply = decode(connection.call("GET", path_of(kind), query=query), dict)
     except UnavailableError as error:
@@ -48,6 +49,6 @@ def _list(connection: Connection, kind: Kind, query: Query) -> list[Json]:
     except RefusedError as error:
         raise InputError(
             f"the cluster will not list {kind.plural} ({error}); "
-            "use valid credentials that are bound to the role in deploy/scheduler-role.yaml"
+            f"use valid credentials that are bound to the role in deploy/{role}-role.yaml"
         ) from None
     return reply.get("items") or []

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from django import template
 from django.http import HttpRequest
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -15,10 +16,11 @@ from scheduler_core.objects.pod import AUTOMATIC_PREFIX
 
 register = template.Library()
 register.filter("label", units.label)
+register.filter("duration", units.duration)
+register.filter("plain", units.plain)
 register.filter("noun", units.noun)
 
 _UID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
-_SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 @register.filter
@@ -45,14 +47,25 @@ def listed(numbers: Mapping[str, float]) -> str:
 @register.filter
 def without_uid(name: str) -> str:
     """A Job's PodGroup is named after the Job and its UID. In a list, the first is enough."""
-    return name if name.startswith(AUTOMATIC_PREFIX) else _UID.sub("", name)
+    return name if name.rpartition("/")[2].startswith(AUTOMATIC_PREFIX) else _UID.sub("", name)
 
 
 @register.filter
 def age(moment: datetime) -> str:
-    seconds = max((timezone.now() - moment).total_seconds(), 0)
-    unit, size = next(((unit, size) for unit, size in _SPANS if seconds >= size), ("s", 1))
-    return f"{seconds // size:.0f} {unit}"
+    return units.duration((timezone.now() - moment).total_seconds())
+
+
+@register.filter
+def url_of(key: str, route: str) -> str:
+    return reverse(route, args=key.split("/"))
+
+
+@register.simple_tag
+def toggle_link(request: HttpRequest, name: str) -> str:
+    """The same page, with a parent queue opened or closed."""
+    query = request.GET.copy()
+    query.setlist("open", sorted(set(query.getlist("open")) ^ {name}))
+    return f"?{query.urlencode()}"
 
 
 @register.simple_tag

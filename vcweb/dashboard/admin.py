@@ -8,9 +8,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from scheduler_core.errors import ClusterError
+from vcweb.answers.editing import handle_form
 from vcweb.mirror.models import Queue
 from vcweb.queues import service
-from vcweb.queues.editing import handle_form
 
 _LIST = "admin:mirror_queue_changelist"
 

@@ -1,0 +1,184 @@
+"""What would happen: real sessions on a copy of the state, whose writes go nowhere."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler_core.objects.amounts import larger
+from scheduler_core.objects.changes import Gone, Put
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod_group import Phase, PodGroup, Rule
+from scheduler_core.objects.queue import Queue
+from scheduler_core.reporting.causes import Explainer
+from scheduler_core.reporting.figures import queue_reports
+from scheduler_core.reporting.report import Cause, QueueReport
+from scheduler_core.scheduler import Scheduler
+from scheduler_core.session.eviction.victims import exposed_from
+from scheduler_core.session.gathering import Holds
+from scheduler_core.session.limits import Bound
+from scheduler_core.session.packing import requests_of
+from scheduler_core.session.session import Session
+from scheduler_core.state.groups import Group
+
+Groups = dict[str, str]  # each with its queue
+
+
+class Preview(NamedTuple):
+    before: dict[str, QueueReport]
+    after: dict[str, QueueReport]
+    would_start: Groups
+    would_grow: Groups
+    would_admit: Groups  # and not start yet
+    would_stall: Groups
+    reclaimable: Groups
+    would_evict: Groups
+
+
+class Outcome(NamedTuple):
+    starts: bool
+    admitted: bool
+    cause: Cause | None
+    evicts: Groups
+
+
+class Rehearsal:
+    """Good for one question. Terminating pods go at once, and Jobs get their pods at once."""
+
+    def __init__(self, snapshot: bytes, now: float, check_deadline: Callable[[], None]) -> None:
+        """`snapshot` is `Scheduler.snapshot()`'s, and must come from no one else."""
+        self._state, policy = pickle.loads(snapshot)
+        self._scheduler = Scheduler(policy, lambda _: check_deadline(), self._state)
+        self._now = now
+        self._check_deadline = check_deadline
+        self._evicted: Groups = {}
+
+    def preview(self, queue: Queue) -> Preview:
+        session = self._scheduler.look(self._now)
+        figures, groups = queue_reports(session), self._state.groups.values()
+        if self._catch_up():
+            session = self._scheduler.look(self._now)
+        waiting = {g: (g.below_minimum, g.ready, g.admitted) for g in self._waiting()}
+        stalled, exposed = _stalls(session), set(_borrowers(session))
+
+        self._state.apply(Put(Kind.QUEUE, queue), self._now)
+        self._settle()
+        session = self._scheduler.look(self._now)
+        started = [g for g, (short, _, _) in waiting.items() if short and _has_room(g)]
+        grown = (g for g, (short, ready, _) in waiting.items() if not short and g.ready > ready)
+        admitted = (g for g, (*_, was) in waiting.items() if g.admitted and not was)
+        worse = (g for g, level in _stalls(session).items() if level > stalled.get(g, 0))
+        at_risk = (g for g in _borrowers(session) if g not in exposed and self._is_open(g))
+        reclaimed = (g for g in groups if g.key in self._evicted and g not in exposed)
+        return Preview(
+            figures,
+            queue_reports(session),
+            _named(*started),
+            _named(*grown),
+            _named(*(group for group in admitted if not _has_room(group))),
+            _named(*(group for group in worse if group.key not in self._evicted)),
+            _named(*at_risk, *reclaimed),
+            self._evicted,
+        )
+
+    def submit(self, spec: PodGroup, sample: Pod) -> Outcome:
+        """A gang of `spec.min_member` pods like `sample`."""
+        self._catch_up()
+        self._state.apply(Put(Kind.POD_GROUP, replace(spec, created=self._now)), self._now)
+        for index in range(spec.min_member):
+            self._create(replace(sample, group=spec.key), index)
+        self._settle()
+        group, session = self._state.groups[spec.key], self._scheduler.look(self._now)
+        if _has_room(group):
+            return Outcome(True, True, None, self._evicted)
+        return Outcome(False, group.admitted, Explainer(session, Holds(session)).cause(group), {})
+
+    def _catch_up(self) -> bool:
+        """Let happen what would happen anyway. False if the copy was at rest."""
+        observed, self._state.observing = self._state.observing, False
+        self._state.changed |= observed
+        restless = self._play_the_cluster() or self._state.changed
+        if restless:
+            self._settle()
+        self._evicted = {}
+        return restless
+
+    def _settle(self) -> None:
+        while self._scheduler.decide(self._now) | self._play_the_cluster():
+            self._check_deadline()
+
+    def _play_the_cluster(self) -> bool:
+        state = self._state
+        verdicts = (verdict for each in state.sentences for verdict in each.verdicts)
+        self._evicted |= {verdict.group: verdict.queue for verdict in verdicts}
+        state.sentences.clear()
+        leaving = list(state.leaving)
+        for key in leaving:
+            state.apply(Gone(Kind.POD, key), self._now)
+        missing = [each for group in state.groups.values() for each in _missing_pods(group)]
+        for sample, index in missing:
+            self._create(sample, index)
+        state.settle(self._now)
+        return bool(leaving or missing)
+
+    def _create(self, sample: Pod, index: int) -> None:
+        key = f"{sample.group}:{sample.role}-{index}"
+        pod = replace(sample, key=key, uid=key, index=index, created=self._now)
+        self._state.apply(Put(Kind.POD, pod), self._now)
+
+    def _waiting(self) -> Iterator[Group]:
+        accounts = self._state.queues.accounts.values()
+        return (group for each in accounts for cohort in each.cohorts.values() for group in cohort)
+
+    def _is_open(self, group: Group) -> bool:
+        return exposed_from(group, self._scheduler.policy, Rule.RECLAIM) <= self._now
+
+
+def _missing_pods(group: Group) -> Iterator[tuple[Pod, int]]:
+    outline = group.outline
+    if outline and group.exists and group.phase not in (Phase.PENDING, Phase.COMPLETED):
+        present = {(pod.role, pod.index) for pod in group.pods.values()}
+        for role, replicas in outline.replicas.items():
+            sample = replace(outline.samples[role], group=group.key, role=role)
+            yield from ((sample, i) for i in range(replicas) if (role, i) not in present)
+
+
+def _has_room(group: Group) -> bool:
+    return not group.below_minimum or bool(group.promised)
+
+
+def _stalls(session: Session) -> dict[Group, int]:
+    """For each gang that waits: 2 if its queue would never let it start, 1 if not now."""
+    levels: dict[Group, int] = {}
+    for account in session.state.queues.accounts.values():
+        for cohort in account.cohorts.values():
+            if not _has_room(cohort.head) and (level := _stall(session, cohort.head)):
+                levels |= dict.fromkeys(cohort, level)
+    return levels
+
+
+def _stall(session: Session, group: Group) -> int:
+    if not session.is_sound(group):
+        return 2
+    limits, account = session.limits, session.account(group)
+    needed = larger(group.unmet, requests_of(session.pods_to_gather(group) or {}))
+    refuse = limits.refuse_placement if group.admitted else limits.refuse_reservation
+    for level, shortage in ((2, limits.refuse_size(account, needed)), (1, refuse(account, needed))):
+        if shortage and shortage.bound is not Bound.CLUSTER:
+            return level
+    return 0
+
+
+def _borrowers(session: Session) -> Iterator[Group]:
+    """The running groups of the reclaimable queues that are above their deserved."""
+    for account in session.leaves if session.deserved else ():
+        held = account.totals.allocated
+        due = session.due(account, held)
+        if account.spec.reclaimable and (not due or any(held[r] > due[r] for r in due)):
+            yield from (group for group in account.groups if group.counts[Standing.HOLDING])
+
+
+def _named(*groups: Group) -> Groups:
+    return {group.key: group.spec.queue for group in sorted(groups, key=lambda group: group.key)}

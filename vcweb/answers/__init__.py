@@ -1,0 +1,1 @@
+"""The answers that pages, the API and `vcweb explain` share. They decide nothing themselves."""

@@ -1,0 +1,123 @@
+"""What an edit would do, and whether a size would start: real sessions on a snapshot."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Literal
+
+import msgspec
+
+from scheduler_core.errors import UnavailableError
+from scheduler_core.objects import queue as records
+from scheduler_core.objects.amounts import Numbers, Tally, add
+from scheduler_core.objects.pod import SCHEDULER_NAME, read_pod
+from scheduler_core.objects.pod_group import PodGroup
+from scheduler_core.rehearsal import Groups, Rehearsal
+from scheduler_core.reporting.report import QueueFigures, QueueReport, Verdict
+from vcweb.answers.waiting import Explanation, about
+from vcweb.engine.snapshots import collector_paused, current_snapshot
+from vcweb.queues.access import Access
+
+DEADLINE_S = 10.0
+MOST_PODS = 10_000
+_LISTS = ("would_start", "would_grow", "would_admit", "would_stall", "reclaimable", "would_evict")
+_one_at_a_time = threading.Lock()  # each holds a copy of the whole state
+
+
+class Status(msgspec.Struct):
+    state: str
+    deserved: Numbers
+    allocated: Numbers
+    inqueue: Numbers
+    pending: Numbers
+    capability: Numbers
+
+
+class Shift(msgspec.Struct):
+    before: Status
+    after: Status
+
+
+class Effect(msgspec.Struct):
+    """Groups are NAMESPACE/NAME. `hidden` counts, for each list, those that may not be seen."""
+
+    queues: dict[str, Shift]
+    would_start: list[str]
+    would_grow: list[str]
+    would_admit: list[str]
+    would_stall: list[str]
+    reclaimable: list[str]
+    would_evict: list[str]
+    hidden: dict[str, int]
+
+
+class Size(msgspec.Struct):
+    queue: str
+    pods: int
+    requests: dict[str, str]
+    node_selector: dict[str, str]
+    priority_class: str
+
+
+class Fit(msgspec.Struct):
+    answer: Literal["yes", "later", "never"]
+    evicts: int
+    why: Explanation | None
+
+
+def preview(access: Access, queue: records.Queue) -> Effect:
+    with _rehearsal() as rehearsal:
+        found = rehearsal.preview(queue)
+    lists: dict[str, Groups] = {name: getattr(found, name) for name in _LISTS}
+    seen = {name: [k for k, q in each.items() if access.sees(q)] for name, each in lists.items()}
+    return Effect(
+        {n: Shift(_status(found.before, n), _status(found.after, n)) for n in found.after},
+        hidden={name: len(lists[name]) - len(seen[name]) for name in _LISTS},
+        **seen,
+    )
+
+
+def fit(access: Access, size: Size) -> Fit:
+    """Its pods tolerate the taints that are named after what they request, as GPU pods do."""
+    spec = {
+        "schedulerName": SCHEDULER_NAME,
+        "containers": [{"resources": {"requests": size.requests}}],
+        "nodeSelector": size.node_selector,
+        "tolerations": [{"key": name, "operator": "Exists"} for name in size.requests],
+    }
+    sample = read_pod({"metadata": {"namespace": "(new)"}, "spec": spec})
+    least: Tally = {}
+    add(least, sample.shape.requests, size.pods)
+    group = PodGroup("(new)/job", "new", size.queue, min_member=size.pods, min_resources=least)
+    with _rehearsal() as rehearsal:
+        outcome = rehearsal.submit(
+            msgspec.structs.replace(group, priority_class=size.priority_class), sample
+        )
+    if not (cause := outcome.cause):
+        return Fit("yes" if outcome.starts else "later", len(outcome.evicts), None)
+    why = about(access, cause.to_json() | {"queues_of": cause.queues_of}, admitted=outcome.admitted)
+    return Fit("later" if cause.verdict is Verdict.WAIT else "never", 0, why)
+
+
+@contextmanager
+def _rehearsal() -> Iterator[Rehearsal]:
+    deadline = time.monotonic() + DEADLINE_S
+
+    def check() -> None:
+        if time.monotonic() > deadline:
+            raise UnavailableError(f"there was no answer within {DEADLINE_S:g} seconds; try again")
+
+    if not _one_at_a_time.acquire(timeout=DEADLINE_S):
+        raise UnavailableError("other previews are running; try again")
+    try:
+        with collector_paused():
+            yield Rehearsal(*current_snapshot(), check)
+    finally:
+        _one_at_a_time.release()
+
+
+def _status(queues: Mapping[str, QueueReport], name: str) -> Status:
+    f = queues[name].figures if name in queues else QueueFigures()
+    state = (queues[name].spec.state if name in queues else "") or "Open"
+    return Status(str(state), f.deserved, f.allocated, f.inqueue, f.pending, f.capability)

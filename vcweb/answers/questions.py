@@ -1,0 +1,86 @@
+"""The forms behind the questions, which pages and the API both take in the URL."""
+
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from django import forms
+from django.utils import timezone
+
+from scheduler_core.admission.queues import quantity_fault
+from scheduler_core.objects.quantity import CPU, GPU, MEMORY
+from vcweb.answers.previews import MOST_PODS, Size
+
+RANGES = {"1h": 1, "24h": 24, "7d": 7 * 24, "30d": 30 * 24}
+_EARLIEST, _LATEST = date(2000, 1, 1), date(9000, 1, 1)
+
+
+class SizeForm(forms.Form):
+    queue = forms.CharField(max_length=253, widget=forms.TextInput({"list": "queues"}))
+    pods = forms.IntegerField(min_value=1, max_value=MOST_PODS, initial=1, help_text="All at once.")
+    gpus = forms.CharField(required=False, label="GPUs", help_text="For each pod.")
+    cpu = forms.CharField(
+        required=False, label="Cores", help_text="For each pod, such as 8 or 500m."
+    )
+    memory = forms.CharField(required=False, help_text="For each pod, such as 64Gi.")
+    other = forms.CharField(
+        required=False, help_text="Other resources, as NAME=AMOUNT with commas."
+    )
+    node_selector = forms.CharField(required=False, help_text="Labels, as KEY=VALUE with commas.")
+    priority_class = forms.CharField(required=False, max_length=253)
+
+    def clean_other(self) -> dict[str, str]:
+        return _pairs(self.cleaned_data["other"])
+
+    def clean_node_selector(self) -> dict[str, str]:
+        return _pairs(self.cleaned_data["node_selector"])
+
+    def clean(self) -> dict[str, Any]:
+        for field, resource, amount in list(self._requests()):
+            if fault := quantity_fault("requests", resource, amount):
+                self.add_error(field, fault)
+        return self.cleaned_data
+
+    @property
+    def size(self) -> Size:
+        data, requests = self.cleaned_data, {name: amount for _, name, amount in self._requests()}
+        return Size(
+            data["queue"], data["pods"], requests, data["node_selector"], data["priority_class"]
+        )
+
+    def _requests(self) -> list[tuple[str, str, str]]:
+        data, named = self.cleaned_data, {"gpus": GPU, "cpu": CPU, "memory": MEMORY}
+        other = [("other", name, amount) for name, amount in data.get("other", {}).items()]
+        return [
+            (field, name, data[field]) for field, name in named.items() if data.get(field)
+        ] + other
+
+
+class UsageForm(forms.Form):
+    resource = forms.CharField(required=False, max_length=320)
+    queue = forms.CharField(required=False, max_length=253)
+    since = forms.DateField(
+        required=False, help_text="The first UTC day. By default, 29 before the last."
+    )
+    until = forms.DateField(required=False, help_text="The last UTC day. By default, today.")
+
+    def clean(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        for field in ("since", "until"):
+            if (day := data.get(field)) and not _EARLIEST < day < _LATEST:
+                self.add_error(field, "give a day of this millennium")
+        data["until"] = data.get("until") or timezone.now().date()
+        data["since"] = data.get("since") or data["until"] - timedelta(days=29)
+        if data["since"] > data["until"]:
+            self.add_error("since", "it is after the last day; swap them")
+        return data
+
+
+def window(name: str, until: datetime) -> tuple[datetime, datetime]:
+    return until - timedelta(hours=RANGES[name]), until
+
+
+def _pairs(text: str) -> dict[str, str]:
+    pairs = [part.partition("=") for part in text.split(",") if part.strip()]
+    if not all(key.strip() and sign for key, sign, _ in pairs):
+        raise forms.ValidationError("write NAME=VALUE, with commas between several")
+    return {key.strip(): value.strip() for key, _, value in pairs}

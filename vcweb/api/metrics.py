@@ -1,0 +1,122 @@
+"""`/metrics`: Volcano's queue series, in its names and units, and our own. None names a job."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.core import HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from rest_framework.request import Request
+
+from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.reporting.report import QueueFigures
+from vcweb.answers.resources import resources_of
+from vcweb.api.answers import AnyFormat, current_status
+from vcweb.mirror.models import ClusterStatus, Queue
+
+_SERIES = {
+    "allocated": "What the queue's placed pods request",
+    "request": "Its demand: allocated, inqueue and pending",
+    "deserved": "Its fair share",
+    "inqueue": "What its admitted groups have reserved",
+    "capacity": "Its capability, or +Inf",
+    "real_capacity": "Its ceiling",
+}
+
+
+@extend_schema(exclude=True)
+class Metrics(AnyFormat):
+    def get(self, request: Request) -> HttpResponse:
+        text = generate_latest(_Mirror(current_status()))
+        return HttpResponse(text, "text/plain; version=0.0.4; charset=utf-8")
+
+
+class _Mirror(Collector):
+    def __init__(self, status: ClusterStatus) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        queues = list(Queue.objects.all())
+        yield from _volcanos(queues, {CPU, MEMORY, *resources_of(self._status)} - {PODS})
+        yield from _ours(queues, self._status)
+
+
+def _volcanos(queues: list[Queue], resources: set[str]) -> Iterator[Metric]:
+    """Everything but memory is in thousandths, GPUs too."""
+    amounts = {queue.name: _amounts(queue.figures, resources) for queue in queues}
+    for series, meaning in _SERIES.items():
+        prefix = f"volcano_queue_{series}"
+        cpu = Gauge(f"{prefix}_milli_cpu", meaning, labels=["queue_name"])
+        memory = Gauge(f"{prefix}_memory_bytes", meaning, labels=["queue_name"])
+        scalars = Gauge(f"{prefix}_scalar_resources", meaning, labels=["queue_name", "resource"])
+        for name, parts in amounts.items():
+            cpu.add_metric([name], parts[series].get(CPU, 0) * 1000)
+            memory.add_metric([name], parts[series].get(MEMORY, 0))
+            for resource in sorted(resources - {CPU, MEMORY}):
+                scalars.add_metric([name, resource], parts[series].get(resource, 0) * 1000)
+        yield from (cpu, memory, scalars)
+    plain: dict[str, tuple[str, list[float]]] = {
+        "weight": ("Its weight", [queue.weight for queue in queues]),
+        "share": ("Allocated over deserved, at its most", [q.figures.share for q in queues]),
+        "overused": ("1 if it has all that it deserves", [_is_overused(q.figures) for q in queues]),
+        **{
+            f"pod_group_{phase.lower()}_count": (
+                f"Its groups that are {phase}",
+                [queue.figures.pod_groups.get(phase, 0) for queue in queues],
+            )
+            for phase in Phase
+        },
+    }
+    for series, (meaning, values) in plain.items():
+        gauge = Gauge(f"volcano_queue_{series}", meaning, labels=["queue_name"])
+        for queue, value in zip(queues, values, strict=True):
+            gauge.add_metric([queue.name], value)
+        yield gauge
+
+
+def _amounts(figures: QueueFigures, resources: set[str]) -> dict[str, Mapping[str, float]]:
+    parts = figures.allocated, figures.inqueue, figures.pending
+    return {
+        "allocated": figures.allocated,
+        "request": {name: sum(part.get(name, 0) for part in parts) for name in resources},
+        "deserved": figures.deserved,
+        "inqueue": figures.inqueue,
+        "capacity": dict.fromkeys(resources, math.inf) | figures.capability,
+        "real_capacity": figures.ceiling,
+    }
+
+
+def _is_overused(figures: QueueFigures) -> float:
+    met = (figures.allocated.get(name, 0) >= due for name, due in figures.deserved.items())
+    return float(bool(figures.deserved) and all(met))
+
+
+def _ours(queues: list[Queue], status: ClusterStatus) -> Iterator[Metric]:
+    """In cores, bytes and devices."""
+    overcommit = status.overcommit
+    if overcommit.factor:
+        yield Gauge("vcweb_overcommit_factor", "The budget over allocatable", overcommit.factor)
+    for part in ("budget", "used", "inqueue"):
+        gauge = Gauge(f"vcweb_overcommit_{part}", f"Admission: {part}", labels=["resource"])
+        for name in resources_of(status) if overcommit.factor or part != "budget" else ():
+            gauge.add_metric([name], getattr(overcommit, part).get(name, 0))
+        yield gauge
+    idle = Gauge("vcweb_idle", "What no pod requests", labels=["resource", "reason"])
+    for name, reasons in status.idle.items():
+        for reason, amount in reasons.items():
+            idle.add_metric([name, reason], amount)
+    waiting = Gauge("vcweb_waiting_groups", "Groups that wait", labels=["queue_name", "cause"])
+    for queue in queues:
+        for code, by_resource in queue.figures.waiting.items():
+            waiting.add_metric([queue.name, code], sum(by_resource.values()))
+    yield from (idle, waiting)
+    yield Gauge("vcweb_report_timestamp_seconds", "When these were true", status.as_of.timestamp())
+    if times := status.session_times:
+        meaning = "Sessions that had something to look at, with their controllers"
+        yield HistogramMetricFamily(
+            "vcweb_session_duration_seconds", meaning, times["buckets"], times["sum"]
+        )

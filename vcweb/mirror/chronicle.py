@@ -1,0 +1,140 @@
+"""Turns reports into history: timelines, the queues' samples, and the pods' stints."""
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+
+from django.db import transaction
+
+from scheduler_core.objects.amounts import Numbers, to_numbers, without_pods
+from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.quantity import MEMORY
+from scheduler_core.objects.units import in_reading_order
+from scheduler_core.reporting import report as reports
+from scheduler_core.reporting.report import GroupReport, QueueFigures, Report
+from vcweb.mirror import rows
+from vcweb.mirror.history import Moment, Outage, Run, Sample, Stint, Tally
+from vcweb.mirror.models import ClusterStatus
+
+SLOT_S = 10  # a queue has one sample in so long at most
+OUTAGE_S = 60
+MOST_MOMENTS = 200  # of causes, for one run
+_PHASES = {
+    Phase.PENDING: "Went back to wait for admission.",
+    Phase.INQUEUE: "Admitted.",
+    Phase.UNKNOWN: "Fell below its minimum.",
+    Phase.COMPLETED: "Finished.",
+    Phase.RUNNING: "Started.",
+}
+
+
+class Chronicle:
+    """If `record` fails, use a new one."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str, Run] | None = None  # those that have not gone, by group
+        self._samples: dict[str, object] = {}
+        self._sampled_day = -1
+
+    def record(self, report: Report) -> None:
+        """Call before the report's `ClusterStatus` is stored. Safe to repeat."""
+        before = ClusterStatus.objects.values_list("as_of", flat=True).first()
+        last_seen = before.timestamp() if before else report.as_of
+        if report.as_of - last_seen > OUTAGE_S:
+            Outage.objects.update_or_create(start=last_seen, defaults={"end": report.as_of})
+        if report.first:
+            Tally.objects.get_or_create(pk=1, defaults={"until": _slot(report.as_of)})
+            # The report opens again those that still run. The rest went while we were away.
+            Stint.objects.filter(end=None).update(end=last_seen)
+        rows.upsert(Stint, [_stint(uid, each) for uid, each in report.stints.items() if each.queue])
+        self._sample(report)
+        self._follow(report)
+
+    def _sample(self, report: Report) -> None:
+        # Each day starts afresh, so that pruning never takes a queue's only sample.
+        if (day := int(report.as_of // 86400)) != self._sampled_day:
+            self._samples, self._sampled_day = {}, day
+        at, changed = _slot(report.as_of), []
+        for name, queue in report.queues.items():
+            if (figures := _figures(queue.figures, report.divides)) != self._samples.get(name):
+                changed.append(Sample(f"{name}@{at}", name, at, figures))
+                self._samples[name] = figures
+        rows.upsert(Sample, changed)
+
+    def _follow(self, report: Report) -> None:
+        if self._runs is None:
+            self._runs = {run.group: run for run in Run.objects.filter(gone=None)}
+        groups = (dict.fromkeys(self._runs) | report.groups) if report.first else report.groups
+        runs: dict[str, Run] = {}
+        moments: list[Moment] = []
+        for key, group in groups.items():
+            run = self._runs.get(key)
+            if run and (not group or group.uid != run.uid):
+                run.gone, runs[run.uid] = report.as_of, self._runs.pop(key)
+                moments.append(
+                    Moment(None, key, run.queue, report.as_of, "Its pod group was deleted.")
+                )
+            if group:
+                run = self._runs.setdefault(key, _new_run(group))
+                if news := list(_advance(run, group, report.as_of)):
+                    runs[run.uid] = run
+                    moments += (Moment(None, key, group.queue, at, text) for at, text in news)
+        if runs:
+            with transaction.atomic():
+                rows.upsert(Run, list(runs.values()))
+                Moment.objects.bulk_create(moments)
+
+
+def size_of(numbers: Numbers) -> str:
+    """Its scarcest resource, to the next power of two."""
+    name = next(iter(in_reading_order(numbers)), MEMORY)
+    return f"{name} {max(round(numbers.get(name, 0)) - 1, 0).bit_length()}"
+
+
+def _new_run(group: GroupReport) -> Run:
+    return Run(group.uid, group.key, group.queue, "", group.created, None, None, "", "", 0)
+
+
+def _advance(run: Run, group: GroupReport, now: float) -> Iterator[tuple[float, str]]:
+    """Bring the run up to date, saying what is new."""
+    if not run.phase:
+        yield group.created, f"Submitted to queue {group.queue}."
+    if group.phase != (run.phase or Phase.PENDING):
+        first_start = group.phase is Phase.RUNNING and run.started is None
+        yield (first_start and group.started) or now, _PHASES[group.phase]
+    cause = group.cause.condition if group.cause else ""
+    if cause and cause != run.cause and run.moments < MOST_MOMENTS:
+        run.moments += 1
+        yield now, cause
+    run.queue, run.phase, run.cause = group.queue, group.phase.value, cause or run.cause
+    run.size = size_of(group.min_resources or group.pending or group.allocated)
+    if run.started is None:
+        run.started = group.started
+
+
+def _figures(figures: QueueFigures, divides: bool) -> dict[str, list[float | None]]:
+    parts = figures.allocated, figures.inqueue, figures.pending
+    return {
+        name: [
+            figures.allocated.get(name, 0),
+            figures.deserved.get(name, 0) if divides and figures.is_judged_by(name) else None,
+            sum(part.get(name, 0) for part in parts),
+        ]
+        for name in {name for part in (*parts, figures.deserved) for name in part}
+    }
+
+
+def _stint(uid: str, stint: reports.Stint) -> Stint:
+    owner = rows.owner_of(stint.namespace, *stint.labels)
+    return Stint(
+        uid, stint.queue, owner, _text(tuple(stint.requests.items())), stint.start, stint.end
+    )
+
+
+@lru_cache(maxsize=1024)
+def _text(requests: tuple[tuple[str, int], ...]) -> str:
+    return json.dumps(to_numbers(without_pods(dict(requests))))
+
+
+def _slot(moment: float) -> int:
+    return int(moment // SLOT_S * SLOT_S)

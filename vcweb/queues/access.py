@@ -1,0 +1,87 @@
+"""Who may see and change what. A role on a queue reaches every queue below it."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.contrib.auth.models import AnonymousUser
+from django.db.models import Case, F, Q, QuerySet, Value, When
+
+from scheduler_core.objects.queue import ROOT
+from vcweb.accounts.models import Role
+from vcweb.mirror.models import Eviction, Queue
+
+Actor = AbstractBaseUser | AnonymousUser
+Rows = TypeVar("Rows", bound=QuerySet[Any])
+
+
+def lineage(name: str, parents: Mapping[str, str]) -> Iterator[str]:
+    """The queue, then its ancestors as far as they can be followed, and root."""
+    seen = {ROOT}
+    while name not in seen:
+        seen.add(name)
+        yield name
+        name = parents.get(name) or ROOT
+    yield ROOT
+
+
+class Access:
+    """Good for one request."""
+
+    def __init__(self, user: Actor) -> None:
+        self.user = user
+        roles = list(Role.objects.filter(user_id=user.pk)) if user.is_active else []
+        named = any(role.kind == Role.Kind.OPERATOR for role in roles)
+        self.is_operator = named or (user.is_active and getattr(user, "is_superuser", False))
+        self.own = {role.queue for role in roles if role.queue}
+        self.managed = {role.queue for role in roles if role.kind == Role.Kind.MANAGER}
+        self.sees_all = self.is_operator or ROOT in self.own
+
+    @cached_property
+    def _parents(self) -> dict[str, str]:
+        return dict(Queue.objects.values_list("name", "parent"))
+
+    @cached_property
+    def mine(self) -> set[str]:
+        """The queues in which it has a role."""
+        known = self._parents if self.own else ()
+        return self.own | {q for q in known if not self.own.isdisjoint(lineage(q, self._parents))}
+
+    def sees(self, queue: str) -> bool:
+        """Its jobs and their owners. Everyone sees its totals."""
+        return self.sees_all or queue in self.mine
+
+    def only_seen(self, rows: Rows) -> Rows:
+        return rows if self.sees_all else rows.filter(queue__in=self.mine)
+
+    def evictions(self) -> QuerySet[Any]:
+        """Those with a side in its queues, with `victim` and `winner` empty where they are not."""
+        if self.sees_all:
+            return Eviction.objects.annotate(victim=F("group"), winner=F("for_group"))
+        lost, won = Q(queue__in=self.mine), Q(for_queue__in=self.mine)
+        return Eviction.objects.filter(lost | won).annotate(
+            victim=Case(When(lost, then=F("group")), default=Value("")),
+            winner=Case(When(won, then=F("for_group")), default=Value("")),
+        )
+
+    @property
+    def writes_any(self) -> bool:
+        return self.is_operator or bool(self.managed)
+
+    def divides(self, queue: str, parents: Mapping[str, str] | None = None) -> bool:
+        """It may create, edit and delete the children of this queue."""
+        if self.is_operator or not self.managed:
+            return self.is_operator
+        return not self.managed.isdisjoint(lineage(queue or ROOT, parents or self._parents))
+
+    def may_write(self, queue: Queue) -> bool:
+        return self.is_operator or (queue.name != ROOT and self.divides(queue.parent))
+
+
+def access_of(request: Any) -> Access:
+    """For Django's request or DRF's."""
+    if not hasattr(request, "access"):
+        request.access = Access(request.user)
+    access: Access = request.access
+    return access

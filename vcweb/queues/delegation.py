@@ -1,0 +1,49 @@
+"""A manager divides a queue among its children, and can never make it larger."""
+
+from collections.abc import Mapping
+
+from django.core.exceptions import PermissionDenied
+
+from scheduler_core.objects import queue as records
+from scheduler_core.objects.queue import ROOT
+from vcweb.accounts.models import Role
+from vcweb.mirror.history import Run, Usage
+from vcweb.queues.access import Access
+
+Queues = Mapping[str, records.Queue]
+
+
+def check_reach(access: Access, queue: records.Queue, queues: Queues) -> None:
+    parents = {name: each.parent for name, each in queues.items()}
+    if not access.is_operator and (queue.key == ROOT or not access.divides(queue.parent, parents)):
+        raise PermissionDenied(
+            f"Only an operator, or a manager of {queue.parent or ROOT}, may change its children."
+        )
+
+
+def check_powers(access: Access, new: records.Queue, queues: Queues) -> None:
+    """These would reach beyond the manager's own subtree."""
+    check_reach(access, new, queues)
+    if access.is_operator:
+        return
+    old = queues.get(new.key, records.Queue(new.key))
+    if (old.priority, old.reclaimable) != (new.priority, new.reclaimable):
+        raise PermissionDenied("Only an operator may change priority or reclaimable.")
+    for _, field, resource in sorted(_uncovered({**queues, new.key: new}) - _uncovered(queues)):
+        raise PermissionDenied(
+            f"A manager may give a {field} of {resource} only below a queue that has one."
+        )
+    used = (model.objects.filter(queue=new.key).exists() for model in (Run, Usage, Role))
+    if new.key not in queues and any(used):
+        raise PermissionDenied(f"The name {new.key} has been in use; choose another.")
+
+
+def _uncovered(queues: Queues) -> set[tuple[str, str, str]]:
+    """A parent that does not name a resource is given whatever its children add up to."""
+    return {
+        (name, field, resource)
+        for name, queue in queues.items()
+        if queue.parent in queues and queue.parent != ROOT
+        for field in ("guarantee", "deserved")
+        for resource in getattr(queue, field).keys() - getattr(queues[queue.parent], field).keys()
+    }

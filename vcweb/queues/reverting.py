@@ -1,0 +1,49 @@
+"""Undoes one logged change through the write path. Later changes to other keys stay."""
+
+from collections.abc import Iterator
+
+from scheduler_core.errors import ConflictError, NotFoundError
+from scheduler_core.objects.wire import Json, difference
+from vcweb.mirror.changes import settings_of
+from vcweb.mirror.history import Change
+from vcweb.mirror.models import Queue
+from vcweb.queues import service
+from vcweb.queues.access import Actor
+
+
+def revert(actor: Actor, change: Change) -> None:
+    name, reason = change.queue, f"Reverts change {change.pk}"
+    if change.before is None:
+        service.delete_queue(actor, name, reason)
+        return
+    if change.after is None:
+        service.create_queue(actor, name, _edit({}, change.before), reason)
+        return
+    if not (row := Queue.objects.filter(name=name).first()):
+        raise NotFoundError(f"there is no queue {name}")
+    since = {key for key, _, _ in differences(change.after, settings_of(row))}
+    if again := sorted(since & {key for key, _, _ in differences(change.before, change.after)}):
+        raise ConflictError(f"{again[0]} has changed again since; edit the queue instead")
+    if edit := _edit(change.after, change.before):
+        service.update_queue(actor, name, edit, version=row.version, reason=reason)
+    if change.before["open"] != change.after["open"]:
+        (service.open_queue if change.before["open"] else service.close_queue)(actor, name, reason)
+
+
+def differences(before: Json | None, after: Json | None) -> Iterator[tuple[str, object, object]]:
+    """Each setting that differs, such as `weight` or `capability.cpu`, with None where unset."""
+    old, new = _flat(before or {}), _flat(after or {})
+    return ((k, old.get(k), new.get(k)) for k in old | new if old.get(k) != new.get(k))
+
+
+def _flat(settings: Json) -> Json:
+    flat: Json = {}
+    for field, value in settings.items():
+        nested = value.items() if isinstance(value, dict) else None
+        flat |= {field: value} if nested is None else {f"{field}.{r}": q for r, q in nested}
+    return {key: value for key, value in flat.items() if value != ""}
+
+
+def _edit(now: Json, wanted: Json) -> Json:
+    edit = {k: v for k, v in difference(now, wanted).items() if k != "open" and v != {}}
+    return edit | ({"parent": None} if edit.get("parent") == "" else {})
