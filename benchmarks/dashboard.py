@@ -1,6 +1,6 @@
 """Times every page and list, and a preview, on a large cluster.
 
-python -m benchmarks.dashboard [FILE]    with FILE, only writes the cluster there, for `vcweb demo -f`
+python -m benchmarks.dashboard [FILE]    with FILE, only writes the cluster, for `vcweb demo -f`
 """
 
 import gc

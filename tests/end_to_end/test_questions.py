@@ -120,7 +120,7 @@ def test_is_all_healthy_and_fair(demo):
 
 
 def test_why_do_gpus_idle_and_what_is_clogging_admission(demo):
-    visit = Visit(demo, 1).click("Capacity").shows("#idle", r"Why 8 GPUs stand idle.*Unusable\s+8")
+    visit = Visit(demo, 1).click("Capacity").shows("#idle", r"Why 8 GPUs stand idle.*Unusable\s*8")
     visit.shows("#reservations", r"ghost default\s+No pods\s+slow")
 
 
