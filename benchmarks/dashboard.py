@@ -3,7 +3,6 @@
 python -m benchmarks.dashboard [FILE]    with FILE, only writes the cluster, for `vcweb demo -f`
 """
 
-import gc
 import os
 import random
 import sys
@@ -24,6 +23,7 @@ from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import Json
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.simulation import Simulation
+from vcweb.collector import collect_rarely
 
 QUEUES, PARENTS, NODES, GROUPS, RUNS = 500, 20, 5000, 20_000, 20
 READS = [
@@ -85,7 +85,7 @@ def measure() -> None:
         msgspec.structs.replace(report, as_of=report.as_of + 50, first=False, groups={})
     )
     roll_up()
-    gc.freeze()  # the simulated cluster's objects, which a real server would not hold
+    collect_rarely()
     client = Client(headers={"Host": "localhost"})
     client.force_login(User.objects.create_superuser("admin"))
 

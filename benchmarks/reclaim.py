@@ -14,6 +14,7 @@ from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import Json
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.simulation import Simulation
+from vcweb.collector import collect_rarely
 
 NODES, GPUS_A_NODE, PODS, BORROWERS, RUNS = 1000, 8, 512, 4, 5
 # The borrowers' groups as GPUs a pod, pods and minimum; then the GPUs of each of the gang's pods.
@@ -67,6 +68,7 @@ def run(gpus: int, pods: int, minimum: int, wanted: int) -> tuple[float, int]:
 
 
 def main() -> None:
+    collect_rarely()  # as the server does
     print("| The borrowers run | Victims | Median | Slowest |\n|---|---|---|---|")
     for name, case in CASES.items():
         seconds, victims = zip(*(run(*case) for _ in range(RUNS)), strict=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.errors import RefusedError
 from scheduler_core.objects.amounts import larger
 from scheduler_core.objects.changes import Gone, Put
 from scheduler_core.objects.kinds import Kind
@@ -85,6 +86,8 @@ class Rehearsal:
 
     def submit(self, spec: PodGroup, sample: Pod) -> Outcome:
         """A gang of `spec.min_member` pods like `sample`."""
+        if spec.priority_class and spec.priority_class not in self._state.priority_classes:
+            raise RefusedError(f"there is no PriorityClass {spec.priority_class}")
         self._catch_up()
         self._state.apply(Put(Kind.POD_GROUP, replace(spec, created=self._now)), self._now)
         for index in range(spec.min_member):
@@ -94,6 +97,11 @@ class Rehearsal:
         if _has_room(group):
             return Outcome(True, True, None, self._evicted)
         return Outcome(False, group.admitted, Explainer(session, Holds(session)).cause(group), {})
+
+    def close(self) -> None:
+        """Free the copy now. Left to the collector, its cycles would take far longer."""
+        for part in (*self._state.queues.accounts.values(), self._state, self._scheduler):
+            vars(part).clear()
 
     def _catch_up(self) -> bool:
         """Let happen what would happen anyway. False if the copy was at rest."""

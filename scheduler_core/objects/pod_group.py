@@ -72,6 +72,9 @@ class Evicted(msgspec.Struct, frozen=True):
     for_uid: str = ""  # not its name, which is another team's business
 
 
+NEVER_EVICTED = Evicted()
+
+
 class _Topology(Wire, frozen=True):
     mode: str = "hard"
 
@@ -108,7 +111,7 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
     labels: Mapping[str, str] = {}
     preemptable: bool = True
     waiting_time: float = 0.0
-    evicted: Evicted = Evicted()
+    evicted: Evicted = NEVER_EVICTED
     owner: str = ""  # its controller's UID
     status: GroupStatus = GroupStatus()
     unsupported: str = ""  # a hard rule that vcweb does not evaluate
@@ -151,9 +154,9 @@ def read_pod_group(source: Source) -> PodGroup:
 
 def _evicted(text: str | None) -> Evicted:
     try:
-        return msgspec.json.decode(text, type=Evicted) if text else Evicted()
+        return msgspec.json.decode(text, type=Evicted) if text else NEVER_EVICTED
     except (msgspec.DecodeError, RecursionError):
-        return Evicted()
+        return NEVER_EVICTED
 
 
 def unreadable_pod_group(document: Json, problem: str) -> PodGroup:

@@ -49,7 +49,7 @@ class HierarchicalDrf(Drf):
         names = sorted(limits.total)
         total = np.array([limits.total[name] for name in names], dtype=np.float64)
         members: list[Member] = [
-            (each, each.spec.hierarchy or (), _demand(each, limits, names) / total)
+            (each, _path(each), _demand(each, limits, names) / total)
             for each in limits.tree
             if each.is_leaf
         ]
@@ -67,6 +67,14 @@ class HierarchicalDrf(Drf):
 
     def rank_queue(self, priority: int, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
         return -priority, share_of(usage, deserved)
+
+
+def _path(account: Account) -> Hierarchy:
+    """A queue without one stands below its parent, so that more children win no larger share."""
+    if account.spec.hierarchy or len(account.lineage) < 2:
+        return account.spec.hierarchy or ()
+    # No name in an annotation holds a slash.
+    return *_path(account.lineage[1]), (f"/{account.name}", 1.0)
 
 
 def _demand(account: Account, limits: Limits, names: list[str]) -> Scores:

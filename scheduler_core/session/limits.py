@@ -63,6 +63,7 @@ class Limits:
         self.guarantee: dict[Account, Amounts] = {}
         self._promised: dict[Account, Amounts] = {}  # to its children
         self._guaranteed: dict[Account, list[Account]] = {}  # the children with a guarantee
+        self._ceilings: dict[tuple[Account, str], tuple[int, Bound]] = {}
         for account in self.tree:
             inherited = self.capability[account.lineage[1]] if account is not self.root else {}
             self.capability[account] = smaller_limit(inherited, account.spec.capability)
@@ -90,6 +91,11 @@ class Limits:
 
     def ceiling(self, account: Account, resource: str) -> tuple[int, Bound]:
         """The most that a queue could ever hold, and what sets that."""
+        if (known := self._ceilings.get((account, resource))) is None:
+            known = self._ceilings[account, resource] = self._ceiling(account, resource)
+        return known
+
+    def _ceiling(self, account: Account, resource: str) -> tuple[int, Bound]:
         if account is self.root:
             most, bound = self.total.get(resource, 0), Bound.CLUSTER
         else:

@@ -9,7 +9,7 @@ from scheduler_core.objects.changes import BindRefused, Change, Gone, Listed, Pu
 from scheduler_core.objects.kinds import NEIGHBOURS, Kind, Record
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, Standing
-from scheduler_core.objects.pod_group import Evicted, Phase, PodGroup, PriorityClass
+from scheduler_core.objects.pod_group import NEVER_EVICTED, Evicted, Phase, PodGroup, PriorityClass
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.workload import Neighbour
@@ -306,7 +306,7 @@ class ClusterState:
             self.queues.strike(group)
             self._podless_until.pop(group, None)
             group.decided, group.begun, group.lapse = False, False, None
-            remembered = self._evicted.get((key, spec.owner), Evicted())
+            remembered = self._evicted.get((key, spec.owner), NEVER_EVICTED)
             group.evicted = remembered if remembered.times > spec.evicted.times else spec.evicted
         elif (
             group.phase is Phase.COMPLETED

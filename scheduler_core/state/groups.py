@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, larger, summed
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod import Pod, Standing
-from scheduler_core.objects.pod_group import Evicted, Phase, PodGroup
+from scheduler_core.objects.pod_group import NEVER_EVICTED, Phase, PodGroup
 from scheduler_core.state.outline import Batch, Outline, Part
 
 pod_order = attrgetter("index", "created", "key")
@@ -18,6 +18,7 @@ pod_order = attrgetter("index", "created", "key")
 _TAKING_ROOM = (Standing.HOLDING, Standing.TERMINATING)
 _TOWARDS_MINIMUM = (Standing.HOLDING, Standing.SUCCEEDED)
 _UNPLACED = (Standing.WAITING, Standing.PROMISED, Standing.GATED, Standing.REFUSED)
+_NONE: Tally = {}  # shared, since most figures of most groups are empty; never changed
 
 
 class Lapse(Enum):
@@ -65,7 +66,7 @@ class Group:
         self.promised: Tally = {}
         self.leaving: Tally = {}
         self.node_groups: NodeGroups | None = None  # its queue's, as its pods carry them
-        self.evicted = Evicted()
+        self.evicted = NEVER_EVICTED
 
     def add(self, pod: Pod) -> None:
         self.pods[pod.key] = pod
@@ -226,7 +227,8 @@ class Group:
         pending = beyond(larger(owed, self.unplaced), inqueue)
         elastic = beyond(self.held, self.spec.min_resources)
         staged = summed(self.promised, *(pod.shape.requests for pod in self.reserved))
-        return Figures(dict(self.held), inqueue, pending, elastic, staged, dict(self.leaving))
+        parts = dict(self.held), inqueue, pending, elastic, staged, dict(self.leaving)
+        return Figures(*[part or _NONE for part in parts])
 
     def next_phase(self) -> Phase:
         """The phase that its pods give it. Only admission moves a group without any."""

@@ -225,7 +225,9 @@ class QueueLedger:
 def _node_groups(lineage: list[Account]) -> NodeGroups | None:
     queue = lineage[0].spec
     inherited = next((each.spec.affinity for each in lineage[1:] if each.spec.affinity), None)
-    groups = NodeGroups(queue.affinity, inherited, queue.node_group_limits)
+    limits = [each.spec.node_group_limits for each in lineage]  # a parent's bind its subtree
+    readable = tuple(limit for each in limits for limit in each or ())
+    groups = NodeGroups(queue.affinity, inherited, None if None in limits else readable)
     return None if groups == NodeGroups() else groups
 
 

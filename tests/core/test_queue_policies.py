@@ -229,3 +229,18 @@ def test_in_that_tree_queues_that_want_different_things_do_not_hold_each_other_b
     groups = hungry("dev", cpu=1), hungry("prod", "sci", pods=2, gpu=1)
     world = World(node("n1", cpu=8, gpu=8), HIERARCHY, *groups, conf=by_drf(True))
     assert [world.queue(name).deserved for name in ("dev", "sci")] == [{"cpu": 8}, {GPU: 2}]
+
+
+def test_a_parents_nodegroup_limits_bind_its_children_together():
+    org = queue("org", notes={LIMITS_KEY: '{"x": {"nvidia.com/gpu": 1}}'})
+    team = [queue(name, parent="org", affinity=likes("x")) for name in "ab"]
+    world = World(GROUPED, org, team, hungry("a", "b"), conf=conf(nodegroup={}))
+    assert sum(world.running.values()) == 1
+
+
+@pytest.mark.parametrize("org", [on_path("org", "root/org", "1/1"), queue("org")])
+def test_under_hierarchical_drf_more_children_win_no_larger_share(org):
+    team = [queue(name, parent="org") for name in "abc"]
+    objects = node("n1", gpu=12), org, team, on_path("sci", "root/sci", "1/1")
+    world = World(*objects, hungry(*"abc", "sci"), conf=by_drf(True))
+    assert world.running == {"a": 2, "b": 2, "c": 2, "sci": 6}

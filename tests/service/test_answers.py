@@ -68,7 +68,11 @@ def test_the_place_in_line_follows_the_scheduler_and_past_waits_are_of_like_jobs
         ({"queue": "spare", "pods": 2, "gpus": " 8 "}, "later", "Overcommit"),
         ({"queue": "ml", "pods": 1, "gpus": 5}, "never", "QueueCapability"),
         ({"queue": "spare", "pods": 1, "other": f"{GPU}=9"}, "never", "NeverFits"),
-        ({"queue": "spare", "pods": 1, "node_selector": "pool=none"}, "never", "NeverFits"),
+        (
+            {"queue": "spare", "pods": 1, "cpu": 1, "node_selector": "pool=none"},
+            "never",
+            "NeverFits",
+        ),
     ],
 )
 def test_a_size_starts_now_later_or_never(api, site, size, answer, code):
@@ -183,3 +187,40 @@ def test_metrics_have_volcanos_names_and_units_and_our_own(api):
     assert found["vcweb_overcommit_budget", GPU] == 19.2
     assert found["vcweb_waiting_groups", "QueueCapability", "ml"] == 2
     assert read_deserved(text)["ml"] == {"cpu": 6, "memory": 0, GPU: 4}
+
+
+@pytest.mark.parametrize(
+    ("path", "named"),
+    [
+        ("usage/?resource=gpu", GPU),
+        ("usage/csv/?queue=lm", "no queue lm"),
+        ("fit/?queue=ml&pods=1&gpu=800", "what each pod needs"),
+        ("fit/?queue=ml&pods=1&gpus=1&priority_class=hihg", "no PriorityClass hihg"),
+        ("changes/?since=0001-01-01T00:00:00%2B10:00", "since"),
+    ],
+)
+def test_a_slip_in_a_question_is_named_and_not_answered(api, path, named):
+    reply = api.get(f"/api/v1/{path}")
+    assert (reply.status_code, named in reply.text) == (400, True)
+
+
+def test_a_preview_of_a_stale_version_is_refused(api):
+    reply = api.post("/api/v1/queues/ml/preview/", {"version": "old.1"}, format="json")
+    assert reply.status_code == 409
+
+
+def test_a_group_is_not_in_its_own_way(api, site):
+    site.add(gang("wide", 2, queue="spare", gpu=7))
+    why = get(api, "pod-groups/default/wide/explanation")
+    assert [holder["group"] for holder in why["holders"]] == ["default/train"]
+
+
+def test_fragmentation_counts_nodes_by_what_they_have_free(api):
+    buckets = get(api, "fragmentation", resource=GPU)["results"]
+    assert sum(each["free"] * each["nodes"] for each in buckets) == 12
+    assert sum(each["nodes"] for each in buckets) == 2
+
+
+def test_an_inherited_capability_names_its_source(admin_client, site):
+    site.add(queue("org", capability={"gpu": 2}), queue("team", parent="org"))
+    assert "capability from org" in admin_client.get("/queues/team/").text

@@ -197,6 +197,23 @@ def test_deleting_closing_and_creating_can_be_reverted(api, site, method, path):
     assert (revert(api, changes(api)[0]), listed()) == (204, before)
 
 
+def test_a_creation_is_not_reverted_once_the_queue_has_changed_or_is_another(api, site):
+    api.post("/api/v1/queues/", {"name": "z"}, format="json")
+    creation = changes(api)[0]
+    api.patch("/api/v1/queues/z/", {"weight": 7}, format="json")
+    assert revert(api, creation) == 409
+    api.delete("/api/v1/queues/z/")
+    api.post("/api/v1/queues/", {"name": "z"}, format="json")
+    assert revert(api, creation) == 409
+
+
+def test_a_closed_queue_whose_deletion_is_reverted_comes_back_closed(api, site):
+    api.post("/api/v1/queues/spare/close/")
+    api.delete("/api/v1/queues/spare/")
+    revert(api, changes(api)[0])
+    assert api.get("/api/v1/queues/spare/").json()["status"]["state"] == "Closed"
+
+
 def test_a_reason_stays_text(api, admin_client):
     api.patch("/api/v1/queues/ml/", {"weight": 9, "reason": "<script>%{x}"}, format="json")
     assert "&lt;script&gt;%{x}" in admin_client.get("/changes/").text

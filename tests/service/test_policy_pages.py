@@ -58,7 +58,7 @@ def test_under_capacity_a_resource_that_deserved_leaves_out_is_not_drawn_as_borr
     site, admin_client
 ):
     bullets = admin_client.get("/queues/a/").context["bullets"]
-    assert {each.resource: each.deserved for each in bullets} == {
+    assert {each.resource: each.deserved for each, _ in bullets} == {
         GPU: 2,
         "cpu": None,
         "memory": None,

@@ -8,14 +8,18 @@ from django.core.management import call_command
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
+from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from tests.service.conftest import client_of
 from tests.service.people import ROLES, person, two_teams
+from tests.support.html import form_data
 from vcweb.accounts.credentials import issue_token, stored_token
 from vcweb.accounts.models import Role
+from vcweb.answers.waiting import timeline
 from vcweb.dashboard.assets import PLOTLY_VERSION
 from vcweb.mirror.history import Change
 from vcweb.queues import service
+from vcweb.queues.access import Access
 
 DAYS = f"?resource={GPU}&since=2027-01-01&until=2027-02-01"
 EVERYONE = [
@@ -39,6 +43,7 @@ EVERYONE = [
     *(f"/api/v1/{path}/{DAYS}" for path in ("usage", "usage/csv", "waits")),
     *(
         "/api/v1/search/?q=e",
+        "/api/v1/fragmentation/",
         "/api/v1/fit/?queue=theirs&pods=2&gpus=1",
         "/api/v1/changes/{change}/",
     ),
@@ -165,6 +170,29 @@ def test_only_managers_and_operators_get_the_form_for_a_new_queue(ask, url):
 def test_a_manager_can_divide_its_queue_and_not_enlarge_it(site, django_user_model, body, status):
     api = client_of(person(django_user_model, "manager"))
     assert api.post("/api/v1/queues/", {"name": "new"} | body, format="json").status_code == status
+
+
+def test_a_manager_may_lower_and_not_raise_what_its_queue_does_not_cover(site, django_user_model):
+    site.patch(Kind.QUEUE, "idle", spec={"guarantee": {"resource": {GPU: "2"}}})
+    api = client_of(person(django_user_model, "manager"))
+    edits = ({"guarantee": {GPU: gpus}} for gpus in (3, 1))
+    replies = (api.patch("/api/v1/queues/idle/", edit, format="json") for edit in edits)
+    assert [reply.status_code for reply in replies] == [403, 200]
+
+
+def test_the_forms_preview_refuses_what_saving_would(site, client, django_user_model):
+    client.force_login(person(django_user_model, "manager"))
+    form = form_data(client.get("/queues/idle/edit/")) | {"priority": 5, "_preview": ""}
+    assert "Only an operator may change priority" in client.post("/queues/idle/edit/", form).text
+
+
+def test_a_job_without_a_group_is_not_given_hidden_jobs_evictions(site, django_user_model):
+    assert timeline(Access(person(django_user_model, "member")), "") == []
+
+
+def test_a_parents_usage_is_that_of_the_queues_below_it(site, admin_user):
+    rows = client_of(admin_user).get(f"/api/v1/usage/{DAYS}&queue=org").json()["results"]
+    assert {row["queue"] for row in rows} == {"ours"}
 
 
 def test_a_manager_moves_no_queue_in_or_out_of_its_own(site, django_user_model):

@@ -12,10 +12,11 @@ from scheduler_core.objects.units import in_reading_order
 from scheduler_core.objects.wire import Json
 from vcweb.answers.previews import Effect, preview
 from vcweb.mirror.changes import settings_of
-from vcweb.mirror.models import Queue
+from vcweb.mirror.models import ClusterStatus, Queue
 from vcweb.mirror.rows import queue_fields
 from vcweb.queues import service
 from vcweb.queues.access import access_of
+from vcweb.queues.delegation import out_of_reach
 from vcweb.queues.forms import QueueForm
 from vcweb.queues.reverting import differences
 
@@ -33,8 +34,10 @@ _TITLES = {
 def handle_form(request: HttpRequest, queue: Queue | None) -> Queue | QueueForm:
     """The saved queue, or the form to show, with all that the person typed still in it."""
     access = access_of(request)
-    if not (access.may_write(queue) if queue else access.writes_any):
+    if not access.writes_any:
         raise PermissionDenied(service.NOT_A_WRITER)
+    if queue and not access.may_write(queue):
+        raise out_of_reach(access, queue.name, queue.parent)
     posted = request.POST.copy() if request.method == "POST" else None
     form = QueueForm(posted, queue, request.GET.get("parent", ""))
     if not form.is_valid():
@@ -43,7 +46,7 @@ def handle_form(request: HttpRequest, queue: Queue | None) -> Queue | QueueForm:
     try:
         if "_preview" in request.POST:
             proposed = service.propose(
-                queue.name if queue else data["name"], edit, creating=not queue
+                queue.name if queue else data["name"], edit, creating=not queue, saved_by=access
             )
             form.preview = _shown(preview(access, proposed), proposed, queue)
             return form
@@ -85,6 +88,8 @@ def _shown(effect: Effect, proposed: records.Queue, old: Queue | None) -> Json:
     return {
         "differences": list(differences(settings_of(old) if old else None, after)),
         "shifts": shifts[:_MOST_SHOWN],
+        "idle_threat": bool(effect.reclaimable or effect.hidden["reclaimable"])
+        and any("reclaimable" in each.unread_queue_fields for each in ClusterStatus.objects.all()),
         "more_shifts": len(shifts[_MOST_SHOWN:]),
         "lists": [
             (title, keys[:_MOST_SHOWN], len(keys[_MOST_SHOWN:]) + effect.hidden[name])

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
-from django.db.models import FloatField, Q, QuerySet, Sum
+from django.db.models import F, FloatField, Q, QuerySet, Sum
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast, Coalesce
+from msgspec.structs import replace
 
 from scheduler_core.objects.pod_group import Phase
 from vcweb.mirror.models import ClusterStatus, PodGroup, Queue
@@ -62,12 +63,10 @@ def holdings(
     judged = status.divides and figures.is_judged_by(resource)
     borrowed = max(allocated - figures.deserved.get(resource, 0), 0) if judged else 0
     groups = _holding(subtree([queue.name]), resource).filter(held__gt=0)
-    owners = (
-        groups.values_list("queue", "owner").annotate(Sum("held")).order_by("-held__sum", "owner")
-    )
+    sums = _sums(groups)
     by_owner = _merged(
-        Holder(name, owner if access.sees(name) else None, None, held, 0)
-        for name, owner, held in owners
+        Holder(each.queue, each.owner if _sees(access, each) else None, None, each.allocated, 0)
+        for each in sums
     )
     at_risk = bool(borrowed) and queue.reclaimable
     return Holdings(
@@ -75,17 +74,17 @@ def holdings(
         allocated,
         borrowed,
         at_risk and "reclaimable" not in status.unread_queue_fields,
-        _largest(by_owner, most),
-        _by_group(access, groups, most, at_risk=at_risk),
+        _largest(by_owner, most, by_owner),
+        _by_group(access, groups, sums, most, at_risk=at_risk),
     )
 
 
 def holders_in(
-    access: Access, queues: Collection[str] | None, resource: str, most: int
+    access: Access, queues: Collection[str] | None, resource: str, most: int, *, but: str
 ) -> list[Holder]:
     """The groups that hold or reserve the resource in these queues, or anywhere."""
-    groups = _holding(queues, resource).filter(Q(held__gt=0) | Q(reserved__gt=0))
-    return _by_group(access, groups, most, at_risk=False)
+    groups = _holding(queues, resource).filter(Q(held__gt=0) | Q(reserved__gt=0)).exclude(key=but)
+    return _by_group(access, groups, _sums(groups), most, at_risk=False)
 
 
 def reservations() -> QuerySet[PodGroup]:
@@ -118,15 +117,27 @@ def _holding(queues: Collection[str] | None, resource: str) -> QuerySet[Any]:
     )
 
 
-def _by_group(access: Access, groups: QuerySet[Any], most: int, *, at_risk: bool) -> list[Holder]:
+def _sums(groups: QuerySet[Any]) -> list[Holder]:
+    """By queue and owner. The database adds and sorts, since root has every group under it."""
+    rows = groups.order_by().values_list("queue", "owner").annotate(Sum("held"), Sum("reserved"))
+    return [Holder(queue, owner, None, held, reserved) for queue, owner, held, reserved in rows]
+
+
+def _sees(access: Access, holder: Holder) -> bool:
+    return access.sees(holder.queue or "")
+
+
+def _by_group(
+    access: Access, groups: QuerySet[Any], sums: list[Holder], most: int, *, at_risk: bool
+) -> list[Holder]:
     now, columns = time.time(), ("queue", "owner", "key", "held", "reserved", "exposed_from")
-    holders = (
+    largest = access.only_seen(groups).order_by(-(F("held") + F("reserved")), "key")[:most]
+    named = [
         Holder(queue, owner, key, held, reserved, at_risk and safe is not None and safe <= now)
-        if access.sees(queue)
-        else Holder(queue, None, None, held, reserved)
-        for queue, owner, key, held, reserved, safe in groups.order_by().values_list(*columns)
-    )
-    return _largest(_merged(holders), most)
+        for queue, owner, key, held, reserved, safe in largest.values_list(*columns)
+    ]
+    hidden = _merged(replace(each, owner=None) for each in sums if not _sees(access, each))
+    return _largest(named + hidden, most, sums)
 
 
 def _merged(holders: Iterable[Holder]) -> list[Holder]:
@@ -138,10 +149,10 @@ def _merged(holders: Iterable[Holder]) -> list[Holder]:
     return list(merged.values())
 
 
-def _largest(holders: list[Holder], most: int) -> list[Holder]:
-    """And one row without a queue for all the rest."""
+def _largest(holders: list[Holder], most: int, whole: list[Holder]) -> list[Holder]:
+    """And one row without a queue for the rest of `whole`."""
     holders.sort(key=lambda h: (-h.allocated - h.inqueue, h.group or "", h.owner or "", h.queue))
-    if not (rest := holders[most:]):
-        return holders
-    sums = sum(each.allocated for each in rest), sum(each.inqueue for each in rest)
-    return [*holders[:most], Holder(None, None, None, *sums)]
+    shown = holders[:most]
+    allocated = round(sum(h.allocated for h in whole) - sum(h.allocated for h in shown), 3)
+    inqueue = round(sum(h.inqueue for h in whole) - sum(h.inqueue for h in shown), 3)
+    return [*shown, Holder(None, None, None, allocated, inqueue)] if allocated or inqueue else shown

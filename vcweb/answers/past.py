@@ -8,7 +8,8 @@ import msgspec
 from django.db.models import Avg, Count, F, Q, Sum
 
 from scheduler_core.objects.quantity import is_bytes
-from vcweb.answers.holders import amount
+from scheduler_core.objects.queue import ROOT
+from vcweb.answers.holders import amount, subtree
 from vcweb.mirror.history import Change, Outage, Run, Sample, Tally, Usage
 from vcweb.mirror.models import Eviction
 from vcweb.queues.access import Access
@@ -82,7 +83,7 @@ def history(queue: str, resource: str, since: datetime, until: datetime) -> Hist
 def usage(access: Access, resource: str, first: date, last: date, queue: str = "") -> list[Use]:
     """The largest first."""
     rows = Usage.objects.filter(resource=resource, day__range=(first, last))
-    rows = rows.filter(queue=queue) if queue else rows
+    rows = rows.filter(_within(queue))
     sums: dict[tuple[str, str | None], tuple[float, float]] = {}
     for name, owner, within, borrowed in rows.values_list("queue", "owner").annotate(
         Sum("within"), Sum("borrowed")
@@ -97,12 +98,13 @@ def usage(access: Access, resource: str, first: date, last: date, queue: str = "
     return sorted(uses, key=lambda use: (-use.hours, use.queue, use.owner or ""))
 
 
-def experiences(resource: str, first: date, last: date) -> list[Experience]:
+def experiences(resource: str, first: date, last: date, queue: str = "") -> list[Experience]:
     start, end = (datetime.combine(day, time(), UTC) for day in (first, last + timedelta(days=1)))
-    runs = Run.objects.filter(started__gte=start.timestamp(), started__lt=end.timestamp())
+    within = _within(queue)
+    runs = Run.objects.filter(within, started__gte=start.timestamp(), started__lt=end.timestamp())
     waits = runs.values_list("queue").annotate(Count("uid"), wait=Avg(F("started") - F("created")))
     found = {queue: Experience(queue, jobs, max(wait, 0), 0.0) for queue, jobs, wait in waits}
-    evictions = Eviction.objects.filter(Q(at__gte=start, at__lt=end)).order_by()
+    evictions = Eviction.objects.filter(within, at__gte=start, at__lt=end).order_by()
     for queue, lost in evictions.values_list("queue").annotate(
         lost=Sum(amount("lost_hours", resource))
     ):
@@ -125,6 +127,11 @@ def to_csv(uses: list[Use]) -> str:
         cells = msgspec.structs.astuple(use)
         writer.writerow(f"'{c}" if str(c).startswith(tuple("=+-@\t\r")) else c for c in cells)
     return text.getvalue()
+
+
+def _within(queue: str) -> Q:
+    """A queue that has been deleted still has its hours, and they count for root."""
+    return Q() if queue in ("", ROOT) else Q(queue__in=[queue, *subtree([queue])])
 
 
 def _unit(resource: str) -> int:

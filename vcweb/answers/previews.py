@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Literal
 
 import msgspec
@@ -16,7 +16,8 @@ from scheduler_core.objects.pod_group import PodGroup
 from scheduler_core.rehearsal import Groups, Rehearsal
 from scheduler_core.reporting.report import QueueFigures, QueueReport, Verdict
 from vcweb.answers.waiting import Explanation, about
-from vcweb.engine.snapshots import collector_paused, current_snapshot
+from vcweb.collector import collector_paused
+from vcweb.engine.snapshots import current_snapshot
 from vcweb.queues.access import Access
 
 DEADLINE_S = 10.0
@@ -111,8 +112,8 @@ def _rehearsal() -> Iterator[Rehearsal]:
     if not _one_at_a_time.acquire(timeout=DEADLINE_S):
         raise UnavailableError("other previews are running; try again")
     try:
-        with collector_paused():
-            yield Rehearsal(*current_snapshot(), check)
+        with collector_paused(), closing(Rehearsal(*current_snapshot(), check)) as rehearsal:
+            yield rehearsal
     finally:
         _one_at_a_time.release()
 

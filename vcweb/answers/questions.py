@@ -9,6 +9,9 @@ from django.utils import timezone
 from scheduler_core.admission.queues import quantity_fault
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY
 from vcweb.answers.previews import MOST_PODS, Size
+from vcweb.answers.resources import resources_of
+from vcweb.mirror.history import Usage
+from vcweb.mirror.models import ClusterStatus, Queue
 
 RANGES = {"1h": 1, "24h": 24, "7d": 7 * 24, "30d": 30 * 24}
 _EARLIEST, _LATEST = date(2000, 1, 1), date(9000, 1, 1)
@@ -38,6 +41,8 @@ class SizeForm(forms.Form):
         for field, resource, amount in list(self._requests()):
             if fault := quantity_fault("requests", resource, amount):
                 self.add_error(field, fault)
+        if not self.errors and not self._requests():
+            self.add_error("gpus", "give what each pod needs of GPUs, cores, memory or another")
         return self.cleaned_data
 
     @property
@@ -62,6 +67,20 @@ class UsageForm(forms.Form):
         required=False, help_text="The first UTC day. By default, 29 before the last."
     )
     until = forms.DateField(required=False, help_text="The last UTC day. By default, today.")
+
+    def clean_resource(self) -> str:
+        name: str = self.cleaned_data["resource"]
+        known = [each for status in ClusterStatus.objects.all() for each in resources_of(status)]
+        if name and name not in known and not Usage.objects.filter(resource=name).exists():
+            raise forms.ValidationError(f"use one of {', '.join(known)}")
+        return name
+
+    def clean_queue(self) -> str:
+        name: str = self.cleaned_data["queue"]
+        known = Queue.objects.filter(name=name), Usage.objects.filter(queue=name)
+        if name and not any(each.exists() for each in known):
+            raise forms.ValidationError(f"there is no queue {name}, and no usage under that name")
+        return name
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data

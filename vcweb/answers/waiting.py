@@ -11,7 +11,7 @@ from django.db.models import F, Q
 
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import PODS
-from scheduler_core.objects.units import count, duration, phrase
+from scheduler_core.objects.units import count, duration, figure, phrase
 from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.gates import Gate, Passage, passages
 from scheduler_core.reporting.report import Code, Sums, Verdict
@@ -74,7 +74,8 @@ def explain(access: Access, subject: Job | PodGroup) -> Explanation:
         return Explanation(f"{subject.key} is {subject.phase}, and waits for nothing.")
     group = subject.pod_group if isinstance(subject, Job) else subject
     observing = ClusterStatus.objects.filter(mode="observe").exists()
-    answer = about(access, cause, admitted=group is not None and group.phase != Phase.PENDING)
+    admitted = group is not None and group.phase != Phase.PENDING
+    answer = about(access, cause, admitted=admitted, own=group.key if group else "")
     answer.is_estimate = observing
     if group and observing:
         answer.volcano_says = group.condition
@@ -84,14 +85,14 @@ def explain(access: Access, subject: Job | PodGroup) -> Explanation:
     return answer
 
 
-def about(access: Access, cause: Json, *, admitted: bool) -> Explanation:
+def about(access: Access, cause: Json, *, admitted: bool, own: str = "") -> Explanation:
     code, resource, obstacles = Code(cause["code"]), cause["resource"], in_the_way(access, cause)
     sums = msgspec.convert(cause.get("sums"), Sums | None)
     holders = []
     if resource and code in _CLUSTER_WIDE and resource != PODS:
-        holders = holders_in(access, None, resource, _MOST_HOLDERS)
+        holders = holders_in(access, None, resource, _MOST_HOLDERS, but=own)
     elif resource and sums and obstacles:
-        holders = holders_in(access, subtree(obstacles), resource, _MOST_HOLDERS)
+        holders = holders_in(access, subtree(obstacles), resource, _MOST_HOLDERS, but=own)
     answer = Explanation(
         "",
         Verdict(cause.get("verdict", Verdict.WAIT)),
@@ -110,6 +111,8 @@ def about(access: Access, cause: Json, *, admitted: bool) -> Explanation:
 
 def timeline(access: Access, key: str) -> list[Line]:
     """The latest first."""
+    if not key:  # which is also how a hidden victim reads
+        return []
     moments = access.only_seen(Moment.objects.filter(group=key)).order_by("-at", "-id")
     lines = [Line(datetime.fromtimestamp(m.at, UTC), m.text) for m in moments[:_MOST_MOMENTS]]
     for each in access.evictions().filter(victim=key).values()[:_MOST_MOMENTS]:
@@ -150,7 +153,9 @@ def _lines(answer: Explanation) -> Iterator[str]:
         yield f"In the way: {', '.join(answer.in_the_way)}."
     for each in answer.holders:
         who = each.group or (f"jobs in queue {each.queue}" if each.queue else "other jobs")
-        yield f"  {phrase(answer.resource or '', each.allocated + each.inqueue)}: {who}"
+        resource = answer.resource or ""
+        reserved = f" ({figure(resource, each.inqueue)} only reserved)" if each.inqueue else ""
+        yield f"  {phrase(resource, each.allocated + each.inqueue)}{reserved}: {who}"
     if answer.place_in_line:
         yield f"It is about number {answer.place_in_line} in its queue; a smaller job may pass it."
     if waits := answer.past_waits:

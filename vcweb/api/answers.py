@@ -15,7 +15,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from scheduler_core.errors import UnavailableError
-from vcweb.answers import holders, past, previews, search, waiting
+from vcweb.answers import fragmentation, holders, past, previews, search, waiting
 from vcweb.answers.questions import RANGES, SizeForm, UsageForm, window
 from vcweb.answers.resources import most_contended, resources_of
 from vcweb.api.pagination import Pages
@@ -100,6 +100,14 @@ class Reservations(APIView):
         return _paged(request, groups, lambda group: holders.reservation(access, group))
 
 
+class Fragmentation(APIView):
+    @extend_schema(responses={200: page_of(fragmentation.Bucket)}, parameters=[_RESOURCE, *_PAGING])
+    def get(self, request: Request) -> Response:
+        """Usable nodes, by their pool and by how much they have free."""
+        resource = _resource(request.query_params.get("resource"), current_status())
+        return _paged(request, fragmentation.buckets(resource))
+
+
 class Usage(APIView):
     @extend_schema(
         responses={200: page_of(past.Use)}, parameters=[*parameters_of(UsageForm), *_PAGING]
@@ -135,10 +143,10 @@ class Waits(APIView):
     def get(self, request: Request) -> Response:
         """By queue: the groups that started, their mean wait, and the hours lost to eviction."""
         data = _valid(UsageForm, request).cleaned_data
-        found = past.experiences(
-            _resource(data["resource"], current_status()), data["since"], data["until"]
+        resource = data["resource"] or most_contended(current_status())
+        return _paged(
+            request, past.experiences(resource, data["since"], data["until"], data["queue"])
         )
-        return _paged(request, [each for each in found if data["queue"] in ("", each.queue)])
 
 
 class Search(APIView):

@@ -116,10 +116,9 @@ class QueueViewSet(viewsets.ReadOnlyModelViewSet[Queue]):
     @action(detail=True, methods=["post"], permission_classes=[permissions.IsAuthenticated])
     def preview(self, request: Request, name: str) -> Response:
         """What a PATCH with this body would do. It changes nothing."""
-        edit, _, _ = _edit(request, name)
-        return Response(
-            to_builtins(previews.preview(access_of(request), service.propose(name, edit)))
-        )
+        edit, version, _ = _edit(request, name)
+        proposed = service.propose(name, edit, version=version)
+        return Response(to_builtins(previews.preview(access_of(request), proposed)))
 
     def _update(self, request: Request, name: str, *, replace: bool) -> Response:
         edit, version, reason = _edit(request, name)

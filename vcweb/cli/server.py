@@ -16,6 +16,7 @@ from django.conf import settings
 from scheduler_core.errors import InputError
 from vcweb.cli.inputs import note
 from vcweb.cluster import Cluster, connected
+from vcweb.collector import collect_rarely
 from vcweb.data_folder import DataFolder
 from vcweb.engine.reloading import Configuration
 from vcweb.engine.tasks import scheduling
@@ -58,6 +59,7 @@ def serve(
     from vcweb.housekeeping import housekeeping
     from vcweb.mirror.recorder import Recorder
 
+    collect_rarely()
     recorder = Recorder(cluster, mode)
     lease = None if mode == "observe" else settings.LEASE_NAMESPACE
     with ExitStack() as stack:

@@ -13,6 +13,7 @@ from scheduler_core.objects.quantity import is_bytes
 from scheduler_core.objects.units import figure, label, phrase
 from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.report import QueueFigures
+from vcweb.answers.fragmentation import Bucket
 
 BLUE, ORANGE, SKY = "#0072B2", "#E69F00", "#56B4E9"
 _POOL_COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", SKY, "#D55E00")
@@ -176,9 +177,9 @@ def _clipped(bullet: Bullet, end: float) -> str:
     return f"{', '.join(parts)} →" if parts else ""
 
 
-def free_by_pool(resource: str, nodes: Iterable[tuple[str, float]]) -> Json:
-    """A histogram of nodes, given as their pool and how many of a device they have free."""
-    tally = Counter(nodes)
+def free_by_pool(resource: str, buckets: Iterable[Bucket]) -> Json:
+    """A histogram of nodes by how many of a device they have free."""
+    tally = Counter({(each.pool, each.free): each.nodes for each in buckets})
     sizes = sorted({free for _, free in tally})
     if sizes and sizes[-1] <= 16:
         sizes = list(range(int(sizes[-1]) + 1))

@@ -32,7 +32,7 @@ def usage(request: HttpRequest) -> HttpResponse:
             form.cleaned_data["queue"],
         )
         uses = past.usage(access_of(request), resource, *days, queue)
-        waits = [each for each in past.experiences(resource, *days) if queue in ("", each.queue)]
+        waits = past.experiences(resource, *days, queue)
     return page(
         request,
         "usage.html",

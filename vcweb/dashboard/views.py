@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
-from django.db.models import Count, Q
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import in_reading_order
-from vcweb.answers import holders, past
+from vcweb.answers import fragmentation, holders, past
 from vcweb.answers.questions import RANGES, window
 from vcweb.answers.resources import resources_of
 from vcweb.dashboard import charts, meters, tree
@@ -79,6 +80,7 @@ def queue(request: HttpRequest, name: str) -> HttpResponse:
     bullets = [Bullet.of(name, figures, each, divides=status.divides) for each in names]
     groups = access.only_seen(PodGroup.objects.filter(queue=name))
     ancestors, below = family_of(row, queues := standings(resource))
+    lineage = [*Queue.objects.filter(name=ROOT), *ancestors, row]
     span = request.GET["range"] if request.GET.get("range") in RANGES else "1h"
     history = past.history(name, resource, *window(span, status.as_of))
     return page(
@@ -94,7 +96,7 @@ def queue(request: HttpRequest, name: str) -> HttpResponse:
         below=paged(request, below, QUEUES_A_PAGE),
         evictions=evictions(request, Q(queue=name) | Q(for_queue=name)),
         resource=resource,
-        bullets=bullets,
+        bullets=[(each, _capped_by(each.resource, lineage)) for each in bullets],
         chart=charts.own_axes(bullets),
         steps=[(each, figures.steps[each]) for each in names if each in figures.steps],
         holdings=holders.holdings(access, row, status, resource, ROWS_IN_A_CARD),
@@ -124,7 +126,7 @@ def capacity(request: HttpRequest) -> HttpResponse:
     ]
     admitted = paged(request, holders.reservations(), QUEUES_A_PAGE)
     device = next((name for name in (resource, *resources_of(status)) if "/" in name), None)
-    free = _free_by_pool(device) if device else []
+    free = fragmentation.buckets(device) if device else []
     return page(
         request,
         "capacity.html",
@@ -137,6 +139,7 @@ def capacity(request: HttpRequest) -> HttpResponse:
         reservations=admitted,
         reserved=[(group, holders.reservation(access, group)) for group in admitted],
         device=device,
+        buckets=free,
         histogram=charts.free_by_pool(device, free) if device and free else None,
     )
 
@@ -157,11 +160,12 @@ def nodes(request: HttpRequest) -> HttpResponse:
     )
 
 
-def _free_by_pool(device: str) -> list[tuple[str, float]]:
-    has, used = holders.amount("allocatable", device), holders.amount("used", device)
-    ready = Node.objects.filter(state=Node.State.READY).annotate(has=has, left=has - used)
-    counted = ready.filter(has__gt=0).order_by().values_list("pool", "left").annotate(Count("name"))
-    return [(pool, max(left, 0)) for pool, left, nodes in counted for _ in range(nodes)]
+def _capped_by(resource: str, lineage: list[Queue]) -> str:
+    """The ancestor whose capability the queue has, if that is not its own."""
+    limit = lineage[-1].figures.capability.get(resource)
+    same = (each.name for each in lineage if each.figures.capability.get(resource) == limit)
+    source = next(same)
+    return "" if limit is None or source == lineage[-1].name else source
 
 
 def _bullets(queues: Iterable[Standing], resource: str, status: ClusterStatus) -> list[Bullet]:

@@ -4,7 +4,7 @@ from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from scheduler_core.errors import UnavailableError
+from scheduler_core.errors import ClusterError
 from scheduler_core.objects.job import JobPhase
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.units import in_reading_order
@@ -104,7 +104,7 @@ def fit(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         try:
             found = previews.fit(access, form.size)
-        except UnavailableError as error:
+        except ClusterError as error:
             form.add_error(None, f"There is no answer: {error}.")
     names = Queue.objects.values_list("name", flat=True)
     return page(

@@ -1,6 +1,5 @@
 """Where pages and the API get a copy of the leader's state."""
 
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -29,15 +28,3 @@ def current_snapshot() -> Snapshot:
     if not _sources:
         raise UnavailableError("this process runs no sessions")
     return _sources[-1]()
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Copying makes many objects and no garbage, and collecting meanwhile doubles its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

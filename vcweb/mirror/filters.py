@@ -1,14 +1,22 @@
 """Lists filter and sort alike on pages and in the API."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import django_filters as filters
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import QuerySet
 from django_filters.rest_framework import FilterSet
 
 from scheduler_core.objects.queue import ROOT, QueueState
 from vcweb.mirror.history import Change
 from vcweb.mirror.models import Eviction, Job, Node, PodGroup, Queue
+
+# At the calendar's ends, a change of time zone overflows.
+_PLAUSIBLE = [
+    MinValueValidator(datetime(1900, 1, 1, tzinfo=UTC)),
+    MaxValueValidator(datetime(9000, 1, 1, tzinfo=UTC)),
+]
 
 
 class Ordering(filters.OrderingFilter):  # type: ignore[misc]
@@ -76,7 +84,7 @@ class EvictionFilter(FilterSet):  # type: ignore[misc]
 
 class ChangeFilter(FilterSet):  # type: ignore[misc]
     search = filters.CharFilter("queue", "icontains", label="Part of the queue's name")
-    since = filters.IsoDateTimeFilter("at", "gte")
+    since = filters.IsoDateTimeFilter("at", "gte", validators=_PLAUSIBLE)
     ordering = Ordering(fields=["at", "queue", "actor"])
 
     class Meta:

@@ -16,9 +16,15 @@ Queues = Mapping[str, records.Queue]
 def check_reach(access: Access, queue: records.Queue, queues: Queues) -> None:
     parents = {name: each.parent for name, each in queues.items()}
     if not access.is_operator and (queue.key == ROOT or not access.divides(queue.parent, parents)):
-        raise PermissionDenied(
-            f"Only an operator, or a manager of {queue.parent or ROOT}, may change its children."
-        )
+        raise out_of_reach(access, queue.key, queue.parent)
+
+
+def out_of_reach(access: Access, name: str, parent: str) -> PermissionDenied:
+    yours = f" You may change queues whose parent is {' or '.join(sorted(access.managed))}."
+    return PermissionDenied(
+        f"Only an operator, or a manager of its parent {parent or ROOT}, may change {name}."
+        + yours * bool(access.managed)
+    )
 
 
 def check_powers(access: Access, new: records.Queue, queues: Queues) -> None:
@@ -29,21 +35,24 @@ def check_powers(access: Access, new: records.Queue, queues: Queues) -> None:
     old = queues.get(new.key, records.Queue(new.key))
     if (old.priority, old.reclaimable) != (new.priority, new.reclaimable):
         raise PermissionDenied("Only an operator may change priority or reclaimable.")
-    for _, field, resource in sorted(_uncovered({**queues, new.key: new}) - _uncovered(queues)):
-        raise PermissionDenied(
-            f"A manager may give a {field} of {resource} only below a queue that has one."
-        )
+    before = _uncovered(queues)
+    for (name, field, resource), amount in _uncovered({**queues, new.key: new}).items():
+        if amount > before.get((name, field, resource), 0):
+            raise PermissionDenied(
+                f"A manager may give a {field} of {resource} only below a queue that has one."
+            )
     used = (model.objects.filter(queue=new.key).exists() for model in (Run, Usage, Role))
     if new.key not in queues and any(used):
         raise PermissionDenied(f"The name {new.key} has been in use; choose another.")
 
 
-def _uncovered(queues: Queues) -> set[tuple[str, str, str]]:
+def _uncovered(queues: Queues) -> dict[tuple[str, str, str], int]:
     """A parent that does not name a resource is given whatever its children add up to."""
     return {
-        (name, field, resource)
+        (name, field, resource): amount
         for name, queue in queues.items()
         if queue.parent in queues and queue.parent != ROOT
         for field in ("guarantee", "deserved")
-        for resource in getattr(queue, field).keys() - getattr(queues[queue.parent], field).keys()
+        for resource, amount in getattr(queue, field).items()
+        if resource not in getattr(queues[queue.parent], field)
     }

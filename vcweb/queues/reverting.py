@@ -13,15 +13,21 @@ from vcweb.queues.access import Actor
 
 def revert(actor: Actor, change: Change) -> None:
     name, reason = change.queue, f"Reverts change {change.pk}"
-    if change.before is None:
-        service.delete_queue(actor, name, reason)
-        return
     if change.after is None:
         service.create_queue(actor, name, _edit({}, change.before), reason)
+        if not change.before["open"]:
+            service.close_queue(actor, name, reason)
         return
     if not (row := Queue.objects.filter(name=name).first()):
         raise NotFoundError(f"there is no queue {name}")
+    if Change.objects.filter(queue=name, pk__gt=change.pk, after__isnull=True).exists():
+        raise ConflictError(f"queue {name} has been deleted since, and this is another")
     since = {key for key, _, _ in differences(change.after, settings_of(row))}
+    if change.before is None:
+        if since:
+            raise ConflictError(f"{min(since)} has changed since; delete the queue instead")
+        service.delete_queue(actor, name, reason)
+        return
     if again := sorted(since & {key for key, _, _ in differences(change.before, change.after)}):
         raise ConflictError(f"{again[0]} has changed again since; edit the queue instead")
     if edit := _edit(change.after, change.before):

@@ -68,14 +68,24 @@ def update_queue(
     return _patch(actor, name, reason, patch_for)
 
 
-def propose(name: str, edit: Json, *, creating: bool = False) -> records.Queue:
-    """The queue as the edit would leave it. It writes nothing, so it needs no role."""
+def propose(
+    name: str,
+    edit: Json,
+    *,
+    creating: bool = False,
+    version: str | None = None,
+    saved_by: Access | None = None,
+) -> records.Queue:
+    """The queue as the edit would leave it. It writes nothing, so a role is optional."""
     queues = _read(current_cluster().items(Kind.QUEUE))
     if creating and name in queues:
         raise ConflictError(f"queue {name} exists already; choose another name")
-    if not creating:
-        _existing(name, queues)
-    return _proposed(name, edit, queues)
+    if not creating and _existing(name, queues).revision != version and version:
+        raise ConflictError(f"queue {name} has changed since you read it; read it again")
+    new = _proposed(name, edit, queues)
+    if saved_by:
+        check_powers(saved_by, new, queues)
+    return new
 
 
 def open_queue(actor: Actor, name: str, reason: str = "") -> Queue:
