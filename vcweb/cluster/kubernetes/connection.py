@@ -6,6 +6,7 @@ building their models costs eight times the parsing, and their bind calls raise 
 
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -33,6 +34,7 @@ Query = Mapping[str, str | int]
 _CONNECT_S = 5
 _READ_S = 30
 _LEASE_READ_S = 4  # one stalled request must not outlast the renew deadline
+_TOKEN_KEPT_S = 5
 _POOL_SIZE = 32  # above writers plus watches, so that the Lease never waits for a connection
 
 
@@ -76,6 +78,8 @@ class Connection:
         settings.connection_pool_maxsize = _POOL_SIZE
         self.host: str = settings.host.rstrip("/")
         self._settings = settings
+        self._headers: dict[str, str] = {}
+        self._headers_until = 0.0
         self._pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
 
     def call(
@@ -112,10 +116,7 @@ class Connection:
         seconds: float,
     ) -> urllib3.BaseHTTPResponse:
         def send() -> urllib3.BaseHTTPResponse:
-            headers = {"Content-Type": content_type, "User-Agent": "vcweb"}
-            with self._lock:  # asked each time, because tokens rotate
-                for each in self._settings.auth_settings().values():
-                    headers[each["key"]] = each["value"]
+            headers = {"Content-Type": content_type, "User-Agent": "vcweb", **self._credentials()}
             return self._pool.urlopen(
                 method,
                 f"{self.host}{path}?{urlencode(query)}" if query else f"{self.host}{path}",
@@ -138,6 +139,15 @@ class Connection:
         if reply.status >= 300:
             raise error_for(reply.status, _message(reply), reply.headers.get("Retry-After", ""))
         return reply
+
+    def _credentials(self) -> dict[str, str]:
+        """Tokens rotate, but asking for one costs a sixth as much as a whole bind."""
+        with self._lock:
+            if (now := time.monotonic()) >= self._headers_until:
+                given = self._settings.auth_settings().values()
+                self._headers = {each["key"]: each["value"] for each in given}
+                self._headers_until = now + _TOKEN_KEPT_S
+            return self._headers
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
