@@ -28,7 +28,7 @@ format: .venv/installed-dev
 tools: .tools/bin/kube-apiserver
 
 screenshot: .venv/installed-dev
-	$(BIN)/python -m tests.support.screenshot docs/overview.png
+	$(BIN)/python -m tests.support.screenshot docs
 
 pins:
 	$(PYTHON) -m venv --clear build/pins

@@ -1,4 +1,4 @@
-"""Takes the README's screenshot: `make screenshot`."""
+"""Takes the README's screenshots: `make screenshot`."""
 
 import sys
 import tempfile
@@ -15,4 +15,9 @@ if __name__ == "__main__":
     ):
         page.set_viewport_size({"width": 1280, "height": 1090})
         page.wait_for_timeout(3000)
-        page.screenshot(path=sys.argv[1])
+        page.screenshot(path=f"{sys.argv[1]}/overview.png")
+        page.goto(f"{demo.url}/jobs/?queue=speech&phase=Pending")
+        page.locator("table.list tbody th a").last.click()
+        page.set_viewport_size({"width": 1280, "height": 760})
+        page.wait_for_selector("#why")
+        page.screenshot(path=f"{sys.argv[1]}/waiting.png")

@@ -11,6 +11,7 @@ from django.db.models.functions import Cast, Coalesce
 from msgspec.structs import replace
 
 from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.queue import ROOT
 from vcweb.mirror.models import ClusterStatus, PodGroup, Queue
 from vcweb.queues.access import Access, lineage
 
@@ -62,7 +63,8 @@ def holdings(
     allocated = figures.allocated.get(resource, 0)
     judged = status.divides and figures.is_judged_by(resource)
     borrowed = max(allocated - figures.deserved.get(resource, 0), 0) if judged else 0
-    groups = _holding(subtree([queue.name]), resource).filter(held__gt=0)
+    queues = None if queue.name == ROOT else subtree([queue.name])
+    groups = _holding(queues, resource).filter(held__gt=0)
     sums = _sums(groups)
     by_owner = _merged(
         Holder(each.queue, each.owner if _sees(access, each) else None, None, each.allocated, 0)

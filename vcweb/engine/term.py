@@ -20,6 +20,7 @@ from vcweb.engine.timing import SessionTimes
 
 _SNAPSHOT_GOOD_S = 2.0
 _REPORT_EVERY_S = 0.5
+_REPORT_AT_LEAST_EVERY_S = 5.0  # or one slow report would leave the pages stale for a minute
 _REPORT_SHARE = 0.2  # of the scheduling thread's time, at most
 
 
@@ -72,7 +73,8 @@ class Term:
         if (began := time.monotonic()) < self._next_report:
             return None
         report = scheduler.publish(now)
-        self._next_report = began + max(_REPORT_EVERY_S, (time.monotonic() - began) / _REPORT_SHARE)
+        pause = min((time.monotonic() - began) / _REPORT_SHARE, _REPORT_AT_LEAST_EVERY_S)
+        self._next_report = began + max(_REPORT_EVERY_S, pause)
         return replace(report, session_times=self._times.to_json())
 
     def snapshot(self) -> Snapshot | None:
