@@ -1,8 +1,9 @@
 FROM python:3.11-slim
-COPY . /src
-RUN pip install --no-cache-dir -c /src/constraints.txt /src && rm -r /src && useradd --create-home vcweb
-USER vcweb
-ENV VCWEB_HTTP_HOST=0.0.0.0
+RUN --mount=target=/src pip install --no-cache-dir -c /src/constraints.txt /src \
+    && useradd --uid 10001 vcweb
+# A number, or Kubernetes cannot tell that it is not root. It writes nowhere but /tmp.
+USER 10001
+ENV VCWEB_HTTP_HOST=0.0.0.0 PYTHONUNBUFFERED=1
 EXPOSE 8000
 ENTRYPOINT ["vcweb"]
 CMD ["demo"]

@@ -16,9 +16,12 @@ from scheduler_core.reporting.reporter import Reporter
 from scheduler_core.session.eviction.keeping import keep_promises, take_over
 from scheduler_core.session.floor import Floor
 from scheduler_core.session.policy import Policy
+from scheduler_core.session.rollback import roll_back_broken_starts
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
+
+_ENDS_KEPT_S = 600.0
 
 
 class Scheduler:
@@ -28,10 +31,10 @@ class Scheduler:
         """With a state that is observing, it decides nothing and writes nothing."""
         self.policy = policy
         self.state = state or ClusterState()
-        self._emit = emit = (lambda _: None) if self.state.observing else emit
+        self._send_on = emit
         self._is_new_leader = state is None
         self._reporter = Reporter(self.state)
-        self._controllers = Controllers(self.state, emit)
+        self._controllers = Controllers(self.state, self._emit)
         self._statuses = StatusWriter()
         self._floor: Floor | None = None
         self._session: Session | None = None
@@ -46,6 +49,22 @@ class Scheduler:
         for change in changes:
             self.state.apply(change, now)
             self._controllers.observe(change, now)
+
+    def follow(self, changes: Iterable[Change], now: float) -> None:
+        """For a standby, whose state is observing. Apply fresh lists before `take_over`."""
+        for change in changes:
+            self.state.apply(change, now)
+        self.state.settle(now)
+        self.state.forget_news(now - _ENDS_KEPT_S)
+
+    def take_over(self) -> None:
+        self.state.stop_observing()
+        self._is_new_leader = True
+
+    def restate(self) -> None:
+        """Have the report after the next `run` list everything."""
+        self._reporter.restate()
+        self._controllers.restate()
 
     def run(self, now: float) -> bool:
         """Run a session, then the controllers. True if the session decided something."""
@@ -70,6 +89,7 @@ class Scheduler:
             keep_promises(session)
             for action in self.policy.actions:
                 ACTIONS[action](session)
+            roll_back_broken_starts(session)
         self._next_overdue = min(session.next_deadline, self._first_to_become_overdue(now))
         return state.changed
 
@@ -113,6 +133,10 @@ class Scheduler:
 
     def _admitted(self, group: Group) -> None:
         self._send(self._statuses.admission(group))
+
+    def _emit(self, write: Write) -> None:
+        if not self.state.observing:
+            self._send_on(write)
 
     def _send(self, writes: Iterable[Write]) -> None:
         for write in writes:

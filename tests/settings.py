@@ -12,3 +12,4 @@ DATABASES["default"] |= {
 }
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True  # or every test client scans the static files first
+PREVIEWS_A_MINUTE = 10**6

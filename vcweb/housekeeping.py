@@ -3,30 +3,23 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPException
+from typing import Any
 
-from celery import Celery
-from django.db import connection
+from django.db import Error, connection
 
+from vcweb.engine.broker import celery_app, start_worker
 from vcweb.mirror import upkeep, volcano
 
 log = logging.getLogger(__name__)
 
 ROLL_UP_EVERY_S = 30
-_PRUNE_EVERY_S = 600
+PRUNE_EVERY_S = 600
 _FIRST_AFTER_S = 5  # so that starting the worker does not slow the first binds
 
-app = Celery("vcweb-housekeeping", fixups=[], set_as_current=False)
-app.conf.update(
-    broker_url="memory://localhost/",
-    broker_transport_options={"polling_interval": 2},
-    task_default_queue="housekeeping",
-    task_ignore_result=True,
-    worker_enable_remote_control=False,
-    worker_hijack_root_logger=False,
-)
+app = celery_app("housekeeping", prompt=False)
 
 
 @app.task(name="vcweb.roll_up", expires=ROLL_UP_EVERY_S)
@@ -35,7 +28,7 @@ def roll_up() -> None:
         upkeep.roll_up()
 
 
-@app.task(name="vcweb.prune", expires=_PRUNE_EVERY_S)
+@app.task(name="vcweb.prune", expires=PRUNE_EVERY_S)
 def prune() -> None:
     with _own_connection():
         upkeep.prune()
@@ -54,29 +47,40 @@ def read_volcano(url: str) -> None:
 def _own_connection() -> Iterator[None]:
     try:
         yield
+    except Error as error:
+        log.warning(
+            "Could not roll up or prune, and will try again: %s", str(error).splitlines()[0]
+        )
     finally:
         connection.close()
 
 
+def _send(task: Any) -> None:
+    try:
+        task.delay()
+    except Exception as error:  # the next one makes up for it
+        log.warning("Could not send a housekeeping task: %s", error)
+
+
 @contextmanager
-def housekeeping(volcano_metrics: str | None) -> Iterator[None]:
+def housekeeping(volcano_metrics: str | None, leads: Callable[[], bool]) -> Iterator[None]:
+    """Only the leader sends the tasks. Any worker may run them."""
     stopping = threading.Event()
 
     def send() -> None:
         if stopping.wait(_FIRST_AFTER_S):
             return
-        worker = app.WorkController(
-            pool_cls="solo", without_gossip=True, without_heartbeat=True, without_mingle=True
-        )
-        threading.Thread(target=worker.start, name="celery-housekeeping", daemon=True).start()
+        start_worker(app)
         next_prune = 0.0
         while True:
-            roll_up.delay()
+            tasks: list[Any] = [roll_up.s()]
             if volcano_metrics:
-                read_volcano.delay(volcano_metrics)
+                tasks.append(read_volcano.s(volcano_metrics))
             if time.monotonic() >= next_prune:
-                next_prune = time.monotonic() + _PRUNE_EVERY_S
-                prune.delay()
+                next_prune = time.monotonic() + PRUNE_EVERY_S
+                tasks.append(prune.s())
+            for task in tasks if leads() else ():
+                _send(task)
             if stopping.wait(ROLL_UP_EVERY_S):
                 return
 

@@ -1,4 +1,4 @@
-"""Django 5.2 has no Content Security Policy of its own."""
+"""What Django 5.2 does not do for every request by itself."""
 
 from collections.abc import Callable
 
@@ -18,5 +18,17 @@ def content_security_policy(get_response: Handler) -> Handler:
         response = get_response(request)
         response.headers["Content-Security-Policy"] = _POLICY
         return response
+
+    return middleware
+
+
+def without_nul(get_response: Handler) -> Handler:
+    """No name holds one, and PostgreSQL cannot even be asked about it."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        request.path_info = request.path_info.replace("\0", "\ufffd")
+        query = request.META.get("QUERY_STRING", "")
+        request.META["QUERY_STRING"] = query.replace("%00", "%EF%BF%BD")
+        return get_response(request)
 
     return middleware

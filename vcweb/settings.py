@@ -4,6 +4,7 @@ from pathlib import Path
 
 import environ
 
+from vcweb import environment
 from vcweb.data_folder import DataFolder
 
 env = environ.Env()
@@ -13,14 +14,28 @@ _package = Path(__file__).resolve().parent
 # A wheel carries these two folders inside the package; a checkout has them beside it.
 _assets = _package if (_package / "templates").is_dir() else _package.parent
 
-SECRET_KEY = env.str("SECRET_KEY", "") or _data.secret_key
+SECRET_KEY = env.str("SECRET_KEY", "").strip() or _data.secret_key
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS += [host.strip() for host in env.list("ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = [each.strip() for each in env.list("CSRF_TRUSTED_ORIGINS", default=[])]
 OWNER_LABEL = env.str("OWNER_LABEL", "vcweb/owner").strip()
-LEASE_NAMESPACE = env.str("LEASE_NAMESPACE", "kube-system")
+LEASE_NAMESPACE = env.str("LEASE_NAMESPACE", "").strip() or "kube-system"
+PREVIEWS_A_MINUTE = 30
+
+if PUBLIC_URL := environment.public_url():
+    ALLOWED_HOSTS.append(PUBLIC_URL.hostname or "")
+    CSRF_TRUSTED_ORIGINS.append(f"{PUBLIC_URL.scheme}://{PUBLIC_URL.netloc}")
+BEHIND_TLS = bool(PUBLIC_URL and PUBLIC_URL.scheme == "https")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = BEHIND_TLS
+SECURE_SSL_HOST = PUBLIC_URL and PUBLIC_URL.netloc
+SECURE_REDIRECT_EXEMPT = ["^(healthz|readyz|metrics)$"]  # these are asked past the proxy
+SECURE_HSTS_SECONDS = 365 * 86400 * BEHIND_TLS
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = BEHIND_TLS
 
 INSTALLED_APPS = [
+    "allauth",
+    "allauth.account",
+    "allauth.socialaccount",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -40,6 +55,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "vcweb.middleware.content_security_policy",
+    "vcweb.middleware.without_nul",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -47,6 +63,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
 ]
 ROOT_URLCONF = "vcweb.urls"
 TEMPLATES = [
@@ -77,6 +94,17 @@ DATABASES = {
         "CONN_MAX_AGE": None,
     }
 }
+if _postgresql := environment.postgresql():
+    DATABASES = {"default": _postgresql}
+if _redis := environment.redis_url():
+    CACHES = {
+        "default": {
+            "BACKEND": "vcweb.cache.SharedCache",
+            "LOCATION": [_redis],
+            "KEY_PREFIX": "vcweb",
+            "OPTIONS": {"serializer": "vcweb.cache.PlainData", **environment.REDIS_TIMEOUTS},
+        }
+    }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
@@ -91,6 +119,20 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 DATA_UPLOAD_MAX_MEMORY_SIZE = 2**20
+
+OIDC_NAME = ""
+OIDC_GROUPS_CLAIM = env.str("OIDC_GROUPS_CLAIM", "").strip() or "groups"
+OIDC_ROLES = environment.oidc_roles(env.str("OIDC_ROLES", ""))
+if _provider := environment.oidc_provider():
+    OIDC_NAME = _provider["name"]
+    INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider]}}
+ACCOUNT_ADAPTER = "vcweb.accounts.oidc.Accounts"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+SOCIALACCOUNT_ADAPTER = "vcweb.accounts.oidc.Identities"
+SOCIALACCOUNT_LOGIN_ON_GET = True  # the Content Security Policy lets no form lead elsewhere
+SOCIALACCOUNT_ONLY = True
+SESSION_COOKIE_AGE = (1 if OIDC_NAME else 14) * 86400  # roles follow the provider at sign-in
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_assets / "static"]
@@ -130,15 +172,15 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "formatters": {"lines": {"()": environment.log_formatter()}},
     "filters": {"repeats": {"()": "vcweb.logs.DropRepeats"}},
     "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["repeats"]}
+        "stderr": {"class": "logging.StreamHandler", "formatter": "lines", "filters": ["repeats"]}
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "vcweb": {"level": "INFO"},
-        "django": {"level": "ERROR"},
+        "django": {"level": "ERROR", "handlers": []},
         "waitress.queue": {"level": "ERROR"},
     },
 }

@@ -38,7 +38,9 @@ class EvictionController:
             if not sentence.on_record and self._is_on_record(sentence):
                 sentence.on_record, sentence.until = True, now + PATIENCE_S
                 for verdict in sentence.verdicts:  # those that went by themselves are not our doing
-                    verdict.pending = [pod for pod in verdict.pending if self._stays(pod)]
+                    verdict.pending = [
+                        pod for pod in verdict.pending if self._state.still_runs(pod)
+                    ]
             if sentence.on_record:
                 for verdict in sentence.verdicts:
                     self._carry_out(sentence, verdict, bool(policy.guards(sentence.rule)[1]), now)
@@ -61,8 +63,8 @@ class EvictionController:
 
     def _carry_out(self, sentence: Sentence, verdict: Verdict, budgets: bool, now: float) -> None:
         why, was_begun = _why(sentence), bool(verdict.done)
-        if gone := [pod for pod in verdict.pending if not self._stays(pod)]:
-            verdict.pending = [pod for pod in verdict.pending if self._stays(pod)]
+        if gone := [pod for pod in verdict.pending if not self._state.still_runs(pod)]:
+            verdict.pending = [pod for pod in verdict.pending if self._state.still_runs(pod)]
             verdict.done += filter(self._was_deleted, gone)
             sentence.until = now + PATIENCE_S
         if gone and verdict.done:
@@ -75,10 +77,6 @@ class EvictionController:
                 self._dispatcher.emit(event(*about, f"{what}: evicted {why}.", now, warning=True))
         for pod in verdict.pending if verdict.must_finish or not sentence.called_off else ():
             self._dispatcher.send(Evict(pod.key, pod.uid, f"Evicted {why}.", budgets), now)
-
-    def _stays(self, victim: Pod) -> bool:
-        pod = self._state.pods.get(victim.key)
-        return bool(pod and pod.uid == victim.uid and not pod.deleting and not pod.finished)
 
     def _was_deleted(self, victim: Pod) -> bool:
         pod = self._state.pods.get(victim.key)

@@ -9,6 +9,7 @@ from scheduler_core.controllers.evictions import EvictionController
 from scheduler_core.controllers.jobs.controller import JobController
 from scheduler_core.controllers.pod_groups import retire, sync_automatic_group
 from scheduler_core.controllers.queues import sync_queues
+from scheduler_core.controllers.rollbacks import RollbackController
 from scheduler_core.controllers.volumes import start_bindings
 from scheduler_core.objects.changes import Change, CreateRefused, Gone, Listed, Put
 from scheduler_core.objects.events import event
@@ -29,6 +30,7 @@ class Controllers:
         self._commands: dict[str, Command] = {}
         self._jobs = JobController(state, self._dispatcher, self._commands_for)
         self.evictions = EvictionController(state, self._dispatcher)
+        self._rollbacks = RollbackController(state, self._dispatcher)
         self._owners: list[Neighbour] = []  # changed since the last run
         self._unfinished: set[str] = set()  # automatic groups that may need another try
         self._retry_at = math.inf
@@ -64,6 +66,9 @@ class Controllers:
         if now >= self._retry_at:
             touched, self._unfinished, self._retry_at = touched | self._unfinished, set(), math.inf
         self.evictions.run(policy, touched, now)
+        self._rollbacks.run(now)
+        if self._state.rolling_back:
+            self._retry_at = min(self._retry_at, now + RETRY_S)
         for write in start_bindings(self._state):
             self._dispatcher.send(write, now)
         self._sync_automatic_groups(touched, now)
@@ -73,6 +78,9 @@ class Controllers:
                 self._retry_at = min(self._retry_at, now + RETRY_S)
                 for write in commands.obey_or_drop(command, self._state.queues.accounts, now):
                     self._dispatcher.send(write, now)
+
+    def restate(self) -> None:
+        self._jobs.touch(self._jobs.tracked)
 
     def publish(self, causes: dict[str, Cause], now: float) -> dict[str, JobReport | None]:
         for write in sync_queues(self._state.queues):

@@ -29,7 +29,7 @@ class BindRefused(msgspec.Struct, frozen=True):
 
     key: str
     uid: str
-    message: str
+    message: str = ""  # empty if it was never sent, and may be decided again at once
 
 
 class CreateRefused(msgspec.Struct, frozen=True):

@@ -274,6 +274,7 @@ class Report(msgspec.Struct, frozen=True):
     stints: dict[str, Stint] = {}  # by the pod's UID: those that began or ended
     idle: dict[str, Numbers] = {}  # by resource, then by reason
     session_times: Json = {}  # from whoever has a clock
+    ledger_repairs: int = 0  # from whoever checks it
     private_warnings: list[str] = []  # they name objects in teams' namespaces
 
     def after(self, earlier: "Report") -> "Report":

@@ -66,6 +66,10 @@ class Reporter:
         state.nodes.unreported.clear()
         return report
 
+    def restate(self) -> None:
+        self._first = True
+        self._state.restate()
+
     def cause_of(self, group: Group) -> Cause | None:
         """As of the last report."""
         cohort = self._state.queues.bookings[group].cohort

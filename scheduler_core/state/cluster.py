@@ -13,7 +13,7 @@ from scheduler_core.objects.pod_group import NEVER_EVICTED, Evicted, Phase, PodG
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.workload import Neighbour
-from scheduler_core.state.groups import Group, Lapse
+from scheduler_core.state.groups import Group, Lapse, Start
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.outline import Outline
 from scheduler_core.state.promises import Promise, Sentence
@@ -36,6 +36,8 @@ class ClusterState:
         self.surroundings = Surroundings(self.pods)
         self.promises: list[Promise] = []  # oldest first
         self.sentences: list[Sentence] = []
+        self.broken_starts: dict[Group, float] = {}  # each since when
+        self.rolling_back: dict[str, list[Pod]] = {}  # by group, the pods that have yet to go
         self.being_bound: set[str] = set()  # the claims and volumes of the promises
         self.priority_classes: dict[str, PriorityClass] = {}
         self.neighbours: dict[Kind, dict[str, Neighbour]] = {kind: {} for kind in NEIGHBOURS}
@@ -93,6 +95,35 @@ class ClusterState:
             self.outlines.update({job_uid: outline} if outline else {})
             self._unsettled.update(self.groups[key] for key in group_keys if key in self.groups)
 
+    def still_runs(self, then: Pod) -> bool:
+        pod = self.pods.get(then.key)
+        return bool(pod and pod.uid == then.uid and not pod.deleting and not pod.finished)
+
+    # Standing by, and taking over.
+
+    def forget_news(self, ended_before: float) -> None:
+        """For one that reports to no one. Pods' recent ends may be news if it takes over."""
+        for news in (self.unreported, self.touched, self.nodes.unreported):
+            news.clear()
+        ends = self.lifetimes.items()
+        self.lifetimes = {uid: each for uid, each in ends if (each[2] or 0) >= ended_before}
+
+    def restate(self) -> None:
+        """Make everything news again."""
+        self.unreported.update(self.groups)
+        self.nodes.unreported.update(self.nodes.records)
+        for pod in self.pods.values():
+            if pod.uid not in self.lifetimes:
+                self._note_lifetime(None, pod)
+        self.changed = True
+
+    def stop_observing(self) -> None:
+        self.observing = False
+        self.broken_starts.clear()
+        for group in self.groups.values():
+            group.begun = False  # it may have been evicted whole since, which we did not decide
+        self._unsettled.update(self.groups.values())
+
     # What a session may do.
 
     def reserve(self, group: Group, stand_ins: list[Pod]) -> None:
@@ -141,6 +172,7 @@ class ClusterState:
         self.changed = True
         group.outline = self._outline_of(group)
         group.begun |= group.ready > 0
+        self._follow_start(group, now)
         if group.reserved and not (group.between_stages or group.promised):
             self.reserve(group, [])
         if not group.exists and not group.pods:
@@ -155,6 +187,14 @@ class ClusterState:
         self._watch_for_pods(group, now)
         group.priority = self.priority_of(group.spec.priority_class)
         self.queues.book(group)
+
+    def _follow_start(self, group: Group, now: float) -> None:
+        if group.exists:
+            group.follow_start()
+        if group.exists and group.broke_off:
+            self.broken_starts.setdefault(group, now)
+        elif not (group.exists and group.binding):  # another try does not restart the clock
+            self.broken_starts.pop(group, None)
 
     def _complete(self, keys: Iterable[str]) -> None:
         for pod in filter(None, map(self.pods.get, keys)):
@@ -306,6 +346,7 @@ class ClusterState:
             self.queues.strike(group)
             self._podless_until.pop(group, None)
             group.decided, group.begun, group.lapse = False, False, None
+            group.start = Start.UNSEEN
             remembered = self._evicted.get((key, spec.owner), NEVER_EVICTED)
             group.evicted = remembered if remembered.times > spec.evicted.times else spec.evicted
         elif (
@@ -314,6 +355,8 @@ class ClusterState:
             and not self.observing
         ):
             group.phase, group.decided = Phase.PENDING, True  # it has been given more to do
+        elif self.observing:
+            group.evicted = spec.evicted
         group.spec = spec
         if not group.decided:
             group.phase = spec.phase

@@ -28,6 +28,14 @@ class Lapse(Enum):
     NO_PODS = auto()
 
 
+class Start(Enum):
+    """What has been seen of a gang's latest start."""
+
+    UNSEEN = auto()
+    UNDER_WAY = auto()
+    WHOLE = auto()
+
+
 class Figures(NamedTuple):
     """The first three never overlap, and add up to demand."""
 
@@ -58,6 +66,7 @@ class Group:
         self.failed_by_role: Tally = {}
         self.outline: Outline | None = None
         self.begun = False  # it has had a pod placed
+        self.start = Start.UNSEEN
         self.reserved: list[Pod] = []  # stand-ins for later stages, each on its node
         self.running = 0
         self.binding = 0
@@ -179,6 +188,24 @@ class Group:
     @property
     def half_started(self) -> bool:
         return self.counts[Standing.HOLDING] > 0 and self.below_minimum
+
+    @property
+    def broke_off(self) -> bool:
+        """It is half started and was never whole, as opposed to having lost pods since."""
+        if not self.half_started or self.counts[Standing.FOREIGN]:
+            return False
+        if self.start is not Start.UNSEEN:
+            return self.start is Start.UNDER_WAY
+        # A pod that replaces a lost one is younger than the placements.
+        placed = max(pod.placed_at for pod in self.pods.values())
+        left_out = (pod.created <= placed for pod in self.pods.values() if not pod.node)
+        return not self.counts[Standing.FAILED] and any(left_out)
+
+    def follow_start(self) -> None:
+        if not self.below_minimum and not self.binding:
+            self.start = Start.WHOLE
+        elif not self.ready and self.has_pods:
+            self.start = Start.UNDER_WAY
 
     @property
     def awaits_its_start(self) -> bool:

@@ -36,7 +36,10 @@
     successor?.focus({ preventScroll: true });
   });
 
-  document.addEventListener("htmx:beforeOnLoad", (event) => (offline.hidden = event.detail.xhr.status < 500));
+  document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr } }) => {
+    offline.hidden = xhr.status < 500;
+    offline.firstElementChild.textContent = xhr.getResponseHeader("Vcweb-Fault");
+  });
   for (const name of ["htmx:sendError", "htmx:timeout"]) {
     document.addEventListener(name, () => (offline.hidden = false));
   }

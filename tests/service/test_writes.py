@@ -8,7 +8,7 @@ from scheduler_core.objects.writes import Bind, Create, SetStatus, Urgency
 from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import pod
 from vcweb.engine.backlog import EVENTS_KEPT, Backlog
-from vcweb.engine.outbox import deliver
+from vcweb.engine.courier import deliver
 
 
 def bind(name):

@@ -8,6 +8,7 @@ from scheduler_core.objects.changes import Listed
 from scheduler_core.objects.kinds import WATCHED, Kind, read
 from scheduler_core.objects.wire import dig
 from scheduler_core.simulation.cluster import SimulatedCluster
+from scheduler_core.state.audit import mismatches
 from scheduler_core.state.cluster import ClusterState
 
 
@@ -59,6 +60,7 @@ def check_ledger(state, cluster):
                 fresh._swap_pod(fresh.pods[pod.key], known)
         fresh.queues.book(group)
     assert _summary(state) == _summary(fresh)
+    assert mismatches(state) == []
 
 
 def _summary(state):

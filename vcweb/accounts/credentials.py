@@ -10,11 +10,11 @@ from vcweb.accounts.models import ApiToken
 FIRST_USER = "admin"
 
 
-def create_first_user() -> str | None:
+def create_first_user(password: str = "") -> str | None:
     """The new password, or None if this is not the first start."""
     if User.objects.exists():
         return None
-    password = secrets.token_hex(12)
+    password = password or secrets.token_hex(12)
     User.objects.create_superuser(FIRST_USER, password=password)
     return password
 

@@ -32,6 +32,8 @@ class Role(models.Model):
         help_text="It reaches the queues below too. Empty for an operator.",
     )
 
+    from_provider = models.BooleanField(default=False, editable=False)  # renewed at each sign-in
+
     class Meta:
         constraints = [models.UniqueConstraint(fields=["user", "kind", "queue"], name="one_role")]
 

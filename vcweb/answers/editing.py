@@ -11,9 +11,8 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.objects.wire import Json
 from vcweb.answers.previews import Effect, preview
-from vcweb.mirror.changes import settings_of
+from vcweb.mirror.changes import settings_in, settings_of
 from vcweb.mirror.models import ClusterStatus, Queue
-from vcweb.mirror.rows import queue_fields
 from vcweb.queues import service
 from vcweb.queues.access import access_of
 from vcweb.queues.delegation import out_of_reach
@@ -68,7 +67,8 @@ def handle_form(request: HttpRequest, queue: Queue | None) -> Queue | QueueForm:
             "Save again to apply your changes on top of theirs.",
         )
     except ClusterError as error:
-        form.add_error(None, f"Not saved: {error}.")
+        outcome = "There is no preview" if "_preview" in request.POST else "Not saved"
+        form.add_error(None, f"{outcome}: {error}.")
     else:
         messages.success(request, f"Queue {saved.name} was saved to the cluster.")
         return saved
@@ -76,7 +76,7 @@ def handle_form(request: HttpRequest, queue: Queue | None) -> Queue | QueueForm:
 
 
 def _shown(effect: Effect, proposed: records.Queue, old: Queue | None) -> Json:
-    after = settings_of(Queue(name=proposed.key, **queue_fields(proposed)))
+    after = settings_in(proposed)
     shifts = [
         (name, resource, *pair)
         for name, each in effect.queues.items()

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Literal
 
 import msgspec
+from django.conf import settings
 
 from scheduler_core.errors import UnavailableError
 from scheduler_core.objects import queue as records
@@ -15,6 +16,7 @@ from scheduler_core.objects.pod import SCHEDULER_NAME, read_pod
 from scheduler_core.objects.pod_group import PodGroup
 from scheduler_core.rehearsal import Groups, Rehearsal
 from scheduler_core.reporting.report import QueueFigures, QueueReport, Verdict
+from vcweb.accounts.limits import Limit
 from vcweb.answers.waiting import Explanation, about
 from vcweb.collector import collector_paused
 from vcweb.engine.snapshots import current_snapshot
@@ -24,6 +26,10 @@ DEADLINE_S = 10.0
 MOST_PODS = 10_000
 _LISTS = ("would_start", "would_grow", "would_admit", "would_stall", "reclaimable", "would_evict")
 _one_at_a_time = threading.Lock()  # each holds a copy of the whole state
+
+
+class TooManyError(UnavailableError):
+    """Each snapshot stops scheduling for a moment."""
 
 
 class Status(msgspec.Struct):
@@ -68,7 +74,7 @@ class Fit(msgspec.Struct):
 
 
 def preview(access: Access, queue: records.Queue) -> Effect:
-    with _rehearsal() as rehearsal:
+    with _rehearsal(access) as rehearsal:
         found = rehearsal.preview(queue)
     lists: dict[str, Groups] = {name: getattr(found, name) for name in _LISTS}
     seen = {name: [k for k, q in each.items() if access.sees(q)] for name, each in lists.items()}
@@ -91,7 +97,7 @@ def fit(access: Access, size: Size) -> Fit:
     least: Tally = {}
     add(least, sample.shape.requests, size.pods)
     group = PodGroup("(new)/job", "new", size.queue, min_member=size.pods, min_resources=least)
-    with _rehearsal() as rehearsal:
+    with _rehearsal(access) as rehearsal:
         outcome = rehearsal.submit(
             msgspec.structs.replace(group, priority_class=size.priority_class), sample
         )
@@ -102,7 +108,9 @@ def fit(access: Access, size: Size) -> Fit:
 
 
 @contextmanager
-def _rehearsal() -> Iterator[Rehearsal]:
+def _rehearsal(access: Access) -> Iterator[Rehearsal]:
+    if not Limit("previews", settings.PREVIEWS_A_MINUTE, 60).allows(access.user.pk):
+        raise TooManyError(f"you may ask {settings.PREVIEWS_A_MINUTE} times a minute; wait", 60)
     deadline = time.monotonic() + DEADLINE_S
 
     def check() -> None:

@@ -51,7 +51,7 @@ class Timeline(APIView):
     @extend_schema(responses={200: page_of(waiting.Line)}, parameters=_PAGING)
     def get(self, request: Request, namespace: str, name: str) -> Response:
         """The latest first. It outlives the group."""
-        key = f"{namespace}/{name}".replace("\0", "")
+        key = f"{namespace}/{name}"
         if not (lines := waiting.timeline(access_of(request), key)):
             raise NotFound
         return _paged(request, lines)

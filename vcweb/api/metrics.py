@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.core import GaugeMetricFamily as Gauge
-from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from rest_framework.request import Request
 
@@ -115,6 +115,8 @@ def _ours(queues: list[Queue], status: ClusterStatus) -> Iterator[Metric]:
             waiting.add_metric([queue.name, code], sum(by_resource.values()))
     yield from (idle, waiting)
     yield Gauge("vcweb_report_timestamp_seconds", "When these were true", status.as_of.timestamp())
+    meaning = "Times that the leader found its ledger wrong, and rebuilt it"
+    yield CounterMetricFamily("vcweb_ledger_repairs", meaning, status.ledger_repairs)
     if times := status.session_times:
         meaning = "Sessions that had something to look at, with their controllers"
         yield HistogramMetricFamily(

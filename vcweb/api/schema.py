@@ -16,7 +16,8 @@ _REFUSALS = {
     "403": "The person lacks the role.",
     "404": "There is no such thing, or it is in a queue whose jobs the person may not see.",
     "415": "The body is not JSON.",
-    "503": "The cluster, or the scheduler, does not answer.",
+    "429": "The person has asked for too many previews.",
+    "503": "The cluster, the scheduler or the database does not answer.",
 }
 
 

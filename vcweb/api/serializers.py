@@ -167,7 +167,7 @@ class ChangeSerializer(serializers.ModelSerializer[Change]):
 
     class Meta:
         model = Change
-        fields = ["id", "at", "queue", "actor", "source", "reason", "before", "after"]
+        fields = ["id", "at", "queue", "actor", "source", "reason", "before", "after", "confirmed"]
 
 
 class NodeSerializer(serializers.ModelSerializer[Node]):

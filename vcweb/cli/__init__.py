@@ -15,18 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     os.environ["DJANGO_SETTINGS_MODULE"] = "vcweb.settings"
-    if words and words[0] not in COMMANDS and _is_djangos(words[0]):
-        from django.core.management import execute_from_command_line
-
-        execute_from_command_line(["vcweb", *words])
-        return 0
-    options = build_parser().parse_args(words)
-    # Settings are read from the environment as Django loads, so that comes after this.
-    if getattr(options, "data_dir", None):
-        os.environ["VCWEB_DATA_DIR"] = str(options.data_dir)
     try:
-        # Imported only now, so that each command loads no more than it needs.
-        import_module(f"vcweb.cli.{options.command}").run(options)
+        _run(words)
     except InputError as error:
         for line in str(error).splitlines():
             print(f"vcweb: {line}", file=sys.stderr)
@@ -38,8 +28,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _is_djangos(word: str) -> bool:
-    if word.startswith("-"):
+def _run(words: list[str]) -> None:
+    if words and _is_djangos(*words):
+        from django.core.management import execute_from_command_line
+
+        execute_from_command_line(["vcweb", *words])
+        return
+    options = build_parser().parse_args(words)
+    # Settings are read from the environment as Django loads, so that comes after this.
+    if folder := getattr(options, "data_dir", None):
+        os.environ["VCWEB_DATA_DIR"] = str(folder)
+    if folder or options.command in ("demo", "serve"):
+        # So that a demo can never write into production's stores.
+        os.environ.pop("VCWEB_DATABASE_URL", None)
+        os.environ.pop("VCWEB_REDIS_URL", None)
+    # Imported only now, so that each command loads no more than it needs.
+    import_module(f"vcweb.cli.{options.command}").run(options)
+
+
+def _is_djangos(word: str, *rest: str) -> bool:
+    if word == "migrate":  # with arguments, or on a data folder, it is Django's own
+        return bool(rest) or not os.environ.get("VCWEB_DATABASE_URL", "").strip()
+    if word in COMMANDS or word.startswith("-"):
         return False
     import django
     from django.core.management import get_commands

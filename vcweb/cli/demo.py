@@ -6,7 +6,8 @@ from argparse import Namespace
 from contextlib import ExitStack
 
 from vcweb.cli.inputs import load_configuration, load_manifests, note
-from vcweb.cli.server import listening, serve
+from vcweb.cli.listener import listening
+from vcweb.cli.server import serve
 from vcweb.cluster.demo import Demo
 from vcweb.data_folder import DataFolder
 
@@ -15,7 +16,7 @@ def run(options: Namespace) -> None:
     configuration = load_configuration(options.scheduler_conf)
     manifests = load_manifests(options.files) if options.files else []
     with ExitStack() as stack:
-        listener = stack.enter_context(listening(options))
+        listener = stack.enter_context(listening(options.host, options.port))
         if not os.environ.get("VCWEB_DATA_DIR"):
             temporary = tempfile.TemporaryDirectory(
                 prefix="vcweb-demo-", ignore_cleanup_errors=True

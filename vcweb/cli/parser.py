@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
 
-COMMANDS = ("demo", "explain", "serve", "simulate", "token", "validate")
+COMMANDS = ("demo", "explain", "migrate", "serve", "simulate", "token", "validate", "web", "worker")
 
 
 def build_parser() -> ArgumentParser:
@@ -14,7 +14,7 @@ def build_parser() -> ArgumentParser:
         "vcweb",
         description="A batch scheduler for Kubernetes that shows its reasoning.",
         epilog="Django's commands work too, such as changepassword and createsuperuser; "
-        "they use the folder in VCWEB_DATA_DIR.",
+        "they use VCWEB_DATABASE_URL, or else the folder in VCWEB_DATA_DIR.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"vcweb {version('vcweb')}")
@@ -29,31 +29,24 @@ def build_parser() -> ArgumentParser:
 
     serve = command("serve", "Observe or schedule a real cluster, and run the dashboard.")
     _add_server_flags(serve, _DATA_DIR)
-    serve.add_argument(
-        "--kubeconfig",
-        type=Path,
-        metavar="FILE",
-        default=os.environ.get("VCWEB_KUBECONFIG") or None,
-        help="default: KUBECONFIG, the pod's service account, or ~/.kube/config",
-    )
-    serve.add_argument(
-        "--scheduler-configmap",
-        type=_key,
-        metavar="NAMESPACE/NAME",
-        default=os.environ.get("VCWEB_SCHEDULER_CONFIGMAP") or None,
-        help="follow this ConfigMap in the cluster, in place of --scheduler-conf",
-    )
-    serve.add_argument(
-        "--schedule",
-        action="store_true",
-        help="be the cluster's scheduler, under the name volcano (default: observe beside Volcano)",
-    )
-    serve.add_argument(
-        "--volcano-metrics",
-        type=_url,
-        metavar="URL",
-        default=os.environ.get("VCWEB_VOLCANO_METRICS") or None,
-        help="while observing, show Volcano's own deserved from its scheduler's /metrics",
+    _add_cluster_flags(serve)
+
+    command("migrate", "Bring PostgreSQL up to date, and create admin the first time.")
+
+    web = command("web", "Serve the dashboard and the API, on PostgreSQL and Redis.")
+    _add_address(web)
+    _add_kubeconfig(web)
+
+    worker = command("worker", "Observe or schedule, or stand by, on PostgreSQL and Redis.")
+    _add_configuration(worker)
+    _add_cluster_flags(worker)
+    _add_host(worker)
+    worker.add_argument(
+        "--health-port",
+        type=_port,
+        metavar="PORT",
+        default=os.environ.get("VCWEB_HEALTH_PORT") or None,
+        help="serve /healthz and /readyz here (default: listen nowhere)",
     )
 
     explain = command("explain", "Say why a Job or a PodGroup waits.")
@@ -85,12 +78,54 @@ _DATA_DIR = "the server's database and secret key (default: ~/.local/share/vcweb
 
 
 def _add_server_flags(parser: ArgumentParser, data_dir: str) -> None:
-    # Not VCWEB_PORT: Kubernetes sets that for a Service named vcweb.
-    host, port = os.environ.get("VCWEB_HTTP_HOST"), os.environ.get("VCWEB_HTTP_PORT")
-    parser.add_argument("--host", default=host or "127.0.0.1", help="default: %(default)s")
-    parser.add_argument("--port", type=_port, default=port or "8000", help="default: %(default)s")
+    _add_address(parser)
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help=data_dir)
     _add_configuration(parser)
+
+
+def _add_host(parser: ArgumentParser) -> None:
+    host = os.environ.get("VCWEB_HTTP_HOST")
+    parser.add_argument("--host", default=host or "127.0.0.1", help="default: %(default)s")
+
+
+def _add_address(parser: ArgumentParser) -> None:
+    _add_host(parser)
+    # Not VCWEB_PORT: Kubernetes sets that for a Service named vcweb.
+    port = os.environ.get("VCWEB_HTTP_PORT")
+    parser.add_argument("--port", type=_port, default=port or "8000", help="default: %(default)s")
+
+
+def _add_kubeconfig(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--kubeconfig",
+        type=Path,
+        metavar="FILE",
+        default=os.environ.get("VCWEB_KUBECONFIG") or None,
+        help="default: KUBECONFIG, the pod's service account, or ~/.kube/config",
+    )
+
+
+def _add_cluster_flags(parser: ArgumentParser) -> None:
+    _add_kubeconfig(parser)
+    parser.add_argument(
+        "--scheduler-configmap",
+        type=_key,
+        metavar="NAMESPACE/NAME",
+        default=os.environ.get("VCWEB_SCHEDULER_CONFIGMAP") or None,
+        help="follow this ConfigMap in the cluster, in place of --scheduler-conf",
+    )
+    parser.add_argument(
+        "--schedule",
+        action="store_true",
+        help="be the cluster's scheduler, under the name volcano (default: observe beside Volcano)",
+    )
+    parser.add_argument(
+        "--volcano-metrics",
+        type=_url,
+        metavar="URL",
+        default=os.environ.get("VCWEB_VOLCANO_METRICS") or None,
+        help="while observing, show Volcano's own deserved from its scheduler's /metrics",
+    )
 
 
 def _add_configuration(parser: ArgumentParser) -> None:

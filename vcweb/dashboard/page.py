@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from vcweb.answers.resources import most_contended, resources_of
 from vcweb.mirror.models import ClusterStatus, Eviction
+from vcweb.mirror.recorder import recording_fault
 from vcweb.queues.access import access_of
 
 STALE_AFTER = timedelta(seconds=15)
@@ -23,9 +24,11 @@ def page(
     request: HttpRequest, template: str, status: ClusterStatus | None, **context: object
 ) -> HttpResponse:
     """Render with how old the figures are."""
+    stale = status and timezone.now() - status.as_of > STALE_AFTER
     context |= {
         "status": status,
-        "stale": status and timezone.now() - status.as_of > STALE_AFTER,
+        "stale": stale,
+        "unrecorded": stale and recording_fault(),
         "observing": status and status.mode == "observe",
         "resources": resources_of(status) if status else [],
         "access": access_of(request),

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import count
 
 from scheduler_core.objects.writes import Urgency, Write
@@ -26,6 +26,9 @@ class Backlog:
         self._alarms: list[tuple[float, int, Write]] = []
         self._serial = count()
         self._turn = 0
+
+    def __bool__(self) -> bool:
+        return any(self._lanes.values()) or bool(self._alarms)
 
     def put(self, write: Write) -> None:
         target = write.target
@@ -66,6 +69,11 @@ class Backlog:
         elif again_at is not None:
             self._resting[write.target] = write
             heapq.heappush(self._alarms, (again_at, next(self._serial), write))
+
+    def withdraw(self, which: Callable[[Write], bool]) -> list[Write]:
+        """Of those that pods wait for, and that are not out."""
+        parts = self._lanes[Urgency.BLOCKING], self._behind, self._resting
+        return [part.pop(w.target) for part in parts for w in list(part.values()) if which(w)]
 
     @property
     def next_alarm(self) -> float:

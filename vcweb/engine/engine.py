@@ -5,11 +5,13 @@ import threading
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from scheduler_core.errors import ClusterError, UnavailableError
 from scheduler_core.reporting.report import Report
 from scheduler_core.session.policy import Policy
 from vcweb.cluster import Cluster
-from vcweb.engine.lease import RETRY_S, Lease
+from vcweb.engine.lease import LOOK_S, RENEW_S, Lease
 from vcweb.engine.snapshots import Snapshot
 from vcweb.engine.term import Term
 
@@ -17,6 +19,8 @@ log = logging.getLogger(__name__)
 
 PERIOD_S = 1.0
 _SHUTDOWN_PATIENCE_S = 25.0  # Kubernetes kills after 30
+_WITHOUT_BROKER_S = 10.0
+_STUCK_AFTER_S = 120.0
 
 
 class Engine:
@@ -28,22 +32,42 @@ class Engine:
         request_session: Callable[[], object],
         on_report: Callable[[Report], None],
         period: float = PERIOD_S,
+        *,
+        observing: bool = False,
     ) -> None:
-        """Without a Lease it observes."""
+        """Only an observer may do without a Lease."""
         self._cluster = cluster
         self._policy = policy
         self._lease = lease
         self._request_session = request_session
         self._on_report = on_report
         self._period = period
+        self._observing = observing or not lease
         self._term: Term | None = None
+        self._tenure: Callable[[], bool] | None = None  # for the next session to hand to the term
+        self._repairs = 0
+        self._trust_broker_at = 0.0
+        self._ticked_at = time.monotonic()
         self._session_lock = threading.RLock()
         self._session_began = threading.Event()
+        self._restate = threading.Event()
         self._wake = threading.Event()
         self._stopping = threading.Event()
         self._drained = threading.Event()
         self._leading = threading.Thread(target=self._lead, name="lease", daemon=True)
         self._ticking = threading.Thread(target=self._tick, name="tick", daemon=True)
+
+    @property
+    def leads(self) -> bool:
+        return not self._lease or self._lease.tenure is not None
+
+    @property
+    def sees_the_cluster(self) -> bool:
+        return bool((term := self._term) and term.sees_the_cluster)
+
+    @property
+    def is_stuck(self) -> bool:
+        return time.monotonic() - self._ticked_at > _STUCK_AFTER_S
 
     def start(self) -> None:
         self._leading.start()
@@ -55,10 +79,14 @@ class Engine:
         self._wake.set()
         self._end_term(_SHUTDOWN_PATIENCE_S)
         self._drained.set()
-        self._leading.join(RETRY_S)
+        self._leading.join(RENEW_S)
         self._end_term(0)  # one may have begun just as we stopped
         if self._lease:
             self._lease.release()
+
+    def restate(self) -> None:
+        """Have a report soon that lists everything."""
+        self._restate.set()
 
     def run_session(self) -> None:
         """The body of the Celery task. Safe to repeat, and to call without the Lease."""
@@ -68,41 +96,60 @@ class Engine:
             if not term or self._stopping.is_set():
                 return
             try:
-                report = term.run_session()
+                sound = self._run(term)
             except Exception:
                 log.exception("A session failed; starting again from a fresh list")
+                sound = False
+            if not sound:
+                term.end(_SHUTDOWN_PATIENCE_S)  # first, so that the next list shows these binds
                 self._term = None
-                term.end(_SHUTDOWN_PATIENCE_S)
-                return
-        if report:
-            self._on_report(report)
 
     def snapshot(self) -> Snapshot:
         with self._session_lock:
             self.run_session()
             if not (snapshot := self._term and self._term.snapshot()):
                 raise UnavailableError(
-                    "this process is not leading, or has lost sight of the cluster"
+                    "the scheduler is not leading, or has lost sight of the cluster"
                 )
         return snapshot
+
+    def _run(self, term: Term) -> bool:
+        if not term.leading and (tenure := self._tenure):
+            term.lead(tenure)
+        if self._restate.is_set():
+            self._restate.clear()
+            term.restate()
+        if report := term.run_session():
+            self._on_report(replace(report, ledger_repairs=self._repairs))
+        if wrong := term.audit():
+            self._repairs += 1
+            log.error("The ledger is wrong for %s; rebuilding it", ", ".join(wrong[:5]))
+        return not wrong
 
     def _tick(self) -> None:
         while not self._stopping.is_set():
             self._wake.wait(self._period)
             self._wake.clear()
-            if self._term and not self._stopping.is_set():
-                began = time.monotonic()
+            began = self._ticked_at = time.monotonic()
+            if not (term := self._term) or self._stopping.is_set():
+                continue
+            if term.leading and began >= self._trust_broker_at:
                 self._have_one_session_run()
-                # Leave the senders and the pages half of the interpreter.
-                self._stopping.wait(min(time.monotonic() - began, self._period) / 2)
+            else:
+                self.run_session()
+            # Leave the senders and the pages half of the interpreter.
+            self._stopping.wait(min(time.monotonic() - began, self._period) / 2)
 
     def _have_one_session_run(self) -> None:
         self._session_began.clear()
         try:
             self._request_session()
+            taken = self._session_began.wait(2 * self._period)
         except Exception as error:  # whatever the broker does, scheduling goes on
-            log.warning("Could not send the session task: %s", error)
-        if not self._session_began.wait(2 * self._period):
+            log.warning("Could not send the session task, so running it here: %s", error)
+            taken = False
+        if not taken:
+            self._trust_broker_at = time.monotonic() + _WITHOUT_BROKER_S
             self.run_session()
         with self._session_lock:  # wait for it to end, so that two are never outstanding
             pass
@@ -111,31 +158,39 @@ class Engine:
         while not self._drained.is_set():
             if self._lease:
                 self._hold(self._lease)
-            elif not self._term and not self._stopping.is_set():
-                self._begin_term(lambda: True)
-            self._drained.wait(RETRY_S)
+            else:
+                self._tenure = lambda: True
+            if not self._term and not self._stopping.is_set():
+                self._term = Term(
+                    self._cluster,
+                    self._policy,
+                    self._wake.set,
+                    self._tenure,
+                    observing=self._observing,
+                )
+                self._wake.set()
+            self._drained.wait(RENEW_S if self._tenure else LOOK_S)
 
     def _hold(self, lease: Lease) -> None:
+        holder = lease.holder
         try:
-            lease.hold()
+            # One that is stuck lets the Lease lapse, so that a standby gets it.
+            if not self.is_stuck and (self._tenure or not self._stopping.is_set()):
+                lease.hold()
         except Exception as error:  # if this thread ended, nothing would be scheduled again
             unforeseen = not isinstance(error, ClusterError)
             log.warning("Could not take or renew the Lease: %s", error, exc_info=unforeseen)
-        if (term := self._term) and not term.leading():
-            log.warning("Lost the Lease; no longer scheduling")
+        if self._tenure and not self._tenure():
+            log.warning("Lost the Lease; no longer leading")
+            self._tenure = None
             self._end_term(0)
         if (tenure := lease.tenure) is None:
-            if lease.holder:
-                log.warning("Standing by: %s holds the Lease", lease.holder)
-        elif not self._term and not self._stopping.is_set():
-            self._begin_term(lambda: lease.tenure == tenure)
-
-    def _begin_term(self, leading: Callable[[], bool]) -> None:
-        log.info("Took the Lease; scheduling" if self._lease else "Observing")
-        self._term = Term(
-            self._cluster, self._policy, leading, self._wake.set, observing=not self._lease
-        )
-        self._wake.set()
+            if lease.holder and lease.holder != holder:
+                log.info("Standing by: %s holds the Lease", lease.holder)
+        elif not self._tenure:
+            log.info("Took the Lease; %s", "observing" if self._observing else "scheduling")
+            self._tenure = lambda: lease.tenure == tenure
+            self._wake.set()
 
     def _end_term(self, patience: float) -> None:
         with self._session_lock:

@@ -14,10 +14,12 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.writes import Store
 
-LEASE_NAME = "vcweb-scheduler"
+SCHEDULERS_LEASE = "vcweb-scheduler"
+OBSERVERS_LEASE = "vcweb-observer"
 DURATION_S = 15
 RENEW_DEADLINE_S = 10
-RETRY_S = 2
+RENEW_S = 2
+LOOK_S = 0.5  # how often a standby looks at it
 
 
 class Lease:
@@ -27,10 +29,11 @@ class Lease:
         namespace: str,
         identity: str,
         clock: Callable[[], float] = time.monotonic,
+        name: str = SCHEDULERS_LEASE,
     ) -> None:
         self.holder = ""
         self._store = store
-        self._key = f"{namespace}/{LEASE_NAME}"
+        self._key = f"{namespace}/{name}"
         self._identity = identity
         self._clock = clock
         self._tenures = 0

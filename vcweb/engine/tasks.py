@@ -1,33 +1,28 @@
-"""The Celery app, its session task, and a worker for it on a thread of this process."""
+"""The session task. Each process has a queue of its own, so that no standby is handed one."""
 
 import os
 import socket
-import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
-
-from celery import Celery
+from functools import cache
 
 from scheduler_core.reporting.report import Report
 from scheduler_core.session.policy import Policy
 from vcweb.cluster import Cluster
+from vcweb.engine.broker import celery_app, start_worker
 from vcweb.engine.engine import PERIOD_S, Engine
-from vcweb.engine.lease import Lease
+from vcweb.engine.lease import OBSERVERS_LEASE, SCHEDULERS_LEASE, Lease
 from vcweb.engine.snapshots import snapshots_from
 
-# Without the Django fix-up, which would touch the database around every task.
-app = Celery("vcweb", fixups=[])
-app.conf.update(
-    broker_url="memory://localhost/",
-    broker_transport="vcweb.engine.broker:Transport",
-    task_default_queue="sessions",
-    task_ignore_result=True,
-    worker_enable_remote_control=False,
-    worker_hijack_root_logger=False,
-    worker_prefetch_multiplier=0,
-)
+IDENTITY = f"{socket.gethostname()}_{os.getpid()}_{uuid.uuid4().hex[:8]}"
+
+
+def queue_of(identity: str) -> str:
+    return f"sessions.{identity}"
+
+
+app = celery_app(queue_of(IDENTITY), prompt=True)
 
 _engines: list[Engine] = []
 
@@ -41,10 +36,7 @@ def run_session() -> None:
 
 @cache
 def _start_worker() -> None:
-    worker = app.WorkController(
-        pool_cls="solo", without_gossip=True, without_heartbeat=True, without_mingle=True
-    )
-    threading.Thread(target=worker.start, name="celery", daemon=True).start()
+    start_worker(app)
 
 
 @contextmanager
@@ -53,19 +45,19 @@ def scheduling(
     policy: Callable[[], Policy],
     lease_namespace: str | None,
     on_report: Callable[[Report], None],
-) -> Iterator[None]:
-    """Schedule `cluster` from this process, whenever it holds the Lease; with none, observe it."""
-    identity = f"{socket.gethostname()}_{os.getpid()}_{uuid.uuid4().hex[:8]}"
-    lease = None if lease_namespace is None else Lease(cluster, lease_namespace, identity)
-    engine = Engine(
-        cluster, policy, lease, partial(run_session.apply_async, retry=False), on_report
-    )
+    *,
+    observing: bool = False,
+) -> Iterator[Engine]:
+    """Schedule or observe `cluster` from this process, whenever it holds the Lease, if any."""
+    name = OBSERVERS_LEASE if observing else SCHEDULERS_LEASE
+    lease = Lease(cluster, lease_namespace, IDENTITY, name=name) if lease_namespace else None
+    engine = Engine(cluster, policy, lease, run_session.delay, on_report, observing=observing)
     _engines.append(engine)
     engine.start()
     _start_worker()
     try:
         with snapshots_from(engine.snapshot):
-            yield
+            yield engine
     finally:
         engine.stop()
         _engines.remove(engine)

@@ -1,5 +1,7 @@
 """Stores a queue's row, and logs how it differs from the last, whoever made the change."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -7,6 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS
+from scheduler_core.errors import ConflictError, NotFoundError, RefusedError
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.wire import Json, dig, text_at
 from vcweb.mirror.history import Change
@@ -35,8 +38,41 @@ def settings_of(row: Queue) -> Json:
     return {name: getattr(row, name) for name in SETTINGS} | {"open": row.state == "Open"}
 
 
+def settings_in(queue: records.Queue) -> Json:
+    return settings_of(Queue(name=queue.key, **queue_fields(queue)))
+
+
+def lock_queues() -> None:
+    """Until the transaction ends, so that two processes never both log one change."""
+    list(ClusterStatus.objects.select_for_update().values_list("pk"))
+
+
+@contextmanager
+def announced(name: str, after: records.Queue | None, author: Author) -> Iterator[None]:
+    """Log an edit before it is sent, so that none is made without its record.
+
+    The entry gives way to the real one. It stays, unconfirmed, if the outcome is never learnt.
+    """
+    old = Queue.objects.filter(name=name).first()
+    entry = Change.objects.create(
+        at=timezone.now(),
+        queue=name,
+        before=old and settings_of(old),
+        after=after and settings_in(after),
+        confirmed=False,
+        **author._asdict(),
+    )
+    try:
+        yield
+    except (ConflictError, NotFoundError, RefusedError):
+        entry.delete()
+        raise
+    entry.delete()
+
+
 @transaction.atomic
 def store_queue(queue: records.Queue, author: Author) -> Queue:
+    lock_queues()
     old = Queue.objects.filter(name=queue.key).first()
     if old and _is_newer(old.version, queue):
         return old
@@ -49,6 +85,7 @@ def store_queue(queue: records.Queue, author: Author) -> Queue:
 
 @transaction.atomic
 def forget_queue(name: str, author: Author) -> None:
+    lock_queues()
     old = Queue.objects.filter(name=name).first()
     _log(name, settings_of(old) if old else None, None, author)
     Queue.objects.filter(name=name).delete()
@@ -65,9 +102,12 @@ def _is_news(name: str) -> bool:
 
 def _log(name: str, before: Json | None, after: Json | None, author: Author) -> None:
     if before != after:
-        at = timezone.now()
+        at, asked = timezone.now(), Change.objects.filter(queue=name, confirmed=False)
+        if entry := next((e for e in asked if (e.before, e.after) == (before, after)), None):
+            author = author if author.actor else Author(entry.actor, entry.reason, entry.source)
+            entry.delete()
         Change.objects.create(at=at, queue=name, before=before, after=after, **author._asdict())
-    elif author.actor and (last := Change.objects.filter(queue=name).first()):
+    elif author.actor and (last := Change.objects.filter(queue=name, confirmed=True).first()):
         # The watch can bring a person's edit a moment before their own reply does.
         just_now = timezone.now() - last.at < _REPLY_LAG
         if just_now and not last.actor and last.after == after:

@@ -15,6 +15,7 @@ from scheduler_core.reporting.report import GroupReport, QueueFigures, Report
 from vcweb.mirror import rows
 from vcweb.mirror.history import Moment, Outage, Run, Sample, Stint, Tally
 from vcweb.mirror.models import ClusterStatus
+from vcweb.mirror.storing import storable, upsert
 
 SLOT_S = 10  # a queue has one sample in so long at most
 OUTAGE_S = 60
@@ -46,7 +47,10 @@ class Chronicle:
             Tally.objects.get_or_create(pk=1, defaults={"until": _slot(report.as_of)})
             # The report opens again those that still run. The rest went while we were away.
             Stint.objects.filter(end=None).update(end=last_seen)
-        rows.upsert(Stint, [_stint(uid, each) for uid, each in report.stints.items() if each.queue])
+        upsert(Stint, [_stint(uid, each) for uid, each in report.stints.items() if each.queue])
+        for uid, each in report.stints.items():
+            if not each.queue and each.end:  # its PodGroup went first
+                Stint.objects.filter(uid=uid).update(end=each.end)
         self._sample(report)
         self._follow(report)
 
@@ -59,7 +63,7 @@ class Chronicle:
             if (figures := _figures(queue.figures, report.divides)) != self._samples.get(name):
                 changed.append(Sample(f"{name}@{at}", name, at, figures))
                 self._samples[name] = figures
-        rows.upsert(Sample, changed)
+        upsert(Sample, changed)
 
     def _follow(self, report: Report) -> None:
         if self._runs is None:
@@ -81,8 +85,8 @@ class Chronicle:
                     moments += (Moment(None, key, group.queue, at, text) for at, text in news)
         if runs:
             with transaction.atomic():
-                rows.upsert(Run, list(runs.values()))
-                Moment.objects.bulk_create(moments)
+                upsert(Run, list(runs.values()))
+                Moment.objects.bulk_create(map(storable, moments))
 
 
 def size_of(numbers: Numbers) -> str:

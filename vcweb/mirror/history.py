@@ -16,6 +16,7 @@ class Change(models.Model):
     reason = models.TextField(blank=True)
     before = models.JSONField(null=True)
     after = models.JSONField(null=True)
+    confirmed = models.BooleanField(default=True)  # false: asked for, and never seen to happen
 
     class Meta:
         ordering = ["-at", "-id"]

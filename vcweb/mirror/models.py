@@ -186,6 +186,8 @@ class ClusterStatus(models.Model):
     """One row: what the latest report says about the cluster as a whole."""
 
     mode = models.CharField(max_length=16)
+    leader = models.TextField(default="")
+    ledger_repairs = models.IntegerField(default=0)
     as_of = models.DateTimeField()
     from_this_run = models.BooleanField()
     divides = models.BooleanField()

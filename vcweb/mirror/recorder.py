@@ -4,8 +4,10 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TypeVar
+from datetime import datetime
+from typing import Protocol, TypeVar
 
+from django.core.cache import cache
 from django.db import connection, transaction
 from msgspec import to_builtins
 
@@ -16,23 +18,40 @@ from scheduler_core.objects.wire import key_of
 from scheduler_core.objects.writes import Store
 from scheduler_core.reporting.report import QueueReport, Report
 from vcweb.mirror import rows
-from vcweb.mirror.changes import Author, forget_queue, store_queue
+from vcweb.mirror.changes import Author, forget_queue, lock_queues, store_queue
 from vcweb.mirror.chronicle import Chronicle
 from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
+from vcweb.mirror.storing import Row, plain, upsert
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 _BATCH = 500  # rows in one transaction, so that a person's edit never waits long for the lock
-_RETRY_S = 2.0
+_RETRY_S = 2
+_FAULT_KEY = "recording-fault"
+
+
+class Source(Protocol):
+    @property
+    def leads(self) -> bool: ...
+
+    def restate(self) -> None: ...
+
+
+def recording_fault() -> bool:
+    """The leader has failed to write to the database within the last few seconds."""
+    return bool(cache.get(_FAULT_KEY))
 
 
 class Recorder:
-    def __init__(self, store: Store, mode: str) -> None:
+    def __init__(self, store: Store, mode: str, identity: str = "") -> None:
+        self.source: Source | None = None
         self._store = store
         self._mode = mode
+        self._identity = identity
         self._waiting: Report | None = None
+        self._last_written: tuple[str, datetime] | None = None
         self._recorded_queues: Mapping[str, QueueReport] = {}
         self._chronicle = Chronicle()
         self._condition = threading.Condition()
@@ -46,45 +65,74 @@ class Recorder:
             self._condition.notify()
 
     def start(self) -> None:
-        ClusterStatus.objects.update(from_this_run=False)
         self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
         with self._condition:
             self._condition.notify()
-        self._thread.join(5)
+        if self._thread.is_alive():
+            self._thread.join(5)
 
     def record(self, report: Report) -> None:
         _sync(Eviction, report.evictions, rows.eviction_row, whole=False)
+        if self.source and not self.source.leads:
+            return  # the new leader's reports are later than this
+        stored = ClusterStatus.objects.values_list("leader", "as_of").first()
+        # Someone else has written since, or the database has been restored or emptied.
+        disturbed = stored != self._last_written
+        if disturbed:
+            self._recorded_queues, self._chronicle = {}, Chronicle()
+        if disturbed and self.source and not report.first:
+            self.source.restate()
         self._chronicle.record(report)
         _sync(PodGroup, report.groups, rows.group_row, whole=report.first)
         _sync(Job, report.jobs, rows.job_row, whole=report.first)
         _sync(Node, report.nodes, rows.node_row, whole=report.first)
         with suppress(ClusterError):  # the next report tries again
             self._reconcile_queues(report.queues)
+        status = rows.cluster_row(report, self._mode, self._identity)
         with transaction.atomic():
+            lock_queues()
             self._record_figures(report.queues)
-            rows.upsert(ClusterStatus, [rows.cluster_row(report, self._mode)])
+            upsert(ClusterStatus, [status])
+        self._last_written = status.leader, status.as_of
+
+    def try_to_record(self, report: Report) -> bool:
+        """If it fails, the report waits to be merged with the next."""
+        try:
+            self.record(report)
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}".splitlines()[0]
+            log.warning("Could not update the mirror, and will try again: %s", reason)
+            self._recorded_queues, self._chronicle = {}, Chronicle()
+            with self._condition:
+                self._waiting = self._waiting.after(report) if self._waiting else report
+            return False
+        return True
+
+    def take(self) -> Report | None:
+        with self._condition:
+            report, self._waiting = self._waiting, None
+        return report
 
     def _run(self) -> None:
+        failing = False
         while report := self._next():
-            try:
-                self.record(report)
-            except Exception as error:
-                log.warning("Could not update the mirror, and will try again: %r", error)
+            if not self.try_to_record(report):
+                failing = True
                 connection.close()
-                self._recorded_queues, self._chronicle = {}, Chronicle()
-                with self._condition:
-                    self._waiting = self._waiting.after(report) if self._waiting else report
+                cache.set(_FAULT_KEY, True, 5 * _RETRY_S)
                 self._stopping.wait(_RETRY_S)
+            elif failing:
+                failing = False
+                cache.delete(_FAULT_KEY)
         connection.close()
 
     def _next(self) -> Report | None:
         with self._condition:
             self._condition.wait_for(lambda: self._waiting or self._stopping.is_set())
-            report, self._waiting = self._waiting, None
-        return None if self._stopping.is_set() else report
+        return None if self._stopping.is_set() else self.take()
 
     def _reconcile_queues(self, reported: Mapping[str, QueueReport]) -> None:
         """Where a row and the report differ, either may be the newer, so the cluster decides."""
@@ -95,6 +143,7 @@ class Recorder:
         actual = {name: read_any_queue(document) for name, document in documents.items()}
         self._recorded_queues = {}
         with transaction.atomic():
+            lock_queues()
             now = _stored_versions()
             for name in before.keys() | actual.keys():
                 if now.get(name) != before.get(name):
@@ -109,10 +158,10 @@ class Recorder:
             if queue != self._recorded_queues.get(name):
                 figures = to_builtins(queue.figures)
                 Queue.objects.filter(name=name).update(
-                    reported=figures,
+                    reported=plain(figures),
                     reported_version=queue.spec.revision,
-                    problem=queue.problem,
-                    managed_by=queue.spec.managed_by,
+                    problem=plain(queue.problem),
+                    managed_by=plain(queue.spec.managed_by),
                 )
         self._recorded_queues = reported
 
@@ -127,9 +176,9 @@ def _stored_versions() -> dict[str, tuple[str, str]]:
 
 
 def _sync(
-    model: type[rows.Row],
+    model: type[Row],
     changed: Mapping[str, T | None],
-    to_row: Callable[[T], rows.Row],
+    to_row: Callable[[T], Row],
     *,
     whole: bool,
 ) -> None:
@@ -138,6 +187,6 @@ def _sync(
     keys = table.values_list("pk", flat=True) if whole else changed
     gone = [key for key in keys if not changed.get(key)]
     for start in range(0, len(present), _BATCH):
-        rows.upsert(model, [to_row(each) for each in present[start : start + _BATCH]])
+        upsert(model, [to_row(each) for each in present[start : start + _BATCH]])
     for start in range(0, len(gone), _BATCH):
         table.filter(pk__in=gone[start : start + _BATCH]).delete()

@@ -4,10 +4,9 @@ import math
 import struct
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from django.conf import settings
-from django.db import models
 from msgspec import to_builtins
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS, resource_list
@@ -20,9 +19,8 @@ from scheduler_core.reporting.report import (
     NodeReport,
     Report,
 )
-from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup
-
-Row = TypeVar("Row", bound=models.Model)
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
+from vcweb.mirror.storing import fitted
 
 _POOL_LABELS = (
     "volcano.sh/nodegroup-name",
@@ -41,7 +39,7 @@ def queue_fields(queue: records.Queue) -> dict[str, Any]:
         field: {name: str(value) for name, value in resource_list(queue.spec, field).items()}
         for field in RESOURCE_FIELDS
     }
-    return {
+    fields = {
         "version": queue.revision,
         "created": _moment(queue.created),
         "weight": queue.weight,
@@ -53,6 +51,7 @@ def queue_fields(queue: records.Queue) -> dict[str, Any]:
         "state": (queue.state or QueueState.OPEN).value,
         **quantities,
     }
+    return {name: fitted(Queue._meta.get_field(name), value) for name, value in fields.items()}
 
 
 def owner_of(namespace: str, *labels: Mapping[str, str]) -> str:
@@ -132,10 +131,12 @@ def node_row(node: NodeReport) -> Node:
     )
 
 
-def cluster_row(report: Report, mode: str) -> ClusterStatus:
+def cluster_row(report: Report, mode: str, leader: str) -> ClusterStatus:
     return ClusterStatus(
         pk=1,
         mode=mode,
+        leader=leader,
+        ledger_repairs=report.ledger_repairs,
         as_of=_moment(report.as_of),
         from_this_run=True,
         divides=report.divides,
@@ -147,16 +148,6 @@ def cluster_row(report: Report, mode: str) -> ClusterStatus:
         session_times=report.session_times,
         actions=list(report.actions),
         unread_queue_fields=report.unread_queue_fields,
-    )
-
-
-def upsert(model: type[Row], rows: Sequence[Row]) -> None:
-    fields = model._meta.fields
-    model._default_manager.bulk_create(
-        rows,
-        update_conflicts=True,
-        unique_fields=[field.name for field in fields if field.primary_key],
-        update_fields=[field.name for field in fields if not field.primary_key],
     )
 
 

@@ -13,6 +13,8 @@ from vcweb.queues.access import Actor
 
 def revert(actor: Actor, change: Change) -> None:
     name, reason = change.queue, f"Reverts change {change.pk}"
+    if not change.confirmed:
+        raise ConflictError("that change was never seen to happen")
     if change.after is None:
         service.create_queue(actor, name, _edit({}, change.before), reason)
         if not change.before["open"]:
@@ -20,7 +22,9 @@ def revert(actor: Actor, change: Change) -> None:
         return
     if not (row := Queue.objects.filter(name=name).first()):
         raise NotFoundError(f"there is no queue {name}")
-    if Change.objects.filter(queue=name, pk__gt=change.pk, after__isnull=True).exists():
+    if Change.objects.filter(
+        queue=name, pk__gt=change.pk, after__isnull=True, confirmed=True
+    ).exists():
         raise ConflictError(f"queue {name} has been deleted since, and this is another")
     since = {key for key, _, _ in differences(change.after, settings_of(row))}
     if change.before is None:

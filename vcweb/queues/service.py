@@ -1,9 +1,10 @@
-"""Every change to a queue: permission, validation, the write to the cluster, then the log.
+"""Every change to a queue: permission, validation, the log, then the write to the cluster.
 
 The cluster is read afresh for each, and a refused change has changed nothing.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import msgspec
 from django.core.exceptions import PermissionDenied
@@ -16,7 +17,7 @@ from scheduler_core.objects.queue import BUILT_IN_SPECS, DEFAULT, ROOT, QueueSta
 from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, key_of, merge_patch, text_at
 from vcweb.cluster import current_cluster
-from vcweb.mirror.changes import Author, forget_queue, store_queue
+from vcweb.mirror.changes import Author, announced, forget_queue, store_queue
 from vcweb.mirror.models import Queue
 from vcweb.queues.access import Access, Actor
 from vcweb.queues.delegation import Queues, check_powers, check_reach
@@ -43,8 +44,9 @@ def create_queue(actor: Actor, name: str, edit: Json, reason: str = "") -> Queue
         raise ConflictError(f"queue {name} exists already; choose another name")
     new = _proposed(name, edit, queues)
     check_powers(access, new, queues)
-    reply = current_cluster().create(Kind.QUEUE, Kind.QUEUE.document(name, spec=new.spec))
-    return store_queue(read_any_queue(reply), _author(actor, reason))
+    with announced(name, new, author := _author(actor, reason)):
+        reply = current_cluster().create(Kind.QUEUE, Kind.QUEUE.document(name, spec=new.spec))
+        return store_queue(read_any_queue(reply), author)
 
 
 def update_queue(
@@ -122,8 +124,9 @@ def delete_queue(actor: Actor, name: str, reason: str = "") -> None:
         raise ConflictError(
             f"{name} still has {count(groups, 'pod group')}; close it, and delete it when empty"
         )
-    current_cluster().delete(Kind.QUEUE, name, queue.uid)
-    forget_queue(name, _author(actor, reason))
+    with announced(name, None, author := _author(actor, reason)):
+        current_cluster().delete(Kind.QUEUE, name, queue.uid)
+        forget_queue(name, author)
 
 
 def _patch(
@@ -134,11 +137,11 @@ def _patch(
         access, queues = _begin(actor, name)
         check_reach(access, queue := _existing(name, queues), queues)
         patch = patch_for(access, queue, queues) | {"metadata": {"resourceVersion": queue.version}}
-        try:
+        now = Kind.QUEUE.document(name, spec=queue.spec, status={"state": queue.state or "Open"})
+        after, author = read_any_queue(merge_patch(now, patch)), _author(actor, reason)
+        with suppress(ConflictError), announced(name, after, author):
             reply = current_cluster().patch(Kind.QUEUE, name, patch, status="status" in patch)
-        except ConflictError:
-            continue
-        return store_queue(read_any_queue(reply), _author(actor, reason))
+            return store_queue(read_any_queue(reply), author)
     raise ConflictError(f"queue {name} keeps changing; try again")
 
 

@@ -16,6 +16,9 @@ class Kubernetes:
     def watch(self, sink: Sink) -> Watch:
         return Followers(self._connection, sink)
 
+    def ping(self) -> None:
+        self._connection.call("GET", path_of(Kind.QUEUE), query={"limit": 1}, hurried=True)
+
     def get(self, kind: Kind, key: str) -> Json:
         return decode(self._connection.call("GET", path_of(kind, key)), dict)
 

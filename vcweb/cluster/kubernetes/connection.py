@@ -33,9 +33,9 @@ Query = Mapping[str, str | int]
 
 _CONNECT_S = 5
 _READ_S = 30
-_LEASE_READ_S = 4  # one stalled request must not outlast the renew deadline
+_HURRIED_READ_S = 4  # one stalled request must not outlast the Lease's renew deadline
 _TOKEN_KEPT_S = 5
-_POOL_SIZE = 32  # above writers plus watches, so that the Lease never waits for a connection
+_POOL_SIZE = 48  # above writers plus watches, so that the Lease never waits for a connection
 
 
 class ExpiredError(UnavailableError):
@@ -90,8 +90,10 @@ class Connection:
         *,
         query: Query | None = None,
         content_type: str = "application/json",
+        hurried: bool = False,
     ) -> bytes:
-        seconds = _LEASE_READ_S if path.startswith(f"/apis/{Kind.LEASE.api_version}/") else _READ_S
+        hurried |= path.startswith(f"/apis/{Kind.LEASE.api_version}/")
+        seconds = _HURRIED_READ_S if hurried else _READ_S
         with self._translated():
             return self._open(method, path, query, body, content_type, seconds).data
 

@@ -26,8 +26,10 @@ from vcweb.cluster.kubernetes.connection import (
 log = logging.getLogger(__name__)
 
 PAGE_SIZE = 2000
-_WATCH_S = 45  # a silently dropped connection is noticed after this and the margin
-_MARGIN_S = 10
+# A silently dropped connection is noticed after this and the margin. Binds rest on these two.
+_WATCH_S = {Kind.POD: 10, Kind.NODE: 10}
+_OTHERS_WATCH_S = 45
+_MARGIN_S = 5
 _RELIST_S = 3600  # a watch from a version in the future, as after an etcd restore, is just silent
 _LONGEST_PAUSE_S = 10.0
 
@@ -115,19 +117,20 @@ class Follower:
         for page in pages(self._connection, self._kind):
             records += [read(self._kind, item) for item in page.items or ()]
             version = page.metadata.resource_version
-        self.current = True
         self._sink(Listed(self._kind, records))
+        self.current = True  # only now, or a session could decide without this list
         return version
 
     def follow(self, version: str) -> str:
         """Pass events on until the server ends the watch. Returns the version to resume from."""
+        seconds = _WATCH_S.get(self._kind, _OTHERS_WATCH_S)
         query: Query = {
             "watch": "true",
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
-            "timeoutSeconds": _WATCH_S,
+            "timeoutSeconds": seconds,
         }
-        with self._connection.stream(path_of(self._kind), query, _WATCH_S + _MARGIN_S) as reply:
+        with self._connection.stream(path_of(self._kind), query, seconds + _MARGIN_S) as reply:
             self._reply = reply
             for line in _lines(reply.stream(None)):
                 event = msgspec.json.decode(line, type=_Event)

@@ -1,0 +1,21 @@
+"""There is no unbind, so a start that cannot be completed is undone by deleting its pods."""
+
+from msgspec.structs import replace
+
+from scheduler_core.objects.pod import Standing
+from scheduler_core.session.session import Session
+
+# Time for a refused bind to be tried again, and for a controller to replace a deleted pod.
+GRACE_S = 30.0
+
+
+def roll_back_broken_starts(session: Session) -> None:
+    """Call after the actions, which have completed every gang that they could."""
+    state = session.state
+    for group, since in list(state.broken_starts.items()) if session.policy.readiness else ():
+        session.wake_at(since + GRACE_S)
+        undecided = group.binding or group.promised
+        if group.half_started and not undecided and session.now >= since + GRACE_S:
+            holding = [pod for pod in group.pods.values() if pod.standing is Standing.HOLDING]
+            state.rolling_back.setdefault(group.key, []).extend(holding)
+            state.amend(group, [replace(pod, doomed=True) for pod in holding], session.now)

@@ -1,0 +1,63 @@
+"""Checks the totals that are kept event by event against ones rebuilt from the records."""
+
+from collections.abc import Iterator
+
+from scheduler_core.objects.amounts import Tally, add
+from scheduler_core.objects.pod import Standing
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.columns import Room
+from scheduler_core.state.groups import Figures, Group
+from scheduler_core.state.nodes import NodeTable
+
+
+def mismatches(state: ClusterState) -> list[str]:
+    """What differs. Call on a settled state."""
+    return [*_of_nodes(state), *_of_groups(state), *_of_queues(state)]
+
+
+def _of_nodes(state: ClusterState) -> Iterator[str]:
+    kept, rebuilt = state.nodes, NodeTable()
+    rebuilt.records = kept.records
+    for pod in state.pods.values():
+        if pod.takes_room:
+            rebuilt.charge(pod, 1)
+        elif pod.standing is Standing.PROMISED:
+            rebuilt.reserve(pod.promised, pod.shape, 1)
+    for pod in (pod for group in state.groups.values() for pod in group.reserved):
+        rebuilt.reserve(pod.node, pod.shape, 1)
+    for part in ("used", "used_by_others", "used_by_residents", "reserved"):
+        if vars(getattr(kept, part)) != vars(getattr(rebuilt, part)):
+            yield f"the nodes' {part}"
+    columns, room = kept.view()
+    if _free(room) != _free(Room(columns, rebuilt.used, rebuilt.reserved)):
+        yield "the nodes' free room"
+
+
+def _free(room: Room) -> object:
+    return {name: column.tolist() for name, column in room.free.items() if column.any()}, room.tags
+
+
+def _of_groups(state: ClusterState) -> Iterator[str]:
+    rebuilt = {key: Group(key) for key in state.groups}
+    for pod in state.pods.values():
+        if pod.group:
+            rebuilt.setdefault(pod.group, Group(pod.group)).add(pod)
+    for key, group in rebuilt.items():
+        if key not in state.groups or _sums(state.groups[key]) != _sums(group):
+            yield f"group {key}"
+
+
+def _sums(group: Group) -> object:
+    counts = {standing: number for standing, number in group.counts.items() if number}
+    amounts = group.held, group.unplaced, group.promised, group.leaving
+    return counts, amounts, group.waiting, group.ready_by_role, group.binding
+
+
+def _of_queues(state: ClusterState) -> Iterator[str]:
+    accounts = state.queues.accounts
+    rebuilt: dict[str, list[Tally]] = {name: [{} for _ in Figures._fields] for name in accounts}
+    for group in state.groups.values():
+        for column, amounts in enumerate(group.figures()):
+            for account in accounts[group.spec.queue].lineage if amounts else ():
+                add(rebuilt[account.name][column], amounts)
+    yield from (f"queue {name}" for name, a in accounts.items() if list(a.totals) != rebuilt[name])

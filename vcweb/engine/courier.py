@@ -1,0 +1,96 @@
+"""What follows from each answer to a write: it is done, refused, or to be sent again."""
+
+import logging
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from scheduler_core.errors import (
+    ClusterError,
+    ConflictError,
+    NotFoundError,
+    RefusedError,
+    UnavailableError,
+)
+from scheduler_core.objects.changes import BindRefused
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.wire import text_at
+from scheduler_core.objects.writes import Bind, Evict, SetStatus, Store, Write, refusal_of
+from vcweb.cluster import Sink
+from vcweb.engine.backlog import Backlog
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE_S = 0.1
+_LONGEST_PAUSE_S = 10.0
+# A webhook that is down answers 500 for ever, and the room must not stay taken for ever. Nor may
+# an eviction land long after its plan was given up.
+_MOST_BIND_ATTEMPTS = 6
+
+
+class Retry(NamedTuple):
+    delay: float
+    throttled: float  # the pause that the server asked for
+
+
+def deliver(write: Write, store: Store, sink: Sink, *, last_attempt: bool = False) -> None:
+    """Send a write once. Raises a `ClusterError` if it should be sent again."""
+    try:
+        write.apply(store)
+    except ClusterError as error:
+        unknown = isinstance(error, UnavailableError)
+        if unknown and not (last_attempt and isinstance(write, Bind | Evict)):
+            raise
+        if isinstance(write, Bind):
+            if not _is_bound(write, store):
+                sink(BindRefused(write.key, write.uid, str(error)))
+        elif refusal := refusal_of(write, error):
+            sink(refusal)
+        elif isinstance(error, RefusedError):
+            if isinstance(write, SetStatus):
+                raise  # nothing would send it again, and an operator may be waiting for it
+            log.warning("The cluster refused a write: %s", error)
+        # Otherwise the object has changed or gone, and the watch brings us back to it.
+
+
+def _is_bound(bind: Bind, store: Store) -> bool:
+    """A repeat of a bind that had landed is a conflict too, so only the pod itself can tell."""
+    try:
+        pod = store.get(Kind.POD, bind.key)
+    except (NotFoundError, RefusedError, ConflictError):
+        return False
+    return text_at(pod, "metadata", "uid") == bind.uid and bool(text_at(pod, "spec", "nodeName"))
+
+
+class Courier:
+    """Delivers writes, and remembers their failures. It has no thread or clock of its own."""
+
+    def __init__(self, store: Store, sink: Sink) -> None:
+        self._store = store
+        self._sink = sink
+        self._failures: dict[Hashable, int] = {}
+        self._in_doubt: set[Bind] = set()
+
+    def send(self, write: Write) -> Retry | None:
+        """None if it is done with."""
+        attempt = self._failures.pop(write.target, 0) + 1
+        try:
+            deliver(write, self._store, self._sink, last_attempt=attempt >= _MOST_BIND_ATTEMPTS)
+        except Exception as error:
+            unforeseen = not isinstance(error, ClusterError)
+            log.warning("A write will be tried again: %s", error, exc_info=unforeseen)
+            throttled = error.retry_after if isinstance(error, UnavailableError) else 0
+            self._failures[write.target] = attempt
+            if isinstance(write, Bind) and not throttled:
+                self._in_doubt.add(write)
+            delay = min(_FIRST_PAUSE_S * 2.0 ** min(attempt, 10), _LONGEST_PAUSE_S)
+            return Retry(max(delay, 2 * throttled), throttled)
+        if isinstance(write, Bind):
+            self._in_doubt.discard(write)
+        return None
+
+    def withdraw_binds(self, backlog: Backlog) -> list[BindRefused]:
+        """Those that cannot have landed. The others keep their room until that is known."""
+        binds = backlog.withdraw(lambda w: isinstance(w, Bind) and w not in self._in_doubt)
+        for each in binds:
+            self._failures.pop(each.target, None)
+        return [BindRefused(each.key, each.uid) for each in binds if isinstance(each, Bind)]

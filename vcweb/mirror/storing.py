@@ -1,0 +1,44 @@
+"""Bulk writes in which one row that PostgreSQL would refuse does not stop the others."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from django.db import models
+
+Row = TypeVar("Row", bound=models.Model)
+
+_LARGEST_INTEGER = 2**31 - 1
+
+
+def upsert(model: type[Row], rows: Sequence[Row]) -> None:
+    fields = model._meta.fields
+    model._default_manager.bulk_create(
+        map(storable, rows),
+        update_conflicts=True,
+        unique_fields=[field.name for field in fields if field.primary_key],
+        update_fields=[field.name for field in fields if not field.primary_key],
+    )
+
+
+def storable(row: Row) -> Row:
+    """Text is cut to its column and loses its NULs, and numbers are kept within theirs."""
+    for field in row._meta.fields:
+        if value := getattr(row, field.attname):
+            setattr(row, field.attname, fitted(field, value))
+    return row
+
+
+def fitted(field: Any, value: Any) -> Any:
+    if type(field) is models.IntegerField:
+        return max(-_LARGEST_INTEGER - 1, min(value, _LARGEST_INTEGER))
+    return plain(value[: field.max_length] if isinstance(value, str) else value)
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace("\0", "\ufffd")
+    if isinstance(value, dict):
+        return {plain(key): plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return value
