@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-# `make tools` puts etcd and kube-apiserver here, where the tests find them.
+# `make tools` puts the servers that tests run against here, where the tests find them.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: demo test test-full lint format tools pins screenshot
@@ -25,7 +25,7 @@ format: .venv/installed-dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-tools: .tools/bin/kube-apiserver
+tools: .tools/bin/redis-server
 
 screenshot: .venv/installed-dev
 	$(BIN)/python -m tests.support.screenshot docs
@@ -35,9 +35,10 @@ pins:
 	build/pins/bin/python -m pip install --quiet '.[dev]'
 	build/pins/bin/python -m pip freeze --exclude vcweb > constraints.txt
 
-.tools/bin/kube-apiserver:
+.tools/bin/redis-server:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
-		kubernetes-server=1.34.3 etcd=3.4.16 openssl
+		kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 openssl \
+		postgresql=17.10 redis-server=8.8.0 docker-compose=5.5.1
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("vcweb needs Python 3.11 or later; try: make PYTHON=python3.11")'

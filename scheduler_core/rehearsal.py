@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 
 
 class Rehearsal:
-    """Good for one question. Terminating pods go at once, and Jobs get their pods at once."""
+    """Good for one question. No time passes while Jobs get their pods and others go."""
 
     def __init__(self, snapshot: bytes, now: float, check_deadline: Callable[[], None]) -> None:
         """`snapshot` is `Scheduler.snapshot()`'s, and must come from no one else."""
@@ -107,17 +107,25 @@ class Rehearsal:
         """Let happen what would happen anyway. False if the copy was at rest."""
         observed, self._state.observing = self._state.observing, False
         self._state.changed |= observed
-        restless = self._play_the_cluster() or self._state.changed
+        restless = self._state.changed or self._create_missing() or bool(self._state.leaving)
         if restless:
             self._settle()
         self._evicted = {}
         return restless
 
     def _settle(self) -> None:
-        while self._scheduler.decide(self._now) | self._play_the_cluster():
+        """In the order of their speed: sessions, then new pods, then terminating ones."""
+        while self._scheduler.decide(self._now) or self._create_missing() or self._let_pods_go():
             self._check_deadline()
 
-    def _play_the_cluster(self) -> bool:
+    def _create_missing(self) -> bool:
+        missing = [each for group in self._state.groups.values() for each in _missing_pods(group)]
+        for sample, index in missing:
+            self._create(sample, index)
+        self._state.settle(self._now)
+        return bool(missing)
+
+    def _let_pods_go(self) -> bool:
         state = self._state
         verdicts = (verdict for each in state.sentences for verdict in each.verdicts)
         self._evicted |= {verdict.group: verdict.queue for verdict in verdicts}
@@ -125,11 +133,7 @@ class Rehearsal:
         leaving = list(state.leaving)
         for key in leaving:
             state.apply(Gone(Kind.POD, key), self._now)
-        missing = [each for group in state.groups.values() for each in _missing_pods(group)]
-        for sample, index in missing:
-            self._create(sample, index)
-        state.settle(self._now)
-        return bool(leaving or missing)
+        return bool(leaving)
 
     def _create(self, sample: Pod, index: int) -> None:
         key = f"{sample.group}:{sample.role}-{index}"

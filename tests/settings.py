@@ -1,8 +1,13 @@
+import os
 import tempfile
 from pathlib import Path
 
-from vcweb.settings import *  # noqa: F403
-from vcweb.settings import DATABASES
+# The settings of whoever runs the tests may name real stores.
+for _name in [name for name in os.environ if name.startswith("VCWEB_")]:
+    del os.environ[_name]
+
+from vcweb.settings import *  # noqa: E402, F403
+from vcweb.settings import DATABASES  # noqa: E402
 
 _folder = tempfile.TemporaryDirectory(prefix="vcweb-tests-")
 # A file, because threads cannot share the in-memory database.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
-from itertools import islice
 
 from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
 from scheduler_core.objects.kinds import Kind
@@ -126,7 +125,7 @@ class Reporter:
             cause=self.cause_of(group),
             uid=spec.uid,
             labels={**next((pod.labels for pod in group.pods.values()), {}), **spec.labels},
-            pod_names=[key.partition("/")[2] for key in islice(group.pods, _MOST_POD_NAMES)],
+            pod_names=[key.partition("/")[2] for key in sorted(group.pods)[:_MOST_POD_NAMES]],
             rank=[float(each) for each in session.rank_group(group)[0]],
             started=group.started,
             exposed_from=exposed_from(group, session.policy, Rule.RECLAIM),

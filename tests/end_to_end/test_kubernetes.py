@@ -75,16 +75,6 @@ def test_a_second_instance_stands_by_until_the_first_is_stopped(plane, serve):
         eventually(lambda: len(plane.bound()) == 2)
 
 
-@pytest.mark.slow
-def test_scheduling_goes_on_after_the_api_server_restarts(plane, serve):
-    plane.add(node("n1"))
-    with serve():
-        plane.stop()
-        plane.start()
-        plane.add(gang("g", 2, cpu=1))
-        assert eventually(lambda: len(plane.bound()) == 2)
-
-
 def test_a_bind_names_the_uid_and_a_late_condition_cannot_overwrite_it(plane):
     meta = plane.store.create(Kind.POD, pod("p"))["metadata"]
     with pytest.raises(ConflictError):

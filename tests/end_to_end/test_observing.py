@@ -32,6 +32,12 @@ def metrics():
         listener.shutdown()
 
 
+def objects(plane):
+    """But for the API server's events about its own Service."""
+    found = (each for kind in WATCHED for each in plane.store.items(kind))
+    return [each for each in found if not each["metadata"]["name"].startswith("kubernetes.")]
+
+
 @pytest.mark.parametrize("user", ["observer", "admin"])
 def test_observing_changes_nothing_whatever_its_role_allows(plane, tmp_path, metrics, user):
     big, *its_pods = gang("big", 2, queue="ml", gpu=4)
@@ -43,7 +49,7 @@ def test_observing_changes_nothing_whatever_its_role_allows(plane, tmp_path, met
     plane.add(gang("fits", queue="ml", cpu=1), job("j", task("w", cpu=1)), pod("plain", cpu=1))
     ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
     plane.store.patch(Kind.POD, "default/volcano-scheduler-1", ready, status=True)
-    before, data = [plane.store.items(kind) for kind in WATCHED], tmp_path / "data"
+    before, data = objects(plane), tmp_path / "data"
 
     flags = "--kubeconfig", plane.kubeconfig(user), "--data-dir", data, "--volcano-metrics", metrics
     with server(tmp_path, "serve", *flags) as running:
@@ -79,7 +85,7 @@ def test_observing_changes_nothing_whatever_its_role_allows(plane, tmp_path, met
             in running.request("GET", "/metrics", token).data.decode()
         )
 
-    assert [plane.store.items(kind) for kind in WATCHED] == before
+    assert objects(plane) == before
     assert [
         each for each in plane.store.items(Kind.LEASE) if "vcweb" in each["metadata"]["name"]
     ] == []

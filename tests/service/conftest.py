@@ -1,6 +1,7 @@
 from contextlib import contextmanager
 
 import pytest
+from django.core.cache import cache
 from rest_framework.test import APIClient
 
 from tests.support.builders import gang, nodes, queue
@@ -26,6 +27,11 @@ class Site(World):
 
         with connected(self.cluster), snapshots_from(snapshot):
             yield self
+
+
+@pytest.fixture(autouse=True)
+def _fresh_limits():
+    cache.clear()
 
 
 @pytest.fixture

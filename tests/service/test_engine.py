@@ -10,6 +10,7 @@ from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import flatten, gang, node
 from tests.support.processes import eventually
 from vcweb.cluster.simulated import SharedSimulation
+from vcweb.engine import term
 from vcweb.engine.engine import Engine
 from vcweb.engine.lease import Lease
 from vcweb.engine.tasks import scheduling
@@ -78,3 +79,35 @@ def test_an_unforeseen_error_does_not_end_the_leases_thread(monkeypatch):
     monkeypatch.setattr(cluster, "get", garbled)
     with scheduling(cluster, lambda: POLICY, "kube-system", lambda _: None):
         assert eventually(lambda: all_bound(cluster))
+
+
+def test_a_ledger_that_has_drifted_is_rebuilt_logged_and_counted(monkeypatch, caplog):
+    monkeypatch.setattr(term, "AUDIT_EVERY_S", 0)
+    cluster, reports = cluster_with_a_gang(), []
+    with scheduling(cluster, lambda: POLICY, "kube-system", reports.append) as engine:
+        eventually(lambda: reports and all_bound(cluster))
+        with engine._session_lock:
+            engine._term._scheduler.state.queues.root.totals.allocated["cpu"] += 1000
+        eventually(lambda: reports[-1].ledger_repairs == 1)
+    assert reports[-1].totals.allocated == {"cpu": 3}
+    assert "The ledger is wrong for queue root" in caplog.text
+
+
+def test_a_standby_keeps_its_state_current_and_piles_up_no_news():
+    cluster = cluster_with_a_gang()
+    standby = term.Term(cluster, lambda: POLICY, lambda: None, None, observing=False)
+    cluster.create(Kind.NODE, node("n2"))
+    assert standby.run_session() is None
+    state = standby._scheduler.state
+    standby.end(0)
+    assert (len(state.pods), len(state.nodes.records), all_bound(cluster)) == (3, 2, False)
+    assert not (state.unreported or state.touched or state.nodes.unreported)
+
+
+def test_a_worker_whose_session_never_ends_lets_its_lease_lapse():
+    cluster = cluster_with_a_gang()
+    lease = Lease(cluster, "ns", "me")
+    engine = Engine(cluster, lambda: POLICY, lease, lambda: None, lambda _: None)
+    engine._ticked_at -= 600
+    engine._hold(lease)
+    assert (engine.is_stuck, cluster.items(Kind.LEASE)) == (True, [])

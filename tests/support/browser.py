@@ -9,14 +9,21 @@ _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--
 
 
 @contextmanager
-def signed_in(server, user="admin", password=None):
-    """A Chromium page. Anything on its console, or any request to another host, is a failure."""
+def new_page():
     require("chromium", hint="install your system's chromium package")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=_OFFLINE
         )
-        page, faults = browser.new_context(viewport={"width": 1440, "height": 900}).new_page(), []
+        yield browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
+        browser.close()
+
+
+@contextmanager
+def signed_in(server, user="admin", password=None):
+    """A Chromium page. Anything on its console, or any request to another host, is a failure."""
+    with new_page() as page:
+        faults = []
         page.on("pageerror", faults.append)
         page.on(
             "console",
@@ -29,5 +36,4 @@ def signed_in(server, user="admin", password=None):
         page.get_by_role("button", name="Sign in").click()
         page.wait_for_selector(".chart svg")
         yield page
-        browser.close()
-        assert faults == []
+    assert faults == []

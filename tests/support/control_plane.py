@@ -45,6 +45,7 @@ class ControlPlane:
     def __init__(self, folder, store_url):
         self._folder, self._store_url, self._port = folder, store_url, free_port()
         self._tokens = {user: secrets.token_hex(16) for user in USERS}
+        self.url, self.authority = f"https://127.0.0.1:{self._port}", folder / "certs/apiserver.crt"
         self._running = ExitStack()
         lines = (f"{self._tokens[user]},{user},{user},{group}\n" for user, group in USERS.items())
         (folder / "tokens").write_text("".join(lines))
@@ -90,11 +91,32 @@ class ControlPlane:
             yield
 
     def kubeconfig(self, user):
-        cluster = {
-            "server": f"https://127.0.0.1:{self._port}",
-            "certificate-authority": str(self._folder / "certs/apiserver.crt"),
-        }
+        cluster = {"server": self.url, "certificate-authority": str(self.authority)}
         return write_kubeconfig(self._folder / f"{user}.kubeconfig", cluster, self._tokens[user])
+
+    def kubectl(self, *arguments, check=True):
+        require("kubectl", hint="`make tools` installs it from conda-forge")
+        argv = ["kubectl", "--kubeconfig", self.kubeconfig("admin"), *arguments]
+        argv += ["--cache-dir", self._folder / "cache"]
+        done = subprocess.run(argv, cwd=REPOSITORY, capture_output=True, text=True)
+        assert not check or (done.returncode, done.stderr) == (0, ""), done.stderr
+        return done.stdout
+
+    def deploy(self, variant):
+        """As the manual says. A warning fails it, such as one about pod security."""
+        self.kubectl("apply", "-f", "deploy/crds/")
+        self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        self.kubectl("apply", "-k", f"deploy/{variant}")
+
+    def token_of(self, account):
+        if account not in self._tokens:
+            asked = "create", "token", account, "--namespace=vcweb", "--duration=6h"
+            self._tokens[account] = self.kubectl(*asked).strip()
+        return self._tokens[account]
+
+    def service_account(self, account):
+        self.token_of(account)
+        return self.kubeconfig(account)
 
     def install(self):
         """The CRDs that we ship, and our roles for the users "scheduler" and "observer"."""

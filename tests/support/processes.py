@@ -44,7 +44,7 @@ def environment():
 
 
 @contextmanager
-def process(argv, log):
+def process(argv, log, *, variables=None, user=None):
     with log.open("wb") as output:
         child = subprocess.Popen(
             [str(word) for word in argv],
@@ -52,7 +52,8 @@ def process(argv, log):
             stdout=output,
             stderr=output,
             cwd=log.parent,
-            env=environment(),
+            env=environment() | (variables or {}),
+            user=user,
             start_new_session=True,
         )
     try:
@@ -84,6 +85,7 @@ class Server:
 
     def request(self, method, path, token="", **options):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers |= options.pop("headers", {})
         return urllib3.request(
             method, self.url + path, headers=headers, retries=False, timeout=60, **options
         )
@@ -100,10 +102,10 @@ class Server:
 
 
 @contextmanager
-def server(folder, *arguments, command=VCWEB, until="/readyz"):
+def server(folder, *arguments, command=VCWEB, until="/readyz", **variables):
     port = free_port()
     log = folder / f"vcweb-{port}.log"
-    with process([*command, *arguments, "--port", port], log) as child:
+    with process([*command, *arguments, "--port", port], log, variables=variables) as child:
         running = Server(child, port, log)
         eventually(lambda: running.answers(until))
         yield running

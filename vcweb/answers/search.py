@@ -20,7 +20,7 @@ class Found(msgspec.Struct):
 
 
 def search(access: Access, text: str) -> Found:
-    if not (text := text.replace("\0", "").strip()):
+    if not (text := text.strip()):
         return Found([], [], [], [])
     pod = Q(pod_names__icontains=text.rpartition("/")[2] or text)
     groups = PodGroup.objects.filter((Q(key__icontains=text) & Q(jobs=None)) | pod)

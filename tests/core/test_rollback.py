@@ -1,0 +1,54 @@
+"""A start that breaks off is completed if it can be, and undone if it cannot."""
+
+from scheduler_core.errors import RefusedError
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.session.rollback import GRACE_S
+from tests.support.builders import conf, gang, members, node, pod
+from tests.support.invariants import CheckedCluster
+from tests.support.world import World
+
+INTRUDER = pod("intruder", on="n1", gpu=1, spec={"schedulerName": "other"})
+HALF = gang("g", 4, on=["n1", "n1"], gpu=1)
+
+
+class Refusing(World):
+    class cluster_type(CheckedCluster):  # noqa: N801
+        refuses = "default/g-w-0"
+
+        def bind(self, key, uid, node):
+            if key == self.refuses:
+                raise RefusedError("a webhook says no")
+            super().bind(key, uid, node)
+
+
+def test_half_a_gang_whose_rest_does_not_fit_is_rolled_back_after_a_grace():
+    world = World(node("n1", gpu=4), HALF, INTRUDER)
+    assert world.wait(GRACE_S - 1).running == {"g": 2}
+    assert world.wait(1).running == {}
+    assert "RolledBack" in {event["reason"] for event in world.cluster.items(Kind.EVENT)}
+
+
+def test_room_that_comes_free_within_the_grace_completes_it():
+    world = World(node("n1", gpu=4), HALF, INTRUDER).wait(GRACE_S - 1)
+    assert world.delete(Kind.POD, "default/intruder").wait(3600).running == {"g": 4}
+
+
+def test_a_bind_that_is_refused_each_time_does_not_restart_the_grace():
+    assert Refusing(node("n1"), gang("g", 3, cpu=1)).wait(GRACE_S + 5).running == {}
+
+
+def test_one_that_is_refused_only_at_first_ends_whole():
+    world = Refusing(node("n1"), gang("g", 3, cpu=1))
+    world.cluster.refuses = None
+    assert world.wait(3600).running == {"g": 3}
+
+
+def test_a_gang_that_was_whole_and_lost_a_pod_is_left_to_its_owner_even_after_a_restart():
+    world = World(node("n1", gpu=4), gang("g", 4, gpu=1)).wait(60)
+    world.delete(Kind.POD, "default/g-w-0").add(INTRUDER, members("g", 1, "replacement", gpu=1))
+    assert world.wait(3600).restart().wait(3600).running == {"g": 3}
+
+
+def test_without_the_gang_plugin_nothing_is_rolled_back():
+    world = World(node("n1", gpu=3), HALF, INTRUDER, conf=conf(without=["gang"]))
+    assert world.wait(3600).running == {"g": 2}

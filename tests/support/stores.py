@@ -1,0 +1,105 @@
+"""A real PostgreSQL and Redis on loopback."""
+
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psycopg
+import redis
+
+from tests.support.processes import eventually, free_port, process, require
+
+_HINT = "`make tools` installs it from conda-forge"
+# PostgreSQL will not run as root, and nobody else may be able to reach the checkout's copy.
+_USER = "nobody" if os.geteuid() == 0 else None
+_SYSTEMS = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+
+
+def _folder_of_postgresql():
+    if _SYSTEMS:
+        return _SYSTEMS[-1].parent
+    require("initdb", "postgres", hint=_HINT)
+    return Path(shutil.which("initdb")).parent
+
+
+class PostgreSQL:
+    def __init__(self, folder, user, password):
+        self.port, self._folder = free_port(), folder
+        self._login, self._programs = f"{user}:{password}", _folder_of_postgresql()
+        self._running = ExitStack()
+        (folder / "password").write_text(password)
+        if _USER:
+            shutil.chown(folder, _USER)
+        flags = ["-D", "data", "-U", user, "--pwfile=password", "--auth=scram-sha-256", "--no-sync"]
+        argv = [self._programs / "initdb", *flags, "--encoding=UTF8", "--locale=C"]
+        subprocess.run(argv, cwd=folder, user=_USER, check=True, capture_output=True)
+
+    def url(self, database="postgres"):
+        return f"postgres://{self._login}@127.0.0.1:{self.port}/{database}"
+
+    def start(self):
+        flags = ["-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", "", "-F"]
+        argv, log = [self._programs / "postgres", *flags], self._folder / "log"
+        self._child = self._running.enter_context(process(argv, log, user=_USER))
+        eventually(self._answers)
+
+    def stop(self):
+        if self._child.poll() is None:
+            self._child.send_signal(signal.SIGQUIT)  # at once, as in a crash
+            self._child.wait()
+        self._running.close()
+
+    def run(self, statement, database="postgres"):
+        with psycopg.connect(self.url(database), autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def _answers(self):
+        assert self._child.poll() is None, (self._folder / "log").read_text()
+        with suppress(psycopg.OperationalError):
+            return self.run("SELECT 1")
+        return False
+
+
+@contextmanager
+def postgresql(user="vcweb", password=None):
+    with tempfile.TemporaryDirectory(prefix="vcweb-postgresql-") as folder:
+        server = PostgreSQL(Path(folder), user, password or secrets.token_hex(8))
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+class Redis:
+    def __init__(self, folder):
+        require("redis-server", hint=_HINT)
+        self._folder, self._port, self._password = folder, free_port(), secrets.token_hex(8)
+        self._running = ExitStack()
+        self.url = f"redis://:{self._password}@127.0.0.1:{self._port}/0"
+        self.client = redis.Redis.from_url(self.url)
+
+    def start(self):
+        flags = ["--bind", "127.0.0.1", "--port", self._port, "--requirepass", self._password]
+        argv, log = ["redis-server", *flags, "--save", ""], self._folder / "redis.log"
+        self.child = self._running.enter_context(process(argv, log))
+        eventually(lambda: "Ready to accept" in log.read_text())
+
+    def stop(self):
+        self._running.close()
+
+
+@contextmanager
+def redis_server(folder):
+    server = Redis(folder)
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()
