@@ -197,7 +197,7 @@ class Group:
         if self.start is not Start.UNSEEN:
             return self.start is Start.UNDER_WAY
         # A pod that replaces a lost one is younger than the placements.
-        placed = max(pod.placed_at for pod in self.pods.values())
+        placed = max(pod.placed_at for pod in self.pods.values() if pod.node)
         left_out = (pod.created <= placed for pod in self.pods.values() if not pod.node)
         return not self.counts[Standing.FAILED] and any(left_out)
 

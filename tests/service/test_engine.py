@@ -101,7 +101,7 @@ def test_a_standby_keeps_its_state_current_and_piles_up_no_news():
     state = standby._scheduler.state
     standby.end(0)
     assert (len(state.pods), len(state.nodes.records), all_bound(cluster)) == (3, 2, False)
-    assert not (state.unreported or state.touched or state.nodes.unreported)
+    assert state.unreported | state.touched | state.nodes.unreported == set()
 
 
 def test_a_worker_whose_session_never_ends_lets_its_lease_lapse():

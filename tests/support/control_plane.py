@@ -87,6 +87,7 @@ class ControlPlane:
         require("kube-controller-manager", hint="`make tools` installs it from conda-forge")
         argv = ["kube-controller-manager", f"--kubeconfig={self.kubeconfig('admin')}"]
         argv += [f"--controllers={','.join(names)}", "--leader-elect=false", "--secure-port=0"]
+        argv += ["--kube-api-qps=500"]
         with process(argv, self._folder / "controller-manager.log"):
             yield
 

@@ -55,8 +55,9 @@ def check_ledger(state, cluster):
         group.lapse, group.begun = state.groups[key].lapse, state.groups[key].begun
         fresh.reserve(group, state.groups[key].reserved)
         for pod in state.groups[key].pods.values():
-            if pod.promised or pod.doomed:
-                known = replace(fresh.pods[pod.key], promised=pod.promised, doomed=pod.doomed)
+            if pod.promised or pod.doomed or pod.refusal:
+                ours = {name: getattr(pod, name) for name in ("promised", "doomed", "refusal")}
+                known = replace(fresh.pods[pod.key], **ours)
                 fresh._swap_pod(fresh.pods[pod.key], known)
         fresh.queues.book(group)
     assert _summary(state) == _summary(fresh)
