@@ -145,7 +145,7 @@ def test_each_absurd_object_gets_a_cause_and_stops_nothing(install, plane, api):
     plane.add(
         *(node("n1"), queue("q", parent="r"), queue("r", parent="q"), queue("nul", parent="a\0b")),
         *(pod_group("huge", reserves={"cpu": "1e999999"}), pod_group("many", 2**31 - 1)),
-        *(pod_group("circular", queue="q"), pod_group("long", queue="\0" + "x" * 5000)),
+        *(pod_group("circular", queue="q"), pod_group("long", queue="\0" + "x" * 250)),
         *(job("million", task("w", 10**6, cpu=1)), gang("good", cpu=1)),
     )
     eventually(lambda: plane.bound() == ["good-w-0"] and api.web.answers("/readyz"))

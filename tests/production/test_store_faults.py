@@ -95,5 +95,6 @@ def test_with_its_disk_full_no_edit_is_made_without_its_record(install, plane, a
 def test_a_mirror_that_is_restored_from_an_older_backup_is_rebuilt(install, plane, api, running):
     assert runs(plane, "g")
     eventually(lambda: recorded(api, "g"))
-    install.sql("TRUNCATE mirror_podgroup, mirror_node, mirror_queue, mirror_clusterstatus")
+    tables = ("clusterstatus", "queue", "node", "podgroup")
+    install.sql(";".join(f"DELETE FROM mirror_{table}" for table in tables))
     eventually(lambda: recorded(api, "g") and api("GET", "nodes/n1/").status == 200)

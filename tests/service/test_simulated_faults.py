@@ -99,9 +99,16 @@ class Chaos:
             gone = self.dice.choice(found)
             self.cluster.delete(kind, key_of(gone), gone["metadata"]["uid"])
             name, owned = gone["metadata"]["name"], dig(gone, "metadata", "ownerReferences")
-            if kind is Kind.POD_GROUP and not owned:
+            if kind is Kind.POD_GROUP and not owned and self.dice.random() < 0.5:
                 self.add(pod_group(name, read(kind, gone).min_member, queue="q"))
             self.add({Kind.NODE: node(name, gpu=4), Kind.QUEUE: queue(name)}.get(kind, []))
+
+    def break_a_start(self):
+        """In the middle of a gang's binds, the leader goes, and a node that the rest may need."""
+        if any(short > 0 for short in self.cluster.shortfalls().values()):
+            self.depose()
+            name = f"n{self.dice.randint(1, 3)}"
+            self.cluster.patch(Kind.NODE, name, {"spec": {"unschedulable": True}})
 
     def add_an_absurdity(self):
         name = f"absurd-{self.cluster.now:.0f}-{self.dice.randrange(ALL)}"
@@ -112,7 +119,7 @@ class Chaos:
         dice = self.dice
         self.cluster.advance(self.cluster.now + TICK_S)
         faults = [self.depose, self.lose_a_watch, self.spoil_requests, self.toggle_the_database]
-        faults += [self.delete_something, self.add_an_absurdity]
+        faults += [self.delete_something, self.delete_something, self.add_an_absurdity]
         if not self.leader.leads and (left := self.leaderless_ticks - 1) <= 0:
             self.leader, self.standby = self.standby, Worker(self, f"at {self.cluster.now}")
             self.leader.lead()
@@ -126,6 +133,8 @@ class Chaos:
                 self.arrive(f"g{self.cluster.now:.0f}-{number}")
             if stormy and dice.random() < 0.2:
                 dice.choice(faults)()
+            if stormy and dice.random() < 0.3:
+                self.break_a_start()
             for worker in (*self.deposed, self.leader, self.standby):
                 # A watch lags by a tick at most, or else it is out of contact.
                 events = dice.randint(0, 8) if stormy and number else ALL

@@ -19,6 +19,7 @@ from vcweb.mirror.storing import storable, upsert
 
 SLOT_S = 10  # a queue has one sample in so long at most
 OUTAGE_S = 60
+NO_QUEUE = "(no queue)"
 MOST_MOMENTS = 200  # of causes, for one run
 _PHASES = {
     Phase.PENDING: "Went back to wait for admission.",
@@ -47,10 +48,10 @@ class Chronicle:
             Tally.objects.get_or_create(pk=1, defaults={"until": _slot(report.as_of)})
             # The report opens again those that still run. The rest went while we were away.
             Stint.objects.filter(end=None).update(end=last_seen)
-        upsert(Stint, [_stint(uid, each) for uid, each in report.stints.items() if each.queue])
-        for uid, each in report.stints.items():
-            if not each.queue and each.end:  # its PodGroup went first
-                Stint.objects.filter(uid=uid).update(end=each.end)
+        stints = [_stint(uid, each) for uid, each in report.stints.items()]
+        upsert(Stint, [each for each in stints if each.queue != NO_QUEUE])
+        # A pod that has outlived its PodGroup keeps the queue that it was recorded with.
+        upsert(Stint, [each for each in stints if each.queue == NO_QUEUE], only=["end"])
         self._sample(report)
         self._follow(report)
 
@@ -130,9 +131,8 @@ def _figures(figures: QueueFigures, divides: bool) -> dict[str, list[float | Non
 
 def _stint(uid: str, stint: reports.Stint) -> Stint:
     owner = rows.owner_of(stint.namespace, *stint.labels)
-    return Stint(
-        uid, stint.queue, owner, _text(tuple(stint.requests.items())), stint.start, stint.end
-    )
+    requests = _text(tuple(stint.requests.items()))
+    return Stint(uid, stint.queue or NO_QUEUE, owner, requests, stint.start, stint.end)
 
 
 @lru_cache(maxsize=1024)

@@ -10,13 +10,14 @@ Row = TypeVar("Row", bound=models.Model)
 _LARGEST_INTEGER = 2**31 - 1
 
 
-def upsert(model: type[Row], rows: Sequence[Row]) -> None:
+def upsert(model: type[Row], rows: Sequence[Row], only: Sequence[str] = ()) -> None:
+    """`only` names the fields that change in a row that exists."""
     fields = model._meta.fields
     model._default_manager.bulk_create(
         map(storable, rows),
         update_conflicts=True,
         unique_fields=[field.name for field in fields if field.primary_key],
-        update_fields=[field.name for field in fields if not field.primary_key],
+        update_fields=only or [field.name for field in fields if not field.primary_key],
     )
 
 
