@@ -118,6 +118,12 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
     problem: str = ""
 
     @property
+    def shows_a_start(self) -> bool:
+        """Its status says that it has been whole. `Scheduled` stays, as False, once it is not."""
+        scheduled = any(each.type == "Scheduled" for each in self.status.conditions)
+        return scheduled or self.phase not in (Phase.PENDING, Phase.INQUEUE)
+
+    @property
     def phase(self) -> Phase:
         return _PHASES.get(self.status.phase, Phase.PENDING)
 

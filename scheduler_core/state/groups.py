@@ -196,10 +196,13 @@ class Group:
             return False
         if self.start is not Start.UNSEEN:
             return self.start is Start.UNDER_WAY
+        if self.counts[Standing.FAILED]:
+            return False
+        if not self.spec.shows_a_start:
+            return True
         # A pod that replaces a lost one is younger than the placements.
         placed = max(pod.placed_at for pod in self.pods.values() if pod.node)
-        left_out = (pod.created <= placed for pod in self.pods.values() if not pod.node)
-        return not self.counts[Standing.FAILED] and any(left_out)
+        return any(pod.created <= placed for pod in self.pods.values() if not pod.node)
 
     def follow_start(self) -> None:
         if not self.below_minimum and not self.binding:

@@ -3,7 +3,7 @@
 from scheduler_core.errors import RefusedError
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.session.rollback import GRACE_S
-from tests.support.builders import conf, gang, members, node, pod
+from tests.support.builders import conf, gang, members, node, pod, pod_group
 from tests.support.invariants import CheckedCluster
 from tests.support.world import World
 
@@ -47,6 +47,14 @@ def test_a_gang_that_was_whole_and_lost_a_pod_is_left_to_its_owner_even_after_a_
     world = World(node("n1", gpu=4), gang("g", 4, gpu=1)).wait(60)
     world.delete(Kind.POD, "default/g-w-0").add(INTRUDER, members("g", 1, "replacement", gpu=1))
     assert world.wait(3600).restart().wait(3600).running == {"g": 3}
+
+
+def test_a_start_that_broke_off_unseen_is_undone_even_if_its_unplaced_pods_have_gone():
+    def left_of_a_gang(phase):
+        return node("n1"), pod_group("g", 4, phase=phase), members("g", 2, on="n1", cpu=1)
+
+    assert World(*left_of_a_gang("Inqueue")).wait(GRACE_S).running == {}
+    assert World(*left_of_a_gang("Running")).wait(GRACE_S).running == {"g": 2}
 
 
 def test_without_the_gang_plugin_nothing_is_rolled_back():

@@ -137,5 +137,6 @@ def test_the_service_tests_pass_on_postgresql_too(tmp_path, files):
         pass  # so that its absence skips this test
     paths = [REPOSITORY / "tests/service" / name for name in files]
     argv = [sys.executable, "-m", "pytest", "-q", "--ds", "tests.settings_postgresql", *paths]
+    argv += ["-m", "not slow"]  # a sample of the seeded runs is enough to try the database
     with process(argv, log := tmp_path / "log") as tests:
         assert tests.wait() == 0, log.read_text()

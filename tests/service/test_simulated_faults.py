@@ -40,8 +40,9 @@ class Witness(CheckedCluster):
 
     def delete(self, kind, key, uid):
         super().delete(kind, key, uid)
-        if (stint := self.stints.get(uid)) and stint[1] > self.now:
-            stint[1] = self.deleted[uid] = self.now
+        if stint := self.stints.get(uid):
+            stint[1] = min(stint[1], self.now)
+            self.deleted[uid] = stint[1], self.now
 
     def shortfalls(self):
         """Of the groups that hold nodes."""
@@ -150,9 +151,11 @@ class Chaos:
                 self.at_rest.append(self.cluster.now)
             roll_up()
 
-    def doubt_about(self, deleted_at):
-        """No object says when it was deleted. That lies between the reports on either side."""
-        before = max(moment for moment in self.at_rest if moment < deleted_at)
+    def doubt_about(self, ended_at, deleted_at):
+        """A pod that went before its end was recorded ended between the reports on either side."""
+        if any(ended_at < moment < deleted_at for moment in self.at_rest):
+            return 0
+        before = max(moment for moment in self.at_rest if moment < ended_at)
         after = min(moment for moment in self.at_rest if moment > deleted_at)
         return after - before + TICK_S
 
@@ -182,5 +185,5 @@ def test_no_node_is_overfull_no_half_gang_lasts_and_usage_adds_up(
     until = Tally.objects.get().until
     true = sum(max(min(end, until) - start, 0) for start, end in cluster.stints.values())
     hours = Usage.objects.filter(resource=GPU).aggregate(all=Sum(F("within") + F("borrowed")))
-    doubt = sum(map(chaos.doubt_about, cluster.deleted.values()))
+    doubt = sum(chaos.doubt_about(*each) for each in cluster.deleted.values())
     assert (hours["all"] or 0) * 3600 == pytest.approx(true, abs=doubt + 0.01)
