@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from typing import Any
 
+import yaml
+
 from scheduler_core.actions import ACTIONS
 from scheduler_core.admission.documents import parse_documents
 from scheduler_core.errors import InputError
@@ -97,6 +99,7 @@ def policy_from(documents: list[Any]) -> Policy:
     readers = {name: Arguments(name, arguments.get(name, {})) for name in ACTIONS}
     breaks = frozenset(r for r in Rule if readers[r].boolean("allowWholeBundle", default=True))
     gather_after = readers["allocate"].duration("gather-after", GATHER_AFTER_S)
+    gathers = readers["allocate"].boolean("gather", default=True)
     if gather_after < SHORTEST_GATHER_AFTER_S:
         raise readers["allocate"].wrong("gather-after", f"{gather_after:g}s", "2m or more")
     warnings += [warning for reader in readers.values() for warning in _leftovers(reader)]
@@ -115,7 +118,10 @@ def policy_from(documents: list[Any]) -> Policy:
             "cluster, and only the first is heard; remove the others."
         )
     said = tuple(dict.fromkeys(warnings))
-    return Policy(actions, gather_after, **answers, breaks_gangs=breaks, warnings=said)
+    source = yaml.safe_dump(document, sort_keys=False, default_flow_style=None)
+    return Policy(
+        actions, gather_after, gathers, **answers, breaks_gangs=breaks, warnings=said, source=source
+    )
 
 
 def _parse(data: bytes) -> list[Any]:

@@ -14,7 +14,7 @@ from scheduler_core.objects.writes import Emit, Write
 from scheduler_core.reporting.report import Report
 from scheduler_core.reporting.reporter import Reporter
 from scheduler_core.session.eviction.keeping import keep_promises, take_over
-from scheduler_core.session.floor import Floor
+from scheduler_core.session.groundwork import Groundwork
 from scheduler_core.session.policy import Policy
 from scheduler_core.session.rollback import roll_back_broken_starts
 from scheduler_core.session.session import Session
@@ -22,6 +22,7 @@ from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
 
 _ENDS_KEPT_S = 600.0
+_LOOKS_A_HALF_LIFE = 16
 
 
 class Scheduler:
@@ -36,14 +37,16 @@ class Scheduler:
         self._reporter = Reporter(self.state)
         self._controllers = Controllers(self.state, self._emit)
         self._statuses = StatusWriter()
-        self._floor: Floor | None = None
+        self._groundwork: Groundwork | None = None
         self._session: Session | None = None
         self._published: tuple[Session, Report] | None = None
         self._next_overdue = math.inf
 
     def configure(self, policy: Policy) -> None:
         """Takes effect with the next `run`. What has been admitted, placed or promised stays so."""
-        self.policy, self._floor, self.state.changed = policy, None, True
+        self.policy, self.state.changed = policy, True
+        if not policy.half_life:
+            self.state.queues.note_use(0, 0)
 
     def apply(self, changes: Iterable[Change], now: float) -> None:
         for change in changes:
@@ -88,8 +91,12 @@ class Scheduler:
                 take_over(session)
             keep_promises(session)
             for action in self.policy.actions:
-                ACTIONS[action](session)
+                if session.anyone_waits:
+                    ACTIONS[action](session)
             roll_back_broken_starts(session)
+        if half_life := self.policy.half_life:
+            state.queues.note_use(now, half_life)
+            session.wake_at(now + half_life / _LOOKS_A_HALF_LIFE)
         self._next_overdue = min(session.next_deadline, self._first_to_become_overdue(now))
         return state.changed
 
@@ -100,9 +107,9 @@ class Scheduler:
 
     def look(self, now: float) -> Session:
         """A session in which no action has run."""
-        if not self._floor or self._floor.columns is not self.state.nodes.view()[0]:
-            self._floor = Floor(self.state.nodes, self.policy)
-        return Session(self.state, self.policy, self._floor, now, self._emit, self._admitted)
+        state, policy, last = self.state, self.policy, self._groundwork
+        self._groundwork = last.renewed(state, policy) if last else Groundwork(state, policy)
+        return Session(state, self._groundwork, now, self._emit, self._admitted)
 
     def snapshot(self) -> bytes:
         """The state and the policy, for a `Rehearsal`. Take it between a `run` and an `apply`."""
@@ -115,6 +122,7 @@ class Scheduler:
             report = self._published[1]
         else:
             report = self._reporter.report(self._session)
+            self._next_overdue = min(self._next_overdue, self._session.next_deadline)
             self._published = (
                 self._session,
                 replace(report, first=False, groups={}, nodes={}, stints={}),
@@ -123,7 +131,10 @@ class Scheduler:
             if group := self.state.groups.get(key):
                 self._send(self._statuses.sync(group, self._reporter.cause_of(group), now))
         causes = {key: group.cause for key, group in report.groups.items() if group and group.cause}
-        jobs, evictions = self._controllers.publish(causes, now), self._controllers.evictions
+        jobs, evictions = (
+            self._controllers.publish(self.policy, causes, now),
+            self._controllers.evictions,
+        )
         return replace(report, as_of=now, jobs=jobs, evictions=evictions.take_reports())
 
     @property
@@ -143,10 +154,11 @@ class Scheduler:
             self._emit(write)
 
     def _first_to_become_overdue(self, now: float) -> float:
-        moments = (
-            when(cohort.head)
-            for account in self.state.queues.tree
-            for cohort in account.cohorts.values()
-            for when in (self.policy.gathers_from, self.policy.skips_the_budget_from)
-        )
-        return min((moment for moment in moments if moment > now), default=math.inf)
+        first, policy = math.inf, self.policy
+        for account in self.state.queues.tree:
+            for cohort in account.cohorts.values() if account.cohorts else ():
+                head = cohort.head
+                for moment in (policy.gathers_from(head), policy.skips_the_budget_from(head)):
+                    if now < moment < first:
+                        first = moment
+        return first

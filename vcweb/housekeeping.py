@@ -12,6 +12,7 @@ from django.db import Error, connection
 
 from vcweb.engine.broker import celery_app, start_worker
 from vcweb.mirror import upkeep, volcano
+from vcweb.replays import tasks as replays
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ def housekeeping(volcano_metrics: str | None, leads: Callable[[], bool]) -> Iter
         if stopping.wait(_FIRST_AFTER_S):
             return
         start_worker(app)
+        start_worker(replays.app)
         next_prune = 0.0
         while True:
             tasks: list[Any] = [roll_up.s()]

@@ -3,6 +3,7 @@
 from functools import partial
 
 from scheduler_core.actions.enqueue import is_candidate
+from scheduler_core.actions.fill_gaps import fill_gaps
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.packing import Ask, Plan
@@ -17,20 +18,27 @@ def allocate(session: Session) -> None:
         take_turns(session, partial(is_candidate, session), partial(_promote, session))
 
     def wanted(group: Group) -> bool:
-        return session.may_place(group) and asks_for_resources(group)
+        may_fit = group.admitted and session.may_fit(group)
+        return may_fit and session.may_place(group) and asks_for_resources(group)
 
-    take_turns(session, session.must_restake, partial(_restake, session))
-
-    # Half a gang holds nodes and does no work, so completing it comes before fairness.
-    take_turns(
-        session,
-        lambda group: group.half_started and bool(session.policy.readiness) and wanted(group),
-        partial(_complete, session),
-    )
+    if any(
+        [each.head.begun or each.head.held for a in session.leaves for each in a.cohorts.values()]
+    ):
+        take_turns(session, session.must_restake, partial(_restake, session))
+        # Half a gang holds nodes and does no work, so completing it comes before fairness.
+        take_turns(
+            session,
+            lambda group: group.half_started and bool(session.policy.readiness) and wanted(group),
+            partial(_complete, session),
+        )
     holds = Holds(session)
     for borrowing in (False, True):
         fifo = Fifo.for_placing(session)
-        take_turns(session, wanted, partial(_allocate, session, holds, fifo, borrowing=borrowing))
+        turn = partial(_allocate, session, holds, fifo, borrowing=borrowing)
+        if not take_turns(session, wanted, turn):
+            break
+    if session.floor.timetable:
+        fill_gaps(session, holds)
 
 
 def ask_to_allocate(session: Session, group: Group) -> Ask:
@@ -84,6 +92,6 @@ def _complete(session: Session, group: Group) -> bool:
 
 
 def _allocate(session: Session, holds: Holds, fifo: Fifo, group: Group, *, borrowing: bool) -> bool:
-    if fifo.ahead_of(group):
+    if not session.may_fit(group) or fifo.ahead_of(group):
         return False
     return place(session, holds, group, ask_to_allocate(session, group), borrowing=borrowing)

@@ -13,7 +13,7 @@ def backfill(session: Session) -> None:
     holds, fifo = Holds(session), Fifo.for_placing(session)
 
     def wanted(group: Group) -> bool:
-        best_effort = any(batch.shape.best_effort for batch in group.waiting)
+        best_effort = any([batch.shape.best_effort for batch in group.waiting])
         return best_effort and not group.before_stages and session.may_place(group)
 
     def turn(group: Group) -> bool:

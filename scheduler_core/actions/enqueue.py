@@ -12,17 +12,27 @@ from scheduler_core.state.queues import Account
 
 
 def enqueue(session: Session) -> None:
-    overdue = {_overdue(session, account) for account in session.leaves}
+    if all(each.head.admitted for a in session.leaves if a.cohorts for each in a.cohorts.values()):
+        return
     admission, fifo = Admission(session), Fifo.for_admission(session)
+    overdue: dict[Account, Group | None] = {}
+
+    def passes(group: Group) -> bool:
+        if session.has_waited_long(group):
+            if (account := session.account(group)) not in overdue:
+                overdue[account] = _first_gang(session, account)
+            if overdue[account] is group:
+                return not session.refuse_quota(group)
+        return not admission.refuse(group)
 
     def turn(group: Group) -> bool:
-        refuse = session.refuse_quota if group in overdue else admission.refuse
-        if fifo.ahead_of(group) or refuse(group):
+        if fifo.ahead_of(group) or not passes(group):
             return False
         session.admit(group)
         return True
 
-    take_turns(session, lambda group: is_candidate(session, group), turn, _committed)
+    # Admissions only use the budget up, so one that fails now need not be given a turn.
+    take_turns(session, lambda g: is_candidate(session, g) and passes(g), turn, _committed)
 
 
 def is_candidate(session: Session, group: Group) -> bool:
@@ -39,15 +49,13 @@ def _committed(account: Account) -> Amounts:
     return summed(account.totals.allocated, account.totals.inqueue)
 
 
-def _overdue(session: Session, account: Account) -> Group | None:
-    """The queue's first waiting gang, if it has waited long enough to be let past the budget."""
-    if not any(session.has_waited_long(cohort.head) for cohort in account.cohorts.values()):
-        return None
+def _first_gang(session: Session, account: Account) -> Group | None:
+    """The one that is let past the budget once it has waited long."""
     line = Line(session, account, lambda group: group.below_minimum and not group.abandoned)
     while group := line.first():
         awaits_pods = not group.has_pods and not group.outline and session.could_start(group)
         fits = awaits_pods and not session.limits.refuse_size(account, group.unmet)
         if fits or can_gather(session, group):
-            return group if session.has_waited_long(group) else None
+            return group
         line.pass_over()
     return None

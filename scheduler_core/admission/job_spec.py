@@ -67,6 +67,7 @@ class JobSpec:
     max_retry: int
     priority_class: str
     time_to_live: int | None
+    run_time: float  # 0 if it states none
     plugins: Mapping[str, Mapping[str, Any]]  # each with all of its flags
     policies: tuple[LifecyclePolicy, ...]
     volumes: tuple[Json, ...]

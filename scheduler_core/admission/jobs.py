@@ -18,8 +18,9 @@ from scheduler_core.errors import InputError
 from scheduler_core.objects.pod import SCHEDULER_NAME
 from scheduler_core.objects.quantity import CPU, parse_exact
 from scheduler_core.objects.queue import DEFAULT, ROOT
-from scheduler_core.objects.times import parse_duration
+from scheduler_core.objects.times import as_run_time, parse_duration
 from scheduler_core.objects.wire import Json, dig, merge_patch
+from scheduler_core.objects.workload import duration_of
 
 MOST_REPLICAS = 100_000
 MOST_TASKS = 1000
@@ -81,12 +82,16 @@ def review_job(name: str, given: Json, findings: Findings) -> JobSpec | None:
         max_retry=spec.get("maxRetry") or _DEFAULT_MAX_RETRY,
         priority_class=spec.get("priorityClassName", ""),
         time_to_live=spec.get("ttlSecondsAfterFinished"),
+        run_time=as_run_time(duration_of(spec.get("runningEstimate"))),
         plugins=read_plugins(plugins, by_name, findings),
         policies=_policies(spec.get("policies", ()), "spec.policies", findings),
         volumes=tuple(spec.get("volumes", ())),
         network_topology=spec.get("networkTopology"),
         tasks=by_name,
     )
+    if spec.get("runningEstimate") and not job.run_time:
+        advice = "it gives no run time, and is ignored; write one such as 45m or 10h30m"
+        findings.warn("spec.runningEstimate", advice)
     _check_sizes(job, tasks, findings)
     _check_names(name, job, tasks, findings)
     _check_dependencies(tasks, by_name, findings)

@@ -15,8 +15,7 @@ from scheduler_core.objects.changes import Change, CreateRefused, Gone, Listed, 
 from scheduler_core.objects.events import event
 from scheduler_core.objects.job import Command, Job
 from scheduler_core.objects.kinds import Kind, Record
-from scheduler_core.objects.pod import AUTOMATIC_PREFIX
-from scheduler_core.objects.workload import Neighbour
+from scheduler_core.objects.workload import AUTOMATIC_PREFIX, Neighbour
 from scheduler_core.objects.writes import Emit
 from scheduler_core.reporting.report import Cause, JobReport
 from scheduler_core.session.policy import Policy
@@ -82,8 +81,10 @@ class Controllers:
     def restate(self) -> None:
         self._jobs.touch(self._jobs.tracked)
 
-    def publish(self, causes: dict[str, Cause], now: float) -> dict[str, JobReport | None]:
-        for write in sync_queues(self._state.queues):
+    def publish(
+        self, policy: Policy, causes: dict[str, Cause], now: float
+    ) -> dict[str, JobReport | None]:
+        for write in sync_queues(self._state.queues, policy.half_life, now):
             self._dispatcher.send(write, now)
         broken = [a for a in self._state.queues.accounts.values() if a.exists and a.problem]
         for account in broken:
@@ -122,7 +123,7 @@ class Controllers:
     def _sync_automatic_groups(self, touched: set[str], now: float) -> None:
         groups, owners, self._owners = self._state.groups, self._owners, []
         for owner in owners:
-            key = f"{owner.key.partition('/')[0]}/{AUTOMATIC_PREFIX}{owner.uid}"
+            key = owner.automatic_group
             touched.add(key)
             for write in retire(owner, groups.get(key)):
                 self._dispatcher.send(write, now)

@@ -9,10 +9,11 @@ from weakref import WeakKeyDictionary
 
 from scheduler_core.objects.events import LONGEST_MESSAGE, event
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.pod import AUTOMATIC_PREFIX, Pod, Standing
+from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import GroupCondition, GroupStatus, Phase, PodGroup
 from scheduler_core.objects.times import to_seconds, to_timestamp
 from scheduler_core.objects.wire import Json
+from scheduler_core.objects.workload import AUTOMATIC_PREFIX
 from scheduler_core.objects.writes import SetStatus, Urgency, Write
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.state.groups import Group

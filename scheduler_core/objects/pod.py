@@ -13,16 +13,21 @@ from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.requests import pod_requests
 from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import Shape, shape_of
-from scheduler_core.objects.times import to_seconds
+from scheduler_core.objects.times import as_run_time, to_seconds
 from scheduler_core.objects.wire import Json, Owner, Source, decode, dig, key_of, text_at
-from scheduler_core.objects.workload import COOLDOWN_KEY, QUEUE_KEY, duration_of, is_preemptable
+from scheduler_core.objects.workload import (
+    AUTOMATIC_PREFIX,
+    COOLDOWN_KEY,
+    QUEUE_KEY,
+    duration_of,
+    is_preemptable,
+)
 
 SCHEDULER_NAME = "volcano"
 GROUP_KEY = "scheduling.k8s.io/group-name"
 ROLE_KEY = "volcano.sh/task-spec"
 JOB_VERSION_KEY = "volcano.sh/job-version"
 JOB_RETRY_KEY = "volcano.sh/job-retry-count"
-AUTOMATIC_PREFIX = "podgroup-"
 _TOPOLOGY_MODE_KEY = "volcano.sh/network-topology-mode"
 _OTHER_GROUP_KEY = "scheduling.volcano.sh/group-name"
 _PRIORITY_KEY = "volcano.sh/task-priority"
@@ -95,6 +100,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     critical: bool = False
     preemptable: bool = True
     cooldown: float = 0.0
+    deadline: float = 0.0  # its `activeDeadlineSeconds`
+    run_time: float = 0.0  # the shorter of that and its Job's estimate, or 0 if neither is stated
     resident: bool = False  # it stays as long as its node does
     unscheduled: tuple[str, str] | None = None  # reason and message of PodScheduled=False
     # The rest is what we know and the cluster does not show.
@@ -111,6 +118,10 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def ends_at(self) -> float:
+        return self.placed_at + self.run_time
 
     @property
     def problem(self) -> str:
@@ -191,6 +202,8 @@ def read_pod(source: Source) -> Pod:
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _CRITICAL_CLASSES,
         preemptable=is_preemptable(meta),
         cooldown=duration_of(meta.labels.get(COOLDOWN_KEY) or notes.get(COOLDOWN_KEY)),
+        deadline=(deadline := as_run_time(spec.active_deadline_seconds)),
+        run_time=deadline,
         resident=owner.kind in ("DaemonSet", "Node"),
         unscheduled=unscheduled,
     )

@@ -10,6 +10,7 @@ import msgspec
 from scheduler_core.objects.amounts import Amounts, read_amounts
 from scheduler_core.objects.node_groups import LIMITS_KEY, GroupAffinity, GroupLimit, read_limits
 from scheduler_core.objects.quantity import CPU, MEMORY
+from scheduler_core.objects.recent_use import RECENT_USE_KEY, RecentUse, read_recent_use
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.wire import (
     Json,
@@ -95,6 +96,7 @@ class Queue(msgspec.Struct, frozen=True):
     hierarchy: Hierarchy | None = ()  # None if its annotations cannot be read
     state: QueueState = QueueState.NEW
     closed_by_parent: bool = False
+    recent_use: RecentUse | None = None
     managed_by: str = ""  # a tool that may undo an edit
     problem: str = ""
     warnings: tuple[str, ...] = ()
@@ -139,6 +141,7 @@ def read_queue(source: Source) -> Queue:
         hierarchy=hierarchy,
         state=_state(text_at(queue.status, "state")),
         managed_by=_managed_by(meta),
+        recent_use=read_recent_use(meta.annotations.get(RECENT_USE_KEY, "")),
         closed_by_parent=meta.annotations.get(CLOSED_BY_PARENT_KEY) == "true",
         warnings=(
             *(f"its {name} capability of 0 means unlimited, as in Volcano" for name in void),

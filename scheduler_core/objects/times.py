@@ -7,6 +7,7 @@ from scheduler_core.errors import InputError
 
 _SECONDS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _PART = r"([0-9]+(?:\.[0-9]+)?)(h|ms|m|s|us|µs|ns)"
+_LONGEST_RUN_S = 10 * 365 * 86400
 DURATION = re.compile(f"(?:{_PART})+")
 
 
@@ -31,6 +32,11 @@ def from_timestamp(text: str) -> float:
 def format_duration(seconds: float) -> str:
     minutes, rest = divmod(max(round(seconds), 0), 60)
     return f"{minutes // 60}h{minutes % 60}m{rest}s"
+
+
+def as_run_time(seconds: float) -> float:
+    """0, which stands for unknown, for one that says nothing of use."""
+    return float(seconds) if 0 < seconds <= _LONGEST_RUN_S else 0.0
 
 
 def parse_duration(value: object) -> float:

@@ -58,3 +58,9 @@ def plain(number: float) -> str:
 def duration(seconds: float) -> str:
     unit, size = next(((unit, size) for unit, size in _SPANS if seconds >= size), ("s", 1))
     return f"{max(seconds, 0) // size:.0f} {unit}"
+
+
+def span(seconds: float) -> str:
+    """`duration`, finely enough for two waits to be compared."""
+    unit, size = next(((unit, size) for unit, size in _SPANS[1:] if seconds >= size), ("s", 1))
+    return f"{seconds / size:,.{int(size > 1)}f} {unit}"

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import msgspec
 
 from scheduler_core.errors import InputError
-from scheduler_core.objects.times import parse_duration
+from scheduler_core.objects.times import as_run_time, parse_duration
 from scheduler_core.objects.wire import Metadata, Source, Wire, decode
 
+AUTOMATIC_PREFIX = "podgroup-"
 MIN_MEMBER_KEY = "scheduling.volcano.sh/group-min-member"
 QUEUE_KEY = "scheduling.volcano.sh/queue-name"
 COOLDOWN_KEY = "volcano.sh/cooldown-time"
@@ -17,6 +18,7 @@ _PREEMPTABLE_KEY = "volcano.sh/preemptable"
 
 class _Spec(Wire, frozen=True):
     replicas: int | None = None
+    active_deadline_seconds: int = 0
 
 
 class _Document(Wire, frozen=True):
@@ -29,14 +31,20 @@ class Neighbour(msgspec.Struct, frozen=True):
     uid: str = ""
     annotations: Mapping[str, str] = {}  # Volcano's only
     replicas: int | None = None
+    run_time: float = 0.0  # a Kubernetes Job's deadline
     problem: str = ""
+
+    @property
+    def automatic_group(self) -> str:
+        return f"{self.key.partition('/')[0]}/{AUTOMATIC_PREFIX}{self.uid}"
 
 
 def read_neighbour(source: Source) -> Neighbour:
     document = decode(source, _Document)
     meta = document.metadata
     notes = {key: value for key, value in meta.annotations.items() if "volcano.sh/" in key}
-    return Neighbour(meta.key, meta.uid, notes, document.spec.replicas)
+    run_time = as_run_time(document.spec.active_deadline_seconds)
+    return Neighbour(meta.key, meta.uid, notes, document.spec.replicas, run_time)
 
 
 def is_preemptable(meta: Metadata) -> bool:

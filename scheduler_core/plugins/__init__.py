@@ -32,7 +32,7 @@ PLUGINS: dict[str, Callable[[Arguments], object]] = {
     "pdb": lambda _: DisruptionBudgets(),
     "predicates": Predicates.configured,
     "priority": lambda _: Priority(),
-    "proportion": lambda _: Proportion(),
+    "proportion": Proportion.configured,
     "resourcequota": lambda _: ResourceQuotas(),
     "sla": Sla.configured,
 }

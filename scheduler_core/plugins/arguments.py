@@ -44,5 +44,11 @@ class Arguments:
         except InputError:
             raise self.wrong(name, value, "a duration such as 30m or 48h") from None
 
+    def half_life(self) -> float:
+        seconds = self.duration("usage-half-life", 0.0)
+        if 0 < seconds < 60:
+            raise self.wrong("usage-half-life", f"{seconds:g}s", "1m or more, or 0s for none")
+        return seconds
+
     def wrong(self, name: str, value: object, expected: str) -> InputError:
         return InputError(f"{self.owner}: {name} is {value!r}; write {expected}")

@@ -7,20 +7,28 @@ from typing import Self
 from scheduler_core.objects.amounts import Amounts, summed, without_pods
 from scheduler_core.plugins.arguments import Arguments
 from scheduler_core.session.limits import Limits
-from scheduler_core.session.policy import Deserved, share_of
+from scheduler_core.session.policy import Deserved, Ratios, share_of
 from scheduler_core.state.queues import Account
 
 
 @dataclass(frozen=True)
 class Capacity:
     levels: int
+    half_life: float
     reads: str = "deserved"
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
-        return cls(max(arguments.integer("ancestorReclaimLevel", 0), 0))
+        return cls(max(arguments.integer("ancestorReclaimLevel", 0), 0), arguments.half_life())
 
-    def divide(self, limits: Limits) -> dict[Account, Deserved]:
+    def entitlements(self, limits: Limits) -> Ratios:
+        """Queues that deserve nothing are measured against the cluster, and so take turns too."""
+        return {
+            account: {name: float(amount) for name, amount in due.items() if amount} or limits.total
+            for account, due in self.divide(limits, {}).items()
+        }
+
+    def divide(self, limits: Limits, lately: Ratios) -> dict[Account, Deserved]:
         deserved: dict[Account, Amounts] = {}
         for account in reversed(limits.tree):
             guarantee = limits.guarantee[account] if account is not limits.root else {}
@@ -35,7 +43,9 @@ class Capacity:
     def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
         return (name for name in asked if name in deserved)
 
-    def rank_queue(self, priority: int, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
+    def rank_queue(
+        self, priority: int, usage: Amounts, deserved: Deserved, lately: float
+    ) -> tuple[float, ...]:
         """A queue that deserves nothing counts as having had its share, and loses a tie."""
         entitled = any(deserved.values())
-        return -priority, share_of(usage, deserved) if entitled else 1.0, not entitled
+        return -priority, (share_of(usage, deserved) if entitled else 1.0) + lately, not entitled

@@ -9,7 +9,7 @@ from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.queue import Hierarchy
 from scheduler_core.plugins.arguments import Arguments
 from scheduler_core.session.limits import Limits
-from scheduler_core.session.policy import Deserved, share_of
+from scheduler_core.session.policy import Deserved, Ratios, share_of
 from scheduler_core.state.columns import Scores
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Account
@@ -34,7 +34,7 @@ class Drf:
 
 
 def _dominant_share(held: Amounts, total: Amounts) -> float:
-    return max((a / total[name] for name, a in held.items() if name in total), default=0)
+    return max([a / total[name] for name, a in held.items() if name in total] or [0]) if held else 0
 
 
 Member = tuple[Account, Hierarchy, Scores]  # a queue, the rest of its path, and its demand
@@ -43,9 +43,12 @@ Member = tuple[Account, Hierarchy, Scores]  # a queue, the rest of its path, and
 class HierarchicalDrf(Drf):
     """Divides the cluster down the tree that the queues' hierarchy annotations draw."""
 
-    reads, levels = "", 0
+    reads, levels, half_life = "", 0, 0.0
 
-    def divide(self, limits: Limits) -> dict[Account, Deserved]:
+    def entitlements(self, limits: Limits) -> Ratios:
+        return {}
+
+    def divide(self, limits: Limits, lately: Ratios) -> dict[Account, Deserved]:
         names = sorted(limits.total)
         total = np.array([limits.total[name] for name in names], dtype=np.float64)
         members: list[Member] = [
@@ -65,7 +68,9 @@ class HierarchicalDrf(Drf):
     def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
         return asked
 
-    def rank_queue(self, priority: int, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
+    def rank_queue(
+        self, priority: int, usage: Amounts, deserved: Deserved, lately: float
+    ) -> tuple[float, ...]:
         return -priority, share_of(usage, deserved)
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Self
 
 from scheduler_core.objects.amounts import Amounts
@@ -43,6 +44,12 @@ class Overcommit:
             used, inqueue = limits.used.get(name, 0), limits.root.totals.inqueue.get(name, 0)
             allocatable, left_out = limits.allocatable.get(name, 0), excused.get(name, 0)
             if (used + inqueue - left_out + amount) * denominator > allocatable * numerator:
-                budget = self.factor * allocatable
+                budget = _times(numerator, denominator, allocatable)
                 return Shortage(Bound.OVERCOMMIT, account, name, amount, budget, used, inqueue)
         return None
+
+
+@lru_cache(maxsize=64)
+def _times(numerator: int, denominator: int, amount: int) -> Fraction:
+    """A backlog is refused over and over, and making a fraction costs more than the test."""
+    return Fraction(numerator * amount, denominator)

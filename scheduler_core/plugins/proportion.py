@@ -1,13 +1,15 @@
 """Divides the cluster by weight, between each queue's guarantee and what it can use."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from scheduler_core.objects.amounts import Amounts
+from scheduler_core.plugins.arguments import Arguments
 from scheduler_core.session.limits import Limits
-from scheduler_core.session.policy import Deserved, share_of
+from scheduler_core.session.policy import Deserved, Ratios, share_of
 from scheduler_core.state.queues import Account
 
 
@@ -17,18 +19,37 @@ class Claim(NamedTuple):
     most: int
 
 
+# Weights are whole numbers, so they are scaled up before recent use cuts them.
+_WHOLE_WEIGHT = 1024
+
+
+@dataclass(frozen=True)
 class Proportion:
+    half_life: float
     reads, levels = "weight", 0
 
-    def divide(self, limits: Limits) -> dict[Account, Deserved]:
+    @classmethod
+    def configured(cls, arguments: Arguments) -> Self:
+        return cls(arguments.half_life())
+
+    def entitlements(self, limits: Limits) -> Ratios:
+        """What each would deserve if all of them wanted everything."""
+        due: dict[Account, Mapping[str, float]] = {limits.root: limits.guarantee[limits.root]}
+        for parent in limits.tree:
+            weights = sum(child.spec.weight for child in parent.children)
+            for child in parent.children:
+                part, least = child.spec.weight / weights, limits.guarantee[child]
+                due[child] = {r: max(a * part, least.get(r, 0)) for r, a in due[parent].items()}
+        return due
+
+    def divide(self, limits: Limits, lately: Ratios) -> dict[Account, Deserved]:
         deserved: dict[Account, dict[str, int | Fraction]] = {a: {} for a in limits.tree}
-        parents = [account for account in limits.tree if account.children]
+        claimants = [a for a in limits.tree if a.groups or a.children or limits.guarantee[a]]
         for name, pool in limits.guarantee[limits.root].items():
-            claims = _claims(limits, name)
             deserved[limits.root][name] = pool
-            for parent in parents:
-                shares = fill([claims[c] for c in parent.children], deserved[parent].get(name, 0))
-                for child, share in zip(parent.children, shares, strict=True):
+            for parent, claims in reversed(_claims(limits, claimants, name, lately).items()):
+                shares = fill(list(claims.values()), deserved[parent].get(name, 0))
+                for child, share in zip(claims, shares, strict=True):
                     if share:
                         deserved[child][name] = share
         return dict(deserved)
@@ -36,22 +57,38 @@ class Proportion:
     def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
         return asked
 
-    def rank_queue(self, priority: int, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
-        return -priority, share_of(usage, deserved)
+    def rank_queue(
+        self, priority: int, usage: Amounts, deserved: Deserved, lately: float
+    ) -> tuple[float, ...]:
+        return -priority, share_of(usage, deserved) + lately
 
 
-def _claims(limits: Limits, resource: str) -> dict[Account, Claim]:
-    claims: dict[Account, Claim] = {}
-    for account in reversed(limits.tree):
+def weight_kept(lately: float) -> float:
+    """Slurm's factor: each whole share that a queue has held lately halves its weight."""
+    return float(max(0.5**lately, 1 / _WHOLE_WEIGHT))
+
+
+def _claims(
+    limits: Limits, claimants: list[Account], resource: str, lately: Ratios
+) -> dict[Account, dict[Account, Claim]]:
+    """By parent, each after its children. One that could get nothing is left out."""
+    claims: dict[Account, dict[Account, Claim]] = {}
+    ordered = {}
+    for account in reversed(claimants):
         if account.children:
-            demand = sum(claims[child].most for child in account.children)
+            below = ordered[account] = claims.get(account, {})
+            demand = sum(claim.most for claim in below.values())
         else:
-            demand = sum(part.get(resource, 0) for part in account.totals[:3])
+            held, inqueue, pending, _, _, _ = account.totals
+            demand = held.get(resource, 0) + inqueue.get(resource, 0) + pending.get(resource, 0)
         least = limits.guarantee[account].get(resource, 0)
-        wanted = max(demand, least)
-        most = min(wanted, limits.capability[account].get(resource, wanted))
-        claims[account] = Claim(account.spec.weight, least, most)
-    return claims
+        if (wanted := demand if demand > least else least) and account is not limits.root:
+            weight = account.spec.weight
+            if lately:
+                weight *= round(_WHOLE_WEIGHT * weight_kept(lately[account].get(resource, 0)))
+            most = min(wanted, limits.capability[account].get(resource, wanted))
+            claims.setdefault(account.lineage[1], {})[account] = Claim(weight, least, most)
+    return ordered
 
 
 def fill(claims: Sequence[Claim], pool: int | Fraction) -> list[int | Fraction]:
@@ -75,5 +112,12 @@ def fill(claims: Sequence[Claim], pool: int | Fraction) -> list[int | Fraction]:
         if fixed * scale + slope * scaled_level >= pool * scale:
             break
         fixed, slope = fixed + more_fixed, slope + more_slope
-    level = Fraction(pool - fixed, slope) if slope else 0
-    return [min(max(level * weight, least), most) for weight, least, most in claims]
+    left, per = (pool - fixed).as_integer_ratio() if slope else (0, 1)
+    per *= slope or 1  # the level is left / per; comparing whole numbers is ten times as fast
+    shares: list[int | Fraction] = []
+    for weight, least, most in claims:
+        if left * weight >= most * per or least >= most:
+            shares.append(most)
+        else:
+            shares.append(Fraction(left * weight, per) if left * weight > least * per else least)
+    return shares

@@ -178,19 +178,20 @@ class Explainer:
 
     def _held(self, group: Group, ask: Ask, plan: Plan, *, borrowing: bool) -> Cause | None:
         rows = {row for _, row in plan.steps}
-        gatherers = [
-            hold.group
+        holds = [
+            hold
             for hold in self._holds.all()
             if hold.binds(group, borrowing=borrowing) and not rows.isdisjoint(hold.room)
         ]
-        if not gatherers:
+        if not (gatherers := [hold.group for hold in holds]):
             return None
+        way_in = " A job that states a run time, and would end before it starts, may use the room."
         queues = ", ".join(dict.fromkeys(gatherer.spec.queue for gatherer in gatherers))
         needs = _needs(ask, plan.steps[0][0], more=not group.below_minimum)
         return Cause(
             Code.HELD,
             f"{needs}, and the free room is held for a gang with a better claim.",
-            f"That gang is gathering in {queues}.",
+            f"That gang is gathering in {queues}.{way_in * all(hold.start for hold in holds)}",
             in_the_way=tuple(gatherer.key for gatherer in gatherers),
             queues_of={gatherer.key: gatherer.spec.queue for gatherer in gatherers},
             more_nodes_would_help=True,

@@ -6,6 +6,7 @@ from fractions import Fraction
 from scheduler_core.objects.amounts import Amounts, Numbers, beyond, to_numbers, without_pods
 from scheduler_core.objects.quantity import PODS, to_number
 from scheduler_core.plugins.overcommit import Overcommit
+from scheduler_core.plugins.proportion import weight_kept
 from scheduler_core.reporting.report import Budget, Cause, QueueFigures, QueueReport, Steps, Totals
 from scheduler_core.session.policy import share_of
 from scheduler_core.session.session import Session
@@ -116,4 +117,17 @@ def _steps(session: Session, account: Account, name: str, weights: dict[Account,
         demand=to_number(name, demand),
         deserved=to_number(name, deserved),
         settled_by=settled_by,
+        **_lately(session, account, name),
     )
+
+
+def _lately(session: Session, account: Account, name: str) -> dict[str, float]:
+    """Rounded, or every report would change every queue."""
+    if not session.lately:
+        return {}
+    held = account.held_lately(session.now, session.policy.half_life).get(name, 0)
+    share = session.lately[account].get(name, 0)
+    figures = {"held_lately": to_number(name, Fraction(held)), "share_lately": share}
+    if session.policy.fair_shares[0].reads == "weight":
+        figures["weight_kept"] = weight_kept(share)
+    return {step: float(f"{number:.3g}") for step, number in figures.items()}

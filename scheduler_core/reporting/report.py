@@ -114,6 +114,21 @@ class Role(msgspec.Struct, frozen=True):
     minimum: int
 
 
+class Ending(msgspec.Struct, frozen=True):
+    group: str  # empty for another scheduler's pods
+    queue: str
+    at: float
+
+
+class Estimate(msgspec.Struct, frozen=True):
+    """When the room that is held for a gang will be free, if the pods on it end as stated."""
+
+    at: float
+    nodes: int
+    pods: int
+    last: list[Ending]  # the latest first
+
+
 class GroupReport(msgspec.Struct, frozen=True):
     key: str
     queue: str
@@ -139,6 +154,9 @@ class GroupReport(msgspec.Struct, frozen=True):
     started: float | None
     exposed_from: float  # when reclaim could first take from it, budgets aside
     condition: str  # why the cluster says that it is unschedulable
+    estimate: Estimate | None
+    parts: list[tuple[Amounts, int]]  # its placed pods, counted by their requests
+    run_time: float  # as they state it, or 0
 
 
 class Stint(msgspec.Struct, frozen=True, gc=False):
@@ -201,6 +219,10 @@ class Steps(msgspec.Struct, frozen=True):
     deserved: float
     # "guarantee" or "capability"; "weight", "drf" or "demand"; "spec", "children" or "unnamed".
     settled_by: str
+    # With `usage-half-life`: its decayed average, that over its entitlement, and the effect.
+    held_lately: float | None = None
+    share_lately: float | None = None
+    weight_kept: float | None = None
 
 
 class QueueFigures(msgspec.Struct, frozen=True):
@@ -270,6 +292,7 @@ class Report(msgspec.Struct, frozen=True):
     jobs: dict[str, JobReport | None] = {}
     evictions: dict[str, EvictionReport] = {}
     actions: tuple[str, ...] = ()
+    configuration: str = ""
     unread_queue_fields: list[str] = []
     stints: dict[str, Stint] = {}  # by the pod's UID: those that began or ended
     idle: dict[str, Numbers] = {}  # by resource, then by reason

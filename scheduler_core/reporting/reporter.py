@@ -1,14 +1,17 @@
 """Builds reports, each listing only the groups and nodes that changed since the one before."""
 
+from collections import Counter
 from collections.abc import Iterator
 from difflib import get_close_matches
 
 from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.pod import AUTOMATIC_PREFIX, Standing
+from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import Rule
 from scheduler_core.objects.units import count, noun
+from scheduler_core.objects.workload import AUTOMATIC_PREFIX
 from scheduler_core.reporting.causes import Explainer
+from scheduler_core.reporting.estimates import estimate_of
 from scheduler_core.reporting.figures import (
     cluster_totals,
     overcommit_budget,
@@ -16,7 +19,15 @@ from scheduler_core.reporting.figures import (
     shown,
 )
 from scheduler_core.reporting.idle import idle_by_reason
-from scheduler_core.reporting.report import Cause, GroupReport, NodeReport, Report, Role, Stint
+from scheduler_core.reporting.report import (
+    Cause,
+    Estimate,
+    GroupReport,
+    NodeReport,
+    Report,
+    Role,
+    Stint,
+)
 from scheduler_core.session.eviction.victims import exposed_from
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.session import Session
@@ -37,6 +48,7 @@ class Reporter:
         self._state = state
         self._causes: dict[Cohort, Cause | None] = {}
         self._held: dict[str, dict[str, Numbers]] = {}
+        self._estimates: dict[str, Estimate] = {}
         self._first = True
 
     def report(self, session: Session) -> Report:
@@ -44,6 +56,7 @@ class Reporter:
         state = self._state
         holds = Holds(session)
         changed = state.unreported | self._explain(session, holds) | self._hold(session, holds)
+        changed |= self._estimate(session, holds)
         report = Report(
             as_of=session.now,
             first=self._first,
@@ -58,6 +71,7 @@ class Reporter:
             idle=idle_by_reason(session, self._causes, holds.all()),
             private_warnings=sorted(self._private_warnings())[:_MOST_WARNINGS],
             actions=session.policy.actions,
+            configuration=session.policy.source,
             unread_queue_fields=session.policy.unread_queue_fields,
         )
         self._first = False
@@ -98,12 +112,21 @@ class Reporter:
             self._held[group.key] = {node: shown(kept[node]) for node in sorted(kept)}
         return {key for key in before | self._held if before.get(key) != self._held.get(key)}
 
+    def _estimate(self, session: Session, holds: Holds) -> set[str]:
+        found = (
+            (h.group.key, estimate_of(session, h, self.cause_of(h.group))) for h in holds.all()
+        )
+        before, self._estimates = self._estimates, {key: each for key, each in found if each}
+        return {k for k in before | self._estimates if before.get(k) != self._estimates.get(k)}
+
     def _group(self, session: Session, key: str) -> GroupReport | None:
         group = self._state.groups.get(key)
         if not group or not group.exists:
             return None
         spec, figures = group.spec, self._state.queues.bookings[group].figures
         said = (each for each in spec.status.conditions if each.status == "True")
+        placed = [pod for pod in group.pods.values() if pod.node]
+        shapes = Counter(pod.shape for pod in placed)
         return GroupReport(
             key=key,
             queue=spec.queue,
@@ -130,6 +153,11 @@ class Reporter:
             started=group.started,
             exposed_from=exposed_from(group, session.policy, Rule.RECLAIM),
             condition=next((c.message for c in said if c.type == "Unschedulable"), ""),
+            estimate=self._estimates.get(key),
+            parts=[(shape.requests, number) for shape, number in shapes.items()],
+            run_time=max(p.run_time for p in placed)
+            if placed and all(p.run_time for p in placed)
+            else 0,
         )
 
     def _stints(self) -> dict[str, Stint]:

@@ -1,10 +1,9 @@
 """The tests that a group passes before it may reserve its `minResources`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, summed
-from scheduler_core.objects.pod_group import Rule
 from scheduler_core.session.eviction.planner import Planner
 from scheduler_core.session.eviction.shortlist import Shortlist
 from scheduler_core.session.fit import Held
@@ -21,19 +20,25 @@ class Admission:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._planners = [
-            Planner.of(session, rule) for rule in Rule if rule in session.policy.actions
-        ]
+        self._planners = [Planner.of(session, rule) for rule in session.policy.rules]
+        self._excused: tuple[int, Holds, Tally] | None = None  # as of so many admissions
         self._winnings: dict[Shortlist, Winnings] = {}
 
     def refuse(self, group: Group) -> Shortage | None:
         if shortage := self._session.refuse_quota(group):
             return shortage
-        if shortage := self._refuse(group, Winnings({}, {})):
+        if shortage := self._refuse(group, _NOTHING):
             for planner in self._planners:
                 if self._could_win(planner, group):
                     return None
         return shortage
+
+    def refuse_until(self, group: Group, gangs: Iterable[Group]) -> Shortage | None:
+        """For a group that will be gone before these gangs need what they have reserved."""
+        won, bookings = Winnings({}, {}), self._session.state.queues.bookings
+        for account, figures, *_ in map(bookings.__getitem__, gangs):
+            won.win(account, figures.inqueue, {})
+        return self._session.refuse_quota(group) or self._refuse(group, won)
 
     def has_prey(self, group: Group) -> bool:
         """It has a claim on other groups, be they protected or not."""
@@ -43,19 +48,38 @@ class Admission:
 
     def _refuse(self, group: Group, won: "Winnings") -> Shortage | None:
         session, account, owed = self._session, self._session.account(group), group.unmet
-
-        def by_plugins(excused: Amounts) -> Shortage | None:
-            tests, limits = session.policy.admission_tests, session.limits
-            refusals = (t.refuse(account, owed, summed(excused, won.all), limits) for t in tests)
-            return next(filter(None, refusals), None)
-
         if shortage := session.limits.refuse_reservation(account, owed, won.inelastic):
             return shortage
+        if not (shortage := self._by_plugins(account, owed, won.all)):
+            return None
         if session.now >= session.policy.skips_the_budget_from(group):
             return None
-        if (shortage := by_plugins({})) and (excused := _waiting_only_for(session, group)):
-            return shortage if by_plugins(excused) else None
+        if excused := self._waiting_only_for(group):
+            return shortage if self._by_plugins(account, owed, summed(excused, won.all)) else None
         return shortage
+
+    def _by_plugins(self, account: Account, owed: Amounts, excused: Amounts) -> Shortage | None:
+        for test in self._session.policy.admission_tests:
+            if shortage := test.refuse(account, owed, excused, self._session.limits):
+                return shortage
+        return None
+
+    def _waiting_only_for(self, gang: Group) -> Tally:
+        """The reservations of borrowers that nothing but this gang's hold keeps from starting.
+
+        If they counted against the gang, each would wait for the other while the room stood idle.
+        """
+        session = self._session
+        if not session.limits.root.totals.inqueue or not session.may_fit(gang):
+            return {}
+        if not self._excused or self._excused[0] != session.admissions:
+            holds, bookings = Holds(session), session.state.queues.bookings
+            excused: Tally = {}
+            for cohort in _held_back(session, holds):
+                add(excused, bookings[cohort.head].figures.inqueue, len(cohort.entries))
+            self._excused = session.admissions, holds, excused
+        _, holds, excused = self._excused
+        return excused if excused and holds.has_gathered(gang) else {}
 
     def _could_win(self, planner: Planner, group: Group) -> bool:
         """It passes with its prey counted as free, and its pods or templates would then fit."""
@@ -76,61 +100,46 @@ class Winnings(NamedTuple):
     all: Tally
     inelastic: dict[Account, Tally]  # the part that a queue's own test would still count
 
+    def win(self, account: Account, amounts: Amounts, elastic: Amounts) -> None:
+        add(self.all, amounts)
+        for each in account.lineage:
+            add(self.inelastic.setdefault(each, {}), beyond(amounts, elastic))
+
+
+_NOTHING = Winnings({}, {})
+
 
 def _winnings(shortlist: Shortlist) -> Winnings:
     won = Winnings({}, {})
-
-    def win(account: Account, amounts: Amounts, elastic: Amounts) -> None:
-        add(won.all, amounts)
-        for each in account.lineage:
-            add(won.inelastic.setdefault(each, {}), beyond(amounts, elastic))
-
     for prey in shortlist.prey:
-        win(prey.account, prey.most, beyond(prey.group.held, prey.group.spec.min_resources))
+        won.win(prey.account, prey.most, beyond(prey.group.held, prey.group.spec.min_resources))
     # Or a lesser gang would be safer waiting, with its reservation, than running.
     bookings = shortlist.pool.session.state.queues.bookings
     for group in shortlist.claim.outranked():
         account, figures, *_ = bookings[group]
-        win(account, beyond(figures.inqueue, figures.staged), {})
+        won.win(account, beyond(figures.inqueue, figures.staged), {})
     return won
-
-
-def _waiting_only_for(session: Session, gang: Group) -> Tally:
-    """The reservations of borrowers that nothing but this gang's hold keeps from starting.
-
-    If they counted against the gang, each would wait for the other while the room stood idle.
-    """
-    excused: Tally = {}
-    holds = Holds(session)
-    if session.limits.root.totals.inqueue and holds.has_gathered(gang):
-        for cohort in _held_back(session, holds):
-            add(
-                excused,
-                session.state.queues.bookings[cohort.head].figures.inqueue,
-                len(cohort.entries),
-            )
-    return excused
 
 
 def _held_back(session: Session, holds: Holds) -> Iterator[Cohort]:
     for account in session.leaves:
         for cohort in account.cohorts.values():
             group = cohort.head
-            if (
-                group.admitted
-                and not group.promised
-                and session.is_sound(group)
-                and (ask := session.ask(group)).has_the_pods
-            ):
-                headroom = session.limits.headroom(account)
-                tries: tuple[tuple[Amounts, Held], ...] = (
-                    (headroom, {}),
-                    (session.room_within_deserved(account, group), {}),
-                    (headroom, holds.against(group, borrowing=True)),
-                )
-                if [isinstance(session.floor.pack(ask, *each), Plan) for each in tries] == [
-                    True,
-                    False,
-                    False,
-                ]:
-                    yield cohort
+            waits = group.admitted and session.may_fit(group) and not group.promised
+            if waits and session.is_sound(group) and _only_holds_stop(session, holds, group):
+                yield cohort
+
+
+def _only_holds_stop(session: Session, holds: Holds, group: Group) -> bool:
+    account, ask = session.account(group), session.ask(group)
+    headroom = session.limits.headroom(account)
+
+    def fits(allowance: Amounts, held: Held) -> bool:
+        return isinstance(session.floor.pack(ask, allowance, held), Plan)
+
+    return (
+        ask.has_the_pods
+        and fits(headroom, {})
+        and not fits(session.room_within_deserved(account, group), {})
+        and not fits(headroom, holds.against(group, borrowing=True))
+    )

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from scheduler_core.objects.amounts import larger
-from scheduler_core.session.packing import requests_of
 from scheduler_core.session.session import Session
 from scheduler_core.session.turns import Line
 from scheduler_core.state.groups import Group
@@ -54,8 +52,7 @@ class Fifo:
         session, account = self._session, self._session.account(group)
         if group.abandoned or not (group.admitted or account.is_open):
             return False
-        size = larger(group.unmet, requests_of(session.pods_to_gather(group) or {}))
-        return session.could_start(group) and not session.limits.refuse_size(account, size)
+        return session.outlook(group).within_ceiling and session.could_start(group)
 
 
 _age = attrgetter("age_order")

@@ -1,5 +1,6 @@
 """Which node a pod goes on. Filters and scores are per shape, and are kept between sessions."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,7 +23,7 @@ Rows = Any  # one row, an array of rows, or a slice
 NO_FIT = -np.inf
 _EVERY_ROW = slice(None)
 _SHAPES_KEPT = 256
-_FEW_ROWS = 4  # up to here, rescoring one by one beats the fixed cost of array operations
+_FEW_ROWS = 8  # up to here, rescoring one by one beats the fixed cost of array operations
 _GRAIN = 1e6
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
@@ -104,6 +105,45 @@ class Fitter:
             row = int(scores.argmax())
         return None if scores[row] == NO_FIT else row
 
+    def best_rows(self, shape: Shape, number: int, held: Held) -> list[int]:
+        """What `best_row` would give for one pod after another, until none fits. Not for tags."""
+        if number == 1:
+            return [] if (row := self.best_row(shape, held)) is None else [row]
+        rows = self._fill_greedily(shape, number, {})
+        taken = Counter(rows).items() if held else ()
+        if any(row in held and self._intrudes(shape, row, held[row], n) for row, n in taken):
+            return self._fill_greedily(shape, number, held)
+        return rows
+
+    def _fill_greedily(self, shape: Shape, number: int, held: Held) -> list[int]:
+        """A node's score depends only on its own fill, so all of its pods are scored at once.
+
+        Once picked, a node is picked again for as long as its score is no lower than it was. So
+        pods go in the order of the lowest score up to theirs, and then of their row.
+        """
+        scores, free = self._repaired(shape), self.room.free
+        if held:
+            scores = scores.copy()
+            scores[[r for r, kept in held.items() if self._intrudes(shape, r, kept)]] = NO_FIT
+        rows = np.flatnonzero(scores != NO_FIT)
+        if len(rows) > number:
+            scores = scores[rows]
+            lowest = np.partition(scores, -number)[-number]
+            chosen = scores > lowest
+            chosen[np.flatnonzero(scores == lowest)[: number - np.count_nonzero(chosen)]] = True
+            rows = rows[chosen]
+        if not len(rows):
+            return []
+        slots = np.full(len(rows), number)
+        for name, amount in shape.requests.items():
+            kept = [held.get(row, {}).get(name, 0) for row in rows.tolist()] if held else 0
+            np.minimum(slots, (free[name][rows] - kept) // amount, out=slots)
+        nth = np.arange(1, slots.max() + 1)
+        table = np.minimum.accumulate(self._score(shape, rows[:, np.newaxis], nth), axis=1)
+        place, depth = np.nonzero(nth <= slots[:, np.newaxis])
+        order = np.argsort(-table[place, depth], kind="stable")[:number]
+        return rows[place[order]].tolist()  # type: ignore[no-any-return]
+
     def feasible(self, shape: Shape) -> int:
         return int(np.count_nonzero(self.scores(shape) != NO_FIT))
 
@@ -144,7 +184,7 @@ class Fitter:
                 column.scores = self._score(shape, _EVERY_ROW)
             elif len(touched) <= _FEW_ROWS:
                 for row in touched:
-                    column.scores[row] = self._score(shape, row)
+                    column.scores[row] = self._score_one(shape, row)
             else:
                 rows = np.fromiter(touched, np.intp, len(touched))
                 column.scores[rows] = self._score(shape, rows)
@@ -176,23 +216,24 @@ class Fitter:
                 resource = None
         return Misfit(counts, resource, most_free)
 
-    def _intrudes(self, shape: Shape, row: int, kept: Amounts) -> bool:
+    def _intrudes(self, shape: Shape, row: int, kept: Amounts, pods: int = 1) -> bool:
+        free = self.room.free
         return any(
-            name in kept and self.room.free[name][row] - kept[name] < amount
+            name in kept and name in free and free[name].item(row) - kept[name] < amount * pods
             for name, amount in shape.requests.items()
         )
 
     def _new_column(self, shape: Shape) -> _ScoreColumn:
         return _ScoreColumn(self._score(shape, _EVERY_ROW), self.room.mark)
 
-    def _score(self, shape: Shape, rows: Rows) -> Fill:
+    def _score(self, shape: Shape, rows: Rows, nth: Any = 1) -> Fill:
         points = self._eligibility.points(shape.rules)[rows]
         fits: Any = True
         fill: dict[str, Fill] = {}
         for name, amount in {CPU: 0, MEMORY: 0, **shape.requests}.items():
             if name not in self._sizes:
                 return points + NO_FIT
-            left = self.room.free.get(name, self._nothing)[rows] - amount
+            left = self.room.free.get(name, self._nothing)[rows] - amount * nth
             if amount:
                 fits = fits & (left >= 0)
             fill[name] = 1 - left / self._sizes[name][rows]
@@ -200,6 +241,20 @@ class Fitter:
             points = points + scorer.score(shape, fill)
         # Rounded, so that a tie goes to the first name and not to the last bit of a float.
         return np.where(fits, np.rint(points * _GRAIN), NO_FIT)
+
+    def _score_one(self, shape: Shape, row: int) -> float:
+        """`_score` in Python's own numbers, which are several times as fast as NumPy's scalars."""
+        if (points := self._eligibility.points(shape.rules).item(row)) == NO_FIT:
+            return NO_FIT
+        free, sizes, fill = self.room.free, self._sizes, {}
+        for name, amount in {CPU: 0, MEMORY: 0, **shape.requests}.items():
+            left = (free[name].item(row) if name in free else 0) - amount
+            if amount and (left < 0 or name not in sizes):
+                return NO_FIT
+            fill[name] = 1 - left / sizes[name].item(row)
+        for scorer in self._scorers:
+            points += scorer.score(shape, fill)
+        return float(round(points * _GRAIN))
 
 
 class TightestFit:

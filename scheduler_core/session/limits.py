@@ -56,9 +56,7 @@ class Limits:
         self.tree = state.queues.tree
         self.allocatable = without_pods(state.nodes.view()[0].usable_total)
         self.used: Amounts = state.nodes.used.on_usable  # live: it follows placements
-        # What is free plus what queues hold, so that other schedulers' pods are not shared out.
-        ours = without_pods(self.root.totals.allocated)
-        self.total = beyond(summed(self.allocatable, ours), self.used)
+        self.total: Tally = shared_total(self)
         self.capability: dict[Account, Amounts] = {}  # a child's is cut to its ancestors'
         self.guarantee: dict[Account, Amounts] = {}
         self._promised: dict[Account, Amounts] = {}  # to its children
@@ -123,7 +121,7 @@ class Limits:
     ) -> Shortage | None:
         """Why the queue, or an ancestor, cannot reserve `owed`, with `won` counted as free."""
         for each in account.lineage:
-            allocated, inqueue, _, elastic, *_ = each.totals
+            allocated, inqueue, _, elastic, _, _ = each.totals
             if won:
                 elastic = summed(elastic, won.get(each, {}))
             for name, amount in owed.items():
@@ -194,6 +192,13 @@ class Limits:
         own = self.guarantee[account].get(resource, 0) - account.taken(resource)
         below = sum(self._unused(child, resource) for child in self._guaranteed.get(account, ()))
         return max(own, below)
+
+
+def shared_total(limits: Limits) -> Tally:
+    """What is free plus what queues hold, so that other schedulers' pods are not shared out."""
+    total = beyond(summed(limits.allocatable, limits.root.totals.allocated), limits.used)
+    total.pop(PODS, None)
+    return total
 
 
 def _cut(amounts: Amounts, limit: Amounts) -> Tally:

@@ -37,6 +37,14 @@ class Ask(NamedTuple):
         return sum(len(pods) for batch, pods in self.batches.items() if batch.role == role)
 
     @property
+    def plain_batch(self) -> Batch | None:
+        """Its only batch, if those pods mind nothing but each node's own room."""
+        if len(self.batches) != 1 or self.minimum.pods < 1:
+            return None
+        (batch,) = self.batches
+        return None if batch.shape.tags else batch
+
+    @property
     def likeness(self) -> Hashable:
         return self.minimum, frozenset((batch, len(pods)) for batch, pods in self.batches.items())
 
@@ -66,7 +74,10 @@ def requests_of(picks: Picks) -> Tally:
 
 def exceeds(needed: Amounts, allowance: Amounts) -> bool:
     """A resource that `allowance` does not name is unlimited."""
-    return any(name in needed and needed[name] > left for name, left in allowance.items())
+    for name, left in allowance.items():  # noqa: SIM110  (thrice as fast)
+        if name in needed and needed[name] > left:
+            return True
+    return False
 
 
 class Packer:
@@ -79,6 +90,15 @@ class Packer:
 
     def pack(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
         """`ask` must have the pods. For pods that are all alike, a refusal is a proof."""
+        if not (batch := ask.plain_batch):
+            return self.pack_one_by_one(ask, allowance, held)
+        pods, number = ask.batches[batch], ask.minimum.pods
+        if allowance and exceeds(needed := requests_of({batch: number}), allowance):
+            return OverLimit(needed)
+        steps = list(zip(pods, self.by_score.best_rows(batch.shape, number, held), strict=False))
+        return Plan(steps) if len(steps) == number else NoNode(pods[len(steps)], tuple(steps))
+
+    def pack_one_by_one(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
         room = self.by_score.room
         ties = Ties(ask.batches, ask.minimum.pods, self._eligibility, room)
         first = outcome = self._attempt(ask, allowance, held, ties)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from scheduler_core.objects.amounts import Amounts
@@ -20,6 +21,7 @@ from scheduler_core.state.queues import Account
 from scheduler_core.state.surroundings import Surroundings
 
 Deserved = Mapping[str, int | Fraction]
+Ratios = Mapping[Account, Mapping[str, float]]  # by resource
 # How full a node would be, from 0 to 1: a column of all nodes, or one node's number. Scorers use
 # only arithmetic that means the same for both, so one node can be rescored without array overhead.
 Fill = Any
@@ -40,8 +42,11 @@ ONE_POD = Minimum(1)
 
 def share_of(usage: Amounts, deserved: Deserved) -> float:
     """How much of its deserved a queue uses, in the resource where that is most."""
-    ratios = (usage.get(n, 0) * d.denominator / d.numerator for n, d in deserved.items() if d)
-    return max(ratios, default=0.0)
+    share = 0.0
+    for name, due in deserved.items():
+        if due and (ratio := usage.get(name, 0) * due.denominator / due.numerator) > share:
+            share = ratio
+    return share
 
 
 @runtime_checkable
@@ -58,7 +63,9 @@ class PodOrder(Protocol):
 
 @runtime_checkable
 class QueueOrder(Protocol):
-    def rank_queue(self, priority: int, usage: Amounts, deserved: Deserved) -> tuple[float, ...]:
+    def rank_queue(
+        self, priority: int, usage: Amounts, deserved: Deserved, lately: float
+    ) -> tuple[float, ...]:
         """Lower goes first. The first plugin to tell two apart decides; then age, then name."""
 
 
@@ -80,8 +87,15 @@ class FairShare(Protocol):
     def levels(self) -> int:
         """How many of a queue's ancestors have a say in reclaim."""
 
-    def divide(self, limits: Limits) -> dict[Account, Deserved]:
-        """What every queue of the tree deserves."""
+    @property
+    def half_life(self) -> float:
+        """Of its memory of what queues have held. With 0 it has none."""
+
+    def entitlements(self, limits: Limits) -> Ratios:
+        """The amounts that each queue's recent use is measured against."""
+
+    def divide(self, limits: Limits, lately: Ratios) -> dict[Account, Deserved]:
+        """What every queue of the tree deserves. `lately` is recent use over entitlement."""
 
     def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
         """The resources, of those asked for, in which a queue is held to its deserved."""
@@ -178,6 +192,7 @@ class Policy:
 
     actions: tuple[str, ...]
     gather_after: float = GATHER_AFTER_S
+    gathers: bool = True
     group_orders: list[GroupOrder] = field(default_factory=list)
     pod_orders: list[PodOrder] = field(default_factory=list)
     queue_orders: list[QueueOrder] = field(default_factory=list)
@@ -201,12 +216,22 @@ class Policy:
     appetites: list[Appetite] = field(default_factory=list)
     breaks_gangs: frozenset[Rule] = frozenset(Rule)
     warnings: tuple[str, ...] = ()
+    source: str = ""  # as YAML
 
     def minimum(self, group: Group) -> Minimum:
         return self.readiness[0].minimum(group) if self.readiness else ONE_POD
 
     def enforces(self, bond: Bond) -> bool:
         return any(each.enforces(bond) for each in self.enforcers)
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """By which it evicts."""
+        return [rule for rule in Rule if rule in self.actions]
+
+    @cached_property
+    def half_life(self) -> float:
+        return self.fair_shares[0].half_life if self.fair_shares else 0.0
 
     @property
     def binds_volumes(self) -> bool:
@@ -227,8 +252,11 @@ class Policy:
 
     def gathers_from(self, group: Group) -> float:
         """When its hold starts to bind its own queue."""
-        due = (each.due(group) for each in self.gathering_deadlines)
-        return min([group.created + self.gather_after, *due])
+        moment = group.created + self.gather_after
+        for each in self.gathering_deadlines:
+            moment = min(moment, each.due(group))
+        return moment if self.gathers else math.inf
 
     def skips_the_budget_from(self, group: Group) -> float:
-        return min((each.due(group) for each in self.admission_deadlines), default=math.inf)
+        deadlines = self.admission_deadlines
+        return min(each.due(group) for each in deadlines) if deadlines else math.inf

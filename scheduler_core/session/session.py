@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,10 +14,10 @@ from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.writes import Bind, Emit
 from scheduler_core.session.fit import NO_FIT
-from scheduler_core.session.floor import Floor
-from scheduler_core.session.limits import Limits, Shortage
-from scheduler_core.session.packing import Ask, Outcome, Picks, Plan
-from scheduler_core.session.policy import Deserved, Policy
+from scheduler_core.session.groundwork import Groundwork
+from scheduler_core.session.limits import Shortage
+from scheduler_core.session.packing import Ask, Outcome, Picks, Plan, requests_of
+from scheduler_core.session.policy import Deserved, Ratios
 from scheduler_core.session.stages import can_begin, is_stand_in, roles_without_pods, whole_minimum
 from scheduler_core.session.trial import Trial
 from scheduler_core.session.volumes import bindings_for
@@ -28,29 +29,64 @@ from scheduler_core.state.queues import Account
 Rank = tuple[Any, ...]
 
 
+class Outlook(NamedTuple):
+    """What holds for a cohort whatever runs, and so for as long as the groundwork does."""
+
+    possible: bool  # it is sound, and would fit empty nodes as far as can be told
+    picks: Picks | None  # the pods that it would start with
+    needed: Amounts  # by those
+    within_ceiling: bool
+    smallest: Amounts  # of each resource, the least that any of its next pods asks for
+    pods: int
+
+
 class Session:
     def __init__(
         self,
         state: ClusterState,
-        policy: Policy,
-        floor: Floor,
+        groundwork: Groundwork,
         now: float,
         emit: Emit,
         on_admission: Callable[[Group], None],
     ) -> None:
         self.state = state
-        self.policy = policy
-        self.floor = floor
+        self.policy = groundwork.policy
+        self.floor = groundwork.floor
+        self.limits = groundwork.limits
+        self.leaves = groundwork.leaves
         self.now = now
         self.next_deadline = math.inf  # when time alone could change one of its answers
         self.worked_out: dict[Hashable, Any] = {}  # forgotten whenever a pod is placed
+        self.admissions = 0
+        self._groundwork = groundwork
         self._emit = emit
         self._on_admission = on_admission
-        self.leaves = [account for account in state.queues.tree if account.is_leaf]
         if not state.observing:
             self._lapse_the_hopeless()
-        self.limits = Limits(state)
-        self.deserved = policy.fair_shares[0].divide(self.limits) if policy.fair_shares else {}
+
+    @cached_property
+    def deserved(self) -> dict[Account, Deserved]:
+        """Worked out when first asked for, which a session that can start nothing never does."""
+        shares = self.policy.fair_shares
+        return shares[0].divide(self.limits, self.lately) if shares else {}
+
+    @cached_property
+    def lately(self) -> Ratios:
+        """What each queue has held lately, over what it is entitled to. Empty if that is off."""
+        if not (half_life := self.policy.half_life):
+            return {}
+        return {
+            account: {
+                name: held / due[name]
+                for name, held in account.held_lately(self.now, half_life).items()
+                if name in due
+            }
+            for account, due in self._groundwork.entitlements.items()
+        }
+
+    @property
+    def anyone_waits(self) -> bool:
+        return any([account.cohorts for account in self.leaves])
 
     def account(self, group: Group) -> Account:
         return self.state.queues.accounts[group.spec.queue]
@@ -67,7 +103,9 @@ class Session:
 
     def rank_queue(self, account: Account, priority: int, usage: Amounts) -> Rank:
         deserved = self.deserved.get(account, {})
-        ranks = [order.rank_queue(priority, usage, deserved) for order in self.policy.queue_orders]
+        lately = max(self.lately[account].values(), default=0.0) if self.lately else 0.0
+        orders = self.policy.queue_orders
+        ranks = [order.rank_queue(priority, usage, deserved, lately) for order in orders]
         return ranks, account.spec.created, account.name
 
     # Tests.
@@ -124,15 +162,40 @@ class Session:
 
     def could_start(self, group: Group) -> bool:
         """Whether its minimum would fit empty nodes, as far as can be told."""
-        if not self.is_sound(group) or self.oversize(group):
+        if not self.outlook(group).possible:
             return False
-        if (quota := self.refuse_quota(group)) and quota.needed > quota.limit:
-            return False
-        ask = self.prospect(group)
-        return not ask.has_the_pods or self.floor.when_empty(ask) is not None
+        quota = self.policy.quota_tests and self.refuse_quota(group)
+        return not quota or quota.needed <= quota.limit
+
+    def may_fit(self, group: Group) -> bool:
+        """False only if the nodes surely lack the room now. It costs no look at any node."""
+        outlook = self.outlook(group)
+        return self.floor.may_have_room(outlook.smallest, outlook.pods)
+
+    def outlook(self, group: Group) -> Outlook:
+        if not (cohort := self.state.queues.bookings[group].cohort):
+            return self._outlook(group)
+        if not (memo := cohort.memo) or memo[0] is not self._groundwork:
+            memo = cohort.memo = self._groundwork, self._outlook(group)
+        outlook: Outlook = memo[1]
+        return outlook
+
+    def _outlook(self, group: Group) -> Outlook:
+        ask, account = self.prospect(group), self.account(group)
+        picks = self.floor.when_empty(ask) if (has_the_pods := ask.has_the_pods) else None
+        needed = requests_of(picks or {})
+        fits = picks is not None or not has_the_pods
+        possible = fits and self.is_sound(group) and not self.oversize(group)
+        refuse = self.limits.refuse_size
+        within = possible and not (refuse(account, needed) or refuse(account, group.unmet))
+        smallest, *others = [batch.shape.requests for batch in ask.batches] or [{}]
+        for other in others:
+            smallest = {name: min(a, other[name]) for name, a in smallest.items() if name in other}
+        return Outlook(possible, picks, needed, within, smallest, ask.minimum.pods)
 
     def refuse_quota(self, group: Group) -> Shortage | None:
-        tests = self.policy.quota_tests if "enqueue" in self.policy.actions else ()
+        if not (tests := self.policy.quota_tests) or "enqueue" not in self.policy.actions:
+            return None
         return next(filter(None, (test.refuse_quota(group, self.state) for test in tests)), None)
 
     def oversize(self, group: Group) -> list[str]:
@@ -147,8 +210,7 @@ class Session:
         return over
 
     def pods_to_gather(self, group: Group) -> Picks | None:
-        ask = self.prospect(group)
-        return self.floor.when_empty(ask) if ask.has_the_pods else None
+        return self.outlook(group).picks
 
     def has_waited_long(self, group: Group) -> bool:
         return self.now >= self.policy.gathers_from(group)
@@ -192,6 +254,7 @@ class Session:
     # Decisions.
 
     def admit(self, group: Group) -> None:
+        self.admissions += 1
         self.state.admit(group, self.now)
         if self._is_hopeless(group):
             self.state.lapse(group, self.now)
@@ -232,6 +295,8 @@ class Session:
         """Keep the nodes of the plan's stand-ins. Returns its real pods with theirs."""
         nodes = self.floor.columns.nodes
         everywhere = [(pod, nodes[row].key) for pod, row in plan.steps]
+        if not group.outline and not restaked:
+            return everywhere
         stand_ins = [replace(pod, node=node) for pod, node in everywhere if is_stand_in(pod)]
         if restaked or stand_ins:
             self.state.reserve(group, stand_ins)
@@ -244,6 +309,8 @@ class Session:
     def _lapse_the_hopeless(self) -> None:
         """A group that can never start must not keep others out with its reservation."""
         for account in self.state.queues.accounts.values():
+            if not account.cohorts:
+                continue
             for cohort in [c for c in account.cohorts.values() if self._is_hopeless(c.head)]:
                 for group in list(cohort):
                     self.state.lapse(group, self.now)

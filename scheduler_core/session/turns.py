@@ -19,12 +19,14 @@ class Line:
         account: Account,
         wanted: Callable[[Group], bool],
         rank: Callable[[Group], Rank] | None = None,
+        cohorts: list[Cohort] | None = None,
     ) -> None:
         self._session = session
         self._wanted = wanted
         self._rank = rank or session.rank_group
         self._serial = count()
-        self._heap = [self._entry(c) for c in account.cohorts.values() if wanted(c.head)]
+        cohorts = cohorts or [each for each in account.cohorts.values() if wanted(each.head)]
+        self._heap = list(map(self._entry, cohorts))
         heapq.heapify(self._heap)
 
     def first(self) -> Group | None:
@@ -58,24 +60,31 @@ def take_turns(
     wanted: Callable[[Group], bool],
     turn: Callable[[Group], bool],
     usage: Callable[[Account], Amounts] = lambda account: account.totals.allocated,
-) -> None:
+) -> bool:
     """Call `turn` until it has refused every group. A refusal blocks no group behind it.
 
     In a tree, siblings are compared level by level. A branch has the priority of its best queue
-    that still wants a turn, if that is above its own.
+    that still wants a turn, if that is above its own. False if no group wanted one.
     """
-    lines = {account: Line(session, account, wanted) for account in session.leaves}
-    root, *tree = session.limits.tree
-    heaps: dict[Account, list[tuple[Rank, int, Account]]] = {a: [] for a in (root, *tree)}
+    lines = {}
+    for account in session.leaves:
+        if account.cohorts and (cohorts := [c for c in account.cohorts.values() if wanted(c.head)]):
+            lines[account] = Line(session, account, wanted, cohorts=cohorts)
+    if not lines:
+        return False
+    root = session.limits.root
+    heaps: dict[Account, list[tuple[Rank, int, Account]]] = {
+        each: [] for account in lines for each in account.lineage
+    }
 
     def enter(account: Account, parent: Account) -> None:
         below = heaps[account]
         if below or (account in lines and lines[account].first()):
             priority = max(account.spec.priority, below[0][1] if below else 0)
-            rank = session.rank_queue(account, priority, usage(account))
+            rank = session.rank_queue(account, priority, usage(account)) if len(lines) > 1 else ()
             heapq.heappush(heaps[parent], (rank, priority, account))
 
-    for account in reversed(tree):
+    for account in sorted(heaps, key=lambda each: -len(each.lineage))[:-1]:
         enter(account, account.lineage[1])
     while heaps[root]:
         leaf = root
@@ -89,3 +98,4 @@ def take_turns(
         for account, parent in pairwise(leaf.lineage):
             heapq.heappop(heaps[parent])
             enter(account, parent)
+    return True

@@ -28,9 +28,15 @@ def _of_nodes(state: ClusterState) -> Iterator[str]:
     for part in ("used", "used_by_others", "used_by_residents", "reserved"):
         if vars(getattr(kept, part)) != vars(getattr(rebuilt, part)):
             yield f"the nodes' {part}"
+    if _ends(kept) != _ends(rebuilt):
+        yield "the nodes' timetable"
     columns, room = kept.view()
     if _free(room) != _free(Room(columns, rebuilt.used, rebuilt.reserved)):
         yield "the nodes' free room"
+
+
+def _ends(table: NodeTable) -> object:
+    return {key: pod.ends_at for pods in table.timed.values() for key, pod in pods.items()}
 
 
 def _free(room: Room) -> object:

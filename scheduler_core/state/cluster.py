@@ -1,7 +1,8 @@
 """The whole state. An event costs the same however large the cluster is."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.workload import Neighbour
 from scheduler_core.state.groups import Group, Lapse, Start
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.outline import Outline
+from scheduler_core.state.outline import Batch, Outline
 from scheduler_core.state.promises import Promise, Sentence
 from scheduler_core.state.queues import QueueLedger
 from scheduler_core.state.surroundings import Surroundings
@@ -47,6 +48,7 @@ class ClusterState:
         self.unreported: set[str] = set()  # keys of groups
         self.lifetimes: dict[str, tuple[Pod, PodGroup, float | None]] = {}  # unreported, by UID
         self._now = 0.0
+        self._deadlines: dict[str, float] = {}  # of Kubernetes Jobs, by UID
         self._unsettled: set[Group] = set()
         self._podless_until: dict[Group, float] = {}
         self._refused_until: dict[str, float] = {}
@@ -133,10 +135,18 @@ class ClusterState:
                 self.nodes.reserve(pod.node, pod.shape, times)
         group.reserved = stand_ins
 
-    def assume(self, group: Group, placements: Iterable[tuple[Pod, str]], now: float) -> None:
+    def assume(self, group: Group, placements: Sequence[tuple[Pod, str]], now: float) -> None:
         """Count pods on their nodes until the watch shows them bound, or the bind is refused."""
-        placed = (replace(p, node=node, assumed=True, placed_at=now) for p, node in placements)
-        self.amend(group, placed, now)
+        placed = [replace(p, node=node, assumed=True, placed_at=now) for p, node in placements]
+        if not (batch := _plain_batch(group, placements)):
+            self.amend(group, placed, now)
+            return
+        group.place_first(batch, placed)
+        self.pods.update({pod.key: pod for pod in placed})
+        numbers = Counter([pod.node for pod in placed]) if placed[1:] else {placed[0].node: 1}
+        for node, pod in {pod.node: pod for pod in placed}.items():
+            self.nodes.charge(pod, numbers[node])
+        self._settle(group, now)
 
     def amend(self, group: Group, pods: Iterable[Pod], now: float) -> None:
         """Replace some of a group's pods by versions that differ in what only we know."""
@@ -163,14 +173,18 @@ class ClusterState:
 
     def _settle(self, group: Group, now: float) -> None:
         account = self.queues.accounts.get(group.spec.queue)
-        if (node_groups := account.node_groups if account else None) != group.node_groups:
-            group.node_groups = node_groups
+        node_groups = account.node_groups if account else None
+        outline = self.outlines.get(group.spec.owner)
+        run_time = outline.run_time if outline else self._deadlines.get(group.spec.owner, 0.0)
+        if node_groups != group.node_groups or run_time != group.run_time:
+            group.node_groups, group.run_time = node_groups, run_time
             self._complete(list(group.pods))
+        group.known_time_needed = None
         self._unsettled.discard(group)
         self.unreported.add(group.key)
         self.touched.add(group.key)
         self.changed = True
-        group.outline = self._outline_of(group)
+        group.outline = outline and self._outline_of(group, outline)
         group.begun |= group.ready > 0
         self._follow_start(group, now)
         if group.reserved and not (group.between_stages or group.promised):
@@ -203,11 +217,12 @@ class ClusterState:
 
     def _completed(self, pod: Pod) -> Pod:
         group = self.groups.get(pod.group)
+        stated = group.run_time if group else 0.0
+        if (run_time := min(stated or pod.deadline, pod.deadline or stated)) != pod.run_time:
+            pod = replace(pod, run_time=run_time)
         return self.surroundings.complete(pod, group.node_groups if group else None)
 
-    def _outline_of(self, group: Group) -> Outline | None:
-        if (outline := self.outlines.get(group.spec.owner)) is None:
-            return None
+    def _outline_of(self, group: Group, outline: Outline) -> Outline:
         parts = []
         for part in outline.parts:
             sample = self.surroundings.complete(outline.samples[part.batch.role], group.node_groups)
@@ -258,7 +273,7 @@ class ClusterState:
             case _ if kind in self.surroundings.records:
                 self.changed |= self.surroundings.replace(kind, record.key, record)
             case Neighbour():
-                self.neighbours[kind][record.key] = record
+                self._replace_neighbour(kind, record.key, record)
             case Node():
                 self.changed |= self.nodes.replace(record.key, record)
             case Queue():
@@ -276,7 +291,7 @@ class ClusterState:
             case _ if kind in self.surroundings.records:
                 self.changed |= self.surroundings.replace(kind, key, None)
             case _ if kind in self.neighbours:
-                self.neighbours[kind].pop(key, None)
+                self._replace_neighbour(kind, key, None)
             case Kind.NODE:
                 self.changed |= self.nodes.replace(key, None)
             case Kind.QUEUE:
@@ -295,6 +310,15 @@ class ClusterState:
             **self.surroundings.records,
         }
         return stores.get(kind, ())
+
+    def _replace_neighbour(self, kind: Kind, key: str, new: Neighbour | None) -> None:
+        if old := self.neighbours[kind].pop(key, None):
+            self._deadlines.pop(old.uid, None)
+        if new:
+            self.neighbours[kind][key] = new
+            self._deadlines.update({new.uid: new.run_time} if new.uid and new.run_time else {})
+            if group := self.groups.get(new.automatic_group):
+                self._unsettled.update([group] if group.run_time != new.run_time else ())
 
     def _put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.key)
@@ -370,8 +394,21 @@ class ClusterState:
 
 def _footprint(pod: Pod | None) -> object:
     if pod and pod.takes_room:
-        return pod.node, pod.shape, pod.group, pod.resident
+        return pod.node, pod.shape, pod.group, pod.resident, pod.run_time and pod.ends_at
     return (pod.promised, pod.shape, pod.standing) if pod and pod.promised else None
+
+
+def _plain_batch(group: Group, placements: Sequence[tuple[Pod, str]]) -> Batch | None:
+    """The batch whose first pods these are, if nothing but the totals tells them apart."""
+    for batch, waiting in group.waiting.items() if 0 < len(placements) <= len(group.pods) else ():
+        if len(waiting) >= len(placements) and all(
+            pod is each
+            and pod.phase == "Pending"
+            and not (pod.claims or pod.run_time or pod.resident or pod.doomed)
+            for (pod, _), each in zip(placements, waiting, strict=False)
+        ):
+            return batch
+    return None
 
 
 def _with_what_we_know(pod: Pod, old: Pod) -> Pod:

@@ -1,8 +1,9 @@
 """A group's side of the ledger: its pods, its phase, and what it holds, owes and wants."""
 
+import math
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from enum import Enum, auto
 from operator import attrgetter
 from typing import NamedTuple
@@ -76,6 +77,8 @@ class Group:
         self.leaving: Tally = {}
         self.node_groups: NodeGroups | None = None  # its queue's, as its pods carry them
         self.evicted = NEVER_EVICTED
+        self.run_time = 0.0  # as its Job states it, and its pods carry it
+        self.known_time_needed: float | None = None
 
     def add(self, pod: Pod) -> None:
         self.pods[pod.key] = pod
@@ -91,6 +94,16 @@ class Group:
             del batch[bisect_left(batch, pod_order(pod), key=pod_order)]
             if not batch:
                 del self.waiting[name]
+
+    def place_first(self, batch: Batch, placed: Sequence[Pod]) -> None:
+        """`remove` and `add`, for the first pods of a batch at once."""
+        waiting = self.waiting[batch]
+        self._count(waiting[0], -len(placed))
+        self._count(placed[0], len(placed))
+        del waiting[: len(placed)]
+        if not waiting:
+            del self.waiting[batch]
+        self.pods.update({pod.key: pod for pod in placed})
 
     def _count(self, pod: Pod, times: int) -> Standing:
         standing = pod.standing
@@ -221,6 +234,16 @@ class Group:
         least = max(self.spec.min_member, 1)
         missing = max(least - len(self.pods), 0)
         return {k: a * missing // least for k, a in self.spec.quota_usage.items() if missing}
+
+    @property
+    def time_needed(self) -> float:
+        """How long the pods that it has yet to start will run. Infinite unless all of them say."""
+        if self.known_time_needed is None:
+            pods = [pod for batch in self.waiting.values() for pod in batch]
+            pods = pods or list(self.outline.samples.values() if self.outline else ())
+            longest = max((pod.deadline or math.inf for pod in pods), default=math.inf)
+            self.known_time_needed = min(longest, self.run_time or math.inf)
+        return self.known_time_needed
 
     @property
     def started(self) -> float | None:

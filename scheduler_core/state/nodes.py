@@ -17,6 +17,7 @@ class NodeTable:
         self.reserved = Usage()  # not used, and not free either: promised, or kept for later stages
         # Counts what may open a way: until it moves, what did not fit still does not.
         self.releases = 0
+        self.timed: dict[str, dict[str, Pod]] = {}  # by node, the pods that state a run time
         self.unreported: set[str] = set()
         self._view: tuple[Columns, Room] | None = None
         self._outdated = False  # a session that is under way still needs its room kept current
@@ -49,7 +50,7 @@ class NodeTable:
         return True
 
     def charge(self, pod: Pod, times: int) -> None:
-        """Count a pod on its node (`times` = 1) or take it off (-1)."""
+        """Count so many like pods on their node, or take them off. Timed ones come singly."""
         name, shape = pod.node, pod.shape
         node = self.records.get(name)
         usable = bool(node and node.usable)
@@ -59,6 +60,12 @@ class NodeTable:
         if pod.resident:
             self.used_by_residents.charge(name, shape, times, usable=usable)
             self._outdated = True  # what would fit empty nodes has changed
+        if pod.run_time and times > 0:
+            self.timed.setdefault(name, {})[pod.key] = pod
+        elif pod.run_time:
+            del self.timed[name][pod.key]
+            if not self.timed[name]:
+                del self.timed[name]
         if node:
             self.unreported.add(name)
         self._take(name, shape, times)

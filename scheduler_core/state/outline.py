@@ -26,3 +26,4 @@ class Outline(NamedTuple):
     submitted: float | None  # the Job's own age, which its first PodGroup takes
     samples: Mapping[str, Pod]  # by role
     replicas: Mapping[str, int]  # of the tasks that are unlocked
+    run_time: float = 0.0

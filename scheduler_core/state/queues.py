@@ -4,12 +4,13 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from scheduler_core.objects.amounts import Tally, add
+from scheduler_core.objects.amounts import Tally, add, without_pods
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.queue import BUILT_IN_SPECS, ROOT, Queue
+from scheduler_core.objects.recent_use import RecentUse
 from scheduler_core.state.groups import Figures, Group
 from scheduler_core.state.indexes import count_into
 
@@ -27,13 +28,14 @@ class Cohort:
     backlog is.
     """
 
-    def __init__(self, likeness: Hashable) -> None:
+    def __init__(self, likeness: Hashable, head: Group) -> None:
         self.likeness = likeness
         self.entries: list[Entry] = []
+        self.head = head  # its first, or the last to have been
+        self.memo: Any = None  # the sessions' own
 
-    @property
-    def head(self) -> Group:
-        return self.entries[0].group
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"memo": None}
 
     def __iter__(self) -> Iterator[Group]:
         return (entry.group for entry in self.entries)
@@ -57,6 +59,7 @@ class Account:
         self.totals = Figures({}, {}, {}, {}, {}, {})
         self.lifted: Tally = {}  # what a trial counts as given back
         self.node_groups: NodeGroups | None = None
+        self.recent_use: RecentUse | None = None  # until a session notes it, the object's stands
         self.groups: set[Group] = set()
         self.phases: Counter[Phase] = Counter()
         self.cohorts: dict[Hashable, Cohort] = {}
@@ -78,6 +81,10 @@ class Account:
         """What it will hold once its terminating pods have gone and its promises are kept."""
         allocated, _, _, _, staged, leaving = self.totals
         return allocated.get(resource, 0) + staged.get(resource, 0) - leaving.get(resource, 0)
+
+    def held_lately(self, now: float, half_life: float) -> dict[str, float]:
+        use = self.recent_use or self.spec.recent_use
+        return use.average_at(now, half_life) if use else {}
 
     @property
     def is_open(self) -> bool:
@@ -128,8 +135,9 @@ class QueueLedger:
         if group.wants_something:
             likeness = group.likeness()
             if (cohort := account.cohorts.get(likeness)) is None:
-                cohort = account.cohorts[likeness] = Cohort(likeness)
+                cohort = account.cohorts[likeness] = Cohort(likeness, group)
             insort(cohort.entries, Entry(group.age_order, group), key=_age_order)
+            cohort.head = cohort.entries[0].group
         account.groups.add(group)
         account.phases[group.phase] += 1
         quota = group.quota_to_come if group.admitted and group.phase is Phase.INQUEUE else {}
@@ -137,6 +145,15 @@ class QueueLedger:
         self.bookings[group] = Booking(
             account, figures, group.phase, cohort, group.age_order, quota
         )
+
+    def note_use(self, now: float, half_life: float) -> None:
+        """Call whenever what the queues hold may have changed. With 0, it is all forgotten."""
+        for account in self.tree[1:]:
+            use, held = account.recent_use, without_pods(account.totals.allocated)
+            if not half_life:
+                account.recent_use = None
+            elif not use or use.held != held:
+                account.recent_use = RecentUse(now, account.held_lately(now, half_life), {**held})
 
     def strike(self, group: Group) -> None:
         if old := self.bookings.pop(group, None):
@@ -154,7 +171,9 @@ class QueueLedger:
         booking.account.phases[booking.phase] -= 1
         if cohort := booking.cohort:
             del cohort.entries[bisect_left(cohort.entries, booking.age_order, key=_age_order)]
-            if not cohort.entries:
+            if cohort.entries:
+                cohort.head = cohort.entries[0].group
+            else:
                 del booking.account.cohorts[cohort.likeness]
 
     def _account(self, name: str) -> Account:
@@ -235,8 +254,10 @@ def _move(account: Account, old: Figures, new: Figures) -> None:
     for column, (before, after) in enumerate(zip(old, new, strict=True)):
         if before != after:
             for each in account.lineage:
-                add(each.totals[column], before, -1)
-                add(each.totals[column], after)
+                if before:
+                    add(each.totals[column], before, -1)
+                if after:
+                    add(each.totals[column], after)
 
 
 def _descend(account: Account) -> Iterator[Account]:

@@ -169,7 +169,10 @@ def test_at_rest_every_waiting_group_has_a_cause(seed):
 @given(seeds)
 def test_repaired_scores_equal_scores_computed_afresh(seed):
     for world, _ in history(seed):
-        kept, fresh = world.simulation.scheduler._floor, Floor(world.state.nodes, world.policy)
+        kept, fresh = (
+            world.simulation.scheduler.session.floor,
+            Floor(world.state.nodes, world.policy),
+        )
         for shape in {pod.shape for pod in world.state.pods.values()}:
             scores = [floor.as_it_is.by_score.scores(shape) for floor in (kept, fresh)]
             assert np.array_equal(*scores)

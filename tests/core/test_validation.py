@@ -222,4 +222,4 @@ def test_junk_in_any_field_gives_findings_and_never_an_exception(junk):
         command("AbortJob", "j"),
     ]
     assert check(*documents).errors == []
-    assert any([check(replaced(d, path, junk)).errors for d in documents for path in paths(d)])  # noqa: C419
+    assert any([check(replaced(d, path, junk)).errors for d in documents for path in paths(d)])

@@ -17,7 +17,7 @@ from vcweb.accounts.credentials import issue_token, stored_token
 from vcweb.accounts.models import Role
 from vcweb.answers.waiting import timeline
 from vcweb.dashboard.assets import PLOTLY_VERSION
-from vcweb.mirror.history import Change
+from vcweb.mirror.history import Change, Replay
 from vcweb.queues import service
 from vcweb.queues.access import Access
 
@@ -69,6 +69,11 @@ QUEUE_WRITES = [
     *(("post", f"/admin/mirror/queue/{{queue}}/{verb}/") for verb in ("change", "delete")),
     *(("post", f"{root}/changes/{{change}}/revert/") for root in ("", "/api/v1")),
 ]
+OPERATORS = [
+    *(("get", "/replays/"), ("post", "/replays/"), ("get", "/replays/1/")),
+    *(("post", "/replays/1/delete/"), ("get", "/api/v1/replays/"), ("post", "/api/v1/replays/")),
+    *(("get", "/api/v1/replays/1/"), ("delete", "/api/v1/replays/1/")),
+]
 CREATES = ["/new-queue/", "/admin/mirror/queue/add/"]
 
 
@@ -109,8 +114,22 @@ def routes(patterns, prefix=""):
         yield from routes(each.url_patterns, route) if isinstance(each, URLResolver) else [route]
 
 
+@pytest.mark.parametrize(("method", "url"), OPERATORS)
+def test_only_operators_have_to_do_with_replays(ask, method, url):
+    assert ask("operator", "post", "/api/v1/replays/").status_code == 202
+    Replay.objects.update(id=1, error="It is over.")
+    assert turned_away(ask("outsider", method, url))
+    assert {ask(role, method, url).status_code for role in ("viewer", "member", "manager")} == {403}
+    assert ask("operator", method, url).status_code < 400
+
+
 def test_the_tables_here_cover_every_route():
-    urls = [*EVERYONE, *MEMBERS, *CREATES, *(url for _, url in EVERYONES_WRITES + QUEUE_WRITES)]
+    urls = [
+        *EVERYONE,
+        *MEMBERS,
+        *CREATES,
+        *(url for _, url in EVERYONES_WRITES + QUEUE_WRITES + OPERATORS),
+    ]
     paths = (url.format(queue="q", change=1, token=1).partition("?")[0] for url in urls)
     left = set(routes(get_resolver().url_patterns)) - {
         resolve(path).route.removeprefix("^") for path in paths

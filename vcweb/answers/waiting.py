@@ -14,7 +14,7 @@ from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.units import count, duration, figure, phrase
 from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.gates import Gate, Passage, passages
-from scheduler_core.reporting.report import Code, Sums, Verdict
+from scheduler_core.reporting.report import Code, Estimate, Sums, Verdict
 from vcweb.answers.holders import Holder, holders_in, subtree
 from vcweb.mirror.chronicle import size_of
 from vcweb.mirror.history import Moment, Run
@@ -36,6 +36,21 @@ class Waits(msgspec.Struct):
     p90_s: float
 
 
+class Ending(msgspec.Struct):
+    group: str  # empty if it is hidden, or another scheduler's
+    queue: str
+    at: datetime
+
+
+class Start(msgspec.Struct):
+    """An estimate: when the room that is held for it is free, if the pods there end as stated."""
+
+    at: datetime
+    nodes: int
+    pods: int
+    last_to_end: list[Ending]
+
+
 class Explanation(msgspec.Struct):
     text: str
     verdict: Verdict | None = None
@@ -49,6 +64,7 @@ class Explanation(msgspec.Struct):
     holders: list[Holder] = []
     place_in_line: int | None = None
     past_waits: Waits | None = None
+    estimated_start: Start | None = None
     is_estimate: bool = False
     volcano_says: str = ""
 
@@ -81,6 +97,7 @@ def explain(access: Access, subject: Job | PodGroup) -> Explanation:
         answer.volcano_says = group.condition
     if group and answer.verdict is Verdict.WAIT and group.placed < max(group.min_member, 1):
         answer.place_in_line, answer.past_waits = _place(group), _past_waits(group)
+        answer.estimated_start = _start(access, group) if group.estimate else None
     answer.text = "\n".join(_lines(answer))
     return answer
 
@@ -124,6 +141,17 @@ def timeline(access: Access, key: str) -> list[Line]:
     return sorted(lines, key=lambda line: line.at, reverse=True)
 
 
+def _start(access: Access, group: PodGroup) -> Start:
+    at, nodes, pods, last = msgspec.structs.astuple(msgspec.convert(group.estimate, Estimate))
+    endings = [
+        Ending(
+            each.group * access.sees(each.queue), each.queue, datetime.fromtimestamp(each.at, UTC)
+        )
+        for each in last
+    ]
+    return Start(datetime.fromtimestamp(at, UTC), nodes, pods, endings)
+
+
 def _place(group: PodGroup) -> int:
     older = Q(created__lt=group.created) | Q(created=group.created, key__lt=group.key)
     ahead = Q(rank__lt=group.rank) | (Q(rank=group.rank) & older)
@@ -156,6 +184,10 @@ def _lines(answer: Explanation) -> Iterator[str]:
         resource = answer.resource or ""
         reserved = f" ({figure(resource, each.inqueue)} only reserved)" if each.inqueue else ""
         yield f"  {phrase(resource, each.allocated + each.inqueue)}{reserved}: {who}"
+    if start := answer.estimated_start:
+        basis = f"{count(start.pods, 'pod')} on {count(start.nodes, 'node')}"
+        moment = f"{start.at:%Y-%m-%d %H:%M} UTC"
+        yield f"Estimated start: {moment}, going by the stated run times of {basis}."
     if answer.place_in_line:
         yield f"It is about number {answer.place_in_line} in its queue; a smaller job may pass it."
     if waits := answer.past_waits:

@@ -2,12 +2,13 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from vcweb.api import answers, tokens, views
+from vcweb.api import answers, replays, tokens, views
 
 router = SimpleRouter()
 router.register("queues", views.QueueViewSet, "api-queue")
 router.register("nodes", views.NodeViewSet, "api-node")
 router.register("changes", views.ChangeViewSet, "api-change")
+router.register("replays", replays.ReplayViewSet, "api-replay")
 router.register("tokens", tokens.TokenViewSet, "api-token")
 
 urlpatterns = [

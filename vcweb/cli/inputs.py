@@ -34,10 +34,14 @@ def load_manifests(names: Iterable[str]) -> list[Manifest]:
 
 def contents(name: str) -> Iterator[tuple[str, bytes]]:
     """The name and bytes of a file, of each manifest in a folder, or of standard input."""
+    return map(read_file, [name] if name == "-" else map(str, _files(Path(name))))
+
+
+def read_file(name: str, largest: int = LARGEST_FILE) -> tuple[str, bytes]:
+    """It reads one byte more than `largest`, so that the reader can refuse it."""
     if name == "-":
-        yield "standard input", sys.stdin.buffer.read(LARGEST_FILE + 1)
-    else:
-        yield from ((str(file), _read(file)) for file in _files(Path(name)))
+        return "standard input", sys.stdin.buffer.read(largest + 1)
+    return name, _read(Path(name), largest)
 
 
 def note(text: str) -> None:
@@ -51,9 +55,9 @@ def _files(path: Path) -> list[Path]:
     return sorted(f for f in path.glob("[!.]*") if f.suffix.lower() in _SUFFIXES and f.is_file())
 
 
-def _read(file: Path) -> bytes:
+def _read(file: Path, largest: int = LARGEST_FILE) -> bytes:
     try:
         with file.open("rb") as stream:
-            return stream.read(LARGEST_FILE + 1)
+            return stream.read(largest + 1)
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}; check the path") from None

@@ -1,12 +1,24 @@
 """The commands' flags."""
 
+import math
 import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
 
-COMMANDS = ("demo", "explain", "migrate", "serve", "simulate", "token", "validate", "web", "worker")
+COMMANDS = (
+    "demo",
+    "explain",
+    "migrate",
+    "replay",
+    "serve",
+    "simulate",
+    "token",
+    "validate",
+    "web",
+    "worker",
+)
 
 
 def build_parser() -> ArgumentParser:
@@ -65,6 +77,8 @@ def build_parser() -> ArgumentParser:
     _add_configuration(simulate)
     simulate.add_argument("-o", "--output", choices=["table", "json"], default="table")
 
+    _add_replay_flags(command("replay", "Run a trace of jobs through the scheduler, and compare."))
+
     validate = command("validate", "Check manifests or a scheduler configuration.")
     validate.add_argument("files", nargs="+", metavar="FILE", help="a file, a folder of them, or -")
 
@@ -81,6 +95,36 @@ def _add_server_flags(parser: ArgumentParser, data_dir: str) -> None:
     _add_address(parser)
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help=data_dir)
     _add_configuration(parser)
+
+
+def _add_replay_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("trace", metavar="TRACE", help="a CSV, `sacct --parsable2` output, or -")
+    _add_files(parser, "nodes and queues", required=True)
+    parser.add_argument(
+        "--columns",
+        type=_columns,
+        default={},
+        metavar="submit=A,duration=B,gpus=C,queue=D",
+        help="the trace's headings; also estimate, and start and end in place of duration",
+    )
+    parser.add_argument(
+        "--scheduler-conf",
+        dest="scheduler_confs",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="may be repeated, to compare several (default: the one that Volcano installs)",
+    )
+    parser.add_argument(
+        "--estimates",
+        type=_factor,
+        metavar="FACTOR",
+        help="have each job state this many times its true run time (default: none is stated)",
+    )
+    parser.add_argument("--skip-bad-rows", action="store_true", help="name them, and go on")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page")
+    parser.add_argument("-o", "--output", choices=["table", "json"], default="table")
 
 
 def _add_host(parser: ArgumentParser) -> None:
@@ -154,6 +198,25 @@ def _port(text: str) -> int:
     if not text.strip().isdecimal() or int(text) > 65535:
         raise ArgumentTypeError(f"{text!r} is not a port; use a number up to 65535")
     return int(text)
+
+
+def _columns(text: str) -> dict[str, str]:
+    meanings = ("submit", "duration", "gpus", "queue", "estimate", "start", "end")
+    # A heading may hold a comma.
+    pairs = [each.partition("=") for each in re.split(r",(?=[^,=]*=)", text.strip(" ,"))]
+    columns = {meaning.strip().lower(): heading.strip() for meaning, _, heading in pairs}
+    if len(columns) < len(pairs) or not all(m in meanings and h for m, h in columns.items()):
+        raise ArgumentTypeError(
+            f"write MEANING=HEADING, once each, for any of {', '.join(meanings)}"
+        )
+    return columns
+
+
+def _factor(text: str) -> float:
+    number = text.strip().lower().removesuffix("x").replace(",", ".")
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", number) or not 0 < float(number) < math.inf:
+        raise ArgumentTypeError(f"{text!r} is no factor; 1 is exact, and 3 overstates threefold")
+    return float(number)
 
 
 def _key(text: str) -> str:

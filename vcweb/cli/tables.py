@@ -1,8 +1,8 @@
-"""A report as tables for a terminal."""
+"""Reports and replays as tables for a terminal."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -10,7 +10,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from scheduler_core.objects.queue import ROOT
-from scheduler_core.objects.units import count, figure, in_reading_order, label, plain
+from scheduler_core.objects.units import count, figure, in_reading_order, label, plain, span
+from scheduler_core.replay.results import Result, Summary
 from scheduler_core.reporting.report import GroupReport, Report
 from scheduler_core.state.cluster import ClusterState
 
@@ -20,9 +21,7 @@ _PIPED_WIDTH = 160
 
 
 def print_report(report: Report, state: ClusterState) -> None:
-    console = Console(highlight=False)
-    if not console.is_terminal and "COLUMNS" not in os.environ:
-        console.width = _PIPED_WIDTH
+    console = _console()
     groups = sorted(filter(None, report.groups.values()), key=lambda g: (not g.cause, g.key))
     console.print(_queues(report), _budget(report))
     if groups:
@@ -38,6 +37,57 @@ def print_report(report: Report, state: ClusterState) -> None:
         f"{plain(placed)} of {count(len(state.pods), 'pod')} placed; "
         f"{plain(waiting)} of {count(len(groups), 'pod group')} waiting."
     )
+
+
+def print_waits(results: Mapping[str, Result]) -> None:
+    """Several configurations stand side by side."""
+    console, first = _console(), next(iter(results.values()))
+    rows = (
+        [
+            name,
+            plain(r.overall.finished),
+            f"{r.utilisation:.0%}",
+            *_waits(r.overall),
+            plain(r.evictions),
+        ]
+        for name, r in results.items()
+    )
+    title = f"{count(first.overall.jobs, 'job')} on {count(first.capacity, 'GPU')}"
+    waits = ["Mean wait", "Median", "99th", "Longest"]
+    console.print(
+        _table(title, ["Configuration"], ["Finished", "Utilisation", *waits, "Evictions"], rows)
+    )
+    shown = slice(None, None, 3 if len(results) > 1 else 1)
+    if len(results) > 1:
+        waits = [f"{name}\n{wait}" for name in results for wait in waits[shown]]
+    for heading, parts in (
+        ("Queue", [each.by_queue for each in results.values()]),
+        ("GPUs", [each.by_size for each in results.values()]),
+    ):
+        rows = (
+            [
+                key,
+                plain(each.jobs),
+                plain(each.hours),
+                *(w for p in parts for w in _waits(p[key])[shown]),
+            ]
+            for key, each in parts[0].items()
+        )
+        console.print(_table("", [heading], ["Jobs", "GPU-hours", *waits], rows))
+
+
+def _waits(summary: Summary) -> list[str]:
+    waits = summary.wait_s
+    return [
+        span(s) if summary.finished else "-" for s in (waits.mean, waits.p50, waits.p99, waits.max)
+    ]
+
+
+def _console() -> Console:
+    console = Console(highlight=False)
+    if not console.is_terminal and "COLUMNS" not in os.environ:
+        console.width = _PIPED_WIDTH
+    return console
 
 
 def _queues(report: Report) -> Table:
@@ -92,7 +142,7 @@ def _table(
     title: str, words: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]
 ) -> Table:
     columns = [Column(heading, overflow="fold") for heading in words]
-    columns += [Column(heading, justify="right") for heading in numbers]
+    columns += [Column(Text(heading), justify="right") for heading in numbers]
     table = Table(
         *columns, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD
     )

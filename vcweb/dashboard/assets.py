@@ -21,6 +21,10 @@ def plotly_script(request: HttpRequest) -> HttpResponse:
     return HttpResponse(_compressed(), content_type, headers={"Content-Encoding": "gzip"})
 
 
+def plotly_source() -> bytes:
+    return (files("plotly") / "package_data/plotly.min.js").read_bytes()
+
+
 @cache
 def _compressed() -> bytes:
-    return gzip.compress((files("plotly") / "package_data/plotly.min.js").read_bytes(), 6)
+    return gzip.compress(plotly_source(), 6)

@@ -16,7 +16,7 @@ from scheduler_core.reporting.report import QueueFigures
 from vcweb.answers.fragmentation import Bucket
 
 BLUE, ORANGE, SKY = "#0072B2", "#E69F00", "#56B4E9"
-_POOL_COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", SKY, "#D55E00")
+COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", SKY, "#D55E00")
 TEXT, MUTED, _GRID, _CARD = "var(--text)", "var(--muted)", "var(--line)", "var(--card)"
 _MARGIN = 1.12  # of the axis beyond the largest figure that must be in view
 _BAR, _TICK = 0.34, 0.3  # in rows
@@ -189,7 +189,7 @@ def free_by_pool(resource: str, buckets: Iterable[Bucket]) -> Json:
             "name": escape(pool or "No pool"),
             "x": [figure(resource, size) for size in sizes],
             "y": [tally[pool, size] for size in sizes],
-            "marker": {"color": _POOL_COLOURS[number % len(_POOL_COLOURS)]},
+            "marker": {"color": COLOURS[number % len(COLOURS)]},
             "hoverinfo": "y+name",
         }
         for number, pool in enumerate(sorted({pool for pool, _ in tally}))

@@ -1,6 +1,6 @@
 from django.urls import path, re_path
 
-from vcweb.dashboard import assets, editing, records, views, work
+from vcweb.dashboard import assets, editing, records, replays, views, work
 
 _NUMBER = "(?P<number>[0-9]{1,18})"
 
@@ -23,6 +23,9 @@ urlpatterns = [
     path("usage/", records.usage, name="usage"),
     path("changes/", records.changes, name="changes"),
     re_path(f"^changes/{_NUMBER}/revert/$", records.revert, name="revert"),
+    path("replays/", replays.replays, name="replays"),
+    re_path(f"^replays/{_NUMBER}/$", replays.replay, name="replay"),
+    re_path(f"^replays/{_NUMBER}/delete/$", replays.delete, name="delete-replay"),
     path("tokens/", records.tokens, name="tokens"),
     re_path(f"^tokens/{_NUMBER}/revoke/$", records.revoke, name="revoke"),
     path(f"assets/plotly-{assets.PLOTLY_VERSION}.js", assets.plotly_script, name="plotly"),

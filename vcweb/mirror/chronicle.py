@@ -81,7 +81,8 @@ class Chronicle:
                 )
             if group:
                 run = self._runs.setdefault(key, _new_run(group))
-                if news := list(_advance(run, group, report.as_of)):
+                unsized = run.parts is None
+                if (news := list(_advance(run, group, report.as_of))) or (unsized and run.parts):
                     runs[run.uid] = run
                     moments += (Moment(None, key, group.queue, at, text) for at, text in news)
         if runs:
@@ -115,6 +116,9 @@ def _advance(run: Run, group: GroupReport, now: float) -> Iterator[tuple[float, 
     run.size = size_of(group.min_resources or group.pending or group.allocated)
     if run.started is None:
         run.started = group.started
+    if run.started and run.parts is None and group.parts:
+        run.parts, run.priority, run.run_time = group.parts, group.priority, group.run_time
+    run.ended = (run.ended or now) if group.phase is Phase.COMPLETED else None
 
 
 def _figures(figures: QueueFigures, divides: bool) -> dict[str, list[float | None]]:

@@ -3,7 +3,14 @@
 Times that are summed or bucketed are seconds since 1970.
 """
 
+import msgspec
 from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from scheduler_core.replay.results import Result
+
+REPLAY_SILENT_S = 120
 
 
 class Change(models.Model):
@@ -63,6 +70,11 @@ class Run(models.Model):
     phase = models.CharField(max_length=16)
     cause = models.TextField(blank=True)
     moments = models.IntegerField()
+    # For replays. `parts` is the pods that it started with: requests, and how many.
+    parts = models.JSONField(null=True)
+    priority = models.IntegerField(default=0)
+    run_time = models.FloatField(default=0)
+    ended = models.FloatField(null=True)
 
     class Meta:
         indexes = [models.Index(fields=["queue", "started"])]
@@ -124,3 +136,45 @@ class Tally(models.Model):
 
     def __str__(self) -> str:
         return f"counted until {self.until}"
+
+
+class Replay(models.Model):
+    """A request to replay the runs of the last days, and what came of it."""
+
+    created = models.DateTimeField()
+    actor = models.TextField()
+    days = models.IntegerField()
+    resource = models.TextField()
+    queues = models.JSONField()  # the objects, as they were then
+    baseline = models.TextField()  # the configuration then
+    edits = models.JSONField()
+    configuration = models.TextField(blank=True)  # empty if it is the same
+    heard = models.DateTimeField()  # from its process, last
+    progress = models.FloatField(default=0)
+    error = models.TextField(blank=True)
+    outcome = models.TextField(blank=True)
+    notes = models.JSONField(default=list)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"replay {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("replay", args=[self.pk])
+
+    @property
+    def state(self) -> str:
+        return "done" if self.progress == 1 else "failed" if self.fault else "running"
+
+    @property
+    def fault(self) -> str:
+        silent = (
+            self.progress < 1 and (timezone.now() - self.heard).total_seconds() > REPLAY_SILENT_S
+        )
+        return self.error or "No worker is running it; one may have been restarted." * silent
+
+    @property
+    def results(self) -> dict[str, Result]:
+        return msgspec.json.decode(self.outcome or "{}", type=dict[str, Result])

@@ -76,6 +76,7 @@ class PodGroup(models.Model):
     pod_names = models.TextField(default="")
     rank = models.TextField(default="")  # sorts as the scheduler does
     exposed_from = models.FloatField(null=True)
+    estimate = models.JSONField(null=True)
 
     class Meta:
         ordering = ["-created", "key"]
@@ -198,6 +199,7 @@ class ClusterStatus(models.Model):
     idle = models.JSONField(default=dict)
     session_times = models.JSONField(default=dict)
     actions = models.JSONField(default=list)
+    configuration = models.TextField(default="")
     unread_queue_fields = models.JSONField(default=list)
 
     def __str__(self) -> str:

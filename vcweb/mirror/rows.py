@@ -90,6 +90,7 @@ def group_row(group: GroupReport) -> PodGroup:
         condition=group.condition,
         owner=owner_of(namespace, group.labels),
         pod_names=" ".join(group.pod_names),
+        estimate=to_builtins(group.estimate),
         rank=_sortable(group.rank),
         exposed_from=group.exposed_from if group.exposed_from < math.inf else None,
     )
@@ -146,6 +147,7 @@ def cluster_row(report: Report, mode: str, leader: str) -> ClusterStatus:
         private_warnings=report.private_warnings,
         idle=report.idle,
         session_times=report.session_times,
+        configuration=report.configuration,
         actions=list(report.actions),
         unread_queue_fields=report.unread_queue_fields,
     )

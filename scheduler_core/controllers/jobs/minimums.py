@@ -68,7 +68,8 @@ def outline_of(blueprint: Blueprint, minimums: Minimums, pods: Pods) -> Outline:
     )
     job = blueprint.job
     replicas = {task.name: task.replicas for task in pods.unlocked(blueprint.spec)}
-    return Outline(parts, None if job.status.version else job.created, minimums.samples, replicas)
+    submitted = None if job.status.version else job.created
+    return Outline(parts, submitted, minimums.samples, replicas, blueprint.spec.run_time)
 
 
 def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> Json:

@@ -1,7 +1,7 @@
 """Amounts and ages as people read them. Units are worked out here, never in the browser."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from django import template
@@ -12,11 +12,12 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from scheduler_core.objects import units
-from scheduler_core.objects.pod import AUTOMATIC_PREFIX
+from scheduler_core.objects.workload import AUTOMATIC_PREFIX
 
 register = template.Library()
 register.filter("label", units.label)
 register.filter("duration", units.duration)
+register.filter("span", units.span)
 register.filter("plain", units.plain)
 register.filter("noun", units.noun)
 
@@ -36,6 +37,11 @@ def phrase(number: float, resource: str) -> str:
 @register.filter
 def of(numbers: Mapping[str, float], resource: str) -> float:
     return numbers.get(resource, 0)
+
+
+@register.filter
+def paired(first: Iterable[object], second: Iterable[object]) -> list[tuple[object, object]]:
+    return list(zip(first, second, strict=True))
 
 
 @register.filter

@@ -1,0 +1,104 @@
+"""Replays Microsoft's Philly trace under the policies that docs/replay.md compares.
+
+    python -m benchmarks.philly jobs.csv [--only NAME]... [--at-once 1]
+
+Each is a run of `vcweb replay`. Times compare only with `--at-once 1`.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from scheduler_core.configuration import DEFAULT_CONFIGURATION
+from tests.support.builders import nodes, queue
+
+FAIR_SHARE = (Path(__file__).parents[1] / "examples/fair-share.conf").read_bytes()
+COLUMNS = "submit=timestamp,duration=duration,gpus=num_gpus"
+LARGE = 16
+
+
+class Case(NamedTuple):
+    conf: bytes = FAIR_SHARE
+    allocate: dict[str, Any] | None = None
+    proportion: dict[str, str] | None = None
+    flags: tuple[str, ...] = ()
+    fifo: bool = False
+    node_gpus: int = 8
+
+
+CASES = {
+    "fifo-one-pool": Case(DEFAULT_CONFIGURATION, fifo=True, node_gpus=640),
+    "fifo": Case(fifo=True),
+    "default": Case(DEFAULT_CONFIGURATION),
+    "fair-share": Case(),
+    "no-gathering": Case(allocate={"gather": False}),
+    **{f"after-{t}": Case(allocate={"gather-after": t}) for t in ("10m", "2h", "12h", "48h")},
+    "exact": Case(flags=("--estimates", "1")),
+    "threefold": Case(flags=("--estimates", "3")),
+    "half-life": Case(proportion={"usage-half-life": "168h"}),
+}
+
+
+def files_for(case: Case, folder: Path) -> list[Any]:
+    conf = yaml.safe_load(case.conf)
+    if case.allocate:
+        conf["configurations"] = [{"name": "allocate", "arguments": case.allocate}]
+    for plugin in (each for tier in conf["tiers"] for each in tier["plugins"]):
+        if case.proportion and plugin["name"] == "proportion":
+            plugin["arguments"] = case.proportion
+    objects = nodes(640 // case.node_gpus, gpu=case.node_gpus, pods=1000)
+    objects += [queue("default", dequeueStrategy="fifo")] * case.fifo
+    (folder / "conf").write_text(yaml.safe_dump(conf))
+    (folder / "cluster.yaml").write_text(yaml.safe_dump_all(objects))
+    return ["-f", folder / "cluster.yaml", "--scheduler-conf", folder / "conf"]
+
+
+def measure(trace: Path, name: str) -> str:
+    case = CASES[name]
+    columns = COLUMNS + ",queue=cluster" * (not case.fifo)
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
+        argv = [sys.executable, "-m", "vcweb", "replay", trace, "--columns", columns, "-o", "json"]
+        argv += [*files_for(case, Path(folder)), *case.flags]
+        began = time.monotonic()
+        child = subprocess.Popen(list(map(str, argv)), stdout=output, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            raise SystemExit(f"{name}: vcweb replay failed")
+        output.seek(0)
+        result, seconds = json.load(output), time.monotonic() - began
+    large = [
+        each["wait_s"]["max"] for size, each in result["by_size"].items() if int(size) >= LARGE
+    ]
+    mean, longest = (result["wait_s"][each] / 3600 for each in ("mean", "max"))
+    figures = f"{result['finished']:9} {result['gpu_hours']:10.0f} {mean:7.2f} {longest:10.1f}"
+    return (
+        f"{name:14} {figures} {max(large) / 3600:8.1f} {seconds:8.0f} {usage.ru_maxrss / 1024:5.0f}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("trace", type=Path)
+    parser.add_argument("--only", action="append", choices=CASES)
+    parser.add_argument("--at-once", type=int, default=1)
+    options = parser.parse_args()
+    print("policy          finished  GPU-hours  mean h  longest h  large h  seconds   MiB")
+    with ThreadPoolExecutor(options.at_once) as pool:
+        for line in pool.map(partial(measure, options.trace), options.only or CASES):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Jobs from a trace or from history, put through real sessions on a virtual clock."""

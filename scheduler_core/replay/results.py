@@ -1,0 +1,66 @@
+"""What came of a replay. Amounts are numbers of cores or devices."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Fate(msgspec.Struct, gc=False):
+    """One job's."""
+
+    queue: str
+    size: float
+    wait: float | None = None  # until its first start
+    hours: float | None = None  # once it has finished
+
+
+class Spread(msgspec.Struct):
+    mean: float = 0.0
+    p50: float = 0.0
+    p99: float = 0.0
+    max: float = 0.0
+
+
+class Summary(msgspec.Struct):
+    jobs: int
+    finished: int
+    hours: float
+    wait_s: Spread
+
+
+class Curves(msgspec.Struct):
+    allocated: list[float] = []
+    deserved: list[float] = []
+
+
+class Result(msgspec.Struct):
+    resource: str
+    capacity: float
+    overall: Summary
+    by_queue: dict[str, Summary]
+    by_size: dict[str, Summary]
+    utilisation: float  # from the first submission to the last end
+    evictions: int
+    lost_hours: float
+    never_started: dict[str, int]  # by cause
+    moments: list[float]
+    curves: dict[str, Curves]  # at those moments. Root's is the cluster's
+
+
+def summary(fates: Sequence[Fate]) -> Summary:
+    waits = [fate.wait for fate in fates if fate.wait is not None]
+    hours = [fate.hours for fate in fates if fate.hours is not None]
+    spread = [np.mean(waits), *np.percentile(waits, [50, 99, 100])] if waits else []
+    return Summary(len(fates), len(hours), round(sum(hours), 6), Spread(*map(float, spread)))
+
+
+def summaries(fates: Iterable[tuple[K, Fate]]) -> dict[K, Summary]:
+    grouped: defaultdict[K, list[Fate]] = defaultdict(list)
+    for key, fate in fates:
+        grouped[key].append(fate)
+    return {key: summary(each) for key, each in grouped.items()}

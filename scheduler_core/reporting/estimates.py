@@ -1,0 +1,22 @@
+"""When a gathering gang will start, and whose stated run times that rests on."""
+
+from scheduler_core.reporting.report import Cause, Code, Ending, Estimate
+from scheduler_core.session.gathering import Hold
+from scheduler_core.session.session import Session
+
+_MOST_ENDINGS = 5
+# For these, free nodes are not enough.
+_OTHER_WANTS = (Code.QUEUE_CAPABILITY, Code.RESOURCE_QUOTA, Code.FIFO)
+
+
+def estimate_of(session: Session, hold: Hold, cause: Cause | None) -> Estimate | None:
+    if not hold.start or not cause or cause.code in _OTHER_WANTS:
+        return None
+    ending = (pod for row in hold.room for pod in session.floor.timetable.ending(row, session.now))
+    pods = sorted((pod.ends_at, pod.group) for pod in ending if pod.ends_at <= hold.start)
+    ends, groups = {group: at for at, group in pods}, session.state.groups
+    last = [
+        Ending(key, groups[key].spec.queue if key else "", ends[key])
+        for key in sorted(ends, key=lambda key: (-ends[key], key))[:_MOST_ENDINGS]
+    ]
+    return Estimate(hold.start, len(hold.room), len(pods), last)

@@ -1,0 +1,68 @@
+"""Each short cut gives the placements that the plain way gives."""
+
+import random
+from unittest.mock import patch
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scheduler_core.session.fit import Fitter
+from scheduler_core.session.groundwork import Groundwork
+from scheduler_core.session.packing import Ask
+from scheduler_core.session.policy import Minimum
+from scheduler_core.session.session import Session
+from scheduler_core.state import cluster
+from tests.core.test_invariants import history
+from tests.support.builders import NOW, conf, gang, node, pod
+from tests.support.world import World
+
+seeds = st.integers(0, 2**32)
+
+
+@given(seeds)
+def test_like_pods_placed_at_once_go_where_they_would_one_by_one(seed):
+    dice = random.Random(seed)
+    weights = {
+        f"{name}.weight": dice.randint(0, 3) for name in ("leastrequested", "balancedresource")
+    }
+    machines = [
+        node(f"n{i}", cpu=dice.choice([8, 16, 64]), gpu=dice.choice([4, 8])) for i in range(9)
+    ]
+    used = [
+        pod(f"p{i}", on=f"n{dice.randrange(9)}", cpu=dice.randint(0, 3), memory="50Gi")
+        for i in range(6)
+    ]
+    wants = {
+        "cpu": dice.randint(0, 5),
+        "gpu": dice.randint(0, 2),
+        "memory": f"{dice.randint(0, 99)}Gi",
+    }
+    configuration = conf("enqueue", nodeorder={"arguments": weights})
+    world = World(machines, used, gang("g", 40, **wants), conf=configuration)
+    packer = world.simulation.scheduler.look(NOW).floor.as_it_is
+    for _ in range(8):
+        ask = Ask(world.state.groups["default/g"].waiting, Minimum(dice.randint(1, 40)))
+        held = {
+            row: {"cpu": dice.randint(1, 9000)} for row in dice.sample(range(9), dice.randint(0, 4))
+        }
+        assert packer.pack(ask, {}, held) == packer.pack_one_by_one(ask, {}, held)
+
+
+@given(seeds)
+def test_clusters_fare_the_same_with_every_short_cut_turned_off(seed):
+    def placements():
+        return [
+            ({key: pod.node for key, pod in world.state.pods.items()}, world.report.groups)
+            for world, _ in history(seed)
+        ]
+
+    with (
+        patch.object(Ask, "plain_batch", None),
+        patch.object(Fitter, "_score_one", Fitter._score),
+        patch.object(Session, "may_fit", lambda *_: True),
+        patch.object(Session, "outlook", Session._outlook),
+        patch.object(Groundwork, "renewed", lambda _, state, policy: Groundwork(state, policy)),
+        patch.object(cluster, "_plain_batch", lambda *_: None),
+    ):
+        plain = placements()
+    assert placements() == plain

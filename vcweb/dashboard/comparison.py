@@ -1,0 +1,107 @@
+"""Replays side by side, for the dashboard and for `vcweb replay --report`."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from html import escape
+from pathlib import Path
+
+from django.contrib.staticfiles import finders
+from django.template.loader import render_to_string
+
+from scheduler_core.objects.queue import ROOT
+from scheduler_core.objects.units import label
+from scheduler_core.objects.wire import Json
+from scheduler_core.replay.results import Result
+from vcweb.dashboard.assets import plotly_source
+from vcweb.dashboard.charts import AXIS, COLOURS, base_layout
+
+Results = Mapping[str, Result]
+
+_DATED_FROM = 1e8  # earlier moments count from a trace's start, and not from 1970
+_MOST_BARS = 24
+
+
+def comparison(results: Results) -> Json:
+    """What `parts/comparison.html` shows."""
+    first = next(iter(results.values()))
+    queues = [name for name in first.curves if name != ROOT]
+    return {
+        "results": results,
+        "first": first,
+        "utilisation": _over_time(results, ROOT),
+        "waits": _waits_by_size(results),
+        "tables": {
+            "Size": {k: [each.by_size[k] for each in results.values()] for k in first.by_size},
+            "Queue": {k: [each.by_queue[k] for each in results.values()] for k in first.by_queue},
+        },
+        "queues": [(q, f"queue-{i}", _over_time(results, q)) for i, q in enumerate(queues)],
+        "unshown": len(first.by_queue) - len(queues),
+    }
+
+
+def self_contained_page(title: str, results: Results, notes: Sequence[str]) -> str:
+    def source(name: str) -> str:
+        return Path(str(finders.find(f"vcweb/{name}"))).read_text(encoding="utf-8")
+
+    parts = {
+        "style": source("base.css") + source("figures.css"),
+        "theme": source("theme.js"),
+        "scripts": [plotly_source().decode(), source("charts.js")],
+    }
+    context = comparison(results) | parts | {"title": title, "notes": notes}
+    return render_to_string("replay_report.html", context)
+
+
+def _over_time(results: Results, queue: str) -> Json:
+    data: list[Json] = []
+    first = next(iter(results.values()))
+    dated = first.moments[0] > _DATED_FROM
+    for number, (name, result) in enumerate(results.items()):
+        start, colour = result.moments[0], COLOURS[number % len(COLOURS)]
+        step = result.moments[1] - start if result.moments[1:] else 1
+        steps = {"x0": start / 3600, "dx": step / 3600}
+        if dated:
+            steps = {"x0": datetime.fromtimestamp(start, UTC).isoformat(), "dx": step * 1000}  # type: ignore[dict-item]
+        line = {"type": "scatter", "mode": "lines", "hoverinfo": "x+y+name", **steps}
+        curves = result.curves[queue]
+        solid = {"color": colour, "width": 1.5, "shape": "hv"}
+        if queue == ROOT:
+            used = [round(100 * each / (result.capacity or 1), 1) for each in curves.allocated]
+            data.append(line | {"name": escape(name), "y": used, "line": solid})
+        else:
+            data.append(line | {"name": escape(name), "y": curves.allocated, "line": solid})
+            dotted = solid | {"dash": "dot", "width": 1}
+            data.append(line | {"name": "Deserved", "y": curves.deserved, "line": dotted})
+    layout = base_layout({"l": 48, "r": 12, "t": 4, "b": 40}) | {
+        "showlegend": queue == ROOT,
+        "legend": {"orientation": "h", "y": 1.16, "x": 0},
+        "xaxis": AXIS | ({"type": "date"} if dated else {"ticksuffix": " h"}),
+        "yaxis": AXIS | {"rangemode": "tozero", "nticks": 5, "ticksuffix": "%" * (queue == ROOT)},
+    }
+    return {"data": data, "layout": layout}
+
+
+def _waits_by_size(results: Results) -> Json:
+    first = next(iter(results.values()))
+    commonest = sorted(first.by_size, key=lambda size: -first.by_size[size].jobs)[:_MOST_BARS]
+    sizes = sorted(commonest, key=float)
+    longest = max(each.by_size[size].wait_s.mean for each in results.values() for size in sizes)
+    unit, seconds = ("h", 3600) if longest >= 3600 else ("min", 60) if longest >= 60 else ("s", 1)
+    data = [
+        {
+            "type": "bar",
+            "name": escape(name),
+            "x": sizes,
+            "y": [round(result.by_size[size].wait_s.mean / seconds, 2) for size in sizes],
+            "marker": {"color": COLOURS[number % len(COLOURS)]},
+        }
+        for number, (name, result) in enumerate(results.items())
+    ]
+    title = {"text": f"{escape(label(first.resource))} in the job"}
+    layout = base_layout({"l": 56, "r": 4, "t": 4, "b": 44}) | {
+        "showlegend": True,
+        "legend": {"orientation": "h", "y": 1.16, "x": 0},
+        "xaxis": AXIS | {"type": "category", "showgrid": False, "title": title},
+        "yaxis": AXIS | {"rangemode": "nonnegative", "ticksuffix": f" {unit}", "nticks": 5},
+    }
+    return {"data": data, "layout": layout}

@@ -1,0 +1,130 @@
+"""The form that asks for a replay, and its result."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django import forms
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from scheduler_core.admission.queues import RESOURCE_FIELDS
+from scheduler_core.errors import ClusterError
+from scheduler_core.objects.queue import ROOT
+from scheduler_core.objects.units import noun
+from scheduler_core.objects.wire import Json
+from vcweb.dashboard.comparison import comparison
+from vcweb.dashboard.page import page
+from vcweb.mirror.history import Replay, Run
+from vcweb.mirror.models import ClusterStatus, Queue
+from vcweb.queues.access import access_of
+from vcweb.queues.forms import UNLIMITED
+from vcweb.queues.service import InvalidEditError
+from vcweb.replays import asking
+
+_MOST_QUEUES = 50
+_SETTINGS = ("weight", "deserved", "guarantee", "capability")
+
+
+class ReplayForm(forms.Form):
+    days = forms.IntegerField(label="Days back", initial=7, min_value=1, max_value=asking.MOST_DAYS)
+    configuration = forms.CharField(
+        label="Scheduler configuration",
+        required=False,
+        strip=False,
+        widget=forms.Textarea({"rows": 16, "spellcheck": "false"}),
+    )
+
+    def __init__(self, data: QueryDict | None, status: ClusterStatus) -> None:
+        super().__init__(data, initial={"configuration": status.configuration}, label_suffix="")
+        self.resource = asking.measure_of(status)
+        self._settings = [each for each in _SETTINGS if each not in status.unread_queue_fields]
+        self.headings = [each.title() for each in self._settings]
+        jobs = dict(Run.objects.values_list("queue").annotate(Count("uid")))
+        queues = sorted(Queue.objects.exclude(name=ROOT), key=lambda q: -jobs.get(q.name, 0))
+        if data is not None:  # the busiest may be others by now
+            queues.sort(key=lambda queue: f"{queue.name}/guarantee" not in data)
+        self._queues = sorted(queues[:_MOST_QUEUES], key=str)
+        for queue in self._queues:
+            for setting in self._settings:
+                self.fields[f"{queue}/{setting}"] = self._field(queue, setting)
+
+    def rows(self) -> Iterator[tuple[Queue, list[forms.BoundField]]]:
+        return ((q, [self[f"{q}/{setting}"] for setting in self._settings]) for q in self._queues)
+
+    def edits(self) -> dict[str, Json]:
+        edits: dict[str, Json] = {}
+        for key in (key for key in self.changed_data if "/" in key and key in self.data):
+            (name, setting), value = key.split("/"), self.cleaned_data[key]
+            value = None if str(value).lower() in ("", UNLIMITED) else value
+            edits.setdefault(name, {})[setting] = (
+                {self.resource: value} if setting in RESOURCE_FIELDS else value
+            )
+        return edits
+
+    def refuse(self, error: InvalidEditError) -> None:
+        for path, message in error.problems:
+            field = path.removeprefix("queues.").removesuffix(f".{self.resource}")
+            known = field in self.fields
+            self.add_error(field if known else None, message if known else f"{field}: {message}")
+
+    def _field(self, queue: Queue, setting: str) -> forms.Field:
+        attrs = {"aria-label": f"{setting.title()} of {queue}"}
+        if setting == "weight":
+            return forms.IntegerField(
+                initial=queue.weight, required=False, widget=forms.NumberInput(attrs)
+            )
+        attrs["placeholder"] = UNLIMITED if setting == "capability" else "none"
+        initial = getattr(queue, setting).get(self.resource, "")
+        return forms.CharField(initial=initial, required=False, widget=forms.TextInput(attrs))
+
+
+def replays(request: HttpRequest) -> HttpResponse:
+    earlier = asking.replays_for(access := access_of(request)).defer("outcome", "queues")
+    if not (status := ClusterStatus.objects.first()):
+        return page(request, "starting.html", None)
+    form = ReplayForm(request.POST if request.method == "POST" else None, status)
+    if form.is_valid():
+        data = form.cleaned_data
+        try:
+            return redirect(asking.ask(access, data["days"], form.edits(), data["configuration"]))
+        except InvalidEditError as error:
+            form.refuse(error)
+        except ClusterError as error:
+            form.add_error(None, str(error))
+    listed = [(each, _edited(each)) for each in earlier]
+    return page(request, "replays.html", status, form=form, replays=listed)
+
+
+def replay(request: HttpRequest, number: int) -> HttpResponse:
+    asked = get_object_or_404(asking.replays_for(access_of(request)), pk=number)
+    shown: Any = comparison(asked.results) | {"notes": asked.notes} if asked.outcome else {}
+    status = ClusterStatus.objects.first()
+    return page(
+        request,
+        "replay.html",
+        status,
+        replay=asked,
+        edited=_edited(asked),
+        chart=bool(shown),
+        **shown,
+    )
+
+
+@require_POST
+def delete(request: HttpRequest, number: int) -> HttpResponse:
+    asking.replays_for(access_of(request)).filter(pk=number).delete()
+    return redirect("replays")
+
+
+def _edited(asked: Replay) -> list[str]:
+    said = []
+    for name, edit in asked.edits.items():
+        for setting, value in edit.items():
+            amounts = value.items() if isinstance(value, dict) else [("", value)]
+            said += [
+                f"{name}, {setting} {'unset' if n is None else n} {noun(r)}".strip()
+                for r, n in amounts
+            ]
+    return said + ["the configuration"] * bool(asked.configuration) or ["nothing"]

@@ -1,0 +1,103 @@
+"""Turns recorded runs into jobs, and plays them twice."""
+
+import os
+import time
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+import msgspec
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from scheduler_core.admission.queues import to_spec_patch
+from scheduler_core.configuration import read_policy
+from scheduler_core.objects.amounts import read_amounts
+from scheduler_core.objects.kinds import read_any_queue
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.units import count
+from scheduler_core.objects.wire import key_of, merge_patch
+from scheduler_core.replay.player import replay
+from scheduler_core.replay.scene import Job, scene_of, shape_for
+from vcweb.mirror import models
+from vcweb.mirror.history import Replay, Run
+from vcweb.mirror.storing import plain
+
+BEFORE, AFTER = "As it is", "With the edits"
+_TELL_EVERY_S = 1.0
+
+
+class CancelledError(Exception):
+    pass
+
+
+def runs_within(days: int) -> QuerySet[Run]:
+    """Those that were there at some time in the span."""
+    since = (timezone.now() - timedelta(days=days)).timestamp()
+    return Run.objects.exclude(Q(gone__lt=since) | Q(ended__lt=since))
+
+
+def carry_out(number: int) -> None:
+    with suppress(CancelledError, Replay.DoesNotExist):
+        _Runner(Replay.objects.get(pk=number)).run()
+
+
+class _Runner:
+    def __init__(self, asked: Replay) -> None:
+        self._asked = asked
+        self._parent, self._next_word = os.getppid(), 0.0
+
+    def run(self) -> None:
+        asked, results = self._asked, {}
+        self._tell(0, 0)
+        (jobs, notes), nodes = self._jobs(), _nodes()
+        if not jobs:
+            self._store(error="No job on record ran in that time.")
+            return
+        patches = {name: {"spec": to_spec_patch(edit)} for name, edit in asked.edits.items()}
+        edited = [merge_patch(each, patches.get(key_of(each), {})) for each in asked.queues]
+        sides = (BEFORE, asked.queues, asked.baseline), (AFTER, edited, asked.configuration)
+        for side, (name, queues, configuration) in enumerate(sides):
+            scene = scene_of(nodes, map(read_any_queue, queues), jobs, asked.resource, notes)
+            policy = read_policy((configuration or asked.baseline).encode())
+            results[name] = replay(scene, policy, partial(self._tell, side))
+        # As text, since PostgreSQL keeps no order of keys.
+        outcome = msgspec.json.encode(results).decode()
+        self._store(progress=1, outcome=outcome, notes=plain([*scene.notes, *policy.warnings]))
+
+    def _jobs(self) -> tuple[list[Job], list[str]]:
+        jobs, now, unfinished = [], time.time(), 0
+        runs = runs_within(self._asked.days)
+        for run in (
+            runs.filter(parts__isnull=False).order_by("created", "started", "uid").iterator()
+        ):
+            parts = tuple((shape_for(requests), pods) for requests, pods in run.parts or ())
+            duration = max((run.ended or run.gone or now) - (run.started or now), 0)
+            jobs.append(Job(run.created, duration, run.queue, parts, run.run_time, run.priority))
+            unfinished += not (run.ended or run.gone)
+        notes = [
+            "It uses today's usable nodes. Of each job it knows the size, but no placement rule."
+        ]
+        if unfinished:
+            notes.append(f"Still running, and taken to end now: {count(unfinished, 'job')}.")
+        if unknown := runs.filter(parts__isnull=True).count():
+            notes.append(f"Left out, since no start is on record: {count(unknown, 'job')}.")
+        return jobs, notes
+
+    def _tell(self, side: int, part: float) -> None:
+        if time.monotonic() >= self._next_word:
+            self._next_word = time.monotonic() + _TELL_EVERY_S
+            self._store(progress=min((side + part) / 2, 0.99))  # 1 says that it is done
+
+    def _store(self, **fields: object) -> None:
+        """It stops once its row has been deleted, or its worker has gone."""
+        row = Replay.objects.filter(pk=self._asked.pk)
+        if os.getppid() != self._parent or not row.update(heard=timezone.now(), **fields):
+            raise CancelledError
+
+
+def _nodes() -> list[Node]:
+    return [
+        Node(row.name, read_amounts(row.allocatable, "allocatable"), row.labels, ready=True)
+        for row in models.Node.objects.filter(state=models.Node.State.READY)
+    ]
