@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c const
 # `make tools` puts the servers that tests run against here, where the tests find them.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-full lint format tools pins screenshot
+.PHONY: demo test test-full bench lint format tools pins screenshot
 
 demo: .venv/installed
 	$(BIN)/vcweb demo
@@ -14,6 +14,9 @@ test: .venv/installed-dev
 
 test-full: .venv/installed-dev
 	$(BIN)/pytest --hypothesis-profile=full
+
+bench: .venv/installed-dev tools
+	$(BIN)/python -m benchmarks
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

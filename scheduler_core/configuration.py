@@ -3,6 +3,7 @@
 A misspelling or a wrong type is refused. What Volcano has and vcweb lacks is a warning.
 """
 
+import math
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from typing import Any
@@ -102,6 +103,11 @@ def policy_from(documents: list[Any]) -> Policy:
     gathers = readers["allocate"].boolean("gather", default=True)
     if gather_after < SHORTEST_GATHER_AFTER_S:
         raise readers["allocate"].wrong("gather-after", f"{gather_after:g}s", "2m or more")
+    against_all = readers["allocate"].duration("gather-against-all-after", math.inf)
+    if against_all < gather_after:
+        raise readers["allocate"].wrong(
+            "gather-against-all-after", f"{against_all:g}s", "no less than gather-after"
+        )
     warnings += [warning for reader in readers.values() for warning in _leftovers(reader)]
 
     answers: dict[str, Any] = {field: [] for field in _HOOKS}
@@ -120,7 +126,14 @@ def policy_from(documents: list[Any]) -> Policy:
     said = tuple(dict.fromkeys(warnings))
     source = yaml.safe_dump(document, sort_keys=False, default_flow_style=None)
     return Policy(
-        actions, gather_after, gathers, **answers, breaks_gangs=breaks, warnings=said, source=source
+        actions,
+        gather_after,
+        gathers,
+        against_all,
+        **answers,
+        breaks_gangs=breaks,
+        warnings=said,
+        source=source,
     )
 
 

@@ -157,8 +157,7 @@ class Scheduler:
         first, policy = math.inf, self.policy
         for account in self.state.queues.tree:
             for cohort in account.cohorts.values() if account.cohorts else ():
-                head = cohort.head
-                for moment in (policy.gathers_from(head), policy.skips_the_budget_from(head)):
+                for moment in policy.turning_points(cohort.head):
                     if now < moment < first:
                         first = moment
         return first

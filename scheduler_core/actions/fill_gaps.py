@@ -4,7 +4,7 @@ import math
 
 from scheduler_core.session.admission import Admission
 from scheduler_core.session.fifo import Fifo
-from scheduler_core.session.gathering import Hold, Holds, room_of
+from scheduler_core.session.gathering import Holds, room_of
 from scheduler_core.session.packing import Plan, exceeds
 from scheduler_core.session.session import Session
 from scheduler_core.session.turns import take_turns
@@ -23,12 +23,12 @@ def fill_gaps(session: Session, holds: Holds) -> None:
     def turn(head: Group) -> bool:
         if fifo.ahead_of(head):
             return False
-        standing, cohort = holds.all(), session.state.queues.bookings[head].cohort
-        starts = [hold.start for hold in standing if hold.start]
+        cohort = session.state.queues.bookings[head].cohort
+        starts = [hold.start for hold in holds.all() if hold.start]
         latest = max(starts, default=-math.inf)
         for group in [head] if session.account(head).spec.fifo else cohort or ():
             if (end := session.now + group.time_needed) <= latest:
-                if _slip_in(session, group, end, standing):
+                if _slip_in(session, holds, group, end):
                     holds.note_placement(group)
                     return True
                 # Only one that is gone before yet another gang starts could do better.
@@ -38,13 +38,13 @@ def fill_gaps(session: Session, holds: Holds) -> None:
     take_turns(session, wanted, turn)
 
 
-def _slip_in(session: Session, group: Group, end: float, standing: list[Hold]) -> bool:
+def _slip_in(session: Session, holds: Holds, group: Group, end: float) -> bool:
     account, ask = session.account(group), session.prospect(group)
-    later = [h for h in standing if h.start and h.start >= end and h.group is not group]
+    later = [h for h in holds.all() if h.start and h.start >= end and h.group is not group]
     if not later or not ask.has_the_pods:
         return False
     borrowing = exceeds(session.outlook(group).needed, session.room_within_deserved(account, group))
-    held = room_of(h for h in standing if h not in later and h.binds(group, borrowing=borrowing))
+    held = room_of(h for h in holds.binding(group, borrowing=borrowing) if h not in later)
     if not isinstance(
         plan := session.floor.pack(ask, session.limits.headroom(account), held), Plan
     ):

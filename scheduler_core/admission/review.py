@@ -70,12 +70,16 @@ def review(document: Json) -> Findings | None:
     return findings
 
 
-def unknown_fields(kind: Kind, document: Json) -> list[str]:
-    """The warnings alone, which costs much less than `review`."""
+def unknown_fields(kind: Kind, document: Json, known: list[object]) -> list[str]:
+    """The warnings alone, which costs much less than `review`.
+
+    `known` keeps the last spec of this kind that had none, since a gang's pods come in a row.
+    """
     findings = Findings()
     specs = {Kind.POD: POD_SPEC, Kind.POD_GROUP: _POD_GROUP_SPEC, Kind.QUEUE: _QUEUE_SPEC}
-    if kind in specs:
-        conform(document.get("spec") or {}, specs[kind], "spec", findings)
+    if kind in specs and (spec := document.get("spec") or {}) not in known:
+        conform(spec, specs[kind], "spec", findings)
+        known[:] = [] if findings.warnings else [spec]
     return findings.warnings + _bad_durations(document.get("metadata"))
 
 

@@ -8,7 +8,7 @@ from sys import intern
 import msgspec
 
 from scheduler_core.objects.labels import Labels
-from scheduler_core.objects.pod_spec import PodDocument, read_claims, read_rules
+from scheduler_core.objects.pod_spec import PodDocument, read_claims, read_rules, shape_key
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.requests import pod_requests
 from scheduler_core.objects.rules import Rules
@@ -33,6 +33,8 @@ _OTHER_GROUP_KEY = "scheduling.volcano.sh/group-name"
 _PRIORITY_KEY = "volcano.sh/task-priority"
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 _SMALL_INTEGER = re.compile(r"-?[0-9]{1,10}")
+_SHAPES_KEPT = 1024
+_shapes: dict[object, Shape] = {}
 
 
 class Standing(Enum):
@@ -176,7 +178,7 @@ def read_pod(source: Source) -> Pod:
     return Pod(
         key=meta.key,
         uid=meta.uid,
-        shape=shape_of(pod_requests(spec, pod.status), read_rules(pod)),
+        shape=_shape(pod),
         version=meta.resource_version,
         created=(created := to_seconds(meta.creation_timestamp)),
         group=group,
@@ -192,12 +194,14 @@ def read_pod(source: Source) -> Pod:
         phase=intern(pod.status.phase),
         nominated=pod.status.nominated_node_name,
         placed_at=to_seconds(placed_at) or created,
-        ended_at=max((to_seconds(c.state.terminated.finished_at) for c in containers), default=0.0),
+        ended_at=max([to_seconds(c.state.terminated.finished_at) for c in containers] or [0.0]),
         deleting=meta.deletion_timestamp is not None,
         leaves_at=to_seconds(meta.deletion_timestamp),
         ready=ready or (bool(containers) and all(each.ready for each in containers)),
-        restarts=sum(c.restart_count for c in containers + pod.status.init_container_statuses),
-        exit_code=next((c.state.terminated.exit_code for c in containers if c.name == first), 0),
+        restarts=sum([c.restart_count for c in containers + pod.status.init_container_statuses]),
+        exit_code=next((c.state.terminated.exit_code for c in containers if c.name == first), 0)
+        if containers
+        else 0,
         gated=bool(spec.scheduling_gates),
         critical=meta.namespace == "kube-system" or spec.priority_class_name in _CRITICAL_CLASSES,
         preemptable=is_preemptable(meta),
@@ -207,6 +211,15 @@ def read_pod(source: Source) -> Pod:
         resident=owner.kind in ("DaemonSet", "Node"),
         unscheduled=unscheduled,
     )
+
+
+def _shape(pod: PodDocument) -> Shape:
+    """A workload's pods differ in little but name, so each shape is worked out once."""
+    if (shape := _shapes.get(key := shape_key(pod))) is None:
+        if len(_shapes) >= _SHAPES_KEPT:
+            _shapes.clear()
+        shape = _shapes[key] = shape_of(pod_requests(pod.spec, pod.status), read_rules(pod))
+    return shape
 
 
 def unreadable_pod(document: Json, problem: str) -> Pod:

@@ -49,6 +49,9 @@ class Affinity(Wire, frozen=True):
     pod_anti_affinity: PodAffinity = PodAffinity()
 
 
+_NO_AFFINITY = Affinity()
+
+
 class ClaimSource(Wire, frozen=True):
     claim_name: str = ""
 
@@ -112,6 +115,25 @@ class PodDocument(Wire, frozen=True):
     metadata: Metadata
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+
+def shape_key(pod: PodDocument) -> object:
+    """All that its requests and rules are read from."""
+    spec, status, meta = pod.spec, pod.status, pod.metadata
+    statuses = status.container_statuses + status.init_container_statuses
+    has_terms = spec.affinity != _NO_AFFINITY or spec.topology_spread_constraints
+    parts = (
+        msgspec.structs.replace(spec, node_name="", volumes=()),
+        [(each.name, each.resources, each.allocated_resources) for each in statuses],
+        (status.resources, status.allocated_resources),
+        [each.reason for each in status.conditions if each.type == "PodResizePending"],
+        meta.annotations.get(NUMA_POLICY_KEY),
+        (meta.namespace, meta.labels) if has_terms else None,
+    )
+    try:
+        return msgspec.json.encode(parts)
+    except (TypeError, ValueError):  # YAML has values that JSON lacks
+        return object()
 
 
 def read_rules(pod: PodDocument) -> Rules:

@@ -47,7 +47,10 @@ class Metadata(Wire, frozen=True):
 
     @property
     def owner(self) -> Owner:
-        return next((each for each in self.owner_references if each.controller), _NO_OWNER)
+        for each in self.owner_references:
+            if each.controller:
+                return each
+        return _NO_OWNER
 
     @property
     def key(self) -> str:
@@ -76,13 +79,17 @@ def dig(document: object, *path: str) -> Any:
 
 
 def text_at(document: object, *path: str) -> str:
-    value = dig(document, *path)
-    return value if isinstance(value, str) else ""
+    for step in path:
+        document = document.get(step) if isinstance(document, dict) else None
+    return document if isinstance(document, str) else ""
 
 
 def key_of(document: Json) -> str:
     """`namespace/name`, or the bare name of a cluster-scoped object."""
-    namespace, name = (text_at(document, "metadata", part) for part in ("namespace", "name"))
+    namespace, name = (
+        text_at(document, "metadata", "namespace"),
+        text_at(document, "metadata", "name"),
+    )
     return f"{namespace}/{name}" if namespace else name
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scheduler_core.objects.rules import Bond, HostPort, Rules, Term
 from scheduler_core.objects.shape import Holder
 from scheduler_core.state.columns import Column, Columns, Mask, Room, Scores
-from scheduler_core.state.topology import attracting, beside, in_domain
+from scheduler_core.state.topology import attracting, beside, in_domain, is_beside
 
 _SIGNS = {Bond.AFFINITY: 1, Bond.ANTI_AFFINITY: -1}
 
@@ -21,7 +21,7 @@ def barred_by(term: Term, rules: Rules, nodes: Columns, room: Room) -> tuple[str
         case Bond.SHARED_VOLUME:
             return "away from a volume that it shares", ~_attracted(term, rules, nodes, room)
         case Bond.ANTI_AFFINITY:
-            return "barred by its pod anti-affinity", beside(nodes, room, term, term.keys[0]) > 0
+            return "barred by its pod anti-affinity", is_beside(nodes, room, term, term.keys[0])
         case Bond.SOLE_VOLUME:
             reason = "barred while another pod uses its ReadWriteOncePod claim"
             return reason, nodes.everywhere() & (term in room.tags)
@@ -33,7 +33,7 @@ def repelled(rules: Rules, nodes: Columns, room: Room) -> Iterator[Mask]:
     """The nodes from which placed pods' anti-affinity bars a pod."""
     for term in rules.marks:
         if term.bond is Bond.ANTI_AFFINITY and not term.weight and Holder(term) in room.tags:
-            yield beside(nodes, room, Holder(term), term.keys[0]) > 0
+            yield is_beside(nodes, room, Holder(term), term.keys[0])
 
 
 def port_in_use(port: HostPort, room: Room) -> Mask:
@@ -84,11 +84,21 @@ def _attracted(term: Term, rules: Rules, nodes: Columns, room: Room) -> Mask:
 
 
 def _too_skewed(term: Term, rules: Rules, nodes: Columns, room: Room) -> Mask:
+    """Worked out by domain, and only then spread over the nodes."""
+    counted, present, labelled = nodes.asked(_spread_over, term, rules)
+    domains, (rows, pods) = nodes.domains(term.keys), room.tagged_rows(term)
+    counts = np.bincount(domains.codes[rows], pods * counted[rows], domains.number)
+    fewest = counts[present].min() if len(present) >= max(term.min_domains, 1) else 0
+    barred: Mask = ~labelled | (counts + (term in rules.marks) - fewest > term.max_skew)
+    return barred.take(domains.codes)
+
+
+def _spread_over(nodes: Columns, term: Term, rules: Rules) -> tuple[Mask, Column, Mask]:
+    """The nodes that count, the domains that those are in, and which domains have the label."""
     counted, domains = _counted(term, rules, nodes), nodes.domains(term.keys)
-    counts = in_domain(nodes, term.keys, room.tagged(term) * counted)
-    enough = np.count_nonzero(np.bincount(domains.codes[counted])) >= max(term.min_domains, 1)
-    skew = counts + (term in rules.marks) - (counts[counted].min() if enough else 0)
-    return ~domains.labelled | (skew > term.max_skew)
+    labelled = np.zeros(domains.number, dtype=np.bool_)
+    labelled[domains.codes] = domains.labelled
+    return counted, np.flatnonzero(np.bincount(domains.codes[counted])), labelled
 
 
 def _counted(term: Term, rules: Rules, nodes: Columns) -> Mask:

@@ -178,11 +178,8 @@ class Explainer:
 
     def _held(self, group: Group, ask: Ask, plan: Plan, *, borrowing: bool) -> Cause | None:
         rows = {row for _, row in plan.steps}
-        holds = [
-            hold
-            for hold in self._holds.all()
-            if hold.binds(group, borrowing=borrowing) and not rows.isdisjoint(hold.room)
-        ]
+        binding = self._holds.binding(group, borrowing=borrowing)
+        holds = [hold for hold in self._holds.all() if hold in binding and rows & hold.room.keys()]
         if not (gatherers := [hold.group for hold in holds]):
             return None
         way_in = " A job that states a run time, and would end before it starts, may use the room."

@@ -169,7 +169,8 @@ class Fitter:
         # One placement changes a whole domain, so these are worked out afresh each time.
         feasible, columns = (scores != NO_FIT) & self.unbarred(shape), self._eligibility.columns
         for each in self._eligibility.policy.neighbour_preferences:
-            scores = scores + np.rint(each.draw(shape, columns, self.room, feasible) * _GRAIN)
+            if np.any(points := each.draw(shape, columns, self.room, feasible)):
+                scores = scores + np.rint(points * _GRAIN)
         return np.where(feasible, scores, NO_FIT)
 
     def _bars(self, shape: Shape) -> Iterator[tuple[str, Mask]]:

@@ -4,6 +4,7 @@ Holds are worked out afresh from the state. A draining node stays the closest to
 stay put from one session to the next without being stored.
 """
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -25,17 +26,7 @@ class Hold(NamedTuple):
     start: float | None  # an estimate, from stated run times
     binds_borrowers: bool  # it is within its queue's deserved
     binds_own_queue: bool  # it has waited long
-
-    def binds(self, group: Group, *, borrowing: bool) -> bool:
-        gatherer = self.group
-        if group is gatherer:
-            return False
-        return (borrowing and self.binds_borrowers) or (
-            self.binds_own_queue
-            and group.spec.queue == gatherer.spec.queue
-            and group.age_order > gatherer.age_order
-            and group.priority <= gatherer.priority
-        )
+    binds_all_queues: bool  # longer still
 
 
 class Holds:
@@ -47,7 +38,7 @@ class Holds:
         self._overdue: dict[Account, bool] = {}
         self._holds: dict[Account, Hold] = {}
         self._stale = {account for account in session.leaves if account.cohorts}
-        self._against_borrowers: Held | None = None
+        self._merged: tuple[list[Hold], Held] | None = None  # the last, which the next may share
 
     @cached_property
     def _stakes(self) -> Stakes:
@@ -71,22 +62,47 @@ class Holds:
 
     def against(self, group: Group, *, borrowing: bool) -> Held:
         """The room that this group must leave alone."""
-        account = self._session.account(group)
-        if not borrowing:
-            if not self._has_one_overdue(account):
-                return {}
-            gatherer = self._gatherer(account)
-            if not gatherer or gatherer is group or not self._session.has_waited_long(gatherer):
-                return {}
-        self._refresh()
-        own = self._holds.get(account)
-        if not borrowing:
-            return own.room if own and own.binds(group, borrowing=False) else {}
-        if own and own.binds(group, borrowing=True) != own.binds_borrowers:
-            return room_of(h for h in self._holds.values() if h.binds(group, borrowing=True))
-        if self._against_borrowers is None:
-            self._against_borrowers = room_of(h for h in self._holds.values() if h.binds_borrowers)
-        return self._against_borrowers
+        holds = self.binding(group, borrowing=borrowing)
+        if len(holds) < 2:
+            return holds[0].room if holds else {}
+        if not self._merged or self._merged[0] != holds:
+            self._merged = holds, room_of(holds)
+        return self._merged[1]
+
+    def binding(self, group: Group, *, borrowing: bool) -> list[Hold]:
+        session, account = self._session, self._session.account(group)
+        if borrowing:
+            self._refresh()
+        else:  # only old holds can bind it, and younger ones do not change which nodes those get
+            oldest = session.now - session.policy.gather_against_all_after
+            if self._has_one_overdue(account) and (own := self._gatherer(account)):
+                overdue = own is not group and session.has_waited_long(own)
+                oldest = max(oldest, own.created) if overdue else oldest
+            if oldest == -math.inf:
+                return []
+            self._refresh(oldest)
+        return [
+            hold
+            for hold in self._holds.values()
+            if hold.group is not group
+            and ((borrowing and hold.binds_borrowers) or self._binds_by_age(hold, group))
+        ]
+
+    def _binds_by_age(self, hold: Hold, group: Group) -> bool:
+        session, gatherer = self._session, hold.group
+        if not hold.binds_own_queue or group.priority > gatherer.priority:
+            return False
+        if group.age_order < gatherer.age_order:
+            return False
+        if (account := session.account(group)) is (theirs := session.account(gatherer)):
+            return True
+        if not hold.binds_all_queues or account.spec.priority > theirs.spec.priority:
+            return False
+        needed, guarantee = session.outlook(group).needed, session.limits.guarantee[account]
+        assured = [
+            account.taken(r) + needed[r] <= most for r, most in guarantee.items() if r in needed
+        ]
+        return not (assured and all(assured))
 
     def _has_one_overdue(self, account: Account) -> bool:
         if account not in self._overdue:
@@ -107,9 +123,17 @@ class Holds:
             line.pass_over()
         return group
 
-    def _refresh(self) -> None:
-        gatherers = {account: self._gatherer(account) for account in self._stale}
-        self._stale.clear()
+    def _refresh(self, created_by: float = math.inf) -> None:
+        gatherers = {}
+        for account in [
+            a
+            for a in self._stale
+            if created_by == math.inf or a in self._holds or _has_any(a, created_by)
+        ]:
+            group = self._gatherer(account)
+            if not group or group.created <= created_by or account in self._holds:
+                gatherers[account] = group
+                self._stale.remove(account)
         for account, group in gatherers.items():
             if (old := self._holds.get(account)) and old.group is not group:
                 self._drop(account)
@@ -122,10 +146,13 @@ class Holds:
         old = self._holds.get(account)
         if not within and not overdue:
             self._drop(account)
-        elif not old or old.binds_borrowers != within:
+        else:
             room, start = (old.room, old.start) if old else self._stake(group)
-            self._holds[account] = Hold(group, room, start, within, overdue)
-            self._against_borrowers = None
+            ancient = session.now >= group.created + session.policy.gather_against_all_after
+            # If its own capability keeps it out, free nodes would not start it.
+            room_in_queue = session.limits.below_capability(account) if ancient else {}
+            binds_all = ancient and not exceeds(session.outlook(group).needed, room_in_queue)
+            self._holds[account] = Hold(group, room, start, within, overdue, binds_all)
 
     def _stake(self, group: Group) -> Stake:
         session = self._session
@@ -149,7 +176,6 @@ class Holds:
     def _drop(self, account: Account) -> None:
         if hold := self._holds.pop(account, None):
             self._stakes.release(hold.room)
-            self._against_borrowers = None
 
 
 def can_gather(session: Session, group: Group) -> bool:
@@ -157,6 +183,10 @@ def can_gather(session: Session, group: Group) -> bool:
     outlook = session.outlook(group)
     fits = outlook.within_ceiling and outlook.picks is not None and session.could_start(group)
     return fits and (group.admitted or session.account(group).is_open)
+
+
+def _has_any(account: Account, created_by: float) -> bool:
+    return any([each.entries[0].age_order[0] <= created_by for each in account.cohorts.values()])
 
 
 def _has_a_claim(group: Group) -> bool:

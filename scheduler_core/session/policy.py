@@ -193,6 +193,7 @@ class Policy:
     actions: tuple[str, ...]
     gather_after: float = GATHER_AFTER_S
     gathers: bool = True
+    gather_against_all_after: float = math.inf
     group_orders: list[GroupOrder] = field(default_factory=list)
     pod_orders: list[PodOrder] = field(default_factory=list)
     queue_orders: list[QueueOrder] = field(default_factory=list)
@@ -260,3 +261,8 @@ class Policy:
     def skips_the_budget_from(self, group: Group) -> float:
         deadlines = self.admission_deadlines
         return min(each.due(group) for each in deadlines) if deadlines else math.inf
+
+    def turning_points(self, group: Group) -> tuple[float, ...]:
+        """When its wait alone changes what it may do."""
+        against_all = group.created + self.gather_against_all_after
+        return self.gathers_from(group), self.skips_the_budget_from(group), against_all

@@ -8,7 +8,7 @@ from uuid import NAMESPACE_OID, uuid5
 
 from scheduler_core.errors import ConflictError, NotFoundError, RefusedError
 from scheduler_core.objects.changes import Change, Gone, Listed, Put
-from scheduler_core.objects.kinds import WATCHED, Kind, kind_of, read
+from scheduler_core.objects.kinds import WATCHED, Kind, Record, kind_of, read
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json, dig, key_of, merge_patch, text_at
 from scheduler_core.simulation.budgets import covered_by, disruptions_allowed
@@ -28,6 +28,7 @@ class SimulatedCluster:
     def __init__(self, now: float = 0.0) -> None:
         self.now = now
         self._objects: dict[Kind, dict[str, Json]] = {kind: {} for kind in Kind}
+        self._records: dict[Kind, dict[str, Record]] = {kind: {} for kind in Kind}
         self._serial = count(1)
         self._deletions = 0
         self._dependants: dict[str, list[tuple[Kind, str]]] = {}
@@ -39,7 +40,7 @@ class SimulatedCluster:
     def watch(self, sink: Callable[[Change], None]) -> Callable[[], None]:
         """List every watched kind, then follow changes. Returns the way to stop."""
         for kind in WATCHED:
-            sink(Listed(kind, [read(kind, document) for document in self.items(kind)]))
+            sink(Listed(kind, [self.record(kind, key) for key in self._objects[kind]]))
         self._watchers.append(sink)
         return lambda: self._watchers.remove(sink)
 
@@ -47,6 +48,12 @@ class SimulatedCluster:
         if key not in self._objects[kind]:
             raise NotFoundError(f"{kind.title} {key} does not exist")
         return self._objects[kind][key]
+
+    def record(self, kind: Kind, key: str) -> Record:
+        """Each version of an object is read once."""
+        if (record := self._records[kind].get(key)) is None:
+            record = self._records[kind][key] = read(kind, self.get(kind, key))
+        return record
 
     def items(self, kind: Kind) -> list[Json]:
         return list(self._objects[kind].values())
@@ -95,6 +102,7 @@ class SimulatedCluster:
     def delete(self, kind: Kind, key: str, uid: str) -> None:
         self._expect(kind, key, {"uid": uid})
         del self._objects[kind][key]
+        self._records[kind].pop(key, None)
         if kind in WATCHED:
             self._tell(Gone(kind, key))
         self._deletions += 1
@@ -173,10 +181,11 @@ class SimulatedCluster:
     def _store(self, kind: Kind, key: str, document: Json) -> Json:
         meta = document["metadata"] | {"resourceVersion": str(next(self._serial))}
         document = self._objects[kind][key] = document | {"metadata": meta}
+        self._records[kind].pop(key, None)
         if kind is Kind.EVENT and len(events := self._objects[kind]) > _EVENTS_KEPT:
             del events[next(iter(events))]
         if self._watchers and kind in WATCHED:
-            self._tell(Put(kind, read(kind, document)))
+            self._tell(Put(kind, self.record(kind, key)))
         if kind in (Kind.CLAIM, Kind.VOLUME):
             tend_storage(self, kind, document)
         return document

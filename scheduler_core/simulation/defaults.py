@@ -12,7 +12,11 @@ _KUBELET_MAX_PODS = "110"
 
 def without_nulls(value: Any) -> Any:
     if type(value) is dict:
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+        return {
+            key: item if type(item) is str else without_nulls(item)
+            for key, item in value.items()
+            if item is not None
+        }
     if type(value) is list:
         return [without_nulls(item) for item in value]
     return int(value) if type(value) is float and value.is_integer() else value  # as kubectl does

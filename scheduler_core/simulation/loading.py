@@ -9,7 +9,7 @@ from scheduler_core.admission.manifests import Manifest
 from scheduler_core.admission.review import WORKLOADS, review, unknown_fields
 from scheduler_core.admission.schema import Findings
 from scheduler_core.errors import ClusterError, ConflictError, InputError, RefusedError
-from scheduler_core.objects.kinds import WATCHED, Kind, kind_of, read
+from scheduler_core.objects.kinds import WATCHED, Kind, kind_of
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, key_of, merge_patch, text_at
@@ -33,10 +33,11 @@ def load(cluster: SimulatedCluster, manifests: Sequence[Manifest]) -> list[str]:
     problems: list[str] = []
     notes: list[str] = []
     for kind in _LOADED:
+        known: list[object] = []
         for manifest in by_kind[kind]:
             findings = Findings()
             try:
-                _load_one(cluster, kind, manifest.document, findings)
+                _load_one(cluster, kind, manifest.document, findings, known)
             except ClusterError as error:
                 findings.errors.append(str(error))
             except RecursionError:
@@ -59,7 +60,9 @@ def load(cluster: SimulatedCluster, manifests: Sequence[Manifest]) -> list[str]:
     ]
 
 
-def _load_one(cluster: SimulatedCluster, kind: Kind, document: Json, findings: Findings) -> None:
+def _load_one(
+    cluster: SimulatedCluster, kind: Kind, document: Json, findings: Findings, known: list[object]
+) -> None:
     if text_at(document, "metadata", "resourceVersion"):
         _apply(cluster, kind, document, findings)
         return
@@ -70,9 +73,9 @@ def _load_one(cluster: SimulatedCluster, kind: Kind, document: Json, findings: F
             return
     else:
         # Only what scheduling reads has to be right, so that a sketch needs no image or limits.
-        findings.warnings = unknown_fields(kind, document)
+        findings.warnings = unknown_fields(kind, document, known)
     stored = _apply(cluster, kind, document, findings)
-    if kind in WATCHED and (problem := read(kind, stored).problem):
+    if kind in WATCHED and (problem := cluster.record(kind, key_of(stored)).problem):
         findings.errors.append(problem)
     elif kind in WORKLOADS and kind is not Kind.DAEMON_SET:
         expand(cluster, kind, stored)

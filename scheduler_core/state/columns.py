@@ -49,6 +49,7 @@ class Coded(Generic[V]):
 class Domains(NamedTuple):
     codes: NDArray[np.intp]
     labelled: Mask
+    number: int
 
 
 class Columns:
@@ -69,6 +70,7 @@ class Columns:
         self.domains = lru_cache(_ANSWERS_KEPT)(self._domains)
         self.within = lru_cache(_ANSWERS_KEPT)(self._within)
         self.offering = lru_cache(_ANSWERS_KEPT)(self._offering)
+        self.asked = lru_cache(_ANSWERS_KEPT)(lambda question, *about: question(self, *about))
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -118,7 +120,9 @@ class Columns:
 
     def _domains(self, keys: tuple[str, ...]) -> Domains:
         cells = Coded(tuple(_value(node, key) for key in keys) for node in self.nodes)
-        return Domains(cells.codes, cells.where(lambda values: None not in values))
+        return Domains(
+            cells.codes, cells.where(lambda values: None not in values), len(cells.distinct)
+        )
 
 
 def _value(node: Node, key: str) -> str | None:
@@ -167,6 +171,12 @@ class Room:
         if counts := self.tags.get(tag):
             column[list(counts)] = list(counts.values())
         return column
+
+    def tagged_rows(self, tag: Hashable) -> tuple[NDArray[np.intp], Column]:
+        """`tagged`, without the zeros."""
+        counts = self.tags.get(tag, {})
+        size = len(counts)
+        return np.fromiter(counts, np.intp, size), np.fromiter(counts.values(), np.int64, size)
 
     def tag(self, row: int, tags: Tags, times: int = 1) -> None:
         for tag, amount in tags.items():

@@ -172,7 +172,7 @@ class Group:
 
     @property
     def short_pods(self) -> int:
-        return max(self.spec.min_member, 1) - sum(self.accounted_for.values())
+        return (self.spec.min_member or 1) - sum(self.accounted_for.values())
 
     @property
     def has_pods(self) -> bool:
@@ -260,7 +260,11 @@ class Group:
     @property
     def unmet(self) -> Tally:
         """What it would reserve if it were admitted now."""
-        return beyond(self.spec.min_resources, self.held)
+        return (
+            beyond(self.spec.min_resources, self.held)
+            if self.held
+            else dict(self.spec.min_resources)
+        )
 
     @property
     def wants_something(self) -> bool:
@@ -276,12 +280,16 @@ class Group:
         else:
             owes = self.phase in (Phase.PENDING, Phase.INQUEUE) and self.lapse is None
         owed = self.unmet if owes else {}
-        inqueue = owed if self.admitted else {}
-        pending = beyond(larger(owed, self.unplaced), inqueue)
-        elastic = beyond(self.held, self.spec.min_resources)
-        staged = summed(self.promised, *(pod.shape.requests for pod in self.reserved))
-        parts = dict(self.held), inqueue, pending, elastic, staged, dict(self.leaving)
-        return Figures(*[part or _NONE for part in parts])
+        held, unplaced, kept = self.held, self.unplaced, [p.shape.requests for p in self.reserved]
+        admitted = self.admitted
+        return Figures(
+            dict(held) if held else _NONE,
+            (admitted and owed) or _NONE,
+            (beyond(unplaced, owed) if admitted else larger(owed, unplaced)) or _NONE,
+            (held and beyond(held, self.spec.min_resources)) or _NONE,
+            summed(self.promised, *kept) if self.promised or kept else _NONE,
+            dict(self.leaving) if self.leaving else _NONE,
+        )
 
     def next_phase(self) -> Phase:
         """The phase that its pods give it. Only admission moves a group without any."""
@@ -321,5 +329,5 @@ class Group:
             spec.min_member,
             frozenset(spec.min_roles.items()),
             frozenset(spec.min_resources.items()),
-            frozenset((batch, len(pods)) for batch, pods in self.waiting.items()),
+            frozenset([(batch, len(pods)) for batch, pods in self.waiting.items()]),
         )

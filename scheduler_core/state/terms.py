@@ -51,8 +51,10 @@ class TermIndex:
                 discard(self._pods_with, label, old and old.key)
             if new:
                 self._index(new)
-        self.hold(_terms_of(new), 1)  # first, or a term that stays would be dropped and refiled
-        self.hold(_terms_of(old), -1)
+        if new and new.shape.rules.terms and not new.finished:
+            self.hold(new.shape.rules.terms, 1)  # first, or a term that stays would be refiled
+        if old and old.shape.rules.terms and not old.finished:
+            self.hold(old.shape.rules.terms, -1)
 
     def hold(self, terms: Iterable[Term], times: int) -> None:
         for term in terms:
@@ -99,7 +101,3 @@ class TermIndex:
 
     def _labels_of(self, pod: Pod) -> Iterator[Label]:
         return (label for label in pod.labels.items() if label[0] in self._indexed)
-
-
-def _terms_of(pod: Pod | None) -> tuple[Term, ...]:
-    return pod.shape.rules.terms if pod and not pod.finished else ()

@@ -20,9 +20,17 @@ def beside(columns: Columns, room: Room, tag: Hashable, key: str) -> Column:
     return in_domain(columns, (key,), room.tagged(tag))
 
 
+def is_beside(columns: Columns, room: Room, tag: Hashable, key: str) -> Mask:
+    """`beside(...) > 0`, with one pass over the nodes in place of six."""
+    domains, (rows, counts) = columns.domains((key,)), room.tagged_rows(tag)
+    occupied = np.zeros(domains.number, dtype=np.bool_)
+    occupied[domains.codes[rows[domains.labelled[rows] & (counts > 0)]]] = True
+    return occupied.take(domains.codes)
+
+
 def attracting(columns: Columns, room: Room, term: Term) -> Mask | None:
     """The nodes that a required affinity allows, or None if no pod anywhere matches it."""
     if term not in room.tags:
         return None
-    near = [beside(columns, room, term, key) > 0 for key in term.keys]
+    near = [is_beside(columns, room, term, key) for key in term.keys]
     return np.logical_and.reduce(near) if np.any(near) else None

@@ -88,6 +88,26 @@ def test_the_wait_is_an_argument_and_its_hold_spares_higher_priorities():
     assert world.running == {"running": 1, "urgent": 1}
 
 
+def test_later_still_it_may_bind_every_queue_but_those_with_a_guarantee_or_a_higher_priority():
+    queues = queue("plain"), queue("assured", guarantee={"gpu": 1}), queue("urgent", priority=1)
+    busy = [gang(f"running{i}", on=f"n{i}", gpu=4) for i in (1, 2)]
+    arguments = b"configurations: [{name: allocate, arguments: {gather-against-all-after: 72h}}]"
+
+    def starts(name, age):
+        large = gang("large", gpu=8, age=age)
+        world = World(
+            node("n1", gpu=8), node("n2", gpu=4), *queues, busy, large, conf=conf() + arguments
+        )
+        return "small" in world.add(gang("small", queue=name, gpu=1, reserves=None)).running
+
+    assert starts("plain", 71 * HOUR)
+    assert [starts(name, 72 * HOUR) for name in ("plain", "assured", "urgent")] == [
+        False,
+        True,
+        True,
+    ]
+
+
 def test_overdue_gangs_are_let_past_the_budget_one_at_a_time():
     old = [gang(name, gpu=8, age=50 * HOUR) for name in ("first", "second")]
     world = World(node("n1", gpu=8), gang("running", on="n1", gpu=4), old)

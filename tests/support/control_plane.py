@@ -171,6 +171,10 @@ class ControlPlane:
                 self.store.patch(kind, key_of(document), {"metadata": {"finalizers": None}})
             self.connection.call("DELETE", path_of(kind, key_of(document)), options)
 
+    def is_cached(self, kind):
+        query = {"resourceVersion": "0", "labelSelector": "none=none"}
+        return succeeds(lambda: self.connection.call("GET", path_of(kind), query=query))
+
     def bound(self):
         pods = self.store.items(Kind.POD)
         return sorted(pod["metadata"]["name"] for pod in pods if dig(pod, "spec", "nodeName"))
@@ -195,6 +199,7 @@ def control_plane(folder):
     require("etcd", "kube-apiserver", "openssl", hint="`make tools` installs them from conda-forge")
     client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     etcd = ["etcd", f"--data-dir={folder}/etcd", "--unsafe-no-fsync"]
+    etcd += ["--quota-backend-bytes=8000000000"]
     etcd += [f"--listen-client-urls={client}", f"--advertise-client-urls={client}"]
     etcd += [f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"]
     with process([*etcd, f"--initial-cluster=default={peer}"], folder / "etcd.log"):

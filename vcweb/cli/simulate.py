@@ -9,27 +9,17 @@ import msgspec
 
 from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.report import Report
+from scheduler_core.session.policy import Policy
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.loading import load, moment_of
 from scheduler_core.simulation.simulation import Simulation
 from vcweb.cli.inputs import load_configuration, load_manifests, note
+from vcweb.collector import collect_rarely
 
 
 def run(options: Namespace) -> None:
     policy = load_configuration(options.scheduler_conf).policy
-    began = time.perf_counter()
-    gc.disable()  # loading makes millions of objects and no garbage; collecting doubles its time
-    try:
-        manifests = load_manifests(options.files)
-        cluster = SimulatedCluster(moment_of(manifests, time.time()))
-        notes = load(cluster, manifests)
-        simulation = Simulation(cluster, policy)
-        gc.freeze()
-    finally:
-        gc.enable()
-    loaded = time.perf_counter()
-    simulation.session()
-    timing = {"load_s": loaded - began, "first_session_s": time.perf_counter() - loaded}
+    simulation, notes, timing = first_session(options.files, policy)
     report = simulation.settle()
 
     for text in (*notes, *report.warnings, *report.private_warnings):
@@ -42,6 +32,25 @@ def run(options: Namespace) -> None:
         from vcweb.cli.tables import print_report
 
         print_report(report, simulation.scheduler.state)
+
+
+def first_session(
+    files: list[str], policy: Policy
+) -> tuple[Simulation, list[str], dict[str, float]]:
+    began = time.perf_counter()
+    gc.disable()  # loading makes millions of objects and no garbage; collecting doubles its time
+    try:
+        manifests = load_manifests(files)
+        cluster = SimulatedCluster(moment_of(manifests, time.time()))
+        notes = load(cluster, manifests)
+        simulation = Simulation(cluster, policy)
+    finally:
+        gc.enable()
+    collect_rarely()
+    loaded = time.perf_counter()
+    simulation.session()
+    timing = {"load_s": loaded - began, "first_session_s": time.perf_counter() - loaded}
+    return simulation, notes, timing
 
 
 def _to_json(report: Report) -> Json:

@@ -1,0 +1,9 @@
+"""Every speed target, as a table of ratios. It takes most of an hour; run nothing beside it."""
+
+from itertools import chain
+
+from benchmarks import core, crowd, race
+from benchmarks.targets import show
+
+if __name__ == "__main__":
+    show(chain(core.rows(), race.rows(), crowd.rows()))

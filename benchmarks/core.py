@@ -1,0 +1,141 @@
+"""The core alone: the first session of `vcweb simulate` on large backlogs, and a session at rest.
+
+    python -m benchmarks.core [CASE]...
+
+Each case runs in a process of its own, so that its peak memory is its own.
+"""
+
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from benchmarks.targets import Row, at_most, show
+from scheduler_core.configuration import read_policy
+from scheduler_core.objects.changes import Put
+from scheduler_core.objects.kinds import Kind
+from tests.support.builders import apart, flatten, gang, node, queue, selecting, spread
+from vcweb.cli.simulate import first_session
+
+QUEUES, ZONE = 100, "topology.kubernetes.io/zone"
+
+
+class Figures(NamedTuple):
+    load_s: float
+    session_s: float
+    mib: float
+    placed: int
+    after_a_finish_ms: float
+
+
+def cluster(nodes: int, **limits: Any) -> Iterator[Any]:
+    yield [node(f"n{i}", labels={ZONE: f"z{i % 5}"}, cpu=128, gpu=8) for i in range(nodes)]
+    yield [queue(f"q{i}", **limits) for i in range(QUEUES)]
+
+
+def backlog(groups: int, pods: int, shapes: int, nodes: int = 5000) -> Iterator[Any]:
+    yield from cluster(nodes)
+    for i in range(groups):
+        shape = (i + i // QUEUES * (shapes < QUEUES)) % shapes  # each queue has them all
+        wants = {"cpu": 1 + shape % 4, "memory": f"{1024 + shape}Mi"}
+        yield gang(f"g{i}", pods, queue=f"q{i % QUEUES}", **wants)
+
+
+def unsociable() -> Iterator[Any]:
+    yield from cluster(5000)
+    for i in range(200):
+        rules = apart(selecting(group=f"g{i}")) | spread(selecting(ZONE, group=f"g{i}"))
+        yield gang(f"g{i}", 100, queue=f"q{i % QUEUES}", spec=rules, cpu=1 + i % 4)
+
+
+def at_rest() -> Iterator[Any]:
+    """Each queue is at its capability, with 200 groups of ten sizes behind it."""
+    yield from cluster(5000, capability={"cpu": 1000})
+    for i in range(1000):
+        places = [f"n{(100 * i + k) % 5000}" for k in range(100)]
+        yield gang(f"r{i}", 100, minimum=1, queue=f"q{i % QUEUES}", on=places, cpu=1)
+    for i in range(20_000):
+        yield gang(f"g{i}", queue=f"q{i % QUEUES}", cpu=1 + i // QUEUES % 10)
+
+
+CASES: dict[str, Callable[[], Iterator[Any]]] = {
+    "gangs": partial(backlog, 1000, 100, 10),
+    "singles": partial(backlog, 100_000, 1, 10),
+    "distinct": partial(backlog, 20_000, 1, 20_000),
+    "unsociable": unsociable,
+    "at-rest": at_rest,
+    "tenth": partial(backlog, 100, 100, 10),
+    "tenth-of-both": partial(backlog, 100, 100, 10, 500),
+}
+
+
+def _measure(file: str, finishes: int) -> Figures:
+    simulation, _, timing = first_session([file], read_policy())
+    scheduler, now = simulation.scheduler, simulation.cluster.now
+    placed, spans = sum(pod.assumed for pod in scheduler.state.pods.values()), []
+    for number in range(finishes):
+        done = replace(scheduler.state.pods[f"default/r{number}-w-0"], phase="Succeeded")
+        while scheduler.run(now):
+            pass
+        began = time.perf_counter()
+        scheduler.apply([Put(Kind.POD, done)], now)
+        assert scheduler.run(now), "the freed room starts a group"
+        spans.append(time.perf_counter() - began)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return Figures(
+        timing["load_s"],
+        timing["first_session_s"],
+        peak,
+        placed,
+        1000 * statistics.median(spans or [0]),
+    )
+
+
+def _write(name: str, file: Path) -> None:
+    items = list(flatten(CASES[name]()))
+    file.write_bytes(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": items}))
+
+
+def measure(name: str) -> Figures:
+    fresh = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
+    with tempfile.TemporaryDirectory() as folder, fresh:
+        fresh.submit(_write, name, file := Path(folder) / "objects.json").result()
+        figures = fresh.submit(_measure, str(file), 21 * (name == "at-rest")).result()
+    print(
+        name, *(f"{k}={v:.6g}" for k, v in figures._asdict().items()), file=sys.stderr, flush=True
+    )
+    return figures
+
+
+def rows() -> Iterator[Row]:
+    got = {name: measure(name) for name in CASES}
+    for name, what, pods, target in (
+        ("gangs", "1,000 gangs of 100", 100_000, 1.5),
+        ("singles", "100,000 groups of one", 100_000, 5),
+        ("distinct", "20,000 groups, each of its own shape", 20_000, 3),
+        ("unsociable", "200 gangs with anti-affinity and spread", 20_000, 5),
+    ):
+        assert got[name].placed == pods, f"{name} placed {got[name].placed}"
+        yield at_most(f"First session: {what}", got[name].session_s, target, "s")
+    yield at_most("Loading 100,000 pods", got["gangs"].load_s, 4, "s")
+    yield at_most("The session after one pod finishes", got["at-rest"].after_a_finish_ms, 20, "ms")
+    for name, what, most in (("tenth", "pods", 12), ("tenth-of-both", "pods and nodes", 20)):
+        whole, tenth = got["gangs"], got[name]
+        yield at_most(f"Ten times the {what}: time", whole.session_s / tenth.session_s, most, "×")
+        yield at_most(f"Ten times the {what}: memory", whole.mib / tenth.mib, most, "×")
+
+
+if __name__ == "__main__":
+    for case in sys.argv[1:]:
+        measure(case)
+    show(() if sys.argv[1:] else rows())

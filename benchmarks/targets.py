@@ -1,0 +1,28 @@
+"""A measured figure against its target."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    what: str
+    figure: float
+    target: float
+    unit: str
+    met: bool
+
+
+def at_most(what: str, figure: float, target: float, unit: str) -> Row:
+    return Row(what, figure, target, unit, figure <= target)
+
+
+def at_least(what: str, figure: float, target: float, unit: str) -> Row:
+    return Row(what, figure, target, unit, figure >= target)
+
+
+def show(rows: Iterable[Row]) -> None:
+    if measured := list(rows):
+        print(f"{'':58} {'figure':>12} {'target':>12} {'ratio':>6}")
+    for what, figure, target, unit, met in measured:
+        figures = f"{figure:8.3g} {unit:3} {target:8.3g} {unit:3} {figure / target:6.2f}"
+        print(f"{what:58} {figures}  {'met' if met else 'MISSED'}")
