@@ -8,7 +8,7 @@ _YOUNG_OBJECTS = 50_000  # at Python's 700, a large session spends a third of it
 
 
 def collect_rarely() -> None:
-    """Call once the modules are loaded, since they need never be looked at again."""
+    """What exists by now, such as the modules, is never looked at again."""
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
 

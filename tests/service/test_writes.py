@@ -40,8 +40,8 @@ def test_binds_go_before_statuses_and_statuses_before_events():
 
 
 def test_nothing_starves_behind_a_flood_of_binds():
-    order = sent(*map(bind, range(200)), status("g"), event("e"))
-    assert (order.index(status("g")), order.index(event("e"))) == (15, 63)
+    order = sent(*map(bind, range(300)), status("g"), event("e"))
+    assert (order.index(status("g")), order.index(event("e"))) == (63, 255)
 
 
 def test_only_the_latest_value_is_written_and_a_bind_cancels_a_pods_condition():

@@ -102,12 +102,12 @@ class Worker:
     def step(self, events, writes):
         self.link.pass_on(events)
         if report := self.term.run_session():
-            self.recorder.offer(report)
+            self.recorder.tray.offer(report)
         self.term._outbox.send(writes, self._chaos.cluster.now)
 
     def record(self, statements):
         """The database fails after so many statements. True if the report got in."""
-        if not (report := self.recorder.take()):
+        if not (report := self.recorder.tray.take()):
             return False
         left = iter(range(statements))
 

@@ -8,6 +8,7 @@ from importlib import import_module
 
 from scheduler_core.errors import InputError
 from vcweb.cli.parser import COMMANDS, build_parser
+from vcweb.collector import collect_rarely
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,6 +43,7 @@ def _run(words: list[str]) -> None:
         # So that a demo can never write into production's stores.
         os.environ.pop("VCWEB_DATABASE_URL", None)
         os.environ.pop("VCWEB_REDIS_URL", None)
+    collect_rarely()
     # Imported only now, so that each command loads no more than it needs.
     import_module(f"vcweb.cli.{options.command}").run(options)
 

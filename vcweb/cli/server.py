@@ -1,11 +1,11 @@
 """The engine with its recorder; and everything in one process, for `demo` and `serve`."""
 
+import logging.config
 import shutil
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
 
 import django
 from django.conf import settings
@@ -19,35 +19,42 @@ from vcweb.data_folder import DataFolder
 from vcweb.engine.engine import Engine
 from vcweb.engine.reloading import Configuration
 from vcweb.engine.tasks import IDENTITY, scheduling
+from vcweb.tray import Tray
 
-if TYPE_CHECKING:
-    from vcweb.mirror.recorder import Recorder
+_FIRST_SESSION_PATIENCE_S = 2.0
+# A sender gives the interpreter up several times in each request, and by default waits 5 ms for it.
+_SWITCH_S = 0.001
 
 
 @contextmanager
 def leading(
     cluster: Cluster, configuration: Configuration, mode: str, lease_namespace: str | None
-) -> Iterator[tuple[Engine, "Recorder"]]:
-    """Django must be set up. The recorder keeps the reports until it is started."""
-    from vcweb.mirror.recorder import Recorder
-
+) -> Iterator[tuple[Engine, Callable[[], None]]]:
+    """Gives the engine, and the way to start recording. Scheduling starts before Django does."""
+    logging.config.dictConfig(settings.LOGGING)
+    sys.setswitchinterval(_SWITCH_S)
     collect_rarely()
-    recorder = Recorder(cluster, mode, IDENTITY)
-    with ExitStack() as stack:
-        # In this order, so that a slow database delays no standby.
-        stack.callback(recorder.stop)
-        engine = stack.enter_context(
-            scheduling(
-                cluster,
-                lambda: configuration.policy,
-                lease_namespace,
-                recorder.offer,
-                observing=mode == "observe",
-            )
-        )
+    tray = Tray()
+    # In this order, so that a slow database delays no standby.
+    with (
+        ExitStack() as last,
+        scheduling(
+            cluster,
+            lambda: configuration.policy,
+            lease_namespace,
+            tray.offer,
+            observing=mode == "observe",
+        ) as engine,
+        configuration.polling(),
+    ):
+        tray.wait(_FIRST_SESSION_PATIENCE_S)
+        django.setup()
+        from vcweb.mirror.recorder import Recorder
+
+        recorder = Recorder(cluster, mode, IDENTITY, tray)
         recorder.source = engine
-        stack.enter_context(configuration.polling())
-        yield engine, recorder
+        last.callback(recorder.stop)
+        yield engine, recorder.start
 
 
 def serve(
@@ -60,14 +67,13 @@ def serve(
     """Until SIGTERM or Ctrl-C."""
     for warning in configuration.policy.warnings:
         note(warning)
-    django.setup()
-    from vcweb.housekeeping import housekeeping
-
     lease = None if mode == "observe" else settings.LEASE_NAMESPACE
     # Scheduling needs no database, so it starts while that is being prepared.
-    with connected(cluster), leading(cluster, configuration, mode, lease) as (engine, recorder):
+    with connected(cluster), leading(cluster, configuration, mode, lease) as (engine, record):
+        from vcweb.housekeeping import housekeeping
+
         password = _prepare_database()
-        recorder.start()
+        record()
         with housekeeping(volcano_metrics, lambda: engine.leads):
             _greet(listener, password)
             serve_pages(listener)

@@ -37,10 +37,10 @@ def run(options: Namespace) -> None:
         for warning in configuration.policy.warnings:
             log.warning("%s", warning)
         mode = "schedule" if options.schedule else "observe"
-        engine, recorder = stack.enter_context(
+        engine, record = stack.enter_context(
             leading(cluster, configuration, mode, settings.LEASE_NAMESPACE)
         )
-        recorder.start()
+        record()
         metrics = None if options.schedule else options.volcano_metrics
         stack.enter_context(housekeeping(metrics, lambda: engine.leads))
         if listener:

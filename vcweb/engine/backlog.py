@@ -10,7 +10,7 @@ from scheduler_core.objects.writes import Urgency, Write
 
 EVENTS_KEPT = 5000
 # So that no lane starves, each goes first once in this many turns.
-_TURNS = {Urgency.EVENT: 64, Urgency.STATUS: 16}
+_TURNS = {Urgency.EVENT: 256, Urgency.STATUS: 64}
 
 
 class Backlog:

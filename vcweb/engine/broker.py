@@ -47,12 +47,17 @@ def queue_named(name: str) -> Queue:
 def start_worker(app: Celery) -> None:
     worker = app.WorkController(
         pool_cls="solo",
-        use_eventloop=False,  # a process has only one, and we run two workers
+        use_eventloop=False,  # a process has only one, and we run three workers
         without_gossip=True,
         without_heartbeat=True,
         without_mingle=True,
     )
-    threading.Thread(target=worker.start, name=f"celery-{app.main}", daemon=True).start()
+
+    def work() -> None:
+        app.set_current()  # Celery looks a task up in the thread's current app, and we have three
+        worker.start()
+
+    threading.Thread(target=work, name=f"celery-{app.main}", daemon=True).start()
 
 
 class Channel(memory.Channel):

@@ -23,6 +23,7 @@ AUDIT_EVERY_S = 600.0
 _SNAPSHOT_GOOD_S = 2.0
 _REPORT_EVERY_S = 0.5
 _REPORT_AT_LEAST_EVERY_S = 5.0  # or one slow report would leave the pages stale for a minute
+_IDLE_REPORT_EVERY_S = 3.0  # it says only that the figures still hold
 _REPORT_SHARE = 0.2  # of the scheduling thread's time, at most
 
 
@@ -81,7 +82,7 @@ class Term:
         emit = self._outbox.put if self._outbox else lambda _: None
         self._scheduler = Scheduler(policy(), emit, ClusterState(observing=True))
         self._times = SessionTimes()
-        self._next_report = 0.0
+        self._next_report = self._next_idle_report = 0.0
         self._next_audit = time.monotonic() + AUDIT_EVERY_S
         self._snapshot: tuple[object, Snapshot] | None = None
 
@@ -121,7 +122,9 @@ class Term:
             self._wake()  # one decision can open the way to another
         if scheduler.session is not last:
             self._times.add(time.monotonic() - began)
-        return self._report(now) if time.monotonic() >= self._next_report else None
+            self._next_idle_report = 0.0
+        due = time.monotonic() >= max(self._next_report, self._next_idle_report)
+        return self._report(now) if due else None
 
     def restate(self) -> None:
         self._scheduler.restate()
@@ -156,7 +159,9 @@ class Term:
 
     def _catch_up(self, now: float) -> None:
         upsets = self._inbox.upsets
-        self._scheduler.apply(self._inbox.take(), now)
+        if changes := list(self._inbox.take()):
+            self._scheduler.apply(changes, now)
+            self._next_idle_report = 0.0
         if self._outbox and upsets != self._upsets_seen:
             self._scheduler.apply(self._outbox.withdraw_binds(), now)
         self._upsets_seen = upsets
@@ -166,6 +171,7 @@ class Term:
         report = self._scheduler.publish(now)
         pause = min((time.monotonic() - began) / _REPORT_SHARE, _REPORT_AT_LEAST_EVERY_S)
         self._next_report = began + max(_REPORT_EVERY_S, pause)
+        self._next_idle_report = began + _IDLE_REPORT_EVERY_S
         return replace(report, session_times=self._times.to_json())
 
     def _leads(self) -> bool:

@@ -22,6 +22,7 @@ from vcweb.mirror.changes import Author, forget_queue, lock_queues, store_queue
 from vcweb.mirror.chronicle import Chronicle
 from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
 from vcweb.mirror.storing import Row, plain, upsert
+from vcweb.tray import Tray
 
 log = logging.getLogger(__name__)
 
@@ -45,32 +46,26 @@ def recording_fault() -> bool:
 
 
 class Recorder:
-    def __init__(self, store: Store, mode: str, identity: str = "") -> None:
+    def __init__(
+        self, store: Store, mode: str, identity: str = "", tray: Tray | None = None
+    ) -> None:
+        self.tray = tray or Tray()
         self.source: Source | None = None
         self._store = store
         self._mode = mode
         self._identity = identity
-        self._waiting: Report | None = None
         self._last_written: tuple[str, datetime] | None = None
         self._recorded_queues: Mapping[str, QueueReport] = {}
         self._chronicle = Chronicle()
-        self._condition = threading.Condition()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
-
-    def offer(self, report: Report) -> None:
-        """Returns at once. Reports that pile up are merged."""
-        with self._condition:
-            self._waiting = report.after(self._waiting) if self._waiting else report
-            self._condition.notify()
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        with self._condition:
-            self._condition.notify()
+        self.tray.close()
         if self._thread.is_alive():
             self._thread.join(5)
 
@@ -106,19 +101,13 @@ class Recorder:
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
             log.warning("Could not update the mirror, and will try again: %s", reason)
             self._recorded_queues, self._chronicle = {}, Chronicle()
-            with self._condition:
-                self._waiting = self._waiting.after(report) if self._waiting else report
+            self.tray.put_back(report)
             return False
         return True
 
-    def take(self) -> Report | None:
-        with self._condition:
-            report, self._waiting = self._waiting, None
-        return report
-
     def _run(self) -> None:
         failing = False
-        while report := self._next():
+        while self.tray.wait() and (report := self.tray.take()):
             if not self.try_to_record(report):
                 failing = True
                 connection.close()
@@ -128,11 +117,6 @@ class Recorder:
                 failing = False
                 cache.delete(_FAULT_KEY)
         connection.close()
-
-    def _next(self) -> Report | None:
-        with self._condition:
-            self._condition.wait_for(lambda: self._waiting or self._stopping.is_set())
-        return None if self._stopping.is_set() else self.take()
 
     def _reconcile_queues(self, reported: Mapping[str, QueueReport]) -> None:
         """Where a row and the report differ, either may be the newer, so the cluster decides."""
