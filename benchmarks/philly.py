@@ -40,6 +40,7 @@ CASES = {
     "fifo-one-pool": Case(DEFAULT_CONFIGURATION, fifo=True, node_gpus=640),
     "fifo": Case(fifo=True),
     "default": Case(DEFAULT_CONFIGURATION),
+    "default-12h": Case(DEFAULT_CONFIGURATION, {"gather-after": "12h"}),
     "fair-share": Case(),
     "no-gathering": Case(allocate={"gather": False}),
     **{f"own-{t}": Case(allocate={"gather-after": t}) for t in ("10m", "12h", "48h")},

@@ -33,12 +33,14 @@ class Proportion:
         return cls(arguments.half_life())
 
     def entitlements(self, limits: Limits) -> Ratios:
-        """What each would deserve if all of them wanted everything."""
+        """By weight, among itself and the siblings that have work. Idle ones change nothing."""
         due: dict[Account, Mapping[str, float]] = {limits.root: limits.guarantee[limits.root]}
         for parent in limits.tree:
-            weights = sum(child.spec.weight for child in parent.children)
+            busy = {child: child.spec.weight for child in parent.children if any(child.totals[:3])}
+            weights = sum(busy.values())
             for child in parent.children:
-                part, least = child.spec.weight / weights, limits.guarantee[child]
+                weight, least = child.spec.weight, limits.guarantee[child]
+                part = weight / (weights if child in busy else weights + weight)
                 due[child] = {r: max(a * part, least.get(r, 0)) for r, a in due[parent].items()}
         return due
 

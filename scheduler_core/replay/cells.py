@@ -19,11 +19,15 @@ _NUMBER = re.compile(r"[+-]?[0-9.,]*[0-9][0-9.,]*([eE][+-]?[0-9]{1,3})?")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{mark}][0-9]{{3}})+") for mark in ".,"}
 _OTHER = {".": ",", ",": "."}
 _DAY_AND_MONTH = re.compile(r"([0-9]{1,2})([./-])([0-9]{1,2})\2 ?[0-9]{2,4}\b")
+_PACKED_DATE = re.compile(
+    r"(19|20)[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9]([ T]?[0-2][0-9]([0-5][0-9]){1,2})?"
+)
+_SHORT_DATE = re.compile(r"([0-9]{2})[/-][0-9]{2}[/-]([0-9]{2})\b")
 _DAYS = r"(?:([0-9]+)(?:-| days?,? ))?"
 _CLOCK = re.compile(
     _DAYS + r"([0-9]+):([0-5]?[0-9](?:[.][0-9]+)?)(?::([0-5]?[0-9](?:[.,][0-9]+)?))?"
 )
-_GPUS = re.compile(r"(?:^|,)(?:gres[/:])?gpu(:[^=,:]*[a-z][^=,:]*)?[=:]([0-9]+)", re.IGNORECASE)
+_GPUS = re.compile(r"(?:^|,)(?:gres[/:])?gpu(:[^=,:]+)?[=:]([0-9]+)(?=[,(]|$)", re.IGNORECASE)
 _TRES = re.compile(r"[a-z][\w/:.-]*=.*", re.IGNORECASE)
 _NO_DATE = datetime.min  # noqa: DTZ901
 _MILLISECONDS_FROM = 1e11
@@ -31,12 +35,15 @@ _LATEST = 2**35
 
 
 class Spelling:
-    def __init__(self, delimiter: str, cells: Iterable[str], moments: Sequence[str]) -> None:
-        self._is_slurms = delimiter == "|"
+    def __init__(
+        self, delimiter: str, is_slurms: bool, cells: Iterable[str], moments: Sequence[str]
+    ) -> None:
+        self._is_slurms, self._as_printed = is_slurms, delimiter == "|"
         self._decimal_mark = _decimal_mark({each.translate(_SPACES) for each in cells})
         self._likely_mark = "," if delimiter == ";" else "."
         self._day_first = _day_first(moments)
-        self.counts_seconds = 2 * sum(map(is_number, moments)) > len(moments)
+        self._packed = all(map(_PACKED_DATE.fullmatch, moments))
+        self.counts_seconds = not self._packed and 2 * sum(map(is_number, moments)) > len(moments)
 
     def number(self, text: str) -> float:
         bare = text.translate(_SPACES)
@@ -55,12 +62,12 @@ class Spelling:
                 return number
         raise InputError("is no number of 0 or more")
 
-    def moment(self, text: str) -> float:
+    def moment(self, text: str, unit: float) -> float:
         """A date without a zone is in UTC."""
         if self.counts_seconds:
             seconds = self.number(text)
-            seconds /= 1000 if seconds >= _MILLISECONDS_FROM else 1
-        elif is_number(text):
+            seconds *= 1e-3 if seconds >= _MILLISECONDS_FROM else unit
+        elif is_number(text) and not self._packed:
             raise InputError("is a number, where the other rows have dates")
         else:
             seconds = to_seconds(self._date(text))
@@ -72,7 +79,7 @@ class Spelling:
         if clock := _CLOCK.fullmatch(text):
             days, *parts = (float((each or "0").replace(",", ".")) for each in clock.groups())
             if not clock[4] and not clock[1]:
-                if not self._is_slurms:
+                if not self._as_printed:
                     raise InputError("may be hours:minutes or minutes:seconds; write H:MM:SS")
                 parts = [0, *parts[:2]]
             return days * 86400 + parts[0] * 3600 + parts[1] * 60 + parts[2]
@@ -94,8 +101,11 @@ class Spelling:
         return int(number)
 
     def _date(self, text: str) -> datetime:
+        if self._packed:
+            text = re.sub(r"(?<=^[0-9]{8})[ T]?(?=[0-9])", "T", text)
         with suppress(ValueError):
             return datetime.fromisoformat(text)
+        text = re.sub(r"(GMT|UTC)(?=[+-])", "", text)  # or dateutil turns the offset round
         day_first = self._day_first if _DAY_AND_MONTH.match(text) else False
         with suppress(ValueError, OverflowError):
             date = parser.parse(text, default=_NO_DATE, dayfirst=day_first, tzinfos=_zone)
@@ -109,7 +119,7 @@ def is_number(text: str) -> bool:
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:
-    if name and offset is None:
+    if (name and offset is None) or abs(offset or 0) >= 86400:
         raise ValueError(name)  # most abbreviations stand for several zones
     return offset
 
@@ -127,6 +137,9 @@ def _decimal_mark(cells: set[str]) -> str | None:
 
 
 def _day_first(moments: Sequence[str]) -> bool:
+    short = [each.groups() for each in map(_SHORT_DATE.match, moments) if each]
+    if len({first for first, _ in short}) < len({last for _, last in short}):
+        raise InputError("its dates may have the year first or last; save them as YYYY-MM-DD")
     found = {each.groups() for each in map(_DAY_AND_MONTH.match, moments) if each}
     days, months = (any(int(each[place]) > 12 for each in found) for place in (0, 2))
     if days and months:

@@ -79,13 +79,18 @@ class _Player:
         jobs, submitted = self._scene.jobs, len(self._fates)
         arrival = jobs[submitted].submit if submitted < len(jobs) else math.inf
         event = min(arrival, self._ends[0][0] if self._ends else math.inf)
-        if submitted == self._finished + len(self._running):
+        timer = self._scheduler.next_deadline
+        if timer >= event or not self._one_could_start():
             return event
         # Those that wait in an empty cluster get the time to become overdue, and no more.
         patience = self._scheduler.policy.gather_after + _LAST_CHANCE_S
-        timer = self._scheduler.next_deadline
         hopeless = event == math.inf and timer > max(jobs[-1].submit, self._last_end) + patience
-        return math.inf if hopeless else min(event, timer)
+        return math.inf if hopeless else timer
+
+    def _one_could_start(self) -> bool:
+        session = self._scheduler.look(self._now)
+        waiting = (each.head for account in session.leaves for each in account.cohorts.values())
+        return any(session.outlook(group).within_ceiling for group in waiting)
 
     def _come_to_rest(self) -> None:
         for _ in range(_MOST_ROUNDS):

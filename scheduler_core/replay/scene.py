@@ -1,8 +1,10 @@
 """What a replay is made of: nodes, queues and jobs."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import msgspec
@@ -68,8 +70,7 @@ def scene_of_trace(
     sizes = [each for node in nodes if node.usable and (each := node.allocatable.get(resource))]
     if any(n.allocatable.get(PODS, 0) < n.allocatable.get(resource, 0) for n in nodes):
         notes.append("A node has fewer pod slots than GPUs, so small jobs cannot fill it.")
-    names = {queue.key for queue in queues}
-    queue_of = {name: _queue(name, names) for name in {row.queue for row in rows}}
+    queue_of = _queues(dict.fromkeys(row.queue for row in rows), {queue.key for queue in queues})
     if ROOT in queue_of.values():
         notes.append("root takes no jobs, so those that name it went to default.")
         queue_of = {name: DEFAULT if each == ROOT else each for name, each in queue_of.items()}
@@ -93,19 +94,17 @@ def shape_for(requests: Amounts) -> Shape:
     return shape_of({**requests, PODS: 1}, Rules(tolerations=tolerations))
 
 
-def _queue(name: str, known: set[str]) -> str:
+def _queues(names: Iterable[str], known: set[str]) -> dict[str, str]:
     """A queue's name is in lower case, with hyphens. The trace's need not be."""
-    tidy = re.sub(r"[\s_]+", "-", name.lower())
-    return tidy if tidy in (*known, ROOT, DEFAULT) else name or DEFAULT
+    spelt = {name: name for name in (*known, ROOT, DEFAULT)} | {"": DEFAULT}
+    return {name: spelt.setdefault(re.sub(r"[\s_]+", "-", name.lower()), name) for name in names}
 
 
 def _gang(gpus: int, resource: str, sizes: Sequence[int]) -> Parts:
-    """As few pods as the nodes allow: whole nodes, and one for the rest."""
-    largest = sorted(set(sizes), reverse=True)
-    enough = (s for s in largest if sum(each // s for each in sizes) >= -(-gpus // s))
-    whole, rest = divmod(gpus, size := next(enough, largest[0]))
-    counted = (
-        ({resource: size}, whole),
-        ({resource: rest} if rest else {}, int(rest > 0 or not gpus)),
-    )
-    return tuple((shape_for(requests), pods) for requests, pods in counted if pods)
+    """As few pods as the nodes allow: the largest nodes whole, and one pod for the rest."""
+    pods, left = Counter[int](), gpus
+    for size in chain(sorted(sizes, reverse=True), repeat(max(sizes))):
+        pods[min(size, left)] += 1
+        if (left := left - size) <= 0:
+            break
+    return tuple((shape_for({resource: size} if size else {}), n) for size, n in pods.items())

@@ -16,12 +16,19 @@ MOST_ROWS = 1_000_000
 # The names that a column is known by without being told, the best first.
 NAMES = {
     "submit": ("submit", "submitted", "submittime", "submissiontime", "timestamp", "arrival"),
-    "duration": ("duration", "elapsedraw", "elapsed", "runtime", "durations", "durationseconds"),
+    "duration": ("duration", "elapsedraw", "elapsed", "runtime"),
     "gpus": ("gpus", "numgpus", "gpu", "numgpu", "gpucount", "alloctres", "reqtres", "allocgres"),
     "queue": ("queue", "account", "partition"),
-    "estimate": (),
+    "estimate": ("estimate",),
     "start": ("start", "starttime"),
     "end": ("end", "endtime"),
+}
+_UNITS = {
+    "ms|millis|milliseconds": 1e-3,
+    "s|secs?|seconds": 1,
+    "mins?|minutes": 60,
+    "h|hrs?|hours": 3600,
+    "days": 86400,
 }
 _LINES_ABOVE = 50
 _DELIMITERS = ",;\t|"
@@ -47,6 +54,8 @@ def read_table(data: bytes, named: Mapping[str, str]) -> Table:
         for delimiter in _DELIMITERS
         for _, header in _rows(iter([line]), delimiter, number - 1)
     ]
+    if not headers:
+        raise InputError(f"it has no header in its first {_LINES_ABOVE} lines")
     line, delimiter, header, columns = min(
         headers,
         key=lambda each: (len(_missing(each[3], named)), each[0] * bool(each[3]), -len(each[2])),
@@ -66,11 +75,27 @@ def read_table(data: bytes, named: Mapping[str, str]) -> Table:
     rows = list(islice((row for row in below if row[1] != header), MOST_ROWS + 1))
     if len(rows) > MOST_ROWS:
         raise InputError(f"a trace may have {MOST_ROWS:,} rows at most; split it")
+    for line, cells in rows:
+        if any([delimiter in cell and _holds_a_row(cell, delimiter, header) for cell in cells]):
+            raise InputError(f"line {line} has a quote that is left open, and takes in other rows")
     return Table(delimiter, header, columns, rows)
 
 
 def plain_name(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def without_unit(heading: str) -> tuple[str, float]:
+    """For one such as `duration_min`, `RuntimeHours` or `Run time (h)`, with it in seconds."""
+    *words, last = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", heading) or [""]
+    for spellings, seconds in _UNITS.items():
+        if words and re.fullmatch(spellings, last.lower()):
+            return plain_name("".join(words)), seconds
+    return plain_name(heading), 60 if plain_name(heading) == "timelimitraw" else 1
+
+
+def _holds_a_row(cell: str, delimiter: str, header: list[str]) -> bool:
+    return any(line.count(delimiter) >= len(header) - 2 for line in cell.splitlines()[1:])
 
 
 def _rows(lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[int, list[str]]]:
@@ -92,7 +117,8 @@ def _rows(lines: Iterator[str], delimiter: str, above: int) -> Iterator[tuple[in
 
 
 def _columns(header: list[str], named: Mapping[str, str]) -> dict[str, int]:
-    places = {plain_name(heading): index for index, heading in enumerate(header)}
+    places = {without_unit(heading)[0]: index for index, heading in enumerate(header)}
+    places |= {plain_name(heading): index for index, heading in enumerate(header)}
     columns = {}
     for meaning, usual in NAMES.items():
         guessed = () if named and meaning == "queue" else usual

@@ -1,14 +1,11 @@
 """What a session takes over from the last, as long as no node, queue or configuration changes."""
 
-from collections.abc import Mapping
-from functools import cached_property
 from typing import Self
 
 from scheduler_core.session.floor import Floor
 from scheduler_core.session.limits import Limits, shared_total
 from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
-from scheduler_core.state.queues import Account
 
 
 class Groundwork:
@@ -25,7 +22,3 @@ class Groundwork:
         if limits.tree is state.queues.tree and limits.total == shared_total(limits):
             return self
         return type(self)(state, policy, self.floor)
-
-    @cached_property
-    def entitlements(self) -> Mapping[Account, Mapping[str, float]]:
-        return self.policy.fair_shares[0].entitlements(self.limits)

@@ -81,7 +81,7 @@ class Session:
                 for name, held in account.held_lately(self.now, half_life).items()
                 if name in due
             }
-            for account, due in self._groundwork.entitlements.items()
+            for account, due in self.policy.fair_shares[0].entitlements(self.limits).items()
         }
 
     @property

@@ -31,8 +31,8 @@ def test_it_is_off_by_default():
 
 
 def test_each_share_held_lately_halves_a_queues_weight_and_the_steps_say_so():
-    world = after_a_day_of_a(a={"weight": 2}, b={"weight": 1})
-    assert contend(world) == {"a": 6, "b": 6}
+    world = after_a_day_of_a().add([queue(f"idle{n}") for n in range(20)])
+    assert contend(world) == {"a": 4, "b": 8}
     step = world.queue("a").steps[GPU]
     assert (step.held_lately, step.share_lately, step.weight_kept) == (6, 1, 0.5)
 
@@ -43,7 +43,7 @@ def test_it_is_forgotten_in_time():
 
 def test_it_survives_a_restart():
     kept, restarted = after_a_day_of_a(), after_a_day_of_a().restart()
-    assert contend(restarted) == contend(kept) == {"a": 3, "b": 9}
+    assert contend(restarted) == contend(kept) == {"a": 4, "b": 8}
 
 
 def test_guarantees_and_capabilities_still_hold():

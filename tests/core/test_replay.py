@@ -69,7 +69,12 @@ def test_it_starts_jobs_when_the_whole_simulated_cluster_does(seed):
 
 @pytest.mark.parametrize(
     ("gpus", "sizes", "pods"),
-    [(8, [8], {8: 1}), (20, [8, 8, 8], {8: 2, 4: 1}), (16, [8, 4, 4], {4: 4}), (0, [8], {0: 1})],
+    [
+        (8, [8], {8: 1}),
+        (20, [8, 8, 8], {8: 2, 4: 1}),
+        (15, [8, 4, 3], {8: 1, 4: 1, 3: 1}),
+        (0, [8], {0: 1}),
+    ],
 )
 def test_a_job_of_more_gpus_than_a_node_has_becomes_a_gang(gpus, sizes, pods):
     machines = [
@@ -89,9 +94,9 @@ def test_a_job_that_can_never_start_is_counted_with_its_cause_and_holds_up_none(
 
 
 def test_queues_are_matched_as_people_spell_them_and_the_rest_are_added_with_a_note():
-    jobs = [(0, 1, 1, name) for name in ("Team_A", "new", "", "root")]
+    jobs = [(0, 1, 1, name) for name in ("Team_A", "new", "NEW", "", "root")]
     made = scene(jobs, nodes(1, gpu=8), [queue("team-a")])
-    assert [job.queue for job in made.jobs] == ["team-a", "new", "default", "default"]
+    assert [job.queue for job in made.jobs] == ["team-a", "new", "new", "default", "default"]
     assert made.notes[-1] == "Added 1 queue with the weight 1: new."
 
 

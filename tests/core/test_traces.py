@@ -48,6 +48,11 @@ def read(text, **columns):
         dated("2026/03/01 08:00", "2026/03/13 20:30"),
         dated("1 Mar 2026 08:00", '"March 13, 2026 20:30 UTC"'),
         dated("2026-03-01T09:00:00+01:00", "2026-03-13T20:30:00Z"),
+        dated("20260301080000", "20260313 203000"),
+        dated("1 Mar 2026 10:00 GMT+0200", "13 Mar 2026 22:30 UTC+2"),
+        SACCT.replace("a100=16", "3090=16").replace("gres/gpu=1|", "gpu:2080:1|"),
+        SACCT.replace("|None|", "|x|").replace("00:00:00||", "00:00:00|gres/gpu=4|"),
+        CLEAN + "Total,93874.5,17,\n",
         dated("1772352000", "1773433800"),
         dated("1772352000000", "1773433800000"),
     ],
@@ -74,6 +79,17 @@ def test_named_columns_win_and_without_a_queue_among_them_there_is_none():
     assert read(text, **columns).rows == [(5, 120, 3, "", 3600)]
 
 
+def test_a_unit_in_a_heading_counts_for_moments_too():
+    trace = read("submit_h,DurationMinutes,gpus,Estimate (h)\n2,3,1,4\n")
+    assert trace.rows == [(7200, 180, 1, "", 14400)]
+    assert trace.notes == ["Every job goes to default; name a column with --columns queue=HEADING."]
+
+
+def test_a_row_that_lacks_a_cell_is_not_read_with_the_rest_shifted():
+    trace = read("submit,queue,duration,gpus,cpus\n0,a,10,1,8\n0,10,1,8\n0,a,10,1,8\n")
+    assert trace.faults == ["line 3: it has 4 cells, and the header 5"]
+
+
 def test_a_start_and_an_end_stand_for_a_duration():
     assert read("submit,start,end,gpus\n1,5,65,2\n").rows == [(1, 60, 2, "", 0)]
 
@@ -81,7 +97,8 @@ def test_a_start_and_an_end_stand_for_a_duration():
 @pytest.mark.parametrize(
     ("row", "fault"),
     [
-        ("Total,5,1,", "submit 'Total' is no date"),
+        ("soon,5,1,", "submit 'soon' is no date"),
+        ("1 Mar 2026 10:00 +9999,5,1,ml", "is no date"),
         ("08:00,5,1,ml", "is no date"),
         ("2026-03-01 08:00 CEST,5,1,ml", "is no date"),
         ("77,5,1,ml", "where the other rows have dates"),
@@ -114,6 +131,10 @@ def test_a_number_that_could_be_a_thousand_times_another_is_not_guessed():
         (dated("46082.3333", "46094.8542"), "day numbers"),
         (CLEAN.replace("gpus", "cards"), "no column for gpus .line 1 has submit, duration, cards"),
         (CLEAN.replace("queue", "gpus"), "two columns named 'gpus'"),
+        (dated("46082", "46094"), "day numbers"),
+        (dated("26-03-01 08:00", "26-03-13 20:30"), "year first or last"),
+        (CLEAN.replace(",ml", ',"ml'), "line 2 has a quote that is left open"),
+        ("\n" * 60 + CLEAN, "no header"),
         ("", "it is empty"),
         (b"PK\3\4" + bytes(range(256)), "save it as CSV"),
     ],

@@ -74,6 +74,7 @@ class _Runner:
             parts = tuple((shape_for(requests), pods) for requests, pods in run.parts or ())
             duration = max((run.ended or run.gone or now) - (run.started or now), 0)
             jobs.append(Job(run.created, duration, run.queue, parts, run.run_time, run.priority))
+            self._tell(0, 0)
             unfinished += not (run.ended or run.gone)
         notes = [
             "It uses today's usable nodes. Of each job it knows the size, but no placement rule."
