@@ -31,7 +31,7 @@ def allocate(session: Session) -> None:
             lambda group: group.half_started and bool(session.policy.readiness) and wanted(group),
             partial(_complete, session),
         )
-    holds = Holds(session)
+    holds = Holds.of(session)
     for borrowing in (False, True):
         fifo = Fifo.for_placing(session)
         turn = partial(_allocate, session, holds, fifo, borrowing=borrowing)

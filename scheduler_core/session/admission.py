@@ -1,6 +1,6 @@
 """The tests that a group passes before it may reserve its `minResources`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, summed
@@ -12,7 +12,7 @@ from scheduler_core.session.limits import Shortage
 from scheduler_core.session.packing import Plan, requests_of
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
-from scheduler_core.state.queues import Account, Cohort
+from scheduler_core.state.queues import Account
 
 
 class Admission:
@@ -21,7 +21,7 @@ class Admission:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._planners = [Planner.of(session, rule) for rule in session.policy.rules]
-        self._excused: tuple[int, Holds, Tally] | None = None  # as of so many admissions
+        self._excused: tuple[Holds, Tally] | None = None
         self._winnings: dict[Shortlist, Winnings] = {}
 
     def refuse(self, group: Group) -> Shortage | None:
@@ -72,14 +72,21 @@ class Admission:
         session = self._session
         if not session.limits.root.totals.inqueue or not session.may_fit(gang):
             return {}
-        if not self._excused or self._excused[0] != session.admissions:
-            holds, bookings = Holds(session), session.state.queues.bookings
-            excused: Tally = {}
-            for cohort in _held_back(session, holds):
-                add(excused, bookings[cohort.head].figures.inqueue, len(cohort.entries))
-            self._excused = session.admissions, holds, excused
-        _, holds, excused = self._excused
-        return excused if excused and holds.has_gathered(gang) else {}
+        if (key := ("may fit", session.admissions)) not in session.worked_out:
+            session.worked_out[key] = [
+                cohort
+                for account in session.leaves
+                for cohort in account.cohorts.values()
+                if cohort.head.admitted and session.may_fit(cohort.head)
+            ]
+        if not session.worked_out[key] or not (holds := Holds.of(session)).has_gathered(gang):
+            return {}
+        if not self._excused or self._excused[0] is not holds:
+            self._excused, bookings = (holds, {}), session.state.queues.bookings
+            for each in session.worked_out[key]:
+                if _only_holds_stop(session, holds, each.head):
+                    add(self._excused[1], bookings[each.head].figures.inqueue, len(each.entries))
+        return self._excused[1]
 
     def _could_win(self, planner: Planner, group: Group) -> bool:
         """It passes with its prey counted as free, and its pods or templates would then fit."""
@@ -121,15 +128,6 @@ def _winnings(shortlist: Shortlist) -> Winnings:
     return won
 
 
-def _held_back(session: Session, holds: Holds) -> Iterator[Cohort]:
-    for account in session.leaves:
-        for cohort in account.cohorts.values():
-            group = cohort.head
-            waits = group.admitted and session.may_fit(group) and not group.promised
-            if waits and session.is_sound(group) and _only_holds_stop(session, holds, group):
-                yield cohort
-
-
 def _only_holds_stop(session: Session, holds: Holds, group: Group) -> bool:
     account, ask = session.account(group), session.ask(group)
     headroom = session.limits.headroom(account)
@@ -139,6 +137,8 @@ def _only_holds_stop(session: Session, holds: Holds, group: Group) -> bool:
 
     return (
         ask.has_the_pods
+        and session.is_sound(group)
+        and not group.promised
         and fits(headroom, {})
         and not fits(session.room_within_deserved(account, group), {})
         and not fits(headroom, holds.against(group, borrowing=True))

@@ -40,6 +40,14 @@ class Holds:
         self._stale = {account for account in session.leaves if account.cohorts}
         self._merged: tuple[list[Hold], Held] | None = None  # the last, which the next may share
 
+    @classmethod
+    def of(cls, session: Session) -> "Holds":
+        """Shared until the session next admits or places a group."""
+        if (key := ("holds", session.admissions)) not in session.worked_out:
+            session.worked_out[key] = cls(session)
+        holds: Holds = session.worked_out[key]
+        return holds
+
     @cached_property
     def _stakes(self) -> Stakes:
         return Stakes(self._session.floor, self._session.now)

@@ -114,10 +114,10 @@ def test_with_a_controller_manager_workloads_are_gangs_and_a_deleted_job_is_coll
         conditions = (
             dig(g, "status", "conditions") or [{}] for g in plane.store.items(Kind.POD_GROUP)
         )
-        return [each[-1].get("message", "")[:13] for each in conditions]
+        return [each[-1].get("message", "")[:23] for each in conditions]
 
     with process(manager, tmp_path / "manager.log"), serve():
-        eventually(lambda: len(uids(plane)) == 6 and causes() == ["Wait: Needs 3"] * 2)
+        eventually(lambda: len(uids(plane)) == 6 and causes() == ["Change the job: Needs 3"] * 2)
         assert plane.bound() == []
         plane.add(node("n2", cpu=2))
         eventually(lambda: len(plane.bound()) == 3)

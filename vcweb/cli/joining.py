@@ -23,10 +23,9 @@ def starting_configuration(options: Namespace) -> Configuration:
 
 
 def join_cluster(
-    options: Namespace, configuration: Configuration
+    connection: Connection, options: Namespace, configuration: Configuration
 ) -> tuple[Kubernetes, Configuration]:
     """The configuration is the one given, unless the cluster has the one to follow."""
-    connection = Connection(options.kubeconfig)
     check_cluster(connection, scheduling=options.schedule)
     cluster, key = Kubernetes(connection), options.scheduler_configmap
     if key or not (options.schedule or options.scheduler_conf):

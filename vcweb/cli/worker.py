@@ -17,6 +17,7 @@ from vcweb.cli.database import require_shared_stores
 from vcweb.cli.joining import join_cluster, starting_configuration
 from vcweb.cli.listener import exit_on_sigterm, listening, web_server
 from vcweb.cli.server import leading
+from vcweb.cluster.kubernetes.connection import Connection
 from vcweb.engine.engine import Engine
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,9 @@ def run(options: Namespace) -> None:
     with ExitStack() as stack:
         port = options.health_port
         listener = stack.enter_context(listening(options.host, port)) if port else None
-        cluster, configuration = join_cluster(options, configuration)
+        cluster, configuration = join_cluster(
+            Connection(options.kubeconfig), options, configuration
+        )
         django.setup()
         from vcweb.engine import relay  # noqa: F401  (so that Celery knows its task)
         from vcweb.housekeeping import housekeeping
