@@ -27,6 +27,10 @@ def test_a_nul_in_an_address_finds_nothing(admin_client, site, path):
     assert admin_client.get(path).status_code == 404
 
 
+def test_a_moment_in_any_zone_can_be_asked_about(api):
+    assert api.get("/api/v1/changes/?since=3000-01-01T00:00:00%2B18:50").json()["count"] == 0
+
+
 def test_a_pod_that_outlives_its_group_stops_counting_when_it_goes(site):
     site.delete(Kind.POD_GROUP, "default/train")
     for pod in site.pods("train"):

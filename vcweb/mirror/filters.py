@@ -26,6 +26,12 @@ class Ordering(filters.OrderingFilter):  # type: ignore[misc]
         return ordered.order_by(*ordered.query.order_by, "pk") if value else ordered
 
 
+class Moment(filters.IsoDateTimeFilter):  # type: ignore[misc]
+    def filter(self, qs: QuerySet[Any], value: datetime | None) -> Any:
+        """PostgreSQL refuses offsets that Python takes."""
+        return super().filter(qs, value and value.astimezone(UTC))
+
+
 class QueueFilter(FilterSet):  # type: ignore[misc]
     search = filters.CharFilter("name", "icontains", label="Part of the name")
     state = filters.ChoiceFilter(choices=[(state.value,) * 2 for state in QueueState if state])
@@ -84,7 +90,7 @@ class EvictionFilter(FilterSet):  # type: ignore[misc]
 
 class ChangeFilter(FilterSet):  # type: ignore[misc]
     search = filters.CharFilter("queue", "icontains", label="Part of the queue's name")
-    since = filters.IsoDateTimeFilter("at", "gte", validators=_PLAUSIBLE)
+    since = Moment("at", "gte", validators=_PLAUSIBLE)
     ordering = Ordering(fields=["at", "queue", "actor"])
 
     class Meta:
