@@ -18,7 +18,7 @@ def allocate(session: Session) -> None:
         take_turns(session, partial(is_candidate, session), partial(_promote, session))
 
     def wanted(group: Group) -> bool:
-        may_fit = group.admitted and session.may_fit(group)
+        may_fit = group.admitted and not session.is_capped(group) and session.may_fit(group)
         return may_fit and session.may_place(group) and asks_for_resources(group)
 
     if any(

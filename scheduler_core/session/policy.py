@@ -264,5 +264,8 @@ class Policy:
 
     def turning_points(self, group: Group) -> tuple[float, ...]:
         """When its wait alone changes what it may do."""
-        against_all = group.created + self.gather_against_all_after
-        return self.gathers_from(group), self.skips_the_budget_from(group), against_all
+        created = group.created
+        moments = created + self.gather_after, created + self.gather_against_all_after
+        if self.gathering_deadlines or self.admission_deadlines:
+            return *moments, self.gathers_from(group), self.skips_the_budget_from(group)
+        return moments

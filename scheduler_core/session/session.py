@@ -172,6 +172,18 @@ class Session:
         outlook = self.outlook(group)
         return self.floor.may_have_room(outlook.smallest, outlook.pods)
 
+    def is_capped(self, group: Group) -> bool:
+        """True only if a capability surely stops its next pods now."""
+        if not self.limits.capability.get(account := self.account(group)):
+            return False
+        if (room := self.worked_out.get(account)) is None:
+            room = self.worked_out[account] = self.limits.below_capability(account)
+        outlook = self.outlook(group)
+        for name, left in room.items():
+            if (least := outlook.smallest.get(name)) and least * outlook.pods > left:
+                return True
+        return False
+
     def outlook(self, group: Group) -> Outlook:
         if not (cohort := self.state.queues.bookings[group].cohort):
             return self._outlook(group)

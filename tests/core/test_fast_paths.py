@@ -60,6 +60,7 @@ def test_clusters_fare_the_same_with_every_short_cut_turned_off(seed):
         patch.object(Ask, "plain_batch", None),
         patch.object(Fitter, "_score_one", Fitter._score),
         patch.object(Session, "may_fit", lambda *_: True),
+        patch.object(Session, "is_capped", lambda *_: False),
         patch.object(Session, "outlook", Session._outlook),
         patch.object(Groundwork, "renewed", lambda _, state, policy: Groundwork(state, policy)),
         patch.object(cluster, "_plain_batch", lambda *_: None),
