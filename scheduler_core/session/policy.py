@@ -26,7 +26,7 @@ Ratios = Mapping[Account, Mapping[str, float]]  # by resource
 # only arithmetic that means the same for both, so one node can be rescored without array overhead.
 Fill = Any
 
-GATHER_AFTER_S = 48 * 3600.0
+GATHER_AFTER_S = 12 * 3600.0  # docs/replay.md has the evidence
 
 
 class Minimum(NamedTuple):

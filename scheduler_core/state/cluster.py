@@ -16,7 +16,8 @@ from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.workload import Neighbour
 from scheduler_core.state.groups import Group, Lapse, Start
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.outline import Batch, Outline
+from scheduler_core.state.outline import Outline
+from scheduler_core.state.pods import footprint, is_on_record, plain_batch, with_what_we_know
 from scheduler_core.state.promises import Promise, Sentence
 from scheduler_core.state.queues import QueueLedger
 from scheduler_core.state.surroundings import Surroundings
@@ -138,7 +139,7 @@ class ClusterState:
     def assume(self, group: Group, placements: Sequence[tuple[Pod, str]], now: float) -> None:
         """Count pods on their nodes until the watch shows them bound, or the bind is refused."""
         placed = [replace(p, node=node, assumed=True, placed_at=now) for p, node in placements]
-        if not (batch := _plain_batch(group, placements)):
+        if not (batch := plain_batch(group, placements)):
             self.amend(group, placed, now)
             return
         group.place_first(batch, placed)
@@ -323,12 +324,12 @@ class ClusterState:
     def _put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.key)
         if old and old.uid == pod.uid:
-            pod = _with_what_we_know(pod, old)
+            pod = with_what_we_know(pod, old)
         if (pod := self._completed(pod)) != old:
             self._swap_pod(old, pod)
 
     def _swap_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if _footprint(old) != _footprint(new):
+        if footprint(old) != footprint(new):
             self.changed = True
             for pod, times in ((old, -1), (new, 1)):
                 if pod and pod.takes_room:
@@ -351,14 +352,14 @@ class ClusterState:
 
     def _note_lifetime(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old.uid == new.uid:
-            if _is_on_record(old) == _is_on_record(new) and old.finished == new.finished:
+            if is_on_record(old) == is_on_record(new) and old.finished == new.finished:
                 return
-            if _is_on_record(old) and new.finished:
+            if is_on_record(old) and new.finished:
                 new = replace(new, ended_at=new.ended_at or self._now)
-        elif old and _is_on_record(old) and not old.finished:
+        elif old and is_on_record(old) and not old.finished:
             self.lifetimes[old.uid] = old, self.groups[old.group].spec, self._now
         # Of a pod that is first seen finished, nothing is known unless it says when that was.
-        if new and _is_on_record(new) and (new.ended_at or not new.finished):
+        if new and is_on_record(new) and (new.ended_at or not new.finished):
             end = new.ended_at if new.finished else None
             self.lifetimes[new.uid] = new, self._touch(new.group).spec, end
 
@@ -390,36 +391,3 @@ class ClusterState:
             group = self.groups[key] = Group(key)
         self._unsettled.add(group)
         return group
-
-
-def _footprint(pod: Pod | None) -> object:
-    if pod and pod.takes_room:
-        return pod.node, pod.shape, pod.group, pod.resident, pod.run_time and pod.ends_at
-    return (pod.promised, pod.shape, pod.standing) if pod and pod.promised else None
-
-
-def _plain_batch(group: Group, placements: Sequence[tuple[Pod, str]]) -> Batch | None:
-    """The batch whose first pods these are, if nothing but the totals tells them apart."""
-    for batch, waiting in group.waiting.items() if 0 < len(placements) <= len(group.pods) else ():
-        if len(waiting) >= len(placements) and all(
-            pod is each
-            and pod.phase == "Pending"
-            and not (pod.claims or pod.run_time or pod.resident or pod.doomed)
-            for (pod, _), each in zip(placements, waiting, strict=False)
-        ):
-            return batch
-    return None
-
-
-def _with_what_we_know(pod: Pod, old: Pod) -> Pod:
-    if not pod.node and (old.assumed or old.refusal or old.promised):
-        known = ("node", "assumed", "placed_at", "refusal", "promised")
-        pod = replace(pod, **{name: getattr(old, name) for name in known})
-    if old.doomed or old.safe_until:
-        pod = replace(pod, doomed=old.doomed, safe_until=old.safe_until)
-    return pod
-
-
-def _is_on_record(pod: Pod) -> bool:
-    """It is ours, and the cluster shows it on a node."""
-    return bool(pod.group and pod.node) and not pod.assumed

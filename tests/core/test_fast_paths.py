@@ -63,7 +63,7 @@ def test_clusters_fare_the_same_with_every_short_cut_turned_off(seed):
         patch.object(Session, "is_capped", lambda *_: False),
         patch.object(Session, "outlook", Session._outlook),
         patch.object(Groundwork, "renewed", lambda _, state, policy: Groundwork(state, policy)),
-        patch.object(cluster, "_plain_batch", lambda *_: None),
+        patch.object(cluster, "plain_batch", lambda *_: None),
     ):
         plain = placements()
     assert placements() == plain

@@ -71,13 +71,13 @@ def crowded(**configuration):
 
 
 def test_small_jobs_pass_a_large_one_in_its_own_queue_at_first():
-    assert crowded().wait(48 * HOUR - 1).add(gang("small", gpu=1)).running["small"] == 1
+    assert crowded().wait(12 * HOUR - 1).add(gang("small", gpu=1)).running["small"] == 1
 
 
 def test_after_a_long_wait_it_is_admitted_past_the_budget_and_younger_jobs_keep_off():
-    world = crowded().wait(48 * HOUR)
+    world = crowded().wait(12 * HOUR)
     assert world.phases("large") == ["Inqueue"]
-    assert world.add(gang("small", gpu=1, reserves=None, age=-48 * HOUR)).running == {"running": 1}
+    assert world.add(gang("small", gpu=1, reserves=None, age=-12 * HOUR)).running == {"running": 1}
     assert world.finish("running").running == {"large": 1}
 
 

@@ -1,0 +1,42 @@
+"""What the state asks of a pod, as one version of it replaces another."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from scheduler_core.objects.pod import Pod
+from scheduler_core.state.groups import Group
+from scheduler_core.state.outline import Batch
+
+
+def footprint(pod: Pod | None) -> object:
+    if pod and pod.takes_room:
+        return pod.node, pod.shape, pod.group, pod.resident, pod.run_time and pod.ends_at
+    return (pod.promised, pod.shape, pod.standing) if pod and pod.promised else None
+
+
+def plain_batch(group: Group, placements: Sequence[tuple[Pod, str]]) -> Batch | None:
+    """The batch whose first pods these are, if nothing but the totals tells them apart."""
+    for batch, waiting in group.waiting.items() if 0 < len(placements) <= len(group.pods) else ():
+        if len(waiting) >= len(placements) and all(
+            pod is each
+            and pod.phase == "Pending"
+            and not (pod.claims or pod.run_time or pod.resident or pod.doomed)
+            for (pod, _), each in zip(placements, waiting, strict=False)
+        ):
+            return batch
+    return None
+
+
+def with_what_we_know(pod: Pod, old: Pod) -> Pod:
+    if not pod.node and (old.assumed or old.refusal or old.promised):
+        known = ("node", "assumed", "placed_at", "refusal", "promised")
+        pod = replace(pod, **{name: getattr(old, name) for name in known})
+    if old.doomed or old.safe_until:
+        pod = replace(pod, doomed=old.doomed, safe_until=old.safe_until)
+    return pod
+
+
+def is_on_record(pod: Pod) -> bool:
+    """It is ours, and the cluster shows it on a node."""
+    return bool(pod.group and pod.node) and not pod.assumed
