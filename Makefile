@@ -47,6 +47,7 @@ pins:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("vcweb needs Python 3.11 or later; try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable .
+	$(BIN)/python -m compileall -q scheduler_core vcweb
 	touch $@
 
 .venv/installed-dev: .venv/installed

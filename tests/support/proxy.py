@@ -78,7 +78,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._forward(request, body, fault)
 
     def _forward(self, request, body, fault):
-        headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")}
+        headers = {
+            n: self.headers[n] for n in ("Authorization", "Content-Type") if n in self.headers
+        }
         reply = self.server.upstream.urlopen(
             request.method, request.path, body, headers, retries=False, preload_content=False
         )

@@ -1,14 +1,15 @@
 """Requests to the API server, as bytes in and bytes out.
 
-The client supplies credentials, TLS and the connection pool. Its generated APIs are not used:
-building their models costs eight times the parsing, and their bind calls raise after succeeding.
+The client supplies credentials, TLS settings and the pool for reads. Its generated APIs are not
+used: building their models costs eight times the parsing, and their binds raise after succeeding.
 """
 
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from http.client import responses
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -28,6 +29,7 @@ from scheduler_core.errors import (
 )
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import Json, text_at
+from vcweb.cluster.kubernetes.writing import Reply, Writer
 
 Query = Mapping[str, str | int]
 
@@ -35,7 +37,7 @@ _CONNECT_S = 5
 _READ_S = 30
 _HURRIED_READ_S = 4  # one stalled request must not outlast the Lease's renew deadline
 _TOKEN_KEPT_S = 5
-_POOL_SIZE = 48  # above writers plus watches, so that the Lease never waits for a connection
+_POOL_SIZE = 48  # above watches plus senders, each of which may read
 
 
 class ExpiredError(UnavailableError):
@@ -81,6 +83,7 @@ class Connection:
         self._headers: dict[str, str] = {}
         self._headers_until = 0.0
         self._pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
+        self._writer = Writer(settings, _CONNECT_S)
 
     def call(
         self,
@@ -94,52 +97,54 @@ class Connection:
     ) -> bytes:
         hurried |= path.startswith(f"/apis/{Kind.LEASE.api_version}/")
         seconds = _HURRIED_READ_S if hurried else _READ_S
+        path = _with_query(path, query)
+
+        def send() -> Reply:
+            if body is None:
+                return _whole(self._open(method, path, seconds))
+            headers = {"Content-Type": content_type, **self._credentials()}
+            return self._writer.send(method, path, msgspec.json.encode(body), headers, seconds)
+
         with self._translated():
-            return self._open(method, path, query, body, content_type, seconds).data
+            return self._accepted(send).data
 
     @contextmanager
     def stream(self, path: str, query: Query, seconds: float) -> Iterator[urllib3.BaseHTTPResponse]:
         """A reply that is read as it comes, and may be silent for `seconds`."""
+        opened: list[urllib3.BaseHTTPResponse] = []
+
+        def send() -> Reply:
+            opened.append(reply := self._open("GET", _with_query(path, query), seconds))
+            return Reply(reply.status, b"", 0) if reply.status < 300 else _whole(reply)
+
         with self._translated():
-            reply = self._open("GET", path, query, None, "application/json", seconds)
+            self._accepted(send)
             try:
-                yield reply
+                yield opened[-1]
             finally:
-                reply.close()
-                reply.release_conn()
+                opened[-1].close()
+                opened[-1].release_conn()
 
-    def _open(
-        self,
-        method: str,
-        path: str,
-        query: Query | None,
-        body: Json | None,
-        content_type: str,
-        seconds: float,
-    ) -> urllib3.BaseHTTPResponse:
-        def send() -> urllib3.BaseHTTPResponse:
-            headers = {"Content-Type": content_type, "User-Agent": "vcweb", **self._credentials()}
-            return self._pool.urlopen(
-                method,
-                f"{self.host}{path}?{urlencode(query)}" if query else f"{self.host}{path}",
-                body=None if body is None else msgspec.json.encode(body),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=_CONNECT_S, read=seconds),
-                preload_content=False,
-                redirect=False,
-            )
+    def _open(self, method: str, path: str, seconds: float) -> urllib3.BaseHTTPResponse:
+        return self._pool.urlopen(
+            method,
+            self.host + path,
+            headers=self._credentials(),
+            timeout=urllib3.Timeout(connect=_CONNECT_S, read=seconds),
+            preload_content=False,
+            redirect=False,
+        )
 
-        reply = send()
-        if reply.status == 401:
+    def _accepted(self, send: Callable[[], Reply]) -> Reply:
+        if (reply := send()).status == 401:
             # The client never reloads a token file, or a certificate that a plugin issued.
-            reply.drain_conn()
             with self._lock, suppress(InputError):
                 self._load()
             reply = send()
         if reply.status == 429 and b'"DisruptionBudget"' in reply.data:
             raise RefusedError(_message(reply))  # this is no throttling, and must not slow us down
         if reply.status >= 300:
-            raise error_for(reply.status, _message(reply), reply.headers.get("Retry-After", ""))
+            raise error_for(reply.status, _message(reply), reply.retry_after)
         return reply
 
     def _credentials(self) -> dict[str, str]:
@@ -147,7 +152,7 @@ class Connection:
         with self._lock:
             if (now := time.monotonic()) >= self._headers_until:
                 given = self._settings.auth_settings().values()
-                self._headers = {each["key"]: each["value"] for each in given}
+                self._headers = {"User-Agent": "vcweb"} | {h["key"]: h["value"] for h in given}
                 self._headers_until = now + _TOKEN_KEPT_S
             return self._headers
 
@@ -161,7 +166,7 @@ class Connection:
             raise UnavailableError(f"cannot reach the cluster at {self.host} ({reason})") from None
 
 
-def error_for(status: int, message: str, retry_after: str = "") -> ClusterError:
+def error_for(status: int, message: str, retry_after: int = 0) -> ClusterError:
     match status:
         case 404:
             return NotFoundError(message)
@@ -170,12 +175,21 @@ def error_for(status: int, message: str, retry_after: str = "") -> ClusterError:
         case 410:
             return ExpiredError(message)
         case _ if status == 429 or status >= 500:
-            return UnavailableError(message, int(retry_after) if retry_after.isdecimal() else 0)
+            return UnavailableError(message, retry_after)
     return RefusedError(message)
 
 
-def _message(reply: urllib3.BaseHTTPResponse) -> str:
+def _with_query(path: str, query: Query | None) -> str:
+    return f"{path}?{urlencode(query)}" if query else path
+
+
+def _whole(reply: urllib3.BaseHTTPResponse) -> Reply:
+    pause = reply.headers.get("Retry-After", "")
+    return Reply(reply.status, reply.data, int(pause) if pause.isdecimal() else 0)
+
+
+def _message(reply: Reply) -> str:
     with suppress(msgspec.DecodeError):
         if message := text_at(msgspec.json.decode(reply.data), "message"):
             return message
-    return f"the cluster answered {reply.status} {reply.reason}"
+    return f"the cluster answered {reply.status} {responses.get(reply.status, '')}".rstrip()

@@ -1,0 +1,203 @@
+"""Reads and writes go through different libraries, and both must honour the whole kubeconfig."""
+
+import ssl
+import threading
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import trustme
+import yaml
+
+from scheduler_core.errors import ConflictError, RefusedError, UnavailableError
+from tests.support.control_plane import write_kubeconfig
+from vcweb.cluster.kubernetes.connection import Connection
+
+CLUSTERS_CA, STRANGERS_CA = trustme.CA(), trustme.CA()
+HANG_UP = 0
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def _handle(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append((self.command, self.path, self.headers, self.body))
+        self.server.ports.add(self.client_address[1])
+        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        if status == HANG_UP:
+            self.close_connection = True
+            return
+        self.send_response(status)
+        self.send_header("Content-Length", 2)
+        self.send_header("Retry-After", 7)
+        self.end_headers()
+        self.wfile.write(b"{}")
+
+    do_GET = do_POST = do_PATCH = do_DELETE = _handle  # noqa: N815
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def serve():
+    """A server that answers with its `statuses`, and then with 200. Plain without a `name`."""
+
+    def start(name=None, *, signed_by=CLUSTERS_CA, wants_certificate=False):
+        server = running.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), _Handler))
+        server.seen, server.statuses, server.ports = [], [], set()
+        server.handle_error = lambda *_: None
+        server.url = f"{'https' if name else 'http'}://127.0.0.1:{server.server_port}"
+        if name:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            signed_by.issue_cert(name).configure_cert(tls)
+            CLUSTERS_CA.configure_trust(tls)
+            tls.verify_mode = ssl.CERT_REQUIRED if wants_certificate else ssl.CERT_NONE
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        running.callback(server.shutdown)
+        return server
+
+    with ExitStack() as running:
+        yield start
+
+
+@pytest.fixture
+def connect(tmp_path):
+    CLUSTERS_CA.cert_pem.write_to_path(authority := tmp_path / "ca.pem")
+
+    def connection(url, user=None, **cluster):
+        cluster = {"server": url, "certificate-authority": str(authority)} | {
+            name.replace("_", "-"): value for name, value in cluster.items()
+        }
+        file = write_kubeconfig(tmp_path / "kubeconfig", {k: v for k, v in cluster.items() if v})
+        if user:
+            config = yaml.safe_load(file.read_text()) | {"users": [{"name": "test", "user": user}]}
+            file.write_text(yaml.safe_dump(config))
+        return Connection(file)
+
+    return connection
+
+
+@pytest.fixture(params=[("GET", "/x"), ("POST", "/x", {"a": 1})], ids=["read", "write"])
+def call(request):
+    return lambda connection: connection.call(*request.param)
+
+
+def test_a_server_that_the_clusters_authority_signed_is_trusted(serve, connect, call):
+    assert call(connect(serve("127.0.0.1").url)) == b"{}"
+
+
+@pytest.mark.parametrize(
+    ("name", "signer"), [("127.0.0.1", STRANGERS_CA), ("other.test", CLUSTERS_CA)]
+)
+def test_a_server_with_another_signer_or_name_never_gets_the_token(
+    serve, connect, call, name, signer
+):
+    server = serve(name, signed_by=signer)
+    with pytest.raises(UnavailableError, match="cannot reach the cluster"):
+        call(connect(server.url))
+    assert not server.seen
+
+
+def test_the_systems_authorities_count_only_if_the_kubeconfig_names_none(
+    serve, connect, call, tmp_path, monkeypatch
+):
+    STRANGERS_CA.cert_pem.write_to_path(tmp_path / "system.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
+    server = serve("127.0.0.1", signed_by=STRANGERS_CA)
+    assert call(connect(server.url, certificate_authority=None)) == b"{}"
+    with pytest.raises(UnavailableError):
+        call(connect(server.url))
+
+
+def test_verification_can_be_turned_off(serve, connect, call, recwarn):
+    server = serve("other.test", signed_by=STRANGERS_CA)
+    assert call(connect(server.url, insecure_skip_tls_verify=True)) == b"{}"
+
+
+def test_the_certificate_is_checked_against_the_tls_server_name(serve, connect, call):
+    server = serve("api.test")
+    assert call(connect(server.url, tls_server_name="api.test")) == b"{}"
+    assert server.seen[0][2]["Host"] == server.url.removeprefix("https://")
+    with pytest.raises(UnavailableError):
+        call(connect(server.url, tls_server_name="other.test"))
+
+
+def test_a_client_certificate_is_presented(serve, connect, call, tmp_path):
+    server, ours = serve("127.0.0.1", wants_certificate=True), CLUSTERS_CA.issue_cert("vcweb")
+    ours.cert_chain_pems[0].write_to_path(certificate := tmp_path / "ours.pem")
+    ours.private_key_pem.write_to_path(key := tmp_path / "ours.key")
+    user = {"client-certificate": str(certificate), "client-key": str(key)}
+    assert call(connect(server.url, user)) == b"{}"
+    with pytest.raises(UnavailableError):
+        call(connect(server.url))
+
+
+def test_requests_go_through_the_kubeconfigs_proxy(serve, connect, call, monkeypatch):
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    server, proxy = serve(), serve()
+    call(connect(server.url, proxy_url=proxy.url))
+    assert ([path for _, path, *_ in proxy.seen], server.seen) == ([f"{server.url}/x"], [])
+
+
+def test_a_host_that_is_exempt_from_the_proxy_is_reached_directly(
+    serve, connect, call, monkeypatch
+):
+    server, proxy = serve(), serve()
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.setenv(name, "127.0.0.0/8")
+    call(connect(server.url, proxy_url=proxy.url))
+    assert (len(server.seen), proxy.seen) == (1, [])
+
+
+def test_a_path_in_the_servers_address_is_kept(serve, connect, call):
+    server = serve()
+    call(connect(f"{server.url}/clusters/one/"))
+    assert server.seen[0][1] == "/clusters/one/x"
+
+
+def test_a_request_whose_reply_is_lost_is_not_quietly_sent_again(serve, connect, call):
+    server = serve()
+    call(connection := connect(server.url))
+    server.statuses.append(HANG_UP)
+    with pytest.raises(UnavailableError):
+        call(connection)
+    assert len(server.seen) == 2
+    assert call(connection) == b"{}"
+
+
+def test_the_pause_that_the_server_asks_for_is_passed_on(serve, connect, call):
+    server = serve()
+    server.statuses.append(429)
+    with pytest.raises(UnavailableError, match="answered 429 Too Many Requests") as raised:
+        call(connect(server.url))
+    assert raised.value.retry_after == 7
+
+
+def test_refused_credentials_are_read_afresh_once(serve, connect, call, tmp_path):
+    server = serve()
+    connection = connect(server.url, {"token": "old"})
+    connect(server.url, {"token": "new"})
+    server.statuses += [401, 401]
+    with pytest.raises(RefusedError):
+        call(connection)
+    assert [seen[2]["Authorization"] for seen in server.seen] == ["Bearer old", "Bearer new"]
+
+
+def test_writes_of_any_method_and_size_share_one_connection(serve, connect):
+    server, large = serve("127.0.0.1"), {"text": "é" * 1_000_000}
+    connection = connect(server.url)
+    server.statuses.append(409)
+    with pytest.raises(ConflictError):
+        connection.call("POST", "/a", large)
+    connection.call("PATCH", "/b", {}, content_type="application/merge-patch+json")
+    connection.call("DELETE", "/c", {"a": 1}, query={"dryRun": "All"})
+    assert [(m, path, h["Content-Type"], len(body)) for m, path, h, body in server.seen] == [
+        ("POST", "/a", "application/json", 2_000_011),
+        ("PATCH", "/b", "application/merge-patch+json", 2),
+        ("DELETE", "/c?dryRun=All", "application/json", 7),
+    ]
+    assert len(server.ports) == 1

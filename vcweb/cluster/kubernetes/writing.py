@@ -1,0 +1,90 @@
+"""Requests that carry a body, sent by libcurl.
+
+A backlog is drained as fast as binds are sent. One costs under half of the CPU here that it does
+in urllib3, and libcurl does its work outside the interpreter's lock, so deciding goes on meanwhile.
+"""
+
+import ssl
+from collections import deque
+from collections.abc import Mapping
+from io import BytesIO
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import pycurl
+from kubernetes.client import Configuration
+from kubernetes.client.rest import should_bypass_proxies
+
+
+class Reply(NamedTuple):
+    status: int
+    data: bytes
+    retry_after: int
+
+
+class Writer:
+    """Thread-safe. It keeps as many connections as have been in use at once."""
+
+    def __init__(self, settings: Configuration, connect_s: int) -> None:
+        self._idle: deque[pycurl.Curl] = deque()
+        self._options = _options(settings) | {pycurl.CONNECTTIMEOUT: connect_s}
+        server = urlsplit(settings.host.rstrip("/"))
+        self._fixed_headers = [f"Host: {server.netloc}", "Expect:"]
+        if (name := settings.tls_server_name) and server.scheme == "https":
+            # libcurl checks the certificate against the address, so that has to bear the name.
+            self._options[pycurl.CONNECT_TO] = [f"::{server.netloc}"]
+            server = server._replace(netloc=name)
+        self._root = server.geturl()
+
+    def send(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str], seconds: int
+    ) -> Reply:
+        """Raises `ConnectionError` if no reply came; the request may have landed all the same."""
+        link = self._take()
+        link.setopt(pycurl.URL, self._root + path)
+        link.setopt(pycurl.CUSTOMREQUEST, method)
+        link.setopt(pycurl.TIMEOUT, seconds)
+        lines = [f"{name}: {value}" for name, value in headers.items()]
+        link.setopt(pycurl.HTTPHEADER, lines + self._fixed_headers)
+        # Given the bytes, libcurl would quietly send them again after a lost reply. A stream that
+        # it cannot rewind leaves that choice to the caller.
+        link.setopt(pycurl.POSTFIELDSIZE, len(body))
+        link.setopt(pycurl.READFUNCTION, BytesIO(body).read)
+        try:
+            data = link.perform_rb()
+        except pycurl.error as error:
+            lost = error.args[0] == pycurl.E_SEND_FAIL_REWIND
+            raise ConnectionError("the reply was lost" if lost else error.args[-1]) from None
+        reply = Reply(link.getinfo(pycurl.RESPONSE_CODE), data, link.getinfo(pycurl.RETRY_AFTER))
+        self._idle.append(link)
+        return reply
+
+    def _take(self) -> pycurl.Curl:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            link = pycurl.Curl()
+            for option, value in self._options.items():
+                link.setopt(option, value)
+            return link
+
+
+def _options(settings: Configuration) -> dict[int, object]:
+    """What the client gives urllib3, in libcurl's terms."""
+    system, authority = ssl.get_default_verify_paths(), settings.ssl_ca_cert
+    direct = not settings.proxy or should_bypass_proxies(settings.host, settings.no_proxy or "")
+    identity = {pycurl.SSLCERT: settings.cert_file, pycurl.SSLKEY: settings.key_file}
+    return {
+        pycurl.CAINFO: authority or system.cafile,
+        pycurl.CAPATH: None if authority else system.capath,
+        pycurl.SSL_VERIFYPEER: int(settings.verify_ssl),
+        pycurl.SSL_VERIFYHOST: 2 * settings.verify_ssl,
+        **{option: file for option, file in identity.items() if file},
+        pycurl.PROXY: "" if direct else settings.proxy,
+        pycurl.NOPROXY: "",
+        pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+        pycurl.TCP_KEEPALIVE: 1,
+        pycurl.NOSIGNAL: 1,
+        pycurl.PATH_AS_IS: 1,
+        pycurl.POST: 1,
+    }
