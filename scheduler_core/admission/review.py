@@ -76,9 +76,8 @@ def unknown_fields(kind: Kind, document: Json, known: list[object]) -> list[str]
     `known` keeps the last spec of this kind that had none, since a gang's pods come in a row.
     """
     findings = Findings()
-    specs = {Kind.POD: POD_SPEC, Kind.POD_GROUP: _POD_GROUP_SPEC, Kind.QUEUE: _QUEUE_SPEC}
-    if kind in specs and (spec := document.get("spec") or {}) not in known:
-        conform(spec, specs[kind], "spec", findings)
+    if kind in _SPECS and (spec := document.get("spec") or {}) not in known:
+        conform(spec, _SPECS[kind], "spec", findings)
         known[:] = [] if findings.warnings else [spec]
     return findings.warnings + _bad_durations(document.get("metadata"))
 
@@ -87,8 +86,9 @@ def _bad_durations(metadata: object) -> list[str]:
     return [
         f"metadata.{part}.{key}: {text[:60]!r} is ignored; write a duration such as 45s or 1h30m"
         for part in ("labels", "annotations")
+        if isinstance(given := dig(metadata, part), dict)
         for key in (COOLDOWN_KEY, *SLA_KEYS)
-        if (text := text_at(metadata, part, key)) and not DURATION.fullmatch(text.strip())
+        if key in given and (text := text_at(given, key)) and not DURATION.fullmatch(text.strip())
     ]
 
 
@@ -184,6 +184,7 @@ def _command(name: str, command: Json, findings: Findings) -> None:
         conform(command.get("action") or "", _COMMANDS[target], "action", findings)
 
 
+_SPECS = {Kind.POD: POD_SPEC, Kind.POD_GROUP: _POD_GROUP_SPEC, Kind.QUEUE: _QUEUE_SPEC}
 _TOP_LEVEL = {"apiVersion", "kind", "metadata", "spec", "status"}
 _COMMAND_FIELDS = {"action", "target", "reason", "message"}
 _REVIEWS: dict[Kind, Callable[[str, Json, Findings], Any]] = {

@@ -63,16 +63,18 @@ def containers_of(spec: Json) -> list[Json]:
 
 def with_limits_as_requests(spec: Json) -> Json:
     """The API server does this for a Pod, and not for a template inside a custom resource."""
+    for name in ("containers", "initContainers"):
+        if isinstance(containers := spec.get(name), list):
+            spec = spec | {name: list(map(_with_requests, containers))}
+    return spec
 
-    def filled(container: Any) -> Any:
-        limits = dig(container, "resources", "limits")
-        if not limits or not isinstance(limits, dict):
-            return container
-        requests = merge_patch(limits, dig(container, "resources", "requests") or {})
-        return container | {"resources": container["resources"] | {"requests": requests}}
 
-    fields = (name for name in ("containers", "initContainers") if isinstance(spec.get(name), list))
-    return spec | {name: [filled(container) for container in spec[name]] for name in fields}
+def _with_requests(container: Any) -> Any:
+    limits = dig(container, "resources", "limits")
+    if not limits or not isinstance(limits, dict):
+        return container
+    requests = merge_patch(limits, dig(container, "resources", "requests") or {})
+    return container | {"resources": container["resources"] | {"requests": requests}}
 
 
 def check_template(template: Json, path: str, findings: Findings, *, check_mounts: bool) -> None:

@@ -3,8 +3,8 @@
 import heapq
 import math
 from collections.abc import Callable, Iterable
+from hashlib import blake2s
 from itertools import count
-from uuid import NAMESPACE_OID, uuid5
 
 from scheduler_core.errors import ConflictError, NotFoundError, RefusedError
 from scheduler_core.objects.changes import Change, Gone, Listed, Put
@@ -70,13 +70,16 @@ class SimulatedCluster:
         meta["name"] = name
         if kind.namespaced:
             meta["namespace"] = text_at(meta, "namespace") or "default"
+            key = f"{meta['namespace']}/{name}"
         else:
             meta.pop("namespace", None)
-        if (key := key_of(document)) in self._objects[kind]:
+            key = name
+        if key in self._objects[kind]:
             raise ConflictError(f"{kind.title} {key} exists already")
-        # Derived, so that equal input gives equal output, and still new for a recreated object.
-        seed = f"{kind.name}/{key}/{self._deletions}"
-        meta.setdefault("uid", str(uuid5(NAMESPACE_OID, seed)))
+        if "uid" not in meta:
+            # Derived, so that equal input gives equal output, and still new for a recreated object.
+            seed = f"{kind.plural}.{kind.api_version}/{key}/{self._deletions}"
+            meta["uid"] = blake2s(seed.encode(), digest_size=16).hexdigest()
         meta.setdefault("creationTimestamp", to_timestamp(self.now))
         meta.setdefault("generation", 1)
         if owner := _owner_of(document):
