@@ -32,7 +32,19 @@ def enqueue(session: Session) -> None:
         return True
 
     # Admissions only use the budget up, so one that fails now need not be given a turn.
-    take_turns(session, lambda g: is_candidate(session, g) and passes(g), turn, _committed)
+    passing = [
+        cohort
+        for account in session.leaves
+        for cohort in account.cohorts.values()
+        if is_candidate(session, cohort.head) and passes(cohort.head)
+    ]
+    # Turns decide who is left out. Where no one would be, they only order the writes.
+    if passing and admission.has_room_for_all(passing):
+        for cohort in passing:
+            if cohort.head.is_plain:
+                session.admit_cohort(cohort)
+    if heads := {cohort.head for cohort in passing if cohort.entries}:
+        take_turns(session, lambda g: g in heads and is_candidate(session, g), turn, _committed)
 
 
 def is_candidate(session: Session, group: Group) -> bool:

@@ -149,7 +149,7 @@ class Reporter:
             uid=spec.uid,
             labels={**next((pod.labels for pod in group.pods.values()), {}), **spec.labels},
             pod_names=[key.partition("/")[2] for key in sorted(group.pods)[:_MOST_POD_NAMES]],
-            rank=[float(each) for each in session.rank_group(group)[0]],
+            rank=[float(each) for each in session.rank_group(group)[:-2]],
             started=group.started,
             exposed_from=exposed_from(group, session.policy, Rule.RECLAIM),
             condition=next((c.message for c in said if c.type == "Unschedulable"), ""),

@@ -1,5 +1,6 @@
 """The tests that a group passes before it may reserve its `minResources`."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from scheduler_core.session.limits import Shortage
 from scheduler_core.session.packing import Plan, requests_of
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import Account, Cohort
 
 
 class Admission:
@@ -39,6 +40,22 @@ class Admission:
         for account, figures, *_ in map(bookings.__getitem__, gangs):
             won.win(account, figures.inqueue, {})
         return self._session.refuse_quota(group) or self._refuse(group, won)
+
+    def has_room_for_all(self, cohorts: Iterable[Cohort]) -> bool:
+        """Every one of their groups would pass, in whatever order they came."""
+        session, owed = self._session, defaultdict[Account, Tally](dict)
+        for cohort in cohorts:
+            add(owed[session.account(cohort.head)], cohort.head.unmet, len(cohort.entries))
+        if session.policy.quota_tests or any(account.spec.fifo for account in owed):
+            return False
+        with_subtree = defaultdict[Account, Tally](dict)
+        for account, amounts in owed.items():
+            for each in account.lineage:
+                add(with_subtree[each], amounts)
+        limits = session.limits
+        if any(limits.refuse_reservation(*each) for each in with_subtree.items()):
+            return False
+        return not self._by_plugins(limits.root, with_subtree[limits.root], {})
 
     def has_prey(self, group: Group) -> bool:
         """It has a claim on other groups, be they protected or not."""

@@ -24,7 +24,7 @@ from scheduler_core.session.volumes import bindings_for
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
 from scheduler_core.state.promises import PATIENCE_S, Promise
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import Account, Cohort
 
 Rank = tuple[Any, ...]
 
@@ -98,15 +98,18 @@ class Session:
     # Order.
 
     def rank_group(self, group: Group) -> Rank:
-        ranks = [order.rank_group(group, self.limits.total) for order in self.policy.group_orders]
-        return ranks, group.age_order
+        """Ranks are flat, since nested tuples take several times as long to compare."""
+        total = self.limits.total
+        ranks = [order.rank_group(group, total) for order in self.policy.group_orders]
+        return *ranks, *group.age_order
 
     def rank_queue(self, account: Account, priority: int, usage: Amounts) -> Rank:
         deserved = self.deserved.get(account, {})
         lately = max(self.lately[account].values(), default=0.0) if self.lately else 0.0
-        orders = self.policy.queue_orders
-        ranks = [order.rank_queue(priority, usage, deserved, lately) for order in orders]
-        return ranks, account.spec.created, account.name
+        ranks: Rank = ()
+        for order in self.policy.queue_orders:
+            ranks += order.rank_queue(priority, usage, deserved, lately)
+        return *ranks, account.spec.created, account.name
 
     # Tests.
 
@@ -271,6 +274,14 @@ class Session:
         if self._is_hopeless(group):
             self.state.lapse(group, self.now)
         self._on_admission(group)
+
+    def admit_cohort(self, cohort: Cohort) -> None:
+        """Of plain groups. They have their pods, so no operator waits to be told."""
+        first, *others = cohort
+        self.admit(first)
+        if others and first.admitted:
+            self.admissions += len(others)
+            self.state.admit_like(others, first)
 
     def place(self, group: Group, plan: Plan, *, restaked: bool = False) -> None:
         """Bind its pods, or keep their room until their claims have volumes."""

@@ -31,13 +31,13 @@ class Line:
 
     def first(self) -> Group | None:
         while self._heap:
-            _, _, group, cohort = self._heap[0]
+            group, cohort = self._heap[0][-2:]
             if not cohort.entries:
                 heapq.heappop(self._heap)
             elif cohort.head is not group:
                 heapq.heapreplace(self._heap, self._entry(cohort))
             else:
-                return group
+                return group  # type: ignore[no-any-return]
         return None
 
     def pass_over(self) -> None:
@@ -50,9 +50,9 @@ class Line:
         if cohort and self._wanted(group):
             heapq.heappush(self._heap, self._entry(cohort))
 
-    def _entry(self, cohort: Cohort) -> tuple[Rank, int, Group, Cohort]:
+    def _entry(self, cohort: Cohort) -> Rank:
         head = cohort.head
-        return self._rank(head), next(self._serial), head, cohort
+        return *self._rank(head), next(self._serial), head, cohort
 
 
 def take_turns(
@@ -73,23 +73,23 @@ def take_turns(
     if not lines:
         return False
     root = session.limits.root
-    heaps: dict[Account, list[tuple[Rank, int, Account]]] = {
+    heaps: dict[Account, list[Rank]] = {  # each rank ends in a priority and an account
         each: [] for account in lines for each in account.lineage
     }
 
     def enter(account: Account, parent: Account) -> None:
         below = heaps[account]
         if below or (account in lines and lines[account].first()):
-            priority = max(account.spec.priority, below[0][1] if below else 0)
+            priority = max(account.spec.priority, below[0][-2] if below else 0)
             rank = session.rank_queue(account, priority, usage(account)) if len(lines) > 1 else ()
-            heapq.heappush(heaps[parent], (rank, priority, account))
+            heapq.heappush(heaps[parent], (*rank, priority, account))
 
     for account in sorted(heaps, key=lambda each: -len(each.lineage))[:-1]:
         enter(account, account.lineage[1])
     while heaps[root]:
         leaf = root
         while heaps[leaf]:
-            leaf = heaps[leaf][0][2]
+            leaf = heaps[leaf][0][-1]
         line = lines[leaf]
         while (group := line.first()) and not turn(group):
             line.pass_over()

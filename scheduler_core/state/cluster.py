@@ -1,11 +1,11 @@
 """The whole state. An event costs the same however large the cluster is."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from scheduler_core.objects.amounts import Tally
 from scheduler_core.objects.changes import BindRefused, Change, Gone, Listed, Put
 from scheduler_core.objects.kinds import NEIGHBOURS, Kind, Record
 from scheduler_core.objects.node import Node
@@ -19,7 +19,7 @@ from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.outline import Outline
 from scheduler_core.state.pods import footprint, is_on_record, plain_batch, with_what_we_know
 from scheduler_core.state.promises import Promise, Sentence
-from scheduler_core.state.queues import QueueLedger
+from scheduler_core.state.queues import Booking, QueueLedger
 from scheduler_core.state.surroundings import Surroundings
 
 PODLESS_GRACE_S = 600.0
@@ -143,11 +143,22 @@ class ClusterState:
             self.amend(group, placed, now)
             return
         group.place_first(batch, placed)
-        self.pods.update({pod.key: pod for pod in placed})
-        numbers = Counter([pod.node for pod in placed]) if placed[1:] else {placed[0].node: 1}
-        for node, pod in {pod.node: pod for pod in placed}.items():
-            self.nodes.charge(pod, numbers[node])
+        numbers: Tally = {}
+        for pod in placed:
+            self.pods[pod.key] = pod
+            numbers[pod.node] = numbers.get(pod.node, 0) + 1
+        for pod in placed:
+            if number := numbers.pop(pod.node, 0):
+                self.nodes.charge(pod, number)
+        whole = len(placed) == len(group.pods) and group.is_plain
+        cohort = self.queues.bookings[group].cohort if whole else None
+        if cohort and cohort.once_started:
+            group.begun = True
+            self._settle_like([group], cohort.once_started)
+            return
         self._settle(group, now)
+        if cohort and cohort.entries and not group.below_minimum:
+            cohort.once_started = self.queues.bookings[group]
 
     def amend(self, group: Group, pods: Iterable[Pod], now: float) -> None:
         """Replace some of a group's pods by versions that differ in what only we know."""
@@ -167,6 +178,10 @@ class ClusterState:
         group.phase, group.lapse, group.decided = Phase.INQUEUE, None, True
         self._podless_until.pop(group, None)
         self._settle(group, now)
+
+    def admit_like(self, groups: Sequence[Group], admitted: Group) -> None:
+        """`admit`, for the rest of the cohort that a plain group has just been admitted from."""
+        self._settle_like(groups, self.queues.bookings[admitted])
 
     def lapse(self, group: Group, now: float) -> None:
         group.lapse = Lapse.CANNOT_START
@@ -202,6 +217,15 @@ class ClusterState:
         self._watch_for_pods(group, now)
         group.priority = self.priority_of(group.spec.priority_class)
         self.queues.book(group)
+
+    def _settle_like(self, groups: Sequence[Group], like: Booking) -> None:
+        for group in groups:
+            group.phase, group.lapse, group.decided = like.phase, None, True
+            group.known_time_needed = None
+            self.unreported.add(group.key)
+            self.touched.add(group.key)
+        self.changed = True
+        self.queues.book_like(groups, like)
 
     def _follow_start(self, group: Group, now: float) -> None:
         if group.exists:
@@ -261,7 +285,7 @@ class ClusterState:
     def priority_of(self, class_name: str) -> int:
         if named := self.priority_classes.get(class_name):
             return named.value
-        return min((c.value for c in self.priority_classes.values() if c.global_default), default=0)
+        return min([c.value for c in self.priority_classes.values() if c.global_default] or [0])
 
     # Events.
 

@@ -313,6 +313,11 @@ class Group:
             return Phase.INQUEUE
         return Phase.PENDING
 
+    @property
+    def is_plain(self) -> bool:
+        """A like group that is admitted or started just as this one is, ends up like it too."""
+        return bool(self.pods) and not self.outline
+
     def likeness(self) -> Hashable:
         """Equal for two groups of one queue only if every test gives both the same answer."""
         spec = self.spec

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -33,12 +33,26 @@ class Cohort:
         self.entries: list[Entry] = []
         self.head = head  # its first, or the last to have been
         self.memo: Any = None  # the sessions' own
+        self.once_started: Booking | None = None  # of one whose pods were all placed at once
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"memo": None}
 
     def __iter__(self) -> Iterator[Group]:
         return (entry.group for entry in self.entries)
+
+    def join(self, group: Group, age_order: tuple[float, str]) -> None:
+        if self.entries and age_order < self.entries[-1].age_order:
+            insort(self.entries, Entry(age_order, group), key=_age_order)
+        else:
+            self.entries.append(Entry(age_order, group))
+        self.head = self.entries[0].group
+
+    def leave(self, group: Group, age_order: tuple[float, str]) -> None:
+        entries = self.entries
+        del entries[0 if group is self.head else bisect_left(entries, age_order, key=_age_order)]
+        if entries:
+            self.head = entries[0].group
 
 
 class Entry(NamedTuple):
@@ -98,8 +112,8 @@ class Booking(NamedTuple):
     figures: Figures
     phase: Phase
     cohort: Cohort | None
-    age_order: tuple[float, str]
     quota: Tally
+    age_order: tuple[float, str]
 
 
 class QueueLedger:
@@ -136,15 +150,17 @@ class QueueLedger:
             likeness = group.likeness()
             if (cohort := account.cohorts.get(likeness)) is None:
                 cohort = account.cohorts[likeness] = Cohort(likeness, group)
-            insort(cohort.entries, Entry(group.age_order, group), key=_age_order)
-            cohort.head = cohort.entries[0].group
         account.groups.add(group)
-        account.phases[group.phase] += 1
-        quota = group.quota_to_come if group.admitted and group.phase is Phase.INQUEUE else {}
-        self._owe(group, quota, 1)
-        self.bookings[group] = Booking(
-            account, figures, group.phase, cohort, group.age_order, quota
-        )
+        quota = group.quota_to_come if group.phase is Phase.INQUEUE and group.admitted else {}
+        self._enter(group, Booking(account, figures, group.phase, cohort, quota, group.age_order))
+
+    def book_like(self, groups: Sequence[Group], like: Booking) -> None:
+        """`book`, for groups of one cohort that have become what `like` was entered for."""
+        _move(like.account, self.bookings[groups[0]].figures, like.figures, len(groups))
+        account, figures, phase, cohort, quota, _ = like
+        for group in groups:
+            self._leave(group, old := self.bookings[group])
+            self._enter(group, Booking(account, figures, phase, cohort, quota, old.age_order))
 
     def note_use(self, now: float, half_life: float) -> None:
         """Call whenever what the queues hold may have changed. With 0, it is all forgotten."""
@@ -166,14 +182,21 @@ class QueueLedger:
         for key, amount in quota.items():
             count_into(self.quota_owed, group.namespace, key, amount * times)
 
+    def _enter(self, group: Group, booking: Booking) -> None:
+        self.bookings[group] = booking
+        booking.account.phases[booking.phase] += 1
+        if booking.quota:
+            self._owe(group, booking.quota, 1)
+        if booking.cohort:
+            booking.cohort.join(group, booking.age_order)
+
     def _leave(self, group: Group, booking: Booking) -> None:
-        self._owe(group, booking.quota, -1)
         booking.account.phases[booking.phase] -= 1
+        if booking.quota:
+            self._owe(group, booking.quota, -1)
         if cohort := booking.cohort:
-            del cohort.entries[bisect_left(cohort.entries, booking.age_order, key=_age_order)]
-            if cohort.entries:
-                cohort.head = cohort.entries[0].group
-            else:
+            cohort.leave(group, booking.age_order)
+            if not cohort.entries:
                 del booking.account.cohorts[cohort.likeness]
 
     def _account(self, name: str) -> Account:
@@ -250,14 +273,14 @@ def _node_groups(lineage: list[Account]) -> NodeGroups | None:
     return None if groups == NodeGroups() else groups
 
 
-def _move(account: Account, old: Figures, new: Figures) -> None:
+def _move(account: Account, old: Figures, new: Figures, times: int = 1) -> None:
     for column, (before, after) in enumerate(zip(old, new, strict=True)):
         if before != after:
             for each in account.lineage:
                 if before:
-                    add(each.totals[column], before, -1)
+                    add(each.totals[column], before, -times)
                 if after:
-                    add(each.totals[column], after)
+                    add(each.totals[column], after, times)
 
 
 def _descend(account: Account) -> Iterator[Account]:

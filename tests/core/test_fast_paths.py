@@ -12,7 +12,8 @@ from scheduler_core.session.packing import Ask
 from scheduler_core.session.policy import Minimum
 from scheduler_core.session.session import Session
 from scheduler_core.state import cluster
-from tests.core.test_invariants import history
+from scheduler_core.state.groups import Group
+from tests.core.test_invariants import Dice, history
 from tests.support.builders import NOW, conf, gang, node, pod
 from tests.support.world import World
 
@@ -48,16 +49,32 @@ def test_like_pods_placed_at_once_go_where_they_would_one_by_one(seed):
         assert packer.pack(ask, {}, held) == packer.pack_one_by_one(ask, {}, held)
 
 
-@given(seeds)
-def test_clusters_fare_the_same_with_every_short_cut_turned_off(seed):
+class Triplets(Dice):
+    """Its groups come three alike, and often to a cluster that has room for all."""
+
+    def group(self):
+        seed, groups = self.random.random(), []
+        for _ in range(3):
+            self.random.seed(seed)
+            groups += super().group()
+        return groups
+
+    def cluster(self):
+        roomy = node("roomy", cpu=256, gpu=256, labels={"zone": "x"})
+        return super().cluster() + [roomy] * self.random.randint(0, 1)
+
+
+@given(seeds, st.sampled_from([Dice, Triplets]))
+def test_clusters_fare_the_same_with_every_short_cut_turned_off(seed, dice):
     def placements():
         return [
             ({key: pod.node for key, pod in world.state.pods.items()}, world.report.groups)
-            for world, _ in history(seed)
+            for world, _ in history(seed, dice)
         ]
 
     with (
         patch.object(Ask, "plain_batch", None),
+        patch.object(Group, "is_plain", False),
         patch.object(Fitter, "_score_one", Fitter._score),
         patch.object(Session, "may_fit", lambda *_: True),
         patch.object(Session, "is_capped", lambda *_: False),

@@ -110,9 +110,9 @@ class Dice:
                 world.wait(self.random.choice([60, 700]))
 
 
-def history(seed):
+def history(seed, dice=Dice):
     """The world after each change, with the pods that the change led to being bound."""
-    dice = Dice(seed)
+    dice = dice(seed)
     world = World(dice.cluster())
     for _ in range(6):
         pods = {pod.key: pod for pod in records(world.cluster, Kind.POD)}
