@@ -16,6 +16,7 @@ from scheduler_core.state.groups import Group
 def allocate(session: Session) -> None:
     if "enqueue" not in session.policy.actions:
         take_turns(session, partial(is_candidate, session), partial(_promote, session))
+        session.close_admissions()
 
     def wanted(group: Group) -> bool:
         may_fit = group.admitted and not session.is_capped(group) and session.may_fit(group)

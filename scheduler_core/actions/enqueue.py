@@ -45,6 +45,7 @@ def enqueue(session: Session) -> None:
                 session.admit_cohort(cohort)
     if heads := {cohort.head for cohort in passing if cohort.entries}:
         take_turns(session, lambda g: g in heads and is_candidate(session, g), turn, _committed)
+    session.close_admissions()
 
 
 def is_candidate(session: Session, group: Group) -> bool:

@@ -58,6 +58,7 @@ class Session:
         self.next_deadline = math.inf  # when time alone could change one of its answers
         self.worked_out: dict[Hashable, Any] = {}  # forgotten whenever a pod is placed
         self.admissions = 0
+        self._demand_has_moved = False
         self._groundwork = groundwork
         self._emit = emit
         self._on_admission = on_admission
@@ -270,9 +271,11 @@ class Session:
 
     def admit(self, group: Group) -> None:
         self.admissions += 1
+        had_lapsed = group.lapse
         self.state.admit(group, self.now)
         if self._is_hopeless(group):
             self.state.lapse(group, self.now)
+        self._demand_has_moved |= bool(had_lapsed or group.lapse)
         self._on_admission(group)
 
     def admit_cohort(self, cohort: Cohort) -> None:
@@ -282,6 +285,14 @@ class Session:
         if others and first.admitted:
             self.admissions += len(others)
             self.state.admit_like(others, first)
+
+    def close_admissions(self) -> None:
+        """A lapsed group demands only what its pods do, so shares may have to be divided again."""
+        if self._demand_has_moved:
+            self._demand_has_moved = False
+            self.worked_out.clear()
+            for cached in ("deserved", "lately"):
+                vars(self).pop(cached, None)
 
     def place(self, group: Group, plan: Plan, *, restaked: bool = False) -> None:
         """Bind its pods, or keep their room until their claims have volumes."""

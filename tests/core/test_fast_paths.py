@@ -3,6 +3,7 @@
 import random
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,7 +15,7 @@ from scheduler_core.session.session import Session
 from scheduler_core.state import cluster
 from scheduler_core.state.groups import Group
 from tests.core.test_invariants import Dice, history
-from tests.support.builders import NOW, conf, gang, node, pod
+from tests.support.builders import NOW, conf, gang, node, pod, queue
 from tests.support.world import World
 
 seeds = st.integers(0, 2**32)
@@ -47,6 +48,30 @@ def test_like_pods_placed_at_once_go_where_they_would_one_by_one(seed):
             row: {"cpu": dice.randint(1, 9000)} for row in dice.sample(range(9), dice.randint(0, 4))
         }
         assert packer.pack(ask, {}, held) == packer.pack_one_by_one(ask, {}, held)
+
+
+@pytest.fixture(params=["by cohort", "by turns"])
+def rivals(request, monkeypatch):
+    """On 10 cores the small one's queue deserves its 4 only if `a` demands 1, and not 4."""
+    if request.param == "by turns":
+        monkeypatch.setattr(Group, "is_plain", False)
+    return [
+        [queue(name) for name in "abc"],
+        gang("large", queue="b", cpu=7, reserves=None),
+        gang("small", queue="c", cpu=4, reserves=None),
+    ]
+
+
+def test_a_reservation_that_lapses_on_admission_wins_its_queue_no_share(rivals):
+    nowhere = {"nodeSelector": {"no": "such"}}
+    hopeless = gang("hopeless", queue="a", cpu=1, reserves={"cpu": 4}, spec=nowhere)
+    assert World(node("n", cpu=10), rivals, hopeless).running == {"small": 1}
+
+
+def test_a_lapsed_reservation_counts_towards_shares_as_soon_as_it_is_admitted_again(rivals):
+    lapsed = gang("lapsed", queue="a", cpu=1, reserves={"cpu": 4}, phase="Inqueue")
+    world = World(node("tiny", cpu=0), rivals, lapsed)
+    assert world.add(node("n", cpu=10)).running == {"lapsed": 1, "large": 1}
 
 
 class Triplets(Dice):
