@@ -1,15 +1,17 @@
 """Reads and writes go through different libraries, and both must honour the whole kubeconfig."""
 
+import select
+import socket
 import ssl
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import trustme
 import yaml
 
-from scheduler_core.errors import ConflictError, RefusedError, UnavailableError
+from scheduler_core.errors import ConflictError, InputError, RefusedError, UnavailableError
 from tests.support.control_plane import write_kubeconfig
 from vcweb.cluster.kubernetes.connection import Connection
 
@@ -36,16 +38,40 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_PATCH = do_DELETE = _handle  # noqa: N815
 
+    def do_CONNECT(self):
+        self.server.seen.append((self.command, self.path, self.headers, b""))
+        self.send_response(200)
+        self.end_headers()
+        _relay(self.connection, int(self.path.rpartition(":")[2]))
+        self.close_connection = True
+
     def log_message(self, *_):
         pass
+
+
+class _Socks(_Handler):
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(bytes([5, 0]))
+        self.server.seen.append(port := int.from_bytes(self.rfile.read(10)[-2:]))
+        self.wfile.write(bytes([5, 0, 0, 1]) + bytes(6))
+        _relay(self.connection, port)
+
+
+def _relay(near, port):
+    with socket.create_connection(("127.0.0.1", port)) as far, suppress(OSError):
+        while ready := select.select([near, far], [], [], 5)[0]:
+            if not (data := ready[0].recv(65536)):
+                return
+            (far if ready[0] is near else near).sendall(data)
 
 
 @pytest.fixture
 def serve():
     """A server that answers with its `statuses`, and then with 200. Plain without a `name`."""
 
-    def start(name=None, *, signed_by=CLUSTERS_CA, wants_certificate=False):
-        server = running.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), _Handler))
+    def start(name=None, *, signed_by=CLUSTERS_CA, wants_certificate=False, handler=_Handler):
+        server = running.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
         server.seen, server.statuses, server.ports = [], [], set()
         server.handle_error = lambda *_: None
         server.url = f"{'https' if name else 'http'}://127.0.0.1:{server.server_port}"
@@ -64,8 +90,10 @@ def serve():
 
 
 @pytest.fixture
-def connect(tmp_path):
-    CLUSTERS_CA.cert_pem.write_to_path(authority := tmp_path / "ca.pem")
+def connect(tmp_path, monkeypatch):
+    CLUSTERS_CA.cert_pem.write_to_path(authority := tmp_path / "autorité.pem")
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
 
     def connection(url, user=None, **cluster):
         cluster = {"server": url, "certificate-authority": str(authority)} | {
@@ -96,7 +124,7 @@ def test_a_server_with_another_signer_or_name_never_gets_the_token(
     serve, connect, call, name, signer
 ):
     server = serve(name, signed_by=signer)
-    with pytest.raises(UnavailableError, match="cannot reach the cluster"):
+    with pytest.raises(UnavailableError, match=r"cannot reach the cluster at \S+ \([^(]"):
         call(connect(server.url))
     assert not server.seen
 
@@ -117,9 +145,10 @@ def test_verification_can_be_turned_off(serve, connect, call, recwarn):
     assert call(connect(server.url, insecure_skip_tls_verify=True)) == b"{}"
 
 
-def test_the_certificate_is_checked_against_the_tls_server_name(serve, connect, call):
-    server = serve("api.test")
-    assert call(connect(server.url, tls_server_name="api.test")) == b"{}"
+@pytest.mark.parametrize("name", ["api.test", "fd00::1"])
+def test_the_certificate_is_checked_against_the_tls_server_name(serve, connect, call, name):
+    server = serve(name)
+    assert call(connect(server.url, tls_server_name=name)) == b"{}"
     assert server.seen[0][2]["Host"] == server.url.removeprefix("https://")
     with pytest.raises(UnavailableError):
         call(connect(server.url, tls_server_name="other.test"))
@@ -127,20 +156,35 @@ def test_the_certificate_is_checked_against_the_tls_server_name(serve, connect, 
 
 def test_a_client_certificate_is_presented(serve, connect, call, tmp_path):
     server, ours = serve("127.0.0.1", wants_certificate=True), CLUSTERS_CA.issue_cert("vcweb")
-    ours.cert_chain_pems[0].write_to_path(certificate := tmp_path / "ours.pem")
-    ours.private_key_pem.write_to_path(key := tmp_path / "ours.key")
+    ours.cert_chain_pems[0].write_to_path(certificate := tmp_path / "josé.pem")
+    ours.private_key_pem.write_to_path(key := tmp_path / "josé.key")
     user = {"client-certificate": str(certificate), "client-key": str(key)}
     assert call(connect(server.url, user)) == b"{}"
     with pytest.raises(UnavailableError):
         call(connect(server.url))
 
 
-def test_requests_go_through_the_kubeconfigs_proxy(serve, connect, call, monkeypatch):
-    for name in ("NO_PROXY", "no_proxy"):
-        monkeypatch.delenv(name, raising=False)
+def test_requests_go_through_the_kubeconfigs_proxy(serve, connect, call):
     server, proxy = serve(), serve()
     call(connect(server.url, proxy_url=proxy.url))
     assert ([path for _, path, *_ in proxy.seen], server.seen) == ([f"{server.url}/x"], [])
+
+
+@pytest.mark.parametrize("name", [None, "127.0.0.1"], ids=["http", "https"])
+def test_tls_is_tunnelled_through_a_proxy_which_gets_its_password_and_not_the_token(
+    serve, connect, call, name
+):
+    server, proxy = serve("127.0.0.1"), serve(name)
+    call(connect(server.url, {"token": "t"}, proxy_url=proxy.url.replace("//", "//u:p%40@")))
+    ((method, _, to_proxy, _),), ((*_, to_server, _),) = proxy.seen, server.seen
+    assert (method, to_proxy["Proxy-Authorization"]) == ("CONNECT", "Basic dTpwQA==")
+    assert (to_proxy["Authorization"], to_server["Proxy-Authorization"]) == (None, None)
+
+
+def test_a_socks_proxy_is_used(serve, connect, call):
+    server, proxy = serve("127.0.0.1"), serve(handler=_Socks)
+    assert call(connect(server.url, proxy_url=proxy.url.replace("http", "socks5"))) == b"{}"
+    assert proxy.seen == [server.server_port]
 
 
 def test_a_host_that_is_exempt_from_the_proxy_is_reached_directly(
@@ -153,10 +197,29 @@ def test_a_host_that_is_exempt_from_the_proxy_is_reached_directly(
     assert (len(server.seen), proxy.seen) == (1, [])
 
 
-def test_a_path_in_the_servers_address_is_kept(serve, connect, call):
+@pytest.mark.parametrize(
+    ("address", "path"),
+    [
+        ("http://{}/clusters/one/", "/clusters/one/x"),
+        ("http://{}/my cluster", "/my%20cluster/x"),
+        ("http://someone@{}", "/x"),
+    ],
+)
+def test_the_servers_address_is_taken_as_people_write_it(serve, connect, call, address, path):
     server = serve()
-    call(connect(f"{server.url}/clusters/one/"))
-    assert server.seen[0][1] == "/clusters/one/x"
+    call(connect(address.format(host := server.url.removeprefix("http://"))))
+    assert [(seen[1], seen[2]["Host"]) for seen in server.seen] == [(path, host)]
+
+
+def test_an_address_without_a_scheme_is_refused_and_not_tried_in_the_clear(connect):
+    with pytest.raises(InputError, match="does not start with https://"):
+        connect("127.0.0.1:6443")
+
+
+def test_a_token_file_may_end_in_a_newline(serve, connect, call, tmp_path):
+    (file := tmp_path / "token").write_text("secret\n")
+    call(connect((server := serve()).url, {"tokenFile": str(file)}))
+    assert server.seen[0][2]["Authorization"] == "Bearer secret"
 
 
 def test_a_request_whose_reply_is_lost_is_not_quietly_sent_again(serve, connect, call):

@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http.client import responses
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 import msgspec
 import urllib3
 from kubernetes import config
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
+from urllib3.util import parse_url
 
 from scheduler_core.errors import (
     ClusterError,
@@ -67,6 +68,9 @@ class Connection:
             else:
                 file = str(self._kubeconfig) if self._kubeconfig else None
                 config.load_kube_config(file, client_configuration=settings, persist_config=False)
+            if (server := parse_url(settings.host)).scheme not in ("https", "http"):
+                raise ValueError("its server does not start with https://")
+            proxy = parse_url(settings.proxy or "")
         except Exception as error:  # the loader lets through whatever a malformed file causes
             source = self._kubeconfig or "the default kubeconfig"
             # A YAML error's later lines quote the file, which holds credentials.
@@ -78,7 +82,9 @@ class Connection:
         settings.retries = False
         settings.keep_alive = True
         settings.connection_pool_maxsize = _POOL_SIZE
-        self.host: str = settings.host.rstrip("/")
+        if proxy.auth and proxy.scheme in ("http", "https"):
+            settings.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth))
+        self.host: str = server._replace(auth=None).url.rstrip("/")
         self._settings = settings
         self._headers: dict[str, str] = {}
         self._headers_until = 0.0
@@ -152,7 +158,9 @@ class Connection:
         with self._lock:
             if (now := time.monotonic()) >= self._headers_until:
                 given = self._settings.auth_settings().values()
-                self._headers = {"User-Agent": "vcweb"} | {h["key"]: h["value"] for h in given}
+                # A token file ends in a newline.
+                self._headers = {h["key"]: h["value"].strip() for h in given}
+                self._headers["User-Agent"] = "vcweb"
                 self._headers_until = now + _TOKEN_KEPT_S
             return self._headers
 
@@ -161,7 +169,8 @@ class Connection:
         try:
             yield
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            cause = error.__cause__ or error.__context__ or error
+            hidden = error.__suppress_context__
+            cause = error.__cause__ or (None if hidden else error.__context__) or error
             reason = getattr(cause, "strerror", None) or str(cause)
             raise UnavailableError(f"cannot reach the cluster at {self.host} ({reason})") from None
 

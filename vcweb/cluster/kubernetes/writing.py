@@ -4,16 +4,17 @@ A backlog is drained as fast as binds are sent. One costs under half of the CPU 
 in urllib3, and libcurl does its work outside the interpreter's lock, so deciding goes on meanwhile.
 """
 
+import os
 import ssl
 from collections import deque
 from collections.abc import Mapping
 from io import BytesIO
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 import pycurl
 from kubernetes.client import Configuration
 from kubernetes.client.rest import should_bypass_proxies
+from urllib3.util import Url, parse_url
 
 
 class Reply(NamedTuple):
@@ -28,13 +29,14 @@ class Writer:
     def __init__(self, settings: Configuration, connect_s: int) -> None:
         self._idle: deque[pycurl.Curl] = deque()
         self._options = _options(settings) | {pycurl.CONNECTTIMEOUT: connect_s}
-        server = urlsplit(settings.host.rstrip("/"))
+        server = parse_url(settings.host.rstrip("/"))
         self._fixed_headers = [f"Host: {server.netloc}", "Expect:"]
+        host = server.host
         if (name := settings.tls_server_name) and server.scheme == "https":
             # libcurl checks the certificate against the address, so that has to bear the name.
-            self._options[pycurl.CONNECT_TO] = [f"::{server.netloc}"]
-            server = server._replace(netloc=name)
-        self._root = server.geturl()
+            self._options[pycurl.CONNECT_TO] = [f"::{host}:"]
+            host = f"[{name}]" if ":" in name else name
+        self._root = Url(server.scheme, None, host, server.port, server.path).url
 
     def send(
         self, method: str, path: str, body: bytes, headers: Mapping[str, str], seconds: int
@@ -73,13 +75,22 @@ def _options(settings: Configuration) -> dict[int, object]:
     """What the client gives urllib3, in libcurl's terms."""
     system, authority = ssl.get_default_verify_paths(), settings.ssl_ca_cert
     direct = not settings.proxy or should_bypass_proxies(settings.host, settings.no_proxy or "")
-    identity = {pycurl.SSLCERT: settings.cert_file, pycurl.SSLKEY: settings.key_file}
+    trusted, folder = authority or system.cafile, None if authority else system.capath
+    files = {
+        pycurl.CAINFO: trusted,
+        pycurl.CAPATH: folder,
+        pycurl.PROXY_CAINFO: trusted,
+        pycurl.PROXY_CAPATH: folder,
+        pycurl.SSLCERT: settings.cert_file,
+        pycurl.SSLKEY: settings.key_file,
+    }
+    verify = int(settings.verify_ssl)
     return {
-        pycurl.CAINFO: authority or system.cafile,
-        pycurl.CAPATH: None if authority else system.capath,
-        pycurl.SSL_VERIFYPEER: int(settings.verify_ssl),
-        pycurl.SSL_VERIFYHOST: 2 * settings.verify_ssl,
-        **{option: file for option, file in identity.items() if file},
+        pycurl.CAINFO: None,  # not the ones that libcurl was built with
+        pycurl.CAPATH: None,
+        **{option: os.fsencode(file) for option, file in files.items() if file},
+        **dict.fromkeys((pycurl.SSL_VERIFYPEER, pycurl.PROXY_SSL_VERIFYPEER), verify),
+        **dict.fromkeys((pycurl.SSL_VERIFYHOST, pycurl.PROXY_SSL_VERIFYHOST), 2 * verify),
         pycurl.PROXY: "" if direct else settings.proxy,
         pycurl.NOPROXY: "",
         pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
