@@ -7,7 +7,6 @@ github.com/alibaba/clusterdata (cluster-trace-gpu-v2023; Weng et al., USENIX ATC
 Every pod is submitted at once, in a group of its own, and a share of a GPU counts as a whole one.
 """
 
-import argparse
 import csv
 import json
 import subprocess
@@ -21,6 +20,7 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
+from benchmarks.arguments import existing, parser_for
 from scheduler_core.configuration import DEFAULT_CONFIGURATION
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import GROUP_KEY, SCHEDULER_NAME
@@ -89,10 +89,8 @@ def judge(result: Json, nodes: Sizes, pods: Sizes) -> Json:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("folder", type=Path)
+    parser = parser_for(__doc__)
+    parser.add_argument("folder", type=existing)
     parser.add_argument("--manifests", type=Path, help="keep the converted objects in this file")
     options = parser.parse_args()
     nodes = read_sizes(options.folder / "openb_node_list_all_node.csv", "sn", "gpu", PODS_A_NODE)

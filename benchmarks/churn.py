@@ -6,7 +6,6 @@ It needs `make tools`. Timelines are kept for five minutes in place of 30 days, 
 minute, so that the run outlasts them.
 """
 
-import argparse
 import re
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
+from benchmarks.arguments import parser_for
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import key_of
 from tests.support.builders import job, nodes, queue, task
@@ -73,9 +73,7 @@ def churn(install: Any, minutes: int, rate: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("--minutes", type=int, default=20)
     parser.add_argument("--jobs-a-second", type=int, default=3)
     options = parser.parse_args()

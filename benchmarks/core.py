@@ -2,7 +2,8 @@
 
     python -m benchmarks.core [CASE]...
 
-Each case runs in a process of its own, so that its peak memory is its own.
+Each case runs in a process of its own, so that its peak memory is its own. Named cases print
+their raw figures; with none, all run and are set against the targets.
 """
 
 import resource
@@ -20,6 +21,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from benchmarks.arguments import parser_for
 from benchmarks.targets import Row, at_most, show
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.changes import Put
@@ -112,7 +114,10 @@ def measure(name: str) -> Figures:
         fresh.submit(_write, name, file := Path(folder) / "objects.json").result()
         figures = fresh.submit(_measure, str(file), 21 * (name == "at-rest")).result()
     print(
-        name, *(f"{k}={v:.6g}" for k, v in figures._asdict().items()), file=sys.stderr, flush=True
+        name,
+        *(f"{k}={v:.6g}" for k, v in figures._asdict().items() if v),
+        file=sys.stderr,
+        flush=True,
     )
     return figures
 
@@ -136,6 +141,7 @@ def rows() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    for case in sys.argv[1:]:
+    cases = parser_for(__doc__, CASES).parse_args().cases
+    for case in cases:
         measure(case)
-    show(() if sys.argv[1:] else rows())
+    show(() if cases else rows())

@@ -8,7 +8,6 @@ large: it serves 100,000 pods.
 
 import random
 import re
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ from typing import Any
 
 import urllib3
 
+from benchmarks.arguments import parser_for
 from benchmarks.targets import Row, at_most, show
 from benchmarks.track import Track, peak_mib, track, wait_until
 from benchmarks.wire import PODS
@@ -146,5 +146,6 @@ def rows() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    for case in sys.argv[1:] or ("busy", "large"):
-        show({"busy": busy, "large": large}[case]())
+    cases = {"busy": busy, "large": large}
+    for case in parser_for(__doc__, cases).parse_args().cases or cases:
+        show(cases[case]())

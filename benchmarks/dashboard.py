@@ -5,7 +5,6 @@ python -m benchmarks.dashboard [FILE]    with FILE, only writes the cluster, for
 
 import os
 import random
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from statistics import quantiles
 import django
 import msgspec
 
+from benchmarks.arguments import parser_for
 from benchmarks.reclaim import group
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.kinds import Kind
@@ -115,9 +115,11 @@ def measure() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    parser = parser_for(__doc__)
+    parser.add_argument("file", nargs="?", type=Path)
+    if file := parser.parse_args().file:
         listed = {"apiVersion": "v1", "kind": "List", "items": list(cluster())}
-        Path(sys.argv[1]).write_bytes(msgspec.json.encode(listed))
+        file.write_bytes(msgspec.json.encode(listed))
     else:
         with tempfile.TemporaryDirectory() as folder:
             os.environ.update(VCWEB_DATA_DIR=folder, DJANGO_SETTINGS_MODULE="vcweb.settings")

@@ -5,11 +5,11 @@ python -m benchmarks.floor KUBECONFIG
 
 import itertools
 import json
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from benchmarks.arguments import existing, parser_for
 from benchmarks.wire import PODS, Client
 
 UNBOUND = f"{PODS}?fieldSelector=spec.nodeName%3D"
@@ -33,4 +33,6 @@ def main(kubeconfig: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = parser_for(__doc__)
+    parser.add_argument("kubeconfig", type=existing)
+    main(parser.parse_args().kubeconfig)

@@ -5,7 +5,6 @@
 It needs etcd and kube-apiserver on PATH (`make tools`). No kubelet runs, so pods stay Pending.
 """
 
-import argparse
 import json
 import re
 import tempfile
@@ -15,6 +14,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.arguments import parser_for
 from scheduler_core.objects.changes import Change, Put
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod
@@ -48,9 +48,7 @@ def writes_once_quiet(connection: Connection) -> Counter[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("--jobs", type=int, default=500)
     parser.add_argument("--pods", type=int, default=4)
     options = parser.parse_args()

@@ -5,7 +5,6 @@
 Each is a run of `vcweb replay`. Times compare only with `--at-once 1`.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -19,6 +18,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from benchmarks.arguments import existing, parser_for, positive
 from scheduler_core.configuration import DEFAULT_CONFIGURATION
 from tests.support.builders import nodes, queue
 
@@ -68,14 +68,19 @@ def files_for(case: Case, folder: Path) -> list[Any]:
 def measure(trace: Path, name: str) -> str:
     case = CASES[name]
     columns = COLUMNS + ",queue=cluster" * (not case.fifo)
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryFile() as output,
+        tempfile.TemporaryFile("w+") as errors,
+    ):
         argv = [sys.executable, "-m", "vcweb", "replay", trace, "--columns", columns, "-o", "json"]
         argv += [*files_for(case, Path(folder)), *case.flags]
         began = time.monotonic()
-        child = subprocess.Popen(list(map(str, argv)), stdout=output, stderr=subprocess.DEVNULL)
+        child = subprocess.Popen(list(map(str, argv)), stdout=output, stderr=errors)
         _, status, usage = os.wait4(child.pid, 0)
         if status:
-            raise SystemExit(f"{name}: vcweb replay failed")
+            errors.seek(0)
+            raise SystemExit(f"{name}: {errors.read()}")
         output.seek(0)
         result, seconds = json.load(output), time.monotonic() - began
     large = [
@@ -89,12 +94,10 @@ def measure(trace: Path, name: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("trace", type=Path)
+    parser = parser_for(__doc__)
+    parser.add_argument("trace", type=existing)
     parser.add_argument("--only", action="append", choices=CASES)
-    parser.add_argument("--at-once", type=int, default=1)
+    parser.add_argument("--at-once", type=positive, default=1)
     options = parser.parse_args()
     print("policy          finished  GPU-hours  mean h  longest h  large h  seconds   MiB")
     with ThreadPoolExecutor(options.at_once) as pool:

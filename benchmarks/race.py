@@ -1,11 +1,10 @@
 """Drains a backlog on a real kube-apiserver: vcweb, kube-scheduler and the floor in turn.
 
-    python -m benchmarks.race [--runs 3] [--only vcweb] [SHAPE]...
+    python -m benchmarks.race [--runs 3] [--only vcweb] [CASE]...
 
 It needs `make tools`. Each run starts from a copy of one etcd, and its time includes start-up.
 """
 
-import argparse
 import random
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from benchmarks.arguments import parser_for, positive
 from benchmarks.targets import Row, at_least, at_most, show
 from benchmarks.track import Track, cpu_s, peak_mib, track, wait_until
 from scheduler_core.objects.kinds import Kind
@@ -127,16 +127,13 @@ def rows(names: Sequence[str] = tuple(SHAPES), runs: int = 3) -> Iterator[Row]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(SHAPES))
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", choices=RACERS)
+    parser = parser_for(__doc__, SHAPES)
+    parser.add_argument("--runs", type=positive, default=3, help="of each racer, for the median")
+    parser.add_argument("--only", choices=RACERS, help="race one alone; peer is kube-scheduler")
     options = parser.parse_args()
-    for name in (options.shapes or SHAPES) if options.only else ():
+    for name in (options.cases or SHAPES) if options.only else ():
         measure(name, [options.only], options.runs)
-    show(() if options.only else rows(options.shapes or list(SHAPES), options.runs))
+    show(() if options.only else rows(options.cases or list(SHAPES), options.runs))
 
 
 if __name__ == "__main__":

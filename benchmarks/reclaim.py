@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
+from benchmarks.arguments import parser_for
 from scheduler_core.configuration import DEFAULT_CONFIGURATION, read_policy
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import GROUP_KEY
@@ -68,6 +69,7 @@ def run(gpus: int, pods: int, minimum: int, wanted: int) -> tuple[float, int]:
 
 
 def main() -> None:
+    parser_for(__doc__).parse_args()
     collect_rarely()  # as the server does
     print("| The borrowers run | Victims | Median | Slowest |\n|---|---|---|---|")
     for name, case in CASES.items():

@@ -1,5 +1,6 @@
 # A launcher that starts once its workers are up, and ends the Job when it is done.
 # The mpi plugin brings svc and ssh with it. Use an image of your own that has sshd and mpirun.
+# To try it: vcweb simulate -f examples/nodes.yaml -f examples/mpi.yaml
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
 metadata:

@@ -1,5 +1,6 @@
 # Each task is created once the one before it is up. The Job starts only when all three fit, and
 # the room for the later ones is kept meanwhile.
+# To try it: vcweb simulate -f examples/nodes.yaml -f examples/pipeline.yaml
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
 metadata:

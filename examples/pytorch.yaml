@@ -1,4 +1,5 @@
 # Four ranks that start together, and all start again if one fails or is evicted.
+# To try it: vcweb simulate -f examples/nodes.yaml -f examples/pytorch.yaml
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
 metadata:
