@@ -3,7 +3,7 @@
     python -m benchmarks.core [CASE]...
 
 Each case runs in a process of its own, so that its peak memory is its own. Named cases print
-their raw figures; with none, all run and are set against the targets.
+their raw figures; with none, all run three times and their medians are set against the targets.
 """
 
 import resource
@@ -29,7 +29,7 @@ from scheduler_core.objects.kinds import Kind
 from tests.support.builders import apart, flatten, gang, node, queue, selecting, spread
 from vcweb.cli.simulate import first_session
 
-QUEUES, ZONE = 100, "topology.kubernetes.io/zone"
+ROUNDS, QUEUES, ZONE = 3, 100, "topology.kubernetes.io/zone"
 
 
 class Figures(NamedTuple):
@@ -122,8 +122,17 @@ def measure(name: str) -> Figures:
     return figures
 
 
+def medians() -> dict[str, Figures]:
+    """Round by round, so that a slow spell of the machine spoils only one run of a case."""
+    rounds = [{name: measure(name) for name in CASES} for _ in range(ROUNDS)]
+    return {
+        name: Figures(*map(statistics.median, zip(*(each[name] for each in rounds), strict=True)))
+        for name in CASES
+    }
+
+
 def rows() -> Iterator[Row]:
-    got = {name: measure(name) for name in CASES}
+    got = medians()
     for name, what, pods, target in (
         ("gangs", "1,000 gangs of 100", 100_000, 1.5),
         ("singles", "100,000 groups of one", 100_000, 5),

@@ -21,7 +21,8 @@ from scheduler_core.objects.kinds import Kind
 from tests.support.builders import gang, nodes, queue
 
 RACERS = ("vcweb", "peer", "floor")
-QUEUES, LATE_GANGS, IDLE_S = 10, 15, 10
+QUEUES, LATE_GANGS = 10, 15
+IDLE_S = 90  # whole rounds of the roll-up (30 s) and of renewing the watches (45 s)
 
 
 class Shape(NamedTuple):
