@@ -158,5 +158,5 @@ def test_each_absurd_object_gets_a_cause_and_stops_nothing(install, plane, api):
 
     expected = {"huge": "Invalid", "many": "NotEnoughPods", "circular": "QueueInvalid"}
     eventually(lambda: causes().items() >= (expected | {"long": "QueueInvalid"}).items())
-    assert "100,000" in api("GET", "jobs/default/million/").data.decode()
+    eventually(lambda: "100,000" in api("GET", "jobs/default/million/").data.decode())
     assert len(plane.store.items(Kind.POD)) == 1
