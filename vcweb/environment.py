@@ -40,6 +40,13 @@ def public_url() -> SplitResult | None:
     return url
 
 
+def whole_number(name: str, default: int, least: int, most: int) -> int:
+    text = _text(name) or str(default)
+    if not (re.fullmatch("[0-9]{1,9}", text) and least <= int(text) <= most):
+        raise InputError(f"VCWEB_{name} is {text!r}; use a whole number from {least} to {most}")
+    return int(text)
+
+
 def log_formatter() -> str:
     if (style := _text("LOG_FORMAT").lower() or "plain") not in ("plain", "json"):
         raise InputError(f"VCWEB_LOG_FORMAT is {style!r}; use plain or json")

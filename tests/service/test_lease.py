@@ -6,8 +6,8 @@ from vcweb.engine.lease import Lease
 
 class Election:
     def __init__(self):
-        self.now, store = 0, SimulatedCluster()
-        self.a, self.b = (Lease(store, "kube-system", name, lambda: self.now) for name in "ab")
+        self.now, self.store = 0, SimulatedCluster()
+        self.a, self.b = (Lease(self.store, "kube-system", name, lambda: self.now) for name in "ab")
 
     def after(self, seconds, *candidates):
         self.now += seconds
@@ -31,6 +31,18 @@ def test_a_silent_holder_stops_writing_before_another_may_start(election):
     assert election.after(10, election.b) == [None, None]
     assert election.after(4, election.b) == [None, None]
     assert election.after(1, election.b, election.a) == [None, 1]
+
+
+def test_a_standby_waits_for_the_holders_duration_and_not_for_its_own(settings):
+    election = Election()
+    settings.LEASE_SECONDS = 6
+    brief = Lease(election.store, "kube-system", "brief", lambda: election.now)
+    election.after(0, brief, election.b)
+    assert (election.after(3, election.b), brief.tenure) == ([None, None], 1)
+    assert (election.after(1, election.b), brief.tenure) == ([None, None], None)
+    assert election.after(2, election.b) == [None, 1]
+    election.after(0, brief)
+    assert (election.after(9, brief), brief.tenure) == ([None, 1], None)
 
 
 def test_a_release_hands_over_at_once(election):

@@ -11,7 +11,7 @@ from scheduler_core.errors import ClusterError, UnavailableError
 from scheduler_core.reporting.report import Report
 from scheduler_core.session.policy import Policy
 from vcweb.cluster import Cluster
-from vcweb.engine.lease import LOOK_S, RENEW_S, Lease
+from vcweb.engine.lease import LOOK_S, Lease
 from vcweb.engine.snapshots import Snapshot
 from vcweb.engine.term import Term
 
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 PERIOD_S = 1.0
 _SHUTDOWN_PATIENCE_S = 25.0  # Kubernetes kills after 30
+_LAST_RENEWAL_PATIENCE_S = 2.0
 _WITHOUT_BROKER_S = 10.0
 _STUCK_AFTER_S = 120.0
 
@@ -79,7 +80,7 @@ class Engine:
         self._wake.set()
         self._end_term(_SHUTDOWN_PATIENCE_S)
         self._drained.set()
-        self._leading.join(RENEW_S)
+        self._leading.join(_LAST_RENEWAL_PATIENCE_S)
         self._end_term(0)  # one may have begun just as we stopped
         if self._lease:
             self._lease.release()
@@ -169,7 +170,7 @@ class Engine:
                     observing=self._observing,
                 )
                 self._wake.set()
-            self._drained.wait(RENEW_S if self._tenure else LOOK_S)
+            self._drained.wait(self._lease.renew_s if self._lease and self._tenure else LOOK_S)
 
     def _hold(self, lease: Lease) -> None:
         holder = lease.holder

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from django.conf import settings
+
 from scheduler_core.errors import ClusterError, ConflictError, NotFoundError
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import Json
@@ -16,9 +18,6 @@ from scheduler_core.objects.writes import Store
 
 SCHEDULERS_LEASE = "vcweb-scheduler"
 OBSERVERS_LEASE = "vcweb-observer"
-DURATION_S = 15
-RENEW_DEADLINE_S = 10
-RENEW_S = 2
 LOOK_S = 0.5  # how often a standby looks at it
 
 
@@ -32,6 +31,10 @@ class Lease:
         name: str = SCHEDULERS_LEASE,
     ) -> None:
         self.holder = ""
+        self._duration_s: int = settings.LEASE_SECONDS
+        # In the proportions of Kubernetes' own components: 15, 10 and 2 seconds.
+        self._renew_deadline_s = self._duration_s * 10 / 15
+        self.renew_s = self._duration_s * 2 / 15
         self._store = store
         self._key = f"{namespace}/{name}"
         self._identity = identity
@@ -59,7 +62,7 @@ class Lease:
         if self.tenure is None:
             self._tenures += 1
         self.holder, self._version = self._identity, written["metadata"]["resourceVersion"]
-        self._deadline = began + RENEW_DEADLINE_S
+        self._deadline = began + self._renew_deadline_s
 
     def release(self) -> None:
         if self.tenure is not None:
@@ -70,7 +73,7 @@ class Lease:
     def _claim(self, now: float) -> Json | None:
         # The API server accepts exactly six decimals.
         moment = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        ours = {"holderIdentity": self._identity, "leaseDurationSeconds": DURATION_S}
+        ours = {"holderIdentity": self._identity, "leaseDurationSeconds": self._duration_s}
         try:
             lease = self._store.get(Kind.LEASE, self._key)
         except NotFoundError:
@@ -82,7 +85,7 @@ class Lease:
         self.holder = spec.get("holderIdentity", "")
         if self.holder == self._identity:
             return self._write({"renewTime": moment})
-        expires = self._unchanged_since + spec.get("leaseDurationSeconds", DURATION_S)
+        expires = self._unchanged_since + spec.get("leaseDurationSeconds", self._duration_s)
         if self.holder and now < expires:
             return None
         transitions = spec.get("leaseTransitions", 0) + 1
