@@ -1,19 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Each worker takes a run of neighbouring tests, so that few of them start the same servers.
+PYTEST := $(BIN)/pytest --dist worksteal
+WORKERS ?= auto
+# Tests with real servers spend much of their time waiting, so three share two cores well.
+CLUSTER_WORKERS ?= 3
 # `make tools` puts the servers that tests run against here, where the tests find them.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-full bench lint format tools pins screenshot
+.PHONY: demo test test-cluster test-full bench lint format tools pins screenshot
 
 demo: .venv/installed
 	$(BIN)/vcweb demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -n $(WORKERS) -m "not slow" tests/core tests/service
+
+test-cluster: .venv/installed-dev
+	$(PYTEST) -n $(CLUSTER_WORKERS) -m "not slow" tests/end_to_end tests/production
 
 test-full: .venv/installed-dev
-	$(BIN)/pytest --hypothesis-profile=full
+	$(PYTEST) -n $(CLUSTER_WORKERS) --hypothesis-profile=full
 
 bench: .venv/installed-dev tools
 	$(BIN)/python -m benchmarks

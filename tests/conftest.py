@@ -4,7 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 _SEEDED = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=60, **_SEEDED)
+settings.register_profile("quick", max_examples=30, **_SEEDED)
+settings.register_profile("ci", max_examples=60, **_SEEDED)
 settings.register_profile("full", max_examples=600, **_SEEDED)
 settings.load_profile("quick")
 

@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.control_plane import control_plane
 from tests.support.installation import Installation
+from tests.support.processes import SHORT_LEASE, vcweb
 from tests.support.stores import postgresql, redis_server
 
 
@@ -18,14 +19,30 @@ def plane(deployed):
     return deployed
 
 
+@pytest.fixture(scope="package")
+def shared_postgresql():
+    """Its database "migrated" is as `vcweb migrate` leaves it."""
+    with postgresql() as server:
+        server.run("CREATE DATABASE migrated")
+        done = vcweb("migrate", VCWEB_DATABASE_URL=server.url("migrated"))
+        assert done.returncode == 0, done.stderr
+        yield server
+
+
 @pytest.fixture
-def install(plane, tmp_path):
+def database(shared_postgresql):
+    if not shared_postgresql.is_running:  # an earlier test stopped it
+        shared_postgresql.start()
+    return shared_postgresql
+
+
+@pytest.fixture
+def install(plane, database, tmp_path):
     with (
-        postgresql() as database,
         redis_server(tmp_path) as redis,
-        Installation(tmp_path, plane, database, redis) as installation,
+        Installation(tmp_path, plane, database, redis, **SHORT_LEASE) as installation,
     ):
-        installation.migrate()
+        installation.copy("migrated")
         yield installation
         installation.check_logs()
 

@@ -9,7 +9,7 @@ import pytest
 from scheduler_core.objects.kinds import Kind
 from tests.support.builders import gang, node, pod
 from tests.support.installation import leads
-from tests.support.processes import eventually
+from tests.support.processes import SHORT_LEASE_S, eventually
 
 slow = pytest.mark.slow
 
@@ -28,23 +28,24 @@ def break_off(plane, leader, binds):
 
 
 @pytest.mark.parametrize(
-    ("binds", "phase"),
+    ("binds", "phase", "lease_s"),
     [
-        (2, "Pending"),
-        *(
-            pytest.param(*case, marks=slow)
-            for case in [(1, "Running"), (5, "Unknown"), (3, "Inqueue")]
-        ),
+        (2, "Pending", SHORT_LEASE_S),
+        pytest.param(1, "Running", SHORT_LEASE_S, marks=slow),
+        pytest.param(5, "Unknown", SHORT_LEASE_S, marks=slow),
+        pytest.param(3, "Inqueue", 15, marks=slow),
     ],
 )
-def test_a_standby_first_completes_the_gang_of_a_killed_leader(install, plane, binds, phase):
-    leader, _ = install.pair("--schedule")
+def test_a_standby_first_completes_the_gang_of_a_killed_leader(
+    install, plane, binds, phase, lease_s
+):
+    leader, _ = install.pair("--schedule", VCWEB_LEASE_SECONDS=str(lease_s))
     break_off(plane, leader, binds)
     leader.child.kill()
     killed = time.monotonic()
     plane.store.patch(Kind.POD_GROUP, "default/g", {"status": {"phase": phase}})
     plane.add(gang("older", gpu=1, phase="Inqueue", priorityClassName="system-node-critical"))
-    eventually(lambda: plane.bound() == names("g", 6), killed + 20 - time.monotonic())
+    eventually(lambda: plane.bound() == names("g", 6), killed + lease_s + 5 - time.monotonic())
 
 
 @slow

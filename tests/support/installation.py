@@ -9,7 +9,7 @@ from tests.support.proxy import proxy_to
 
 
 class Installation(ExitStack):
-    def __init__(self, folder, plane, postgresql, redis):
+    def __init__(self, folder, plane, postgresql, redis, **settings):
         super().__init__()
         self.folder, self.plane, self.postgresql, self.redis = folder, plane, postgresql, redis
         self.database = f"vcweb_{secrets.token_hex(4)}"
@@ -18,6 +18,7 @@ class Installation(ExitStack):
             "VCWEB_REDIS_URL": redis.url,
             "VCWEB_SECRET_KEY": secrets.token_hex(32),
         }
+        self.settings = settings  # for every server, like `variables`, but no secrets
         self.servers = []
 
     def migrate(self):
@@ -25,6 +26,10 @@ class Installation(ExitStack):
         done = self.command("migrate")
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def copy(self, database):
+        """In place of `migrate`, start from a copy of a database that is migrated."""
+        self.postgresql.run(f"CREATE DATABASE {self.database} TEMPLATE {database}")
 
     def command(self, *arguments):
         return vcweb(*arguments, **self.variables)
@@ -64,7 +69,8 @@ class Installation(ExitStack):
     def _start(self, command, *arguments, **variables):
         port = free_port()
         log, argv = self.folder / f"{arguments[0]}-{port}.log", [*command, *arguments, port]
-        child = self.enter_context(process(argv, log, variables=self.variables | variables))
+        variables = self.variables | self.settings | variables
+        child = self.enter_context(process(argv, log, variables=variables))
         self.servers.append(Server(child, port, log))
         return self.servers[-1]
 

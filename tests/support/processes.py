@@ -16,6 +16,8 @@ import urllib3
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 VCWEB = (sys.executable, "-m", "vcweb")
+SHORT_LEASE_S = 6
+SHORT_LEASE = {"VCWEB_LEASE_SECONDS": str(SHORT_LEASE_S)}
 
 
 def require(*programs, hint):
@@ -24,7 +26,12 @@ def require(*programs, hint):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """A port that the kernel gives no other test for a minute, though a server may bind it."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as probe,
+        socket.create_connection(probe.getsockname()),
+    ):
+        probe.accept()[0].close()  # closing first leaves this end in TIME_WAIT
         return probe.getsockname()[1]
 
 
@@ -39,7 +46,8 @@ def eventually(check, seconds=60):
 
 def environment():
     """Without the settings of whoever runs the tests, and with no cluster to fall back on."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("VCWEB_", "KUBERNETES_"))}
+    dropped = "VCWEB_", "KUBERNETES_", "COLUMNS"  # a parallel run sets the last, and tables wrap
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(dropped)}
     return kept | {"KUBECONFIG": os.devnull, "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
 
 

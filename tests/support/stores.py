@@ -42,6 +42,10 @@ class PostgreSQL:
     def url(self, database="postgres"):
         return f"postgres://{self._login}@127.0.0.1:{self.port}/{database}"
 
+    @property
+    def is_running(self):
+        return self._child.poll() is None
+
     def start(self):
         flags = ["-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", "", "-F"]
         argv, log = [self._programs / "postgres", *flags], self._folder / "log"
@@ -49,7 +53,7 @@ class PostgreSQL:
         eventually(self._answers)
 
     def stop(self):
-        if self._child.poll() is None:
+        if self.is_running:
             self._child.send_signal(signal.SIGQUIT)  # at once, as in a crash
             self._child.wait()
         self._running.close()
@@ -60,7 +64,7 @@ class PostgreSQL:
             return cursor.fetchall() if cursor.description else None
 
     def _answers(self):
-        assert self._child.poll() is None, (self._folder / "log").read_text()
+        assert self.is_running, (self._folder / "log").read_text()
         with suppress(psycopg.OperationalError):
             return self.run("SELECT 1")
         return False
