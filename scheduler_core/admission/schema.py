@@ -1,7 +1,8 @@
 """Checks JSON against a short description of its fields, and collects every fault at once.
 
 A description is a type, `[description]` for a list, `{field: description}` for an object, `Map`
-for an object with free keys, a `range` of integers, or a tuple of the allowed strings.
+for an object with free keys, `Open` for an object that may have more fields than are listed, a
+`range` of integers, or a tuple of the allowed strings.
 """
 
 from dataclasses import dataclass, field
@@ -20,6 +21,13 @@ COUNT = range(2**31)
 
 class Map(NamedTuple):
     values: Any
+
+
+class Open(dict[str, Any]):
+    """An object whose schema is Kubernetes', so a field that is not listed here is kept."""
+
+
+_TYPES: dict[type, type] = {Map: dict, Open: dict, dict: dict, list: list, range: int, tuple: str}
 
 
 @dataclass
@@ -87,7 +95,11 @@ def _object(value: dict[Any, Any], fields: dict[str, Any], path: str, findings: 
         else:
             close = get_close_matches(str(name), fields, n=1, cutoff=0.8)
             fix = f"did you mean {close[0]}?" if close else "check its spelling and indentation"
-            findings.warn(inner, f"unknown field, which is ignored; {fix}")
+            if isinstance(fields, Open):
+                kept[name] = item
+                findings.warn(inner, f"unknown field, which is passed on to Kubernetes; {fix}")
+            else:
+                findings.warn(inner, f"unknown field, which is ignored; {fix}")
     return _present(kept)
 
 
@@ -102,8 +114,7 @@ def _present(fields: dict[Any, Any]) -> dict[str, Any]:
 def _type_of(description: Any) -> Any:
     if isinstance(description, type):
         return description
-    types: dict[type, type] = {Map: dict, dict: dict, list: list, range: int, tuple: str}
-    return types[type(description)]
+    return _TYPES[type(description)]
 
 
 def _fix(value: object, expected: type) -> str:

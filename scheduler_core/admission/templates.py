@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from scheduler_core.admission.names import METADATA, check_dns_label, check_labels
-from scheduler_core.admission.schema import COUNT, Findings, Map
+from scheduler_core.admission.schema import COUNT, Findings, Map, Open
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import is_resource
 from scheduler_core.objects.kinds import Kind, read
@@ -18,8 +18,8 @@ def _all(description: Any, names: str) -> dict[str, Any]:
 
 
 _PORT_NUMBER = range(65536)
-_RESOURCES = {"requests": Map(object), "limits": Map(object), "claims": list}
-_CONTAINER = {
+_RESOURCES = Open(requests=Map(object), limits=Map(object), claims=list)
+_CONTAINER = Open(
     **_all(
         str, "name image workingDir restartPolicy terminationMessagePath terminationMessagePolicy"
     ),
@@ -27,16 +27,18 @@ _CONTAINER = {
     **_all(list, "envFrom resizePolicy restartPolicyRules volumeDevices"),
     **_all(dict, "lifecycle livenessProbe readinessProbe startupProbe securityContext"),
     **_all(bool, "stdin stdinOnce tty"),
-    "imagePullPolicy": ("", "Always", "IfNotPresent", "Never"),
-    "env": [{"name": str, "value": str, "valueFrom": dict}],
-    "ports": [_all(str, "name protocol hostIP") | _all(_PORT_NUMBER, "containerPort hostPort")],
-    "resources": _RESOURCES,
-    "volumeMounts": [
-        _all(str, "name mountPath subPath subPathExpr mountPropagation recursiveReadOnly")
-        | {"readOnly": bool}
+    imagePullPolicy=("", "Always", "IfNotPresent", "Never"),
+    env=[Open(name=str, value=str, valueFrom=dict)],
+    ports=[Open(_all(str, "name protocol hostIP") | _all(_PORT_NUMBER, "containerPort hostPort"))],
+    resources=_RESOURCES,
+    volumeMounts=[
+        Open(
+            _all(str, "name mountPath subPath subPathExpr mountPropagation recursiveReadOnly"),
+            readOnly=bool,
+        )
     ],
-}
-POD_SPEC = {
+)
+POD_SPEC = Open(
     **_all([_CONTAINER], "containers initContainers"),
     **_all(str, "dnsPolicy hostname hostnameOverride nodeName preemptionPolicy priorityClassName"),
     **_all(str, "runtimeClassName schedulerName serviceAccount serviceAccountName subdomain"),
@@ -48,11 +50,11 @@ POD_SPEC = {
     ),
     **_all([dict], "schedulingGates tolerations topologySpreadConstraints volumes"),
     **_all(COUNT, "activeDeadlineSeconds terminationGracePeriodSeconds"),
-    "priority": int,
-    "nodeSelector": Map(str),
-    "resources": _RESOURCES,
-    "restartPolicy": ("", "Always", "OnFailure", "Never"),
-}
+    priority=int,
+    nodeSelector=Map(str),
+    resources=_RESOURCES,
+    restartPolicy=("", "Always", "OnFailure", "Never"),
+)
 _REQUIRED = {"env": "name", "ports": "containerPort", "volumeMounts": "mountPath"}
 TEMPLATE = {"metadata": METADATA, "spec": POD_SPEC}
 

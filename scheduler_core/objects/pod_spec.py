@@ -153,7 +153,7 @@ def read_rules(pod: PodDocument) -> Rules:
             if (number := port.host_port or spec.host_network * port.container_port)
         ),
         may_evict=spec.preemption_policy != "Never",
-        unsupported=tuple(_unsupported(pod, running)),
+        unsupported=tuple(_unsupported(pod)),
     )
 
 
@@ -167,11 +167,12 @@ def read_claims(pod: PodDocument) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _unsupported(pod: PodDocument, running: list[Container]) -> list[Unsupported]:
+def _unsupported(pod: PodDocument) -> list[Unsupported]:
     spec, found = pod.spec, []
     if spec.resource_claims:
         found.append(Unsupported.DEVICE_CLAIMS)
-    if any(name.startswith(_FRACTIONAL_GPUS) for c in running for name in c.resources.requests):
+    containers = spec.containers + spec.init_containers
+    if any(name.startswith(_FRACTIONAL_GPUS) for c in containers for name in c.resources.requests):
         found.append(Unsupported.FRACTIONAL_GPU)
     if pod.metadata.annotations.get(NUMA_POLICY_KEY, "none") not in ("", "none", "best-effort"):
         found.append(Unsupported.NUMA_POLICY)

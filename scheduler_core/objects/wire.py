@@ -27,7 +27,9 @@ class Owner(Wire, frozen=True):
     controller: bool = False
 
     def to_json(self) -> Json:
-        return msgspec.to_builtins(self) | {"controller": True}  # type: ignore[no-any-return]
+        """As a controller writes it on what it makes."""
+        reference: Json = msgspec.to_builtins(self)
+        return reference | {"controller": True, "blockOwnerDeletion": True}
 
 
 _NO_OWNER = Owner()

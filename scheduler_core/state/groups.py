@@ -324,8 +324,11 @@ class Group:
         simple = len(self.pods) == self.counts[Standing.WAITING]
         if not simple or spec.problem or spec.unsupported or not self.exists:
             return self.key
+        if self.between_stages or self.reserved:  # the room that is kept for it is its own
+            return self.key
         return (
             self.phase,
+            self.begun,
             self.lapse,
             self.priority,
             self.outline and self.outline.parts,

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from scheduler_core.errors import RefusedError
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import Json, decode, text_at
 from vcweb.cluster import Sink, Watch
@@ -28,7 +29,14 @@ class Kubernetes:
 
     def create(self, kind: Kind, document: Json) -> Json:
         collection = path_of(kind, f"{text_at(document, 'metadata', 'namespace')}/")
-        return decode(self._connection.call("POST", collection, document), dict)
+        try:
+            created = self._connection.call("POST", collection, document)
+        except RefusedError as error:
+            # Some clusters let only those who may update an owner's finalizers block its deletion.
+            if "cannot set blockOwnerDeletion" not in str(error):
+                raise
+            created = self._connection.call("POST", collection, _without_blocking(document))
+        return decode(created, dict)
 
     def patch(self, kind: Kind, key: str, patch: Json, *, status: bool = False) -> Json:
         # A PodGroup has no status subresource.
@@ -58,3 +66,9 @@ class Kubernetes:
             "deleteOptions": {"preconditions": {"uid": uid}},
         }
         self._connection.call("POST", f"{path_of(Kind.POD, key)}/eviction", eviction)
+
+
+def _without_blocking(document: Json) -> Json:
+    metadata = document["metadata"]
+    owners = [each | {"blockOwnerDeletion": False} for each in metadata["ownerReferences"]]
+    return document | {"metadata": metadata | {"ownerReferences": owners}}
