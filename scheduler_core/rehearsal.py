@@ -150,7 +150,12 @@ class Rehearsal:
 
 def _missing_pods(group: Group) -> Iterator[tuple[Pod, int]]:
     outline = group.outline
-    if outline and group.exists and group.phase not in (Phase.PENDING, Phase.COMPLETED):
+    if (
+        outline
+        and group.exists
+        and not group.restarting
+        and group.phase not in (Phase.PENDING, Phase.COMPLETED)
+    ):
         present = {(pod.role, pod.index) for pod in group.pods.values()}
         for role, replicas in outline.replicas.items():
             sample = replace(outline.samples[role], group=group.key, role=role)

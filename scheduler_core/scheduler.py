@@ -35,7 +35,7 @@ class Scheduler:
         self._send_on = emit
         self._is_new_leader = state is None
         self._reporter = Reporter(self.state)
-        self._controllers = Controllers(self.state, self._emit)
+        self.controllers = Controllers(self.state, self._emit)
         self._statuses = StatusWriter()
         self._groundwork: Groundwork | None = None
         self._session: Session | None = None
@@ -51,7 +51,7 @@ class Scheduler:
     def apply(self, changes: Iterable[Change], now: float) -> None:
         for change in changes:
             self.state.apply(change, now)
-            self._controllers.observe(change, now)
+            self.controllers.observe(change, now)
 
     def follow(self, changes: Iterable[Change], now: float) -> None:
         """For a standby, whose state is observing. Apply fresh lists before `take_over`."""
@@ -67,16 +67,20 @@ class Scheduler:
     def restate(self) -> None:
         """Have the report after the next `run` list everything."""
         self._reporter.restate()
-        self._controllers.restate()
+        self.controllers.restate()
 
     def run(self, now: float) -> bool:
-        """Run a session, then the controllers. True if the session decided something."""
+        """Run a session, then the controllers. True if another session may have more to do."""
+        # A Job that is to restart must say so first, or the session would give its place away.
+        self.state.settle(now)
+        self.controllers.run_jobs(now)
         decided = self.decide(now)
         self.run_controllers(now)
-        return decided
+        self.state.settle(now)
+        return decided or self.state.changed
 
     def run_controllers(self, now: float) -> None:
-        self._controllers.run(self.policy, now)
+        self.controllers.run(self.policy, now)
 
     def decide(self, now: float) -> bool:
         state = self.state
@@ -130,17 +134,19 @@ class Scheduler:
         for key in report.groups:
             if group := self.state.groups.get(key):
                 self._send(self._statuses.sync(group, self._reporter.cause_of(group), now))
-        causes = {key: group.cause for key, group in report.groups.items() if group and group.cause}
-        jobs, evictions = (
-            self._controllers.publish(self.policy, causes, now),
-            self._controllers.evictions,
+        causes = {key: group.cause if group else None for key, group in report.groups.items()}
+        return replace(
+            report,
+            as_of=now,
+            jobs=self.controllers.publish(self.policy, causes, now),
+            workflows=self.controllers.workflows.take_reports(),
+            evictions=self.controllers.evictions.take_reports(),
         )
-        return replace(report, as_of=now, jobs=jobs, evictions=evictions.take_reports())
 
     @property
     def next_deadline(self) -> float:
         """When time alone could next change an answer."""
-        return min(self._next_overdue, self.state.next_timer, self._controllers.next_deadline)
+        return min(self._next_overdue, self.state.next_timer, self.controllers.next_deadline)
 
     def _admitted(self, group: Group) -> None:
         self._send(self._statuses.admission(group))

@@ -266,5 +266,6 @@ def _check_volumes(volumes: Sequence[Json], findings: Findings) -> None:
         at = f"spec.volumes[{position}]"
         if not volume.get("mountPath") or paths[volume["mountPath"]] > 1:
             findings.error(f"{at}.mountPath", "missing or repeated; give each volume its own")
-        if bool(volume.get("volumeClaimName")) == ("volumeClaim" in volume):
-            findings.error(at, "it takes either volumeClaim or volumeClaimName; give exactly one")
+        # Both are there once a controller has made the claim and noted its name.
+        if not volume.get("volumeClaimName") and "volumeClaim" not in volume:
+            findings.error(at, "it has no claim; give either volumeClaim or volumeClaimName")

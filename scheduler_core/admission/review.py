@@ -11,6 +11,7 @@ from scheduler_core.admission.names import METADATA, check_metadata, is_object_n
 from scheduler_core.admission.queues import RESOURCE_FIELDS, check_alone, resource_list
 from scheduler_core.admission.schema import COUNT, Findings, Map, conform
 from scheduler_core.admission.templates import POD_SPEC, TEMPLATE, check_template
+from scheduler_core.admission.workflows import review_cron_job, review_job_flow, review_job_template
 from scheduler_core.errors import InputError
 from scheduler_core.objects.kinds import WATCHED, Kind, kind_of, read
 from scheduler_core.objects.quantity import parse_exact
@@ -105,6 +106,18 @@ def _job(name: str, job: Json, findings: Findings) -> None:
     review_job(name, job["spec"], findings)
 
 
+def _cron_job(name: str, cron_job: Json, findings: Findings) -> None:
+    review_cron_job(name, cron_job["spec"], findings)
+
+
+def _job_flow(name: str, flow: Json, findings: Findings) -> None:
+    review_job_flow(flow["metadata"].get("namespace") or "default", name, flow["spec"], findings)
+
+
+def _job_template(name: str, template: Json, findings: Findings) -> None:
+    review_job_template(name, template["spec"], findings)
+
+
 def _pod(name: str, pod: Json, findings: Findings) -> None:
     spec = conform(pod["spec"], POD_SPEC, "spec", findings)
     check_template({"spec": spec}, "", findings, check_mounts=True)
@@ -189,6 +202,9 @@ _TOP_LEVEL = {"apiVersion", "kind", "metadata", "spec", "status"}
 _COMMAND_FIELDS = {"action", "target", "reason", "message"}
 _REVIEWS: dict[Kind, Callable[[str, Json, Findings], Any]] = {
     Kind.JOB: _job,
+    Kind.CRON_JOB: _cron_job,
+    Kind.JOB_FLOW: _job_flow,
+    Kind.JOB_TEMPLATE: _job_template,
     Kind.POD: _pod,
     Kind.POD_GROUP: _pod_group,
     Kind.QUEUE: _queue,

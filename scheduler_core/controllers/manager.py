@@ -11,10 +11,12 @@ from scheduler_core.controllers.pod_groups import retire, sync_automatic_group
 from scheduler_core.controllers.queues import sync_queues
 from scheduler_core.controllers.rollbacks import RollbackController
 from scheduler_core.controllers.volumes import start_bindings
-from scheduler_core.objects.changes import Change, CreateRefused, Gone, Listed, Put
+from scheduler_core.controllers.workflows.controller import WorkflowController
+from scheduler_core.objects.changes import Change, CreateRefused, Gone, Listed, Put, SecretExists
 from scheduler_core.objects.events import event
 from scheduler_core.objects.job import Command, Job
-from scheduler_core.objects.kinds import Kind, Record
+from scheduler_core.objects.kinds import WORKFLOWS, Kind, Record
+from scheduler_core.objects.workflows import Workflow
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX, Neighbour
 from scheduler_core.objects.writes import Emit
 from scheduler_core.reporting.report import Cause, JobReport
@@ -27,7 +29,11 @@ class Controllers:
         self._state = state
         self._dispatcher = Dispatcher(emit)
         self._commands: dict[str, Command] = {}
-        self._jobs = JobController(state, self._dispatcher, self._commands_for)
+        self.workflows = WorkflowController(state, self._dispatcher)
+        self.jobs = JobController(
+            state, self._dispatcher, self._commands_for, self.workflows.has_recorded
+        )
+        self._touched: set[str] = set()  # groups that only the Job controller has looked at
         self.evictions = EvictionController(state, self._dispatcher)
         self._rollbacks = RollbackController(state, self._dispatcher)
         self._owners: list[Neighbour] = []  # changed since the last run
@@ -37,7 +43,7 @@ class Controllers:
 
     @property
     def next_deadline(self) -> float:
-        return min(self._jobs.next_deadline, self._retry_at)
+        return min(self.jobs.next_deadline, self.workflows.next_deadline, self._retry_at)
 
     def observe(self, change: Change, now: float) -> None:
         """Call after the state has applied the change."""
@@ -48,20 +54,31 @@ class Controllers:
                 self._observe(kind, key, None)
             case Listed(kind, records):
                 kept: dict[Kind, Iterable[str]] = {
-                    Kind.JOB: self._jobs.tracked,
+                    Kind.JOB: self.jobs.tracked,
                     Kind.COMMAND: self._commands,
+                    **{each: self.workflows.keys(each) for each in WORKFLOWS},
                 }
                 for key in set(kept.get(kind, ())) - {record.key for record in records}:
                     self._observe(kind, key, None)
                 for record in records:
                     self._observe(kind, record.key, record)
-            case CreateRefused(job, message):
-                self._jobs.refused(job, message, now)
+            case CreateRefused(owner, message):
+                self.jobs.refused(owner, message, now)
+                self.workflows.refused(owner, message)
+            case SecretExists(job):
+                self.jobs.secret_exists(job, now)
+
+    def run_jobs(self, now: float) -> None:
+        """The part of `run` that is about Jobs and their workflows."""
+        touched, self._state.touched = self._state.touched, set()
+        self._touched |= touched
+        self.workflows.run(now)
+        self.jobs.touch_groups(touched)
+        self.jobs.run(now)
 
     def run(self, policy: Policy, now: float) -> None:
-        touched, self._state.touched = self._state.touched, set()
-        self._jobs.touch_groups(touched)
-        self._jobs.run(now)
+        self.run_jobs(now)
+        touched, self._touched = self._touched, set()
         if now >= self._retry_at:
             touched, self._unfinished, self._retry_at = touched | self._unfinished, set(), math.inf
         self.evictions.run(policy, touched, now)
@@ -72,17 +89,18 @@ class Controllers:
             self._dispatcher.send(write, now)
         self._sync_automatic_groups(touched, now)
         for command in self._commands.values():
-            tracked = self._jobs.tracked.get(commands.job_key(command))
+            tracked = self.jobs.tracked.get(commands.job_key(command))
             if not (tracked and tracked.spec and commands.is_for(command, tracked.job)):
                 self._retry_at = min(self._retry_at, now + RETRY_S)
                 for write in commands.obey_or_drop(command, self._state.queues.accounts, now):
                     self._dispatcher.send(write, now)
 
     def restate(self) -> None:
-        self._jobs.touch(self._jobs.tracked)
+        self.jobs.touch(self.jobs.tracked)
+        self.workflows.restate()
 
     def publish(
-        self, policy: Policy, causes: dict[str, Cause], now: float
+        self, policy: Policy, causes: dict[str, Cause | None], now: float
     ) -> dict[str, JobReport | None]:
         for write in sync_queues(self._state.queues, policy.half_life, now):
             self._dispatcher.send(write, now)
@@ -92,26 +110,31 @@ class Controllers:
                 about = (Kind.QUEUE, account.name, account.spec.uid)
                 self._dispatcher.emit(event(*about, "Invalid", account.problem, now, warning=True))
         self._queue_problems = {account.name: account.problem for account in broken}
-        return self._jobs.publish(causes, now)
+        return self.jobs.publish(causes, now)
 
     def _observe(self, kind: Kind, key: str, record: Record | None) -> None:
         self._dispatcher.seen(kind, key)
         if kind is Kind.JOB:
-            self._jobs.replace(key, record if isinstance(record, Job) else None)
+            job = record if isinstance(record, Job) else None
+            self.jobs.replace(key, job)
+            self.workflows.replace_job(key, job)
+        elif kind in WORKFLOWS:
+            self.workflows.replace(kind, key, record if isinstance(record, Workflow) else None)
+            self.jobs.touch(self.workflows.jobs_of(kind, key))  # one may wait to be deleted
         elif kind is Kind.COMMAND:
             old = self._commands.pop(key, None)
             if isinstance(record, Command):
                 self._commands[key] = record
-            self._jobs.touch(
+            self.jobs.touch(
                 filter(None, (commands.job_key(c) for c in (old, self._commands.get(key)) if c))
             )
         elif kind is Kind.POD and record is None:
-            self._jobs.touch(self._jobs.blocked)  # it may have had a name that one of them needs
+            self.jobs.touch(self.jobs.blocked)  # it may have had a name that one of them needs
         elif kind is Kind.PRIORITY_CLASS:
-            self._jobs.review_all()
+            self.jobs.review_all()
         elif kind is Kind.CLAIM:
-            self._jobs.touch(
-                k for k, each in self._jobs.tracked.items() if each.spec and each.spec.volumes
+            self.jobs.touch(
+                k for k, each in self.jobs.tracked.items() if each.spec and each.spec.volumes
             )
         elif isinstance(record, Neighbour):
             self._owners.append(record)

@@ -26,14 +26,14 @@ def sync_automatic_group(group: Group, neighbours: Neighbours, now: float) -> It
         return
     pod = max(live, key=lambda pod: (pod.created, pod.key))
     owner = workload_of(pod, neighbours)
-    if owner and owner.replicas == 0:
+    if owner and (owner.replicas == 0 or owner.deleting):
         return
-    if (
-        owner is None
-        and _watched_kind(pod.origin.owner, neighbours)
-        and now < pod.created + OWNER_PATIENCE_S
-    ):
-        return  # kinds are not ordered against each other, and the owner knows the gang's size
+    if owner is None and _watched_kind(pod.origin.owner, neighbours):
+        # Only the owner knows the gang's size and queue. If it has gone, its pods will follow.
+        if group.is_orphaned or any(each.annotated for each in live):
+            return
+        if now < pod.created + OWNER_PATIENCE_S:
+            return  # kinds are not ordered against each other
     notes = owner.annotations if owner else {}
     spec = _spec(pod, notes)
     if not group.exists:
@@ -78,6 +78,8 @@ def spec_patch(group: PodGroup, spec: Json) -> Iterator[Write]:
         "minTaskMember": dict.fromkeys(group.min_roles),
         "minResources": dict.fromkeys(to_quota_usage(group.min_resources)),
     }
+    if group.queue == wanted.queue:  # the object may name another, to which it has yet to move
+        spec = {name: value for name, value in spec.items() if name != "queue"}
     patch = {"minMember": 0, "priorityClassName": None} | spec
     patch |= {name: gone | spec.get(name, {}) for name, gone in stale.items()}
     yield Patch(Kind.POD_GROUP, group.key, {"metadata": {"uid": group.uid}, "spec": patch})

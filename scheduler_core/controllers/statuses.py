@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from weakref import WeakKeyDictionary
 
-from scheduler_core.objects.events import LONGEST_MESSAGE, event
+from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, event
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import GroupCondition, GroupStatus, Phase, PodGroup
@@ -28,19 +28,23 @@ class StatusWriter:
         # What was sent, and the version of the object that it was sent against.
         self._sent: WeakKeyDictionary[Group, tuple[PodGroup, GroupStatus]] = WeakKeyDictionary()
         self._announced: WeakKeyDictionary[Group, GroupCondition] = WeakKeyDictionary()
+        self._deferred: WeakKeyDictionary[Group, str] = WeakKeyDictionary()
         self._told: WeakKeyDictionary[Group, dict[str, object]] = WeakKeyDictionary()
 
     def admission(self, group: Group) -> Iterator[Write]:
         """An operator makes no pods until it sees Inqueue, so this cannot wait for a report."""
-        if not group.has_pods and group.spec.phase is not Phase.INQUEUE:
+        if group.exists and not group.has_pods and group.spec.phase is not Phase.INQUEUE:
             status, uid = {"phase": Phase.INQUEUE.value}, {"uid": group.spec.uid}
             yield SetStatus(Kind.POD_GROUP, group.key, status, uid, Urgency.BLOCKING)
 
     def sync(self, group: Group, cause: Cause | None, now: float) -> Iterator[Write]:
         if group.binding:
             return  # Running would be untrue until the binds land, and each brings us back here
+        if group.restarting:
+            return  # its pods are about to go, and it may too
         if group.exists:
             yield from self._group_status(group, cause, now)
+            yield from self._queue_edit(group, now)
         if cause and (group.exists or AUTOMATIC_PREFIX not in group.key):
             yield from self._pod_conditions(group, cause, now)
 
@@ -64,6 +68,13 @@ class StatusWriter:
             yield event(
                 Kind.POD_GROUP, group.key, group.spec.uid, news.type, message, now, warning=bad
             )
+
+    def _queue_edit(self, group: Group, now: float) -> Iterator[Write]:
+        named, charged = group.named_queue, group.spec.queue
+        if named != charged and self._deferred.get(group) != named:
+            self._deferred[group] = named
+            about = Kind.POD_GROUP, group.key, group.spec.uid
+            yield event(*about, *deferred_queue_edit(charged, named), now, warning=True)
 
     def _pod_conditions(self, group: Group, cause: Cause, now: float) -> Iterator[Write]:
         # Autoscalers buy nodes for the reason Unschedulable, and for no other.

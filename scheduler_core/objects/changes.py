@@ -33,10 +33,16 @@ class BindRefused(msgspec.Struct, frozen=True):
 
 
 class CreateRefused(msgspec.Struct, frozen=True):
-    """The cluster would not make something that a Job needs."""
+    """The cluster would not make something that a Job or a workflow needs."""
 
-    job: str
+    owner: str
     message: str
 
 
-Change = Put | Gone | Listed | BindRefused | CreateRefused
+class SecretExists(msgspec.Struct, frozen=True):
+    """A Job's Secret exists already. It may be that of an earlier Job, and about to go."""
+
+    job: str
+
+
+Change = Put | Gone | Listed | BindRefused | CreateRefused | SecretExists

@@ -29,3 +29,11 @@ def event(
         count=1,
     )
     return Create(Kind.EVENT, document, Urgency.EVENT)
+
+
+def deferred_queue_edit(charged: str, named: str) -> tuple[str, str]:
+    """The reason and message for a Job or PodGroup whose queue was edited while it runs."""
+    return "QueueChangeDeferred", (
+        f"Its placed pods stay charged to queue {charged}, which admitted them. "
+        f"It moves to queue {named} when it has none."
+    )

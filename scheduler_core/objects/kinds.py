@@ -2,11 +2,20 @@
 
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from scheduler_core.errors import InputError
+from scheduler_core.objects.csi import (
+    CsiDriver,
+    CsiNode,
+    StorageCapacity,
+    read_csi_driver,
+    read_csi_node,
+    read_storage_capacity,
+)
 from scheduler_core.objects.job import (
     Command,
     Job,
@@ -42,11 +51,19 @@ from scheduler_core.objects.storage import (
     read_volume,
 )
 from scheduler_core.objects.wire import Json, Owner, Source, decode, key_of, text_at
+from scheduler_core.objects.workflows import (
+    CronJobStatus,
+    JobFlowStatus,
+    JobTemplateStatus,
+    Workflow,
+    read_workflow,
+    unreadable_workflow,
+)
 from scheduler_core.objects.workload import Neighbour, read_neighbour
 
-_Storage = Claim | Volume | StorageClass
+_Storage = Claim | Volume | StorageClass | CsiDriver | CsiNode | StorageCapacity
 _Plain = Node | PriorityClass | Neighbour | Namespace | ResourceQuota | DisruptionBudget | _Storage
-Record = Pod | PodGroup | Queue | Job | Command | _Plain
+Record = Pod | PodGroup | Queue | Job | Command | Workflow[Any] | _Plain
 
 
 class Kind(Enum):
@@ -57,6 +74,9 @@ class Kind(Enum):
     PRIORITY_CLASS = ("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False)
     JOB = ("Job", "batch.volcano.sh/v1alpha1", "jobs", True)
     COMMAND = ("Command", "bus.volcano.sh/v1alpha1", "commands", True)
+    CRON_JOB = ("CronJob", "batch.volcano.sh/v1alpha1", "cronjobs", True)
+    JOB_FLOW = ("JobFlow", "flow.volcano.sh/v1alpha1", "jobflows", True)
+    JOB_TEMPLATE = ("JobTemplate", "flow.volcano.sh/v1alpha1", "jobtemplates", True)
     DEPLOYMENT = ("Deployment", "apps/v1", "deployments", True)
     REPLICA_SET = ("ReplicaSet", "apps/v1", "replicasets", True)
     STATEFUL_SET = ("StatefulSet", "apps/v1", "statefulsets", True)
@@ -65,6 +85,9 @@ class Kind(Enum):
     CLAIM = ("PersistentVolumeClaim", "v1", "persistentvolumeclaims", True)
     VOLUME = ("PersistentVolume", "v1", "persistentvolumes", False)
     STORAGE_CLASS = ("StorageClass", "storage.k8s.io/v1", "storageclasses", False)
+    CSI_DRIVER = ("CSIDriver", "storage.k8s.io/v1", "csidrivers", False)
+    CSI_NODE = ("CSINode", "storage.k8s.io/v1", "csinodes", False)
+    STORAGE_CAPACITY = ("CSIStorageCapacity", "storage.k8s.io/v1", "csistoragecapacities", True)
     NAMESPACE = ("Namespace", "v1", "namespaces", False)
     RESOURCE_QUOTA = ("ResourceQuota", "v1", "resourcequotas", True)
     DISRUPTION_BUDGET = ("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", True)
@@ -99,6 +122,15 @@ def _blank(record: type[_Plain]) -> Callable[[Json, str], Record]:
     return lambda document, problem: record(key_of(document), problem=problem)
 
 
+def _workflow(
+    status: type[Any],
+) -> tuple[Callable[[Source], Record], Callable[[Json, str], Record]]:
+    return partial(read_workflow, status), partial(unreadable_workflow, status)
+
+
+WORKFLOWS = (Kind.JOB_TEMPLATE, Kind.JOB_FLOW, Kind.CRON_JOB)
+# Where the cluster lacks one of these, or will not let us list it, it counts as having none.
+OPTIONAL = (Kind.COMMAND, *WORKFLOWS, Kind.CSI_DRIVER, Kind.CSI_NODE, Kind.STORAGE_CAPACITY)
 NEIGHBOURS = (Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
 # How each is read, and what is salvaged of one that is malformed.
 _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Record]]] = {
@@ -109,10 +141,16 @@ _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Rec
     Kind.RESOURCE_QUOTA: (read_resource_quota, _blank(ResourceQuota)),
     Kind.DISRUPTION_BUDGET: (read_disruption_budget, _blank(DisruptionBudget)),
     Kind.STORAGE_CLASS: (read_storage_class, _blank(StorageClass)),
+    Kind.CSI_DRIVER: (read_csi_driver, _blank(CsiDriver)),
+    Kind.CSI_NODE: (read_csi_node, _blank(CsiNode)),
+    Kind.STORAGE_CAPACITY: (read_storage_capacity, _blank(StorageCapacity)),
     Kind.VOLUME: (read_volume, _blank(Volume)),
     Kind.CLAIM: (read_claim, _blank(Claim)),
     **dict.fromkeys(NEIGHBOURS, (read_neighbour, _blank(Neighbour))),
     Kind.JOB: (read_job, unreadable_job),
+    Kind.JOB_TEMPLATE: _workflow(JobTemplateStatus),
+    Kind.JOB_FLOW: _workflow(JobFlowStatus),
+    Kind.CRON_JOB: _workflow(CronJobStatus),
     Kind.POD_GROUP: (read_pod_group, unreadable_pod_group),
     Kind.POD: (read_pod, unreadable_pod),
     Kind.COMMAND: (read_command, unreadable_command),

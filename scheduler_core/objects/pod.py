@@ -26,6 +26,7 @@ from scheduler_core.objects.workload import (
 SCHEDULER_NAME = "volcano"
 GROUP_KEY = "scheduling.k8s.io/group-name"
 ROLE_KEY = "volcano.sh/task-spec"
+ADMITTED_IN_KEY = "vcweb/admitted-in"
 JOB_VERSION_KEY = "volcano.sh/job-version"
 JOB_RETRY_KEY = "volcano.sh/job-retry-count"
 _TOPOLOGY_MODE_KEY = "volcano.sh/network-topology-mode"
@@ -85,6 +86,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     labels: Labels = {}
     claims: tuple[str, ...] = ()
     role: str = ""
+    admitted_in: str = ""  # the queue that it is charged to, as noted on it by its bind
     index: int = 0
     priority: int = 0
     scheduler: str = ""
@@ -187,6 +189,7 @@ def read_pod(source: Source) -> Pod:
         labels=meta.labels,
         claims=read_claims(pod) if spec.volumes else (),
         role=intern(notes.get(ROLE_KEY) or meta.labels.get(ROLE_KEY, "")),
+        admitted_in=intern(notes.get(ADMITTED_IN_KEY, "")) if spec.node_name else "",
         index=int(suffix) if suffix.isdecimal() else 0,
         priority=int(priority) if _SMALL_INTEGER.fullmatch(priority) else spec.priority,
         scheduler=intern(spec.scheduler_name),

@@ -14,7 +14,7 @@ from scheduler_core.objects.labels import (
     meets,
 )
 from scheduler_core.objects.pod_spec import Resources
-from scheduler_core.objects.wire import Metadata, Quantities, Source, Wire, decode
+from scheduler_core.objects.wire import Metadata, Owner, Quantities, Source, Wire, decode
 
 SELECTED_NODE_KEY = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED_KEY = "pv.kubernetes.io/bind-completed"
@@ -76,6 +76,7 @@ class Claim(msgspec.Struct, frozen=True):
     bound: bool = False
     selected_node: str = ""
     fault: str = ""  # why no pod may use it
+    owner: Owner = Owner()
     problem: str = ""
 
 
@@ -124,6 +125,7 @@ def read_claim(source: Source) -> Claim:
         bound=bool(spec.volume_name)
         and (BIND_COMPLETED_KEY in meta.annotations or phase == "Bound"),
         selected_node=meta.annotations.get(SELECTED_NODE_KEY, ""),
+        owner=meta.owner,
         fault="is being deleted" if meta.deletion_timestamp else fault,
     )
 

@@ -32,6 +32,7 @@ class Neighbour(msgspec.Struct, frozen=True):
     annotations: Mapping[str, str] = {}  # Volcano's only
     replicas: int | None = None
     run_time: float = 0.0  # a Kubernetes Job's deadline
+    deleting: bool = False
     problem: str = ""
 
     @property
@@ -44,7 +45,8 @@ def read_neighbour(source: Source) -> Neighbour:
     meta = document.metadata
     notes = {key: value for key, value in meta.annotations.items() if "volcano.sh/" in key}
     run_time = as_run_time(document.spec.active_deadline_seconds)
-    return Neighbour(meta.key, meta.uid, notes, document.spec.replicas, run_time)
+    deleting = meta.deletion_timestamp is not None
+    return Neighbour(meta.key, meta.uid, notes, document.spec.replicas, run_time, deleting)
 
 
 def is_preemptable(meta: Metadata) -> bool:

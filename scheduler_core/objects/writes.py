@@ -8,8 +8,9 @@ from typing import Protocol
 import msgspec
 
 from scheduler_core.errors import ClusterError, ConflictError, RefusedError
-from scheduler_core.objects.changes import CreateRefused
+from scheduler_core.objects.changes import CreateRefused, SecretExists
 from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import ADMITTED_IN_KEY
 from scheduler_core.objects.wire import Json, Metadata, decode, difference, key_of
 
 
@@ -27,7 +28,8 @@ class Store(Protocol):
 
     def delete(self, kind: Kind, key: str, uid: str) -> None: ...
 
-    def bind(self, key: str, uid: str, node: str) -> None: ...
+    def bind(self, key: str, uid: str, node: str, annotations: Json | None = None) -> None:
+        """Put a pod on a node. The annotations are added to the pod in the same write."""
 
     def evict(self, key: str, uid: str) -> None:
         """Delete a pod, if its disruption budgets allow that."""
@@ -43,6 +45,7 @@ class Bind(msgspec.Struct, frozen=True, gc=False):
     key: str
     uid: str
     node: str
+    queue: str = ""
 
     @property
     def kind(self) -> Kind:
@@ -58,7 +61,7 @@ class Bind(msgspec.Struct, frozen=True, gc=False):
         return (Kind.POD, self.key)
 
     def apply(self, store: Store) -> None:
-        store.bind(self.key, self.uid, self.node)
+        store.bind(self.key, self.uid, self.node, {ADMITTED_IN_KEY: self.queue})
 
 
 class SetStatus(msgspec.Struct, frozen=True):
@@ -132,7 +135,7 @@ class Create(msgspec.Struct, frozen=True):
     kind: Kind
     document: Json
     urgency: Urgency = Urgency.BLOCKING
-    on_behalf_of: str = ""  # the Job that is told of a refusal
+    on_behalf_of: str = ""  # the owner that is told of a refusal
 
     @property
     def key(self) -> str:
@@ -149,7 +152,8 @@ class Create(msgspec.Struct, frozen=True):
 class Ensure(msgspec.Struct, frozen=True):
     """Makes an object that is not watched present or absent. It never touches another owner's.
 
-    Secrets are never read, so one is made once, and goes when its owner is collected.
+    Secrets are never read. One that exists raises a `ConflictError`, since it may be anyone's,
+    and one that is to be absent goes when its owner is collected.
     """
 
     kind: Kind
@@ -168,12 +172,14 @@ class Ensure(msgspec.Struct, frozen=True):
         return (self.kind, self.key)
 
     def apply(self, store: Store) -> None:
+        if self.kind is Kind.SECRET:
+            if not self.absent:
+                store.create(self.kind, self.document | self.late_fields())
+            return
         if not self.absent:
             with suppress(ConflictError):
                 store.create(self.kind, self.document | self.late_fields())
                 return
-        if self.kind is Kind.SECRET:
-            return
         found = store.get(self.kind, self.key)
         meta = decode(found["metadata"], Metadata)
         if meta.owner.uid != decode(self.document["metadata"], Metadata).owner.uid:
@@ -191,10 +197,12 @@ Write = Bind | SetStatus | Patch | Delete | Evict | Create | Ensure
 Emit = Callable[[Write], None]
 
 
-def refusal_of(write: Write, error: ClusterError) -> CreateRefused | None:
-    """What a Job should hear of a write's failure. That the object exists already is none."""
-    if isinstance(error, ConflictError) or (isinstance(write, Ensure) and write.absent):
+def refusal_of(write: Write, error: ClusterError) -> CreateRefused | SecretExists | None:
+    """What the owner should hear of a failure to make an object."""
+    if not isinstance(write, Create | Ensure) or not write.on_behalf_of:
         return None
-    if isinstance(write, Create | Ensure) and write.on_behalf_of:
-        return CreateRefused(write.on_behalf_of, str(error))
-    return None
+    if isinstance(write, Ensure) and write.absent:
+        return None
+    if isinstance(error, ConflictError):  # of any other kind, we can see whose it is
+        return SecretExists(write.on_behalf_of) if write.kind is Kind.SECRET else None
+    return CreateRefused(write.on_behalf_of, str(error))

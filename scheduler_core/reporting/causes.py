@@ -7,7 +7,7 @@ from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import to_number
-from scheduler_core.objects.units import count, in_reading_order, plain, say
+from scheduler_core.objects.units import count, duration, in_reading_order, plain, say
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.reporting.shortages import over_limit, too_large
 from scheduler_core.session.admission import Admission
@@ -17,6 +17,7 @@ from scheduler_core.session.limits import Bound, Shortage
 from scheduler_core.session.packing import Ask, NoNode, OverLimit, Packer, Plan, requests_of
 from scheduler_core.session.session import Session
 from scheduler_core.session.stages import roles_without_pods
+from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.cluster import PODLESS_GRACE_S
 from scheduler_core.state.groups import Group
 
@@ -49,6 +50,8 @@ class Explainer:
         session = self._session
         if not session.is_sound(group):
             return self._unsound(group)
+        if group.backoff and group.backs_off:
+            return _backing_off(group.backoff)
         if group.promised:
             return _promised(group)
         if group.between_stages:
@@ -62,6 +65,8 @@ class Explainer:
             return _behind(older)
         if tested and (shortage := self._admission.refuse(group)):
             return over_limit(session.limits, shortage)
+        if group.restarting:
+            return Cause(Code.NOT_ENOUGH_PODS, "Its Job is restarting, and keeps its place.")
         ask = session.ask(group)
         if not ask.has_the_pods:
             return _missing_pods(group, Ask(group.waiting, session.policy.minimum(group)))
@@ -213,6 +218,14 @@ class Explainer:
             more_nodes_would_help=True,
             rejections=dict(reasons),
         )
+
+
+def _backing_off(backoff: Backoff) -> Cause:
+    summary = (
+        "The cluster keeps refusing to bind its pods, so it leaves its room to others for "
+        f"{duration(backoff.pause)} before it is tried again."
+    )
+    return Cause(Code.BIND_REFUSED, summary, backoff.message)
 
 
 def _promised(group: Group) -> Cause:

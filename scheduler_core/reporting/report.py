@@ -1,6 +1,7 @@
 """The report. Amounts are numbers of cores, bytes and devices, and a missing one is zero."""
 
 from enum import StrEnum
+from typing import Literal
 
 import msgspec
 
@@ -80,15 +81,21 @@ class Cause(msgspec.Struct, frozen=True):
     sums: Sums | None = None
     rejections: dict[str, int] = {}  # nodes, by reason
     queues_of: dict[str, str] = {}  # the groups that are in the way
+    ruled_out: str = ""  # the taints and labels among `rejections`, without their counts
 
     @property
     def verdict(self) -> Verdict:
         return self.unusual or _VERDICTS.get(self.code, Verdict.WAIT)
 
     @property
+    def brief(self) -> str:
+        """All of it that does not move as other jobs come and go."""
+        return f"{self.summary} {self.ruled_out}".rstrip()
+
+    @property
     def condition(self) -> str:
-        """What the pods and the PodGroup are told."""
-        return f"{self.verdict.capitalize()}: {self.summary}"
+        """What the pods, the PodGroup and the Job are told."""
+        return f"{self.verdict.capitalize()}: {self.brief}"
 
     @property
     def message(self) -> str:
@@ -192,6 +199,50 @@ class JobReport(msgspec.Struct, frozen=True):
     tasks: list[TaskReport]
     pod_group: str  # its key, while it exists
     warnings: list[str]
+    workflow: str = ""  # the key of the CronJob or JobFlow that made it
+
+
+class StepReport(msgspec.Struct, frozen=True):
+    """A step of a JobFlow, or a Job that was made by a CronJob or from a JobTemplate."""
+
+    name: str
+    queue: str
+    phase: str  # its Job's, or else Waiting or Skipped
+    job: str  # the key, while it exists
+    after: list[str]  # the steps that it waits for
+    note: str = ""  # why it has no Job
+
+
+class WorkflowReport(msgspec.Struct, frozen=True):
+    """A CronJob, a JobFlow or a JobTemplate."""
+
+    key: str  # KIND/NAMESPACE/NAME
+    queue: str  # of its Jobs; for a JobFlow, of the first step
+    state: str
+    message: str
+    created: float
+    schedule: str
+    last_run: float | None
+    next_run: float | None
+    steps: list[StepReport]
+    warnings: list[str]
+
+
+class Alert(StrEnum):
+    """What is wrong enough for every page to say so."""
+
+    VOLCANO_RUNNING = "volcano_running"
+    CONFIGURATION_REFUSED = "configuration_refused"
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """One thing that a move between Volcano and vcweb would break or change."""
+
+    move: Literal["to-vcweb", "back"]
+    blocks: bool  # the move would stop or harm work
+    code: str
+    subject: str  # as in "Job default/train"
+    message: str
 
 
 class EvictionReport(msgspec.Struct, frozen=True):
@@ -278,7 +329,7 @@ class Budget(msgspec.Struct, frozen=True):
 
 
 class Report(msgspec.Struct, frozen=True):
-    """Groups, nodes and Jobs are those changed since the last report; None means gone."""
+    """Groups, nodes, Jobs and workflows are those changed since the last; None means gone."""
 
     as_of: float
     first: bool  # it lists everything there is
@@ -299,6 +350,10 @@ class Report(msgspec.Struct, frozen=True):
     session_times: Json = {}  # from whoever has a clock
     ledger_repairs: int = 0  # from whoever checks it
     private_warnings: list[str] = []  # they name objects in teams' namespaces
+    workflows: dict[str, WorkflowReport | None] = {}
+    alerts: dict[Alert, str] = {}
+    missing_permissions: list[str] = []  # from whoever asks the cluster
+    findings: list[Finding] | None = None  # an observer's, now and then
 
     def after(self, earlier: "Report") -> "Report":
         """One report that stands for both."""
@@ -313,6 +368,7 @@ class Report(msgspec.Struct, frozen=True):
             groups=earlier.groups | self.groups,
             nodes=earlier.nodes | self.nodes,
             jobs=earlier.jobs | self.jobs,
+            workflows=earlier.workflows | self.workflows,
             evictions=evictions,
             stints=earlier.stints | self.stints,
         )

@@ -130,7 +130,7 @@ class Reporter:
         return GroupReport(
             key=key,
             queue=spec.queue,
-            phase=group.phase,
+            phase=spec.phase if group.restarting else group.phase,
             priority=group.priority,
             created=group.created,
             min_member=spec.min_member,
@@ -213,6 +213,7 @@ class Reporter:
                 cause
                 and not (group := cohort.head).exists
                 and group.waiting
+                and not group.restarting
                 and AUTOMATIC_PREFIX not in group.key
             ):
                 pods = count(sum(map(len, group.waiting.values())), "pod")

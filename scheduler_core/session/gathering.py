@@ -25,7 +25,7 @@ class Hold(NamedTuple):
     room: Held
     start: float | None  # an estimate, from stated run times
     binds_borrowers: bool  # it is within its queue's deserved
-    binds_own_queue: bool  # it has waited long
+    binds_own_queue: bool  # it has waited long, or is restarting
     binds_all_queues: bool  # longer still
 
 
@@ -84,7 +84,7 @@ class Holds:
         else:  # only old holds can bind it, and younger ones do not change which nodes those get
             oldest = session.now - session.policy.gather_against_all_after
             if self._has_one_overdue(account) and (own := self._gatherer(account)):
-                overdue = own is not group and session.has_waited_long(own)
+                overdue = own is not group and session.holds_against_its_queue(own)
                 oldest = max(oldest, own.created) if overdue else oldest
             if oldest == -math.inf:
                 return []
@@ -115,7 +115,7 @@ class Holds:
     def _has_one_overdue(self, account: Account) -> bool:
         if account not in self._overdue:
             oldest = [cohort.head for cohort in account.cohorts.values()]
-            self._overdue[account] = any(map(self._session.has_waited_long, oldest))
+            self._overdue[account] = any(map(self._session.holds_against_its_queue, oldest))
         return self._overdue[account]
 
     def note_placement(self, group: Group) -> None:
@@ -150,7 +150,7 @@ class Holds:
 
     def _hold_for(self, group: Group) -> None:
         session, account = self._session, self._session.account(group)
-        within, overdue = self._binds_borrowers(group), session.has_waited_long(group)
+        within, overdue = self._binds_borrowers(group), session.holds_against_its_queue(group)
         old = self._holds.get(account)
         if not within and not overdue:
             self._drop(account)

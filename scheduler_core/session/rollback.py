@@ -4,9 +4,7 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.pod import Standing
 from scheduler_core.session.session import Session
-
-# Time for a refused bind to be tried again, and for a controller to replace a deleted pod.
-GRACE_S = 30.0
+from scheduler_core.state.backoff import GRACE_S
 
 
 def roll_back_broken_starts(session: Session) -> None:
@@ -18,4 +16,5 @@ def roll_back_broken_starts(session: Session) -> None:
         if group.half_started and not undecided and session.now >= since + GRACE_S:
             holding = [pod for pod in group.pods.values() if pod.standing is Standing.HOLDING]
             state.rolling_back.setdefault(group.key, []).extend(holding)
+            state.back_off(group, session.now)
             state.amend(group, [replace(pod, doomed=True) for pod in holding], session.now)

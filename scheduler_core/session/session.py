@@ -121,10 +121,13 @@ class Session:
     def is_admissible(self, group: Group) -> bool:
         """One with an unsupported rule is admitted, so that its pods can say why they wait."""
         account = self.account(group)
-        return group.exists and not (group.spec.problem or account.problem) and account.is_leaf
+        known = group.exists or group.restarting
+        return known and not (group.spec.problem or account.problem) and account.is_leaf
 
     def may_place(self, group: Group) -> bool:
         """Nothing more of a group is placed while its minimum or its later stages await room."""
+        if group.restarting or group.backs_off:
+            return False
         waits = group.awaits_its_start or self.must_restake(group)
         return group.admitted and self.is_sound(group) and not waits
 
@@ -166,7 +169,7 @@ class Session:
 
     def could_start(self, group: Group) -> bool:
         """Whether its minimum would fit empty nodes, as far as can be told."""
-        if not self.outlook(group).possible:
+        if group.backs_off or not self.outlook(group).possible:
             return False
         quota = self.policy.quota_tests and self.refuse_quota(group)
         return not quota or quota.needed <= quota.limit
@@ -230,6 +233,10 @@ class Session:
 
     def has_waited_long(self, group: Group) -> bool:
         return self.now >= self.policy.gathers_from(group)
+
+    def holds_against_its_queue(self, group: Group) -> bool:
+        """Room that is held for it is kept from the younger groups of its own queue."""
+        return group.awaits_new_pods or self.has_waited_long(group)
 
     def due(self, account: Account, asked: Iterable[str]) -> Deserved:
         """What it deserves of the resources that it is held to, among those that are asked for."""
@@ -304,9 +311,10 @@ class Session:
             promise.bindings, promise.until = bindings, self.now + patience
             return
         placements = self._reserve_stages(group, plan, restaked=restaked)
+        queue = group.spec.queue
         self.state.assume(group, placements, self.now)
         for pod, node in placements:
-            self._emit(Bind(pod.key, pod.uid, node))
+            self._emit(Bind(pod.key, pod.uid, node, queue))
 
     def promise(self, group: Group, plan: Plan, *, restaked: bool = False) -> Promise:
         placements = self._reserve_stages(group, plan, restaked=restaked)

@@ -8,7 +8,7 @@ from itertools import count
 
 from scheduler_core.errors import ConflictError, NotFoundError, RefusedError
 from scheduler_core.objects.changes import Change, Gone, Listed, Put
-from scheduler_core.objects.kinds import WATCHED, Kind, Record, kind_of, read
+from scheduler_core.objects.kinds import WATCHED, WORKFLOWS, Kind, Record, kind_of, read
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json, dig, key_of, merge_patch, text_at
 from scheduler_core.simulation.budgets import covered_by, disruptions_allowed
@@ -93,7 +93,7 @@ class SimulatedCluster:
 
     def patch(self, kind: Kind, key: str, patch: Json, *, status: bool = False) -> Json:
         old = self._expect(kind, key, patch.get("metadata", {}))
-        if kind in (Kind.QUEUE, Kind.JOB) or status:
+        if kind in (Kind.QUEUE, Kind.JOB, *WORKFLOWS) or status:
             patch = {name: value for name, value in patch.items() if (name == "status") == status}
         new = merge_patch(old, patch)
         if new == old:
@@ -113,12 +113,13 @@ class SimulatedCluster:
             if (dependant := self._objects[each[0]].get(each[1])) and _owner_of(dependant) == uid:
                 self.delete(*each, dependant["metadata"]["uid"])
 
-    def bind(self, key: str, uid: str, node: str) -> None:
+    def bind(self, key: str, uid: str, node: str, annotations: Json | None = None) -> None:
         pod = self._expect(Kind.POD, key, {"uid": uid})
         if dig(pod, "spec", "nodeName") or dig(pod, "spec", "schedulingGates"):
             raise ConflictError(f"pod {key} is bound already, or gated")
         placed = _SCHEDULED | {"lastTransitionTime": to_timestamp(self.now)}
-        pod = merge_patch(pod, {"spec": {"nodeName": node}, "status": {"conditions": [placed]}})
+        bound = {"spec": {"nodeName": node}, "status": {"conditions": [placed]}}
+        pod = merge_patch(pod, bound | {"metadata": {"annotations": annotations or {}}})
         self._store(Kind.POD, key, self._start(key, pod))
 
     def evict(self, key: str, uid: str) -> None:

@@ -9,7 +9,7 @@ from scheduler_core.admission.manifests import Manifest
 from scheduler_core.admission.review import WORKLOADS, review, unknown_fields
 from scheduler_core.admission.schema import Findings
 from scheduler_core.errors import ClusterError, ConflictError, InputError, RefusedError
-from scheduler_core.objects.kinds import WATCHED, Kind, kind_of
+from scheduler_core.objects.kinds import WATCHED, WORKFLOWS, Kind, kind_of
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, key_of, merge_patch, text_at
@@ -66,7 +66,7 @@ def _load_one(
     if text_at(document, "metadata", "resourceVersion"):
         _apply(cluster, kind, document, findings)
         return
-    if kind in (Kind.JOB, Kind.COMMAND, *WORKLOADS):
+    if kind in (Kind.JOB, Kind.COMMAND, *WORKFLOWS, *WORKLOADS):
         found = review(document) or Findings()
         findings.errors, findings.warnings = found.errors, found.warnings
         if found.errors:

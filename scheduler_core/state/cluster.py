@@ -14,6 +14,7 @@ from scheduler_core.objects.pod_group import NEVER_EVICTED, Evicted, Phase, PodG
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.workload import Neighbour
+from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.groups import Group, Lapse, Start
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.outline import Outline
@@ -52,6 +53,7 @@ class ClusterState:
         self._deadlines: dict[str, float] = {}  # of Kubernetes Jobs, by UID
         self._unsettled: set[Group] = set()
         self._podless_until: dict[Group, float] = {}
+        self._backing_off: dict[Group, float] = {}  # each until when
         self._refused_until: dict[str, float] = {}
         # By group and owner, because a Job that restarts gets a new PodGroup.
         self._evicted: dict[tuple[str, str], Evicted] = {}
@@ -72,8 +74,7 @@ class ClusterState:
             case BindRefused(key, uid, message):
                 pod = self.pods.get(key)
                 if pod and pod.uid == uid and pod.assumed:
-                    self._swap_pod(pod, replace(pod, node="", assumed=False, refusal=message))
-                    self._refused_until[key] = self._set_timer(now + BIND_RETRY_S)
+                    self._refuse_bind(pod, message, now)
 
     def settle(self, now: float) -> None:
         """Finish what events left half done, once per group however many of its pods changed."""
@@ -97,6 +98,21 @@ class ClusterState:
             self.outlines.pop(job_uid, None)
             self.outlines.update({job_uid: outline} if outline else {})
             self._unsettled.update(self.groups[key] for key in group_keys if key in self.groups)
+
+    def keep_place(self, key: str, spec: PodGroup | None) -> None:
+        """Keep a restarting Job's place, for the PodGroup that it will have. None gives it up."""
+        known = self.groups.get(key)
+        if known and known.restarting:
+            if spec and (known.exists or known.named_queue == spec.queue):
+                return
+        elif spec is None:
+            return
+        group = self._touch(key)
+        group.restarting = spec is not None
+        if spec is None and not group.exists:
+            self._replace_group(key, None)
+        elif spec and not group.exists:
+            self._take_spec(group, spec)
 
     def still_runs(self, then: Pod) -> bool:
         pod = self.pods.get(then.key)
@@ -138,7 +154,11 @@ class ClusterState:
 
     def assume(self, group: Group, placements: Sequence[tuple[Pod, str]], now: float) -> None:
         """Count pods on their nodes until the watch shows them bound, or the bind is refused."""
-        placed = [replace(p, node=node, assumed=True, placed_at=now) for p, node in placements]
+        queue = group.spec.queue
+        placed = [
+            replace(pod, node=node, assumed=True, admitted_in=queue, placed_at=now)
+            for pod, node in placements
+        ]
         if not (batch := plain_batch(group, placements)):
             self.amend(group, placed, now)
             return
@@ -187,7 +207,25 @@ class ClusterState:
         group.lapse = Lapse.CANNOT_START
         self._settle(group, now)
 
+    def back_off(self, group: Group, now: float) -> None:
+        """Have a gang whose binds were refused stand aside for a while, so that others start."""
+        if group.backoff and not group.backs_off:
+            self._backing_off[group] = self._set_timer(group.backoff.begin(now))
+            self._unsettled.add(group)
+
+    def _refuse_bind(self, pod: Pod, message: str, now: float) -> None:
+        self._swap_pod(pod, replace(pod, node="", assumed=False, admitted_in="", refusal=message))
+        self._refused_until[pod.key] = self._set_timer(now + BIND_RETRY_S)
+        group = self.groups[pod.group]
+        if message and group.below_minimum:
+            group.backoff = group.backoff or Backoff()
+            # One that is half started backs off as it is rolled back.
+            if group.backoff.note_refusal(message, now) and not group.half_started:
+                self.back_off(group, now)
+
     def _settle(self, group: Group, now: float) -> None:
+        if not self.observing:
+            group.follow_queue()
         account = self.queues.accounts.get(group.spec.queue)
         node_groups = account.node_groups if account else None
         outline = self.outlines.get(group.spec.owner)
@@ -201,16 +239,19 @@ class ClusterState:
         self.touched.add(group.key)
         self.changed = True
         group.outline = outline and self._outline_of(group, outline)
-        group.begun |= group.ready > 0
+        group.begun = not group.restarting and (group.begun or group.ready > 0)
         self._follow_start(group, now)
         if group.reserved and not (group.between_stages or group.promised):
             self.reserve(group, [])
-        if not group.exists and not group.pods:
+            self._settle(group, now)  # without that room, it may be free to change its queue
+            return
+        known = group.exists or group.restarting
+        if not known and not group.pods:
             self.queues.strike(group)
             self._podless_until.pop(group, None)
             del self.groups[group.key]
             return
-        if group.exists and not self.observing and (phase := group.next_phase()) is not group.phase:
+        if known and not self.observing and (phase := group.next_phase()) is not group.phase:
             group.phase, group.decided = phase, True
         if group.phase is not Phase.INQUEUE:
             group.lapse = None
@@ -255,7 +296,8 @@ class ClusterState:
         return outline._replace(parts=tuple(parts))
 
     def _watch_for_pods(self, group: Group, now: float) -> None:
-        waits = group.phase is Phase.INQUEUE and not (group.has_pods or group.between_stages)
+        podless = group.restarting or not (group.has_pods or group.between_stages)
+        waits = group.phase is Phase.INQUEUE and podless
         if not waits or self.observing:
             self._podless_until.pop(group, None)
         elif group.lapse is not Lapse.NO_PODS:
@@ -279,7 +321,13 @@ class ClusterState:
             del self._refused_until[key]
             if (pod := self.pods.get(key)) and pod.refusal:
                 self._swap_pod(pod, replace(pod, refusal=""))
-        moments = (*self._podless_until.values(), *self._refused_until.values())
+        for group in [group for group, until in self._backing_off.items() if until <= now]:
+            del self._backing_off[group]
+            if group.backoff and self.groups.get(group.key) is group:
+                group.backoff.until = None
+                self._unsettled.add(group)
+        timers = self._podless_until, self._refused_until, self._backing_off
+        moments = (moment for timer in timers for moment in timer.values())
         self._next_timer = min((moment for moment in moments if moment > now), default=math.inf)
 
     def priority_of(self, class_name: str) -> int:
@@ -339,6 +387,8 @@ class ClusterState:
     def _replace_neighbour(self, kind: Kind, key: str, new: Neighbour | None) -> None:
         if old := self.neighbours[kind].pop(key, None):
             self._deadlines.pop(old.uid, None)
+            if not (new and new.uid == old.uid) and old.automatic_group in self.groups:
+                self.groups[old.automatic_group].is_orphaned = True
         if new:
             self.neighbours[kind][key] = new
             self._deadlines.update({new.uid: new.run_time} if new.uid and new.run_time else {})
@@ -390,12 +440,16 @@ class ClusterState:
     def _replace_group(self, key: str, spec: PodGroup | None) -> None:
         group = self._touch(key)
         group.exists = spec is not None
+        if spec is None and group.restarting:
+            group.spec = replace(group.spec, uid="")
+            return
         spec = spec or PodGroup(key, uid="", queue="")
-        if spec.uid != group.spec.uid:
+        if spec.uid != group.spec.uid or not group.exists:
             self.queues.strike(group)
             self._podless_until.pop(group, None)
             group.decided, group.begun, group.lapse = False, False, None
             group.start = Start.UNSEEN
+            group.backoff = group.backoff if group.restarting else None
             remembered = self._evicted.get((key, spec.owner), NEVER_EVICTED)
             group.evicted = remembered if remembered.times > spec.evicted.times else spec.evicted
         elif (
@@ -406,9 +460,17 @@ class ClusterState:
             group.phase, group.decided = Phase.PENDING, True  # it has been given more to do
         elif self.observing:
             group.evicted = spec.evicted
-        group.spec = spec
+        self._take_spec(group, spec)
         if not group.decided:
             group.phase = spec.phase
+
+    def _take_spec(self, group: Group, spec: PodGroup) -> None:
+        """An edit of the queue is left to `Group.follow_queue`."""
+        charged_to, group.named_queue = group.spec.queue, spec.queue
+        is_edit = spec.uid == group.spec.uid or group.has_room
+        if is_edit and charged_to and charged_to != spec.queue and not self.observing:
+            spec = replace(spec, queue=charged_to)
+        group.spec = spec
 
     def _touch(self, key: str) -> Group:
         if (group := self.groups.get(key)) is None:

@@ -8,10 +8,13 @@ from enum import Enum, auto
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, larger, summed
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Phase, PodGroup
+from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.outline import Batch, Outline, Part
 
 pod_order = attrgetter("index", "created", "key")
@@ -55,6 +58,13 @@ class Group:
         self.key = key
         self.spec = PodGroup(key, uid="", queue="")
         self.exists = False
+        # `spec.queue` is the one that it is charged to, which follows this once it has no room.
+        self.named_queue = ""
+        self.admitted_in: Tally = {}  # its placed pods, by the queue that is noted on them
+        # Its Job is starting over, and it keeps the Job's place until there is a new PodGroup.
+        self.restarting = False
+        self.is_orphaned = False  # the workload that it was made for has been deleted
+        self.backoff: Backoff | None = None
         self.priority = 0
         self.phase = Phase.PENDING
         # Once we have set the phase, older versions still coming down the watch must not undo it.
@@ -111,6 +121,8 @@ class Group:
         self.binding += times * pod.assumed
         if standing in _TAKING_ROOM:
             add(self.held, pod.shape.requests, times)
+            if pod.admitted_in:
+                add(self.admitted_in, {pod.admitted_in: times})
             self.running += times * (pod.phase == "Running" and not pod.deleting)
             if standing is Standing.TERMINATING:
                 add(self.leaving, pod.shape.requests, times)
@@ -133,13 +145,42 @@ class Group:
         return (self.outline and self.outline.submitted) or self.spec.created
 
     @property
+    def has_room(self) -> bool:
+        """It has pods on nodes, or room that is kept for some."""
+        return bool(self.held or self.promised or self.reserved)
+
+    def follow_queue(self) -> None:
+        """Move to the queue that it names, unless it has room that was granted in another."""
+        before, has_room = self.spec.queue, self.has_room
+        queue = self.named_queue
+        if has_room and before not in self.admitted_in:
+            queue = min(self.admitted_in, default=before or queue)
+        elif has_room:
+            queue = before
+        if queue != before:
+            self.spec = replace(self.spec, queue=queue)
+            if before and not has_room and self.phase is Phase.INQUEUE:
+                self.phase, self.decided = Phase.PENDING, True  # the new queue has to admit it
+
+    @property
+    def backs_off(self) -> bool:
+        return self.backoff is not None and self.backoff.until is not None
+
+    @property
+    def awaits_new_pods(self) -> bool:
+        """It is admitted, and its Job has yet to replace the pods that a restart took."""
+        if not (self.outline and self.outline.restarted and self.admitted):
+            return False
+        return self.restarting or len(self.pods) < self.spec.min_member
+
+    @property
     def age_order(self) -> tuple[float, str]:
         return self.created, self.key
 
     @property
     def parts_to_come(self) -> list[Part]:
         """What its Job's minimum still lacks."""
-        done = self.ready_by_role
+        done = _NONE if self.restarting else self.ready_by_role
         return [
             part._replace(pods=short)
             for part in (self.outline.parts if self.outline else ())
@@ -166,6 +207,8 @@ class Group:
     @property
     def accounted_for(self) -> Amounts:
         """By role, the pods that its minimum need not wait for. A Job replaces no failed pod."""
+        if self.restarting:
+            return _NONE
         if self.outline and self.failed_by_role:
             return summed(self.ready_by_role, self.failed_by_role)
         return self.ready_by_role
@@ -181,7 +224,7 @@ class Group:
 
     @property
     def abandoned(self) -> bool:
-        return self.lapse is Lapse.NO_PODS and not self.has_pods
+        return self.lapse is Lapse.NO_PODS and (self.restarting or not self.has_pods)
 
     @property
     def roles_bind(self) -> bool:
@@ -200,7 +243,7 @@ class Group:
 
     @property
     def half_started(self) -> bool:
-        return self.counts[Standing.HOLDING] > 0 and self.below_minimum
+        return self.counts[Standing.HOLDING] > 0 and self.below_minimum and not self.restarting
 
     @property
     def broke_off(self) -> bool:
@@ -219,7 +262,7 @@ class Group:
 
     def follow_start(self) -> None:
         if not self.below_minimum and not self.binding:
-            self.start = Start.WHOLE
+            self.start, self.backoff = Start.WHOLE, None
         elif not self.ready and self.has_pods:
             self.start = Start.UNDER_WAY
 
@@ -268,6 +311,8 @@ class Group:
 
     @property
     def wants_something(self) -> bool:
+        if self.restarting:
+            return True
         if not self.exists:  # as with the pods that a finished Job leaves behind
             return bool(self.unplaced)
         if self.phase in (Phase.RUNNING, Phase.COMPLETED):
@@ -293,6 +338,8 @@ class Group:
 
     def next_phase(self) -> Phase:
         """The phase that its pods give it. Only admission moves a group without any."""
+        if self.restarting:
+            return Phase.PENDING if self.phase is Phase.PENDING else Phase.INQUEUE
         counts = self.counts
         live = counts[Standing.HOLDING] + counts[Standing.TERMINATING]
         placed = live + counts[Standing.SUCCEEDED] + counts[Standing.FAILED]
@@ -316,7 +363,7 @@ class Group:
     @property
     def is_plain(self) -> bool:
         """A like group that is admitted or started just as this one is, ends up like it too."""
-        return bool(self.pods) and not self.outline
+        return bool(self.pods) and not self.outline and not self.backoff
 
     def likeness(self) -> Hashable:
         """Equal for two groups of one queue only if every test gives both the same answer."""
@@ -326,12 +373,14 @@ class Group:
             return self.key
         if self.between_stages or self.reserved:  # the room that is kept for it is its own
             return self.key
+        if self.restarting or self.backoff:
+            return self.key
         return (
             self.phase,
             self.begun,
             self.lapse,
             self.priority,
-            self.outline and self.outline.parts,
+            self.outline and (self.outline.parts, self.outline.restarted),
             (self.namespace, spec.priority_class, spec.waiting_time),
             frozenset(spec.quota_usage.items()),
             spec.min_member,

@@ -23,7 +23,8 @@ class Part(NamedTuple):
 
 class Outline(NamedTuple):
     parts: tuple[Part, ...]
-    submitted: float | None  # the Job's own age, which its first PodGroup takes
+    submitted: float  # the Job's own age, which each of its PodGroups takes
     samples: Mapping[str, Pod]  # by role
     replicas: Mapping[str, int]  # of the tasks that are unlocked
     run_time: float = 0.0
+    restarted: bool = False

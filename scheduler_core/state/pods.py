@@ -30,7 +30,7 @@ def plain_batch(group: Group, placements: Sequence[tuple[Pod, str]]) -> Batch | 
 
 def with_what_we_know(pod: Pod, old: Pod) -> Pod:
     if not pod.node and (old.assumed or old.refusal or old.promised):
-        known = ("node", "assumed", "placed_at", "refusal", "promised")
+        known = ("node", "assumed", "admitted_in", "placed_at", "refusal", "promised")
         pod = replace(pod, **{name: getattr(old, name) for name in known})
     if old.doomed or old.safe_until:
         pod = replace(pod, doomed=old.doomed, safe_until=old.safe_until)

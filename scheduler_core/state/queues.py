@@ -114,6 +114,7 @@ class Booking(NamedTuple):
     cohort: Cohort | None
     quota: Tally
     age_order: tuple[float, str]
+    exists: bool  # pods may outlive their PodGroup, and are then in no phase's count
 
 
 class QueueLedger:
@@ -152,15 +153,20 @@ class QueueLedger:
                 cohort = account.cohorts[likeness] = Cohort(likeness, group)
         account.groups.add(group)
         quota = group.quota_to_come if group.phase is Phase.INQUEUE and group.admitted else {}
-        self._enter(group, Booking(account, figures, group.phase, cohort, quota, group.age_order))
+        booking = Booking(
+            account, figures, group.phase, cohort, quota, group.age_order, group.exists
+        )
+        self._enter(group, booking)
 
     def book_like(self, groups: Sequence[Group], like: Booking) -> None:
         """`book`, for groups of one cohort that have become what `like` was entered for."""
         _move(like.account, self.bookings[groups[0]].figures, like.figures, len(groups))
-        account, figures, phase, cohort, quota, _ = like
+        account, figures, phase, cohort, quota, _, exists = like
         for group in groups:
             self._leave(group, old := self.bookings[group])
-            self._enter(group, Booking(account, figures, phase, cohort, quota, old.age_order))
+            self._enter(
+                group, Booking(account, figures, phase, cohort, quota, old.age_order, exists)
+            )
 
     def note_use(self, now: float, half_life: float) -> None:
         """Call whenever what the queues hold may have changed. With 0, it is all forgotten."""
@@ -184,14 +190,14 @@ class QueueLedger:
 
     def _enter(self, group: Group, booking: Booking) -> None:
         self.bookings[group] = booking
-        booking.account.phases[booking.phase] += 1
+        booking.account.phases[booking.phase] += booking.exists
         if booking.quota:
             self._owe(group, booking.quota, 1)
         if booking.cohort:
             booking.cohort.join(group, booking.age_order)
 
     def _leave(self, group: Group, booking: Booking) -> None:
-        booking.account.phases[booking.phase] -= 1
+        booking.account.phases[booking.phase] -= booking.exists
         if booking.quota:
             self._owe(group, booking.quota, -1)
         if cohort := booking.cohort:

@@ -37,6 +37,7 @@ def test_pods_carry_volcanos_keys():
     meta = running(queue="default").pod("j-a-1")["metadata"]
     keys = {key.removeprefix("volcano.sh/"): value for key, value in meta["annotations"].items()}
     assert keys.pop("scheduling.k8s.io/group-name") == f"j-{meta['ownerReferences'][0]['uid']}"
+    assert keys.pop("vcweb/admitted-in") == "default"
     assert keys == {
         "job-name": "j",
         "task-spec": "a",

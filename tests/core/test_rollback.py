@@ -2,7 +2,7 @@
 
 from scheduler_core.errors import RefusedError
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.session.rollback import GRACE_S
+from scheduler_core.state.backoff import GRACE_S
 from tests.support.builders import conf, gang, members, node, pod, pod_group
 from tests.support.invariants import CheckedCluster
 from tests.support.world import World
@@ -15,10 +15,10 @@ class Refusing(World):
     class cluster_type(CheckedCluster):  # noqa: N801
         refuses = "default/g-w-0"
 
-        def bind(self, key, uid, node):
+        def bind(self, key, uid, node, annotations=None):
             if key == self.refuses:
                 raise RefusedError("a webhook says no")
-            super().bind(key, uid, node)
+            super().bind(key, uid, node, annotations)
 
 
 def test_half_a_gang_whose_rest_does_not_fit_is_rolled_back_after_a_grace():

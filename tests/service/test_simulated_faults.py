@@ -31,8 +31,8 @@ class Witness(CheckedCluster):
         super().__init__(NOW)
         self.stints, self.deleted, self.were_whole = {}, {}, set()
 
-    def bind(self, key, uid, node):
-        super().bind(key, uid, node)
+    def bind(self, key, uid, node, annotations=None):
+        super().bind(key, uid, node, annotations)
         pod = self.get(Kind.POD, key)
         seconds = int(dig(pod, "metadata", "annotations", RUN_SECONDS_KEY) or ALL)
         self.stints[uid] = [self.now, self.now + seconds]

@@ -28,8 +28,8 @@ class CheckedCluster(SimulatedCluster):
         self.bound = []
         self.patched = []
 
-    def bind(self, key, uid, node):
-        super().bind(key, uid, node)
+    def bind(self, key, uid, node, annotations=None):
+        super().bind(key, uid, node, annotations)
         self.bound.append(key)
         here = (pod for pod in self.items(Kind.POD) if dig(pod, "spec", "nodeName") == node)
         used = requested(read(Kind.POD, pod) for pod in here)

@@ -58,6 +58,6 @@ class SharedSimulation:
         with self._lock:
             self._cluster.evict(key, uid)
 
-    def bind(self, key: str, uid: str, node: str) -> None:
+    def bind(self, key: str, uid: str, node: str, annotations: Json | None = None) -> None:
         with self._lock:
-            self._cluster.bind(key, uid, node)
+            self._cluster.bind(key, uid, node, annotations)

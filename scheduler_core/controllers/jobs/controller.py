@@ -1,8 +1,8 @@
 """Keeps track of every Job, and syncs those whose surroundings have changed."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
@@ -12,39 +12,22 @@ from scheduler_core.admission.jobs import review_job
 from scheduler_core.admission.schema import Findings
 from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
 from scheduler_core.controllers.jobs import lifecycle
-from scheduler_core.controllers.jobs.minimums import Minimums, outline_of, work_out
-from scheduler_core.controllers.jobs.plugins import plugins_of
+from scheduler_core.controllers.jobs.claims import naming_patch
+from scheduler_core.controllers.jobs.last_valid import last_valid_spec, to_note
+from scheduler_core.controllers.jobs.minimums import next_group, outline_of, work_out
 from scheduler_core.controllers.jobs.sync import Outcome, Surroundings, sync_job
+from scheduler_core.controllers.jobs.tracked import Tracked
 from scheduler_core.controllers.jobs.view import Blueprint, Pods
-from scheduler_core.objects.events import LONGEST_MESSAGE, event
+from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, event
 from scheduler_core.objects.job import ACTIVE, FINAL, Command, Job, JobPhase, JobStatus
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import difference
 from scheduler_core.objects.writes import SetStatus, Urgency
-from scheduler_core.reporting.report import Cause, Code, JobReport, TaskReport
+from scheduler_core.reporting.report import OBSTACLES, Cause, Code, JobReport
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
 
-
-@dataclass
-class Tracked:
-    """What is remembered of a Job. All of it can be lost, at the price of some repeated writes."""
-
-    job: Job
-    status: JobStatus  # what it should be
-    spec: JobSpec | None = None  # the last valid one
-    minimums: Minimums | None = None
-    findings: Findings = field(default_factory=Findings)
-    had: dict[str, int] = field(default_factory=dict)
-    objects_for: object = None  # what its plugins' objects were last sent for
-    refusal: str = ""
-    refused_until: float = 0.0
-    told: set[tuple[str, str]] = field(default_factory=set)
-
-    @property
-    def group_keys(self) -> tuple[str, str]:
-        """Its PodGroup's key, and the plain one that older Volcano gave."""
-        return f"{self.job.key}-{self.job.metadata.uid}", self.job.key
+_NAME_AGAIN_S = 60.0
 
 
 class JobController:
@@ -53,11 +36,13 @@ class JobController:
         state: ClusterState,
         dispatcher: Dispatcher,
         commands_for: Callable[[Job], list[Command]],
+        may_delete: Callable[[Job], bool],
     ) -> None:
         self.tracked: dict[str, Tracked] = {}
         self._state = state
         self._dispatcher = dispatcher
         self._commands_for = commands_for
+        self._may_delete = may_delete
         self._by_group: dict[str, str] = {}
         self._dirty: set[str] = set()
         self._unreported: set[str] = set()
@@ -68,6 +53,7 @@ class JobController:
     def replace(self, key: str, job: Job | None) -> None:
         old = self.tracked.get(key)
         if old and (job is None or job.metadata.uid != old.job.metadata.uid):
+            self._give_up_place(old)
             self._state.set_outline(old.job.metadata.uid, old.group_keys, None)
             for group_key in self.tracked.pop(key).group_keys:
                 self._by_group.pop(group_key, None)
@@ -94,8 +80,14 @@ class JobController:
     def refused(self, key: str, message: str, now: float) -> None:
         if tracked := self.tracked.get(key):
             if now >= tracked.refused_until:  # the first refusal speaks for the whole batch
-                tracked.refusal, tracked.objects_for = message[:LONGEST_MESSAGE], None
+                tracked.refusal = message[:LONGEST_MESSAGE]
+                tracked.companions.note_refusal()
             tracked.refused_until = now + RETRY_S
+            self.touch([key])
+
+    def secret_exists(self, key: str, now: float) -> None:
+        if tracked := self.tracked.get(key):
+            tracked.companions.note_conflict(now)
             self.touch([key])
 
     def run(self, now: float) -> None:
@@ -113,38 +105,51 @@ class JobController:
                 each.status = each.job.status
                 if each.spec:
                     self._outline(each, self._pods(each, each.spec))
-            elif (
-                each.job.metadata.deletion_timestamp is None
-                and (wake_at := self._sync(each, now)) > now
-            ):
+            elif each.job.metadata.deletion_timestamp:
+                self._give_up_place(each)
+            elif (wake_at := self._sync(each, now)) > now:
                 self._wake[each.job.key] = wake_at
                 self.next_deadline = min(self.next_deadline, wake_at)
 
-    def publish(self, causes: dict[str, Cause], now: float) -> dict[str, JobReport | None]:
+    def publish(self, causes: dict[str, Cause | None], now: float) -> dict[str, JobReport | None]:
         """Write the statuses that could wait. `causes` are those of the groups that changed."""
         for group_key, cause in causes.items():
             tracked = self.tracked.get(self._by_group.get(group_key, ""))
-            if (
-                tracked
-                and tracked.status.phase is JobPhase.PENDING
-                and cause.code not in (Code.NOT_ENOUGH_PODS, Code.DEPENDS_ON)
-            ):
-                self._tell(tracked, "PodGroupPending", cause.summary, now)
+            if tracked and group_key == self._group(tracked)[0] and not self._state.observing:
+                self._note_cause(tracked, cause, now)
         reports: dict[str, JobReport | None] = dict.fromkeys(sorted(self._unreported))
         self._unreported.clear()
         for key in reports.keys() & self.tracked.keys():
-            self._write_status(self.tracked[key], Urgency.STATUS, now)
-            reports[key] = self._report(self.tracked[key])
+            tracked = self.tracked[key]
+            self._write_status(tracked, Urgency.STATUS, now)
+            reports[key] = tracked.report(self._group(tracked)[1])
         return reports
+
+    def _note_cause(self, tracked: Tracked, cause: Cause | None, now: float) -> None:
+        if cause and cause.code is Code.NOT_ENOUGH_PODS:
+            cause = None  # they are being made, or else the Job has a reason of its own
+        tracked.waits_for = cause.condition[:LONGEST_MESSAGE] if cause else ""
+        before = tracked.status
+        tracked.note(before)
+        if tracked.status != before:
+            self._unreported.add(tracked.job.key)
+            self.touch([tracked.job.key])  # whose sync sees to it that a lost write is repeated
+        if cause and cause.code is not Code.DEPENDS_ON and before.phase is JobPhase.PENDING:
+            self._tell(tracked, "PodGroupPending", cause.brief, now)
 
     def _review(self, tracked: Tracked) -> None:
         job = tracked.job
         tracked.findings = Findings([job.problem] if job.problem else [])
-        if spec := review_job(job.metadata.name, job.spec, tracked.findings):
+        spec = review_job(job.metadata.name, job.spec, tracked.findings)
+        if spec and job.status.phase not in FINAL:
+            tracked.spec_note = to_note(job.spec)
+        if not spec and not tracked.spec and (earlier := last_valid_spec(job.status)):
+            spec = review_job(job.metadata.name, earlier, Findings())
+        if spec:
             tracked.spec = spec
             tracked.minimums = work_out(Blueprint(job, spec), self._state.priority_of)
             self._outline(tracked, Pods(spec, 0, ()))
-        elif tracked.spec:  # as if a webhook had refused the edit
+        if tracked.spec:  # as if a webhook had refused the edit
             ignored = (f"The last edit is ignored: {error}" for error in tracked.findings.errors)
             tracked.findings.warnings[:0] = ignored
 
@@ -166,15 +171,17 @@ class JobController:
             outcome = self._outcome(tracked, now)
         except Exception as error:  # whatever is in one Job, the others go on
             outcome = Outcome(self._invalid(job, f"It cannot be handled: {error!r}", now))
-        tracked.status = outcome.status
+            self._give_up_place(tracked)
+        tracked.note(outcome.status)
         if outcome.status.state.reason == Code.FAILED_CREATE:
             self.blocked.add(job.key)
         if outcome.decides:
             self._write_status(tracked, Urgency.BLOCKING, now)
         self._announce(tracked, now)
         for write in outcome.writes:
-            self._dispatcher.send(write, now, on_behalf_of=job.key)
-        unfinished = outcome.writes or outcome.status != job.status or tracked.refusal
+            if write.kind is not Kind.JOB or self._may_delete(job):
+                self._dispatcher.send(write, now, on_behalf_of=job.key)
+        unfinished = outcome.writes or tracked.status != job.status or tracked.refusal
         retry = (
             now + RETRY_S if unfinished or self._dispatcher.works_for(job.key, now) else math.inf
         )
@@ -186,16 +193,26 @@ class JobController:
             return Outcome(self._invalid(job, "; ".join(tracked.findings.errors), now))
         if now >= tracked.refused_until + RETRY_S:  # the last try was not refused
             tracked.refusal = ""
+        if job.status.phase not in FINAL:
+            spec = self._in_force(tracked, spec, now)
         blueprint, around = Blueprint(job, spec), self._surroundings(tracked, spec, now)
         outcome = sync_job(blueprint, tracked.minimums, around, now)
+        keeps_place = self._keep_place(
+            tracked, Blueprint(replace(job, status=outcome.status), spec), around
+        )
         if job.status.phase not in ACTIVE:
             tracked.had = {}
         elif not outcome.decides:  # until a decision shows, what led to it must be remembered
             tracked.had = {name: len(pods) for name, pods in around.pods.current.items()}
-            if outcome.wake_at == math.inf:  # a failed pod keeps its room while a policy may act
+            # A failed pod keeps its room while a policy may act.
+            if outcome.wake_at == math.inf and not keeps_place:
                 self._outline(tracked, around.pods)
-        if not outcome.decides and now >= tracked.refused_until:
-            self._keep_objects(tracked, blueprint)
+        if not outcome.decides:
+            moments = [outcome.wake_at, self._name_claims(tracked, blueprint, now)]
+            if now >= tracked.refused_until:
+                emit = self._dispatcher.emit
+                moments.append(tracked.companions.send(blueprint, around.pods, emit, now))
+            outcome.wake_at = min(moments)
         return outcome
 
     def _group(self, tracked: Tracked) -> tuple[str, Group | None]:
@@ -239,17 +256,52 @@ class JobController:
         state = replace(status.state, reason=Code.INVALID, message=message[:LONGEST_MESSAGE])
         return replace(status, state=state)
 
-    def _keep_objects(self, tracked: Tracked, blueprint: Blueprint) -> None:
-        """They are not watched, so they are sent again after each change of spec or of leader."""
-        status = tracked.job.status
-        needed = status.phase in (*ACTIVE, JobPhase.RESTARTING)
-        wanted_for = tracked.job.metadata.generation if needed else "nothing"
-        if wanted_for != tracked.objects_for and (needed or tracked.objects_for is not None):
-            for each in (each for plugin in plugins_of(blueprint) for each in plugin.objects()):
-                self._dispatcher.emit(
-                    replace(each, on_behalf_of=tracked.job.key, absent=not needed)
-                )
-        tracked.objects_for = wanted_for
+    def _keep_place(self, tracked: Tracked, blueprint: Blueprint, around: Surroundings) -> bool:
+        """From the decision to restart until its new PodGroup exists, the Job stays in line."""
+        spec, status, key = blueprint.spec, blueprint.job.status, around.group_key
+        awaits_its_group = (
+            status.phase is JobPhase.PENDING
+            and status.retry_count > 0
+            and around.group is None
+            and status.state.reason not in OBSTACLES
+        )
+        restarts = awaits_its_group or lifecycle.starts_over(spec, status, around.pods)
+        if not restarts or not tracked.minimums:
+            self._give_up_place(tracked)
+            return False
+        outline = outline_of(blueprint, tracked.minimums, Pods(spec, 0, ()))
+        self._state.set_outline(tracked.job.metadata.uid, tracked.group_keys, outline)
+        self._state.keep_place(key, next_group(blueprint, tracked.minimums, key))
+        return True
+
+    def _give_up_place(self, tracked: Tracked) -> None:
+        for key in tracked.group_keys:
+            self._state.keep_place(key, None)
+
+    def _in_force(self, tracked: Tracked, spec: JobSpec, now: float) -> JobSpec:
+        """The spec, with the queue that its placed pods were admitted in while it has any."""
+        group = self._group(tracked)[1]
+        if group and group.has_room and group.spec.queue not in ("", spec.queue):
+            self._tell(tracked, *deferred_queue_edit(group.spec.queue, spec.queue), now)
+            spec = dataclasses.replace(spec, queue=group.spec.queue)
+        if tracked.queue not in ("", spec.queue):
+            message = f"It has moved from queue {tracked.queue} to queue {spec.queue}."
+            self._tell(tracked, "QueueChanged", message, now, warning=False)
+        tracked.queue = spec.queue
+        return spec
+
+    def _name_claims(self, tracked: Tracked, blueprint: Blueprint, now: float) -> float:
+        """Past the dispatcher: without the permission, it must not hold up the Job's status."""
+        job, claims = tracked.job, self._state.surroundings.storage.claims
+        if not blueprint.spec.volumes or tracked.findings.errors or job.status.phase in FINAL:
+            return math.inf
+        if not (patch := naming_patch(blueprint, claims)):
+            return math.inf
+        if tracked.named_version != job.metadata.resource_version or now >= tracked.name_again_at:
+            tracked.named_version = job.metadata.resource_version
+            tracked.name_again_at = now + _NAME_AGAIN_S
+            self._dispatcher.emit(patch)
+        return tracked.name_again_at
 
     def _write_status(self, tracked: Tracked, urgency: Urgency, now: float) -> None:
         job = tracked.job
@@ -277,36 +329,3 @@ class JobController:
             self._dispatcher.emit(
                 event(Kind.JOB, job.key, job.metadata.uid, reason, message, now, warning=warning)
             )
-
-    def _report(self, tracked: Tracked) -> JobReport:
-        job, spec, status, minimums = tracked.job, tracked.spec, tracked.status, tracked.minimums
-        key, group = self._group(tracked)
-        tasks = []
-        for name, task in spec.tasks.items() if spec and minimums else ():
-            counts = (
-                status.task_status_count[name].phase if name in status.task_status_count else {}
-            )
-            tasks.append(
-                TaskReport(
-                    name=name,
-                    replicas=task.replicas,
-                    minimum=minimums.allotted[name] if minimums else 0,
-                    placed=group.ready_by_role.get(name, 0)
-                    if group
-                    else counts.get("Succeeded", 0),
-                    **{p.lower(): counts.get(p, 0) for p in ("Running", "Succeeded", "Failed")},
-                    depends_on=list(task.depends_on),
-                )
-            )
-        return JobReport(
-            key=job.key,
-            queue=spec.queue if spec else str(job.spec.get("queue") or "default")[:253],
-            phase=status.phase,
-            reason=Code.INVALID if job.problem else status.state.reason,
-            message=job.problem or status.state.message,
-            created=job.created,
-            retries=status.retry_count,
-            tasks=tasks,
-            pod_group=key if group and group.exists else "",
-            warnings=tracked.findings.warnings[:20],
-        )

@@ -140,7 +140,9 @@ def progressed(
         if status.retry_count >= spec.max_retry:
             message = f"{state.message} It has used its {spec.max_retry} tries.".lstrip()
             return entering(job, after, JobPhase.FAILED, now, "RetriesExhausted", message)
-        cleared = not condemned(spec, status, pods) and (keeps_its_group(status) or not has_group)
+        cleared = not condemned(spec, status, pods) and (
+            keeps_its_group(status, pods) or not has_group
+        )
         if cleared and spec.replicas - status.terminating >= spec.min_available:
             return entering(job, after, JobPhase.PENDING, now)
     return status
@@ -183,8 +185,18 @@ def _ending(spec: JobSpec, status: JobStatus, pods: Pods) -> tuple[JobPhase, str
     return JobPhase.COMPLETED, "", ""
 
 
-def keeps_its_group(status: JobStatus) -> bool:
-    return status.phase in ACTIVE or RESTARTING_KEY in status.controlled_resources
+def keeps_its_group(status: JobStatus, pods: Pods) -> bool:
+    if status.phase in ACTIVE or RESTARTING_KEY in status.controlled_resources:
+        return True
+    # Volcano leaves no note of a targeted restart, but the pods that it spared show one.
+    return status.phase is JobPhase.RESTARTING and any(map(pods.is_of_this_run, pods.present()))
+
+
+def starts_over(spec: JobSpec, status: JobStatus, pods: Pods) -> bool:
+    """It is restarting, and none of its pods is to stay."""
+    if status.phase is not JobPhase.RESTARTING or status.retry_count >= spec.max_retry:
+        return False
+    return len(condemned(spec, status, pods)) == sum(1 for _ in pods.present())
 
 
 def condemned(spec: JobSpec, status: JobStatus, pods: Pods) -> list[Pod]:
@@ -193,7 +205,7 @@ def condemned(spec: JobSpec, status: JobStatus, pods: Pods) -> list[Pod]:
     if status.phase is not JobPhase.RESTARTING or status.retry_count >= spec.max_retry:
         return [pod for pod in pods.present() if pod.phase not in _FINISHED]  # their logs are kept
     if not (target := status.controlled_resources.get(RESTARTING_KEY)):
-        return list(pods.present())
+        return [pod for pod in pods.present() if pod.origin.job_version < status.version]
     task, first, last = target.split("/")
     return [
         pod for pod in pods.present() if pod.role == task and int(first) <= pod.index <= int(last)

@@ -9,6 +9,7 @@ from scheduler_core.controllers.jobs.view import Blueprint, Pods
 from scheduler_core.objects.amounts import Tally, add, to_quota_usage
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import ROLE_KEY, SCHEDULER_NAME, Pod, read_pod
+from scheduler_core.objects.pod_group import PodGroup, read_pod_group
 from scheduler_core.objects.wire import Json
 from scheduler_core.state.outline import Batch, Outline, Part
 
@@ -68,8 +69,10 @@ def outline_of(blueprint: Blueprint, minimums: Minimums, pods: Pods) -> Outline:
     )
     job = blueprint.job
     replicas = {task.name: task.replicas for task in pods.unlocked(blueprint.spec)}
-    submitted = None if job.status.version else job.created
-    return Outline(parts, submitted, minimums.samples, replicas, blueprint.spec.run_time)
+    restarted = job.status.retry_count > 0
+    return Outline(
+        parts, job.created, minimums.samples, replicas, blueprint.spec.run_time, restarted
+    )
 
 
 def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> Json:
@@ -87,6 +90,14 @@ def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> J
         "subGroupPolicy": [_sub_groups(task) for task in spec.tasks.values() if task.partitions],
     }
     return {name: value for name, value in fields.items() if value}
+
+
+def next_group(blueprint: Blueprint, minimums: Minimums, key: str) -> PodGroup:
+    """The PodGroup that the Job will have once it has started over."""
+    spec = group_spec(
+        blueprint.spec, minimums, Pods(blueprint.spec, 0, ()).unlocked(blueprint.spec)
+    )
+    return read_pod_group(new_group(blueprint, key.partition("/")[2], spec))
 
 
 def _sub_groups(task: Task) -> Json:

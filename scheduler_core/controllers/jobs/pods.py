@@ -1,10 +1,9 @@
-"""The pods and claims that a Job is made of."""
-
-from hashlib import blake2s
+"""The pods that a Job is made of."""
 
 import msgspec
 
 from scheduler_core.admission.job_spec import Task
+from scheduler_core.controllers.jobs.claims import claim_name
 from scheduler_core.controllers.jobs.minimums import PARTITION_KEY
 from scheduler_core.controllers.jobs.plugins import Plugin
 from scheduler_core.controllers.jobs.view import JOB_NAME_KEY, QUEUE_NAME_KEY, Blueprint
@@ -23,13 +22,6 @@ _INHERITED = tuple(
         "jdb-max-unavailable",
     )
 )
-
-
-def claim_name(blueprint: Blueprint, volume: Json) -> str:
-    """A generated name is derived and not drawn, so that it need not be written into the spec."""
-    seed = f"{blueprint.job.metadata.uid}{volume['mountPath']}".encode()
-    generated = f"{blueprint.name}-pvc-{blake2s(seed, digest_size=6).hexdigest()}"
-    return volume.get("volumeClaimName") or generated
 
 
 def new_pod(

@@ -70,7 +70,7 @@ def _triggers(spec: JobSpec, pods: Pods, had: Mapping[str, int]) -> Iterator[Tri
         missing = [index for index in range(task.replicas) if index not in own] if lost > 0 else []
         yield from (Trigger(Event.POD_EVICTED, name, index) for index in missing[:lost])
         for index, pod in own.items():
-            if pod.phase == "Failed":
+            if pod.phase == "Failed" and pods.is_of_this_run(pod):
                 yield Trigger(Event.POD_FAILED, name, index, pod.exit_code)
             elif pod.phase == "Pending":
                 yield Trigger(Event.POD_PENDING, name, index, since=pod.created)

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from scheduler_core.admission.job_spec import JOB_COMMANDS
 from scheduler_core.controllers.jobs import lifecycle
+from scheduler_core.controllers.jobs.claims import Claims, claim_fault, claim_notes, missing_claims
 from scheduler_core.controllers.jobs.minimums import Minimums, group_spec, new_group
 from scheduler_core.controllers.jobs.plugins import plugins_of
-from scheduler_core.controllers.jobs.pods import claim_name, new_pod
+from scheduler_core.controllers.jobs.pods import new_pod
 from scheduler_core.controllers.jobs.policies import TIMER_PREFIX, judge
 from scheduler_core.controllers.jobs.view import Blueprint, Pods
 from scheduler_core.controllers.pod_groups import spec_patch
@@ -32,7 +33,7 @@ class Surroundings:
     group_key: str
     group: PodGroup | None
     commands: Sequence[Command]
-    claims: Container[str]
+    claims: Claims
     taken: Container[str]  # the keys of every pod in the cluster
     had: Mapping[str, int]  # each task's pods, when last seen
     refusal: str  # why the cluster would not create something
@@ -63,11 +64,11 @@ def sync_job(blueprint: Blueprint, minimums: Minimums, around: Surroundings, now
     ]
     obeyed = seen.controlled_resources.get(COMMAND_KEY)
     writes += [Delete(Kind.COMMAND, c.key, c.uid) for c in around.commands if c.uid == obeyed]
-    if around.group and not lifecycle.keeps_its_group(seen):
+    if around.group and not lifecycle.keeps_its_group(seen, around.pods):
         writes.append(Delete(Kind.POD_GROUP, around.group_key, around.group.uid))
     if seen.phase in ACTIVE:
         status = _noting(status, blueprint, *_obstacle(blueprint, around))
-        writes += _claims(blueprint, around)
+        writes += missing_claims(blueprint, around.claims)
         if status.state.reason != Code.CLAIM_MISSING:
             writes += _group_and_pods(blueprint, minimums, around)
     elif seen.phase in FINAL and spec.time_to_live is not None:
@@ -111,10 +112,8 @@ def _decisions(status: JobStatus) -> object:
 
 
 def _obstacle(blueprint: Blueprint, around: Surroundings) -> tuple[str, str]:
-    for volume in blueprint.spec.volumes:
-        name = volume.get("volumeClaimName")
-        if name and blueprint.key(name) not in around.claims:
-            return Code.CLAIM_MISSING, f"The claim {name} does not exist; create it."
+    if fault := claim_fault(blueprint, around.claims):
+        return Code.CLAIM_MISSING, fault
     if lost := around.pods.shut_out(blueprint.spec):
         advice = "delete the failed pods to try them again, or restart the Job"
         return Code.DEPENDENCY_FAILED, f"The tasks before {', '.join(lost)} have failed; {advice}."
@@ -131,22 +130,13 @@ def _obstacle(blueprint: Blueprint, around: Surroundings) -> tuple[str, str]:
 
 
 def _noting(status: JobStatus, blueprint: Blueprint, reason: str, message: str) -> JobStatus:
-    spec = blueprint.spec
-    claims = (claim_name(blueprint, volume) for volume in spec.volumes)
-    made = {f"plugin-{name}": name for name in spec.plugins} | {
-        f"volume-pvc-{c}": c for c in claims
-    }
+    made = {f"plugin-{name}": name for name in blueprint.spec.plugins}
+    if reason != Code.CLAIM_MISSING:
+        made |= claim_notes(blueprint)
     status = replace(status, controlled_resources=status.controlled_resources | made)
     if reason or status.state.reason in OBSTACLES:
         return replace(status, state=replace(status.state, reason=reason, message=message))
     return status
-
-
-def _claims(blueprint: Blueprint, around: Surroundings) -> Iterator[Write]:
-    for volume in blueprint.spec.volumes:
-        name = claim_name(blueprint, volume)
-        if "volumeClaim" in volume and blueprint.key(name) not in around.claims:
-            yield Create(Kind.CLAIM, blueprint.owned(Kind.CLAIM, name, spec=volume["volumeClaim"]))
 
 
 def _group_and_pods(

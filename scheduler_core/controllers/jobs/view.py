@@ -49,19 +49,25 @@ class Pods:
     """A Job's own pods."""
 
     def __init__(self, spec: JobSpec, version: int, pods: Iterable[Pod]) -> None:
+        self.version = version
         self.all = sorted(pods, key=lambda pod: (pod.role, pod.index))
         # Those that the Job wants: of this run, within the replicas, and not being deleted.
         self.current: Mapping[str, dict[int, Pod]] = {name: {} for name in spec.tasks}
         self.unwanted: list[Pod] = []
         for pod in self.present():
             task = spec.tasks.get(pod.role)
-            if task and pod.index < task.replicas and pod.origin.job_version >= version:
+            # Volcano keeps an earlier run's finished pods when it resumes a Job, and counts them.
+            counts = pod.origin.job_version >= version or pod.phase != "Pending"
+            if task and pod.index < task.replicas and counts:
                 self.current[pod.role][pod.index] = pod
             else:
                 self.unwanted.append(pod)
 
     def present(self) -> Iterator[Pod]:
         return (pod for pod in self.all if not pod.deleting)
+
+    def is_of_this_run(self, pod: Pod) -> bool:
+        return pod.origin.job_version >= self.version
 
     def count(self, task: str, *phases: str) -> int:
         return sum(pod.phase in phases for pod in self.current[task].values())

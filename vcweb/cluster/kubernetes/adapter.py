@@ -50,10 +50,10 @@ class Kubernetes:
         options = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
         self._connection.call("DELETE", path_of(kind, key), options)
 
-    def bind(self, key: str, uid: str, node: str) -> None:
+    def bind(self, key: str, uid: str, node: str, annotations: Json | None = None) -> None:
         # Without the UID, a recreated pod of the same name would take the old one's place.
         binding = {
-            "metadata": {"name": key.partition("/")[2], "uid": uid},
+            "metadata": {"name": key.partition("/")[2], "uid": uid, "annotations": annotations},
             "target": {"name": node},
         }
         self._connection.call("POST", f"{path_of(Kind.POD, key)}/binding", binding)
