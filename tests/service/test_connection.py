@@ -1,18 +1,23 @@
 """Reads and writes go through different libraries, and both must honour the whole kubeconfig."""
 
+import json
+import os
 import select
 import socket
 import ssl
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import trustme
-import yaml
 
 from scheduler_core.errors import ConflictError, InputError, RefusedError, UnavailableError
-from tests.support.control_plane import write_kubeconfig
+from tests.support.control_plane import succeeds, write_kubeconfig
+from tests.support.credentials import Plugin, printing, with_user
+from tests.support.processes import eventually
 from vcweb.cluster.kubernetes.connection import Connection
 
 CLUSTERS_CA, STRANGERS_CA = trustme.CA(), trustme.CA()
@@ -100,10 +105,7 @@ def connect(tmp_path, monkeypatch):
             name.replace("_", "-"): value for name, value in cluster.items()
         }
         file = write_kubeconfig(tmp_path / "kubeconfig", {k: v for k, v in cluster.items() if v})
-        if user:
-            config = yaml.safe_load(file.read_text()) | {"users": [{"name": "test", "user": user}]}
-            file.write_text(yaml.safe_dump(config))
-        return Connection(file)
+        return Connection(with_user(file, user, file) if user else file)
 
     return connection
 
@@ -248,6 +250,163 @@ def test_refused_credentials_are_read_afresh_once(serve, connect, call, tmp_path
     with pytest.raises(RefusedError):
         call(connection)
     assert [seen[2]["Authorization"] for seen in server.seen] == ["Bearer old", "Bearer new"]
+
+
+@pytest.mark.parametrize("meanwhile", [{"tokenFile": "empty"}, {"token": ""}])
+def test_a_kubeconfig_that_is_half_rewritten_makes_no_request_anonymous(
+    serve, connect, call, tmp_path, meanwhile
+):
+    server = serve()
+    connection = connect(server.url, {"token": "old"})
+    (tmp_path / "empty").touch()
+    with suppress(InputError):
+        connect(server.url, meanwhile)
+    server.statuses.append(401)
+    call(connection)
+    assert [seen[2]["Authorization"] for seen in server.seen] == ["Bearer old"] * 2
+
+
+def test_an_empty_token_file_is_refused(connect, tmp_path):
+    (tmp_path / "empty").touch()
+    with pytest.raises(InputError, match="gives no token"):
+        connect("https://127.0.0.1:1", {"tokenFile": "empty"})
+
+
+def test_whom_to_act_as_is_sent_in_utf_8_with_a_header_for_each_value(serve, connect, call):
+    server, extra = serve("127.0.0.1"), {"example.org/why": ["a", "b"]}
+    user = {"as": "zoë", "as-uid": "7", "as-groups": ["x,y", "z"], "as-user-extra": extra}
+    call(connect(server.url, user | {"token": "t"}))
+    assert sorted(each for each in server.seen[0][2].items() if "Impersonate" in each[0]) == [
+        ("Impersonate-Extra-example.org%2Fwhy", "a"),
+        ("Impersonate-Extra-example.org%2Fwhy", "b"),
+        ("Impersonate-Group", "x,y"),
+        ("Impersonate-Group", "z"),
+        ("Impersonate-Uid", "7"),
+        ("Impersonate-User", "zoë".encode().decode("latin-1")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("user", "reason"),
+    [
+        ({"as-groups": ["g"]}, "need a user in `as`"),
+        ({"as": "a", "as-groups": "g"}, "as-groups"),
+        ({"as": " "}, "blank"),
+        ({"as": "a\nb"}, "control character"),
+        ({"exec": {"command": "x"}}, "exec plugin is malformed.*apiVersion"),
+    ],
+)
+def test_a_user_that_cannot_be_honoured_is_refused(connect, user, reason):
+    with pytest.raises(InputError, match=reason):
+        connect("https://127.0.0.1:1", user)
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    return Plugin(tmp_path)
+
+
+def tokens(server):
+    return [seen[2]["Authorization"] for seen in server.seen]
+
+
+def succeeds_soon(request):
+    return eventually(lambda: succeeds(request), 20)
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("echo hunter2; echo try later >&2; exit 3", "failed with status 3"),
+        ("echo hunter2", "printed no ExecCredential"),
+        (printing({}), "neither a token nor a certificate"),
+        (printing({"token": "hunter2"}).replace("/v1", "/v0"), "does not answer in"),
+    ],
+)
+def test_while_a_plugin_fails_nothing_is_sent_and_afterwards_its_token_is(
+    serve, connect, call, plugin, caplog, script, reason
+):
+    server = serve()
+    plugin.does(script)
+    connection = connect(server.url, plugin.user)
+    with pytest.raises(UnavailableError, match=reason) as raised:
+        call(connection)
+    assert "hunter2" not in f"{raised.value} {caplog.text}"
+    assert ("try later" in caplog.text) == ("try later" in script)
+    plugin.issues(token="t")
+    succeeds_soon(lambda: call(connection))
+    assert tokens(server) == ["Bearer t"]
+
+
+def test_a_plugin_that_is_not_installed_is_named(serve, connect, call, plugin):
+    with pytest.raises(UnavailableError, match=r"plugin ./plugin cannot be run \(No such file"):
+        call(connect(serve().url, plugin.user))
+
+
+def test_a_plugin_that_hangs_is_ended_with_its_children(serve, connect, plugin, monkeypatch):
+    monkeypatch.setattr("vcweb.cluster.kubernetes.exec_plugin.TIMEOUT_S", 1)
+    os.mkfifo(pipe := plugin.folder / "pipe")
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as reader:
+        plugin.does("sleep 100 > pipe & wait")
+        with pytest.raises(UnavailableError, match="did not answer within 1 s"):
+            connect(serve().url, plugin.user).call("GET", "/x")
+        assert eventually(lambda: reader.read() == b"", 20)  # no process holds its other end
+
+
+def test_a_token_is_used_while_its_renewal_hangs(serve, connect, plugin, monkeypatch):
+    server, later = serve(), time.time() + 3400
+    plugin.issues(token="old", seconds=3600)
+    (connection := connect(server.url, plugin.user)).call("GET", "/x")
+    plugin.does(f"while [ ! -e go ]; do sleep 0.05; done; {printing({'token': 'new'})}")
+    monkeypatch.setattr(time, "time", lambda: later)
+    eventually(lambda: connection.call("GET", "/x") and plugin.runs == 2)
+    assert set(tokens(server)) == {"Bearer old"}
+    (plugin.folder / "go").touch()
+    eventually(lambda: connection.call("GET", "/x") and tokens(server)[-1] == "Bearer new")
+
+
+def test_many_threads_share_one_run_of_a_plugin(serve, connect, call, plugin):
+    server = serve()
+    plugin.issues(token="t")
+    connection = connect(server.url, plugin.user)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(call, [connection] * 4))
+    assert (plugin.runs, tokens(server)) == (1, ["Bearer t"] * 4)
+
+
+def test_a_certificate_from_a_plugin_is_presented_and_replaced_when_it_expires(
+    serve, connect, call, plugin, monkeypatch
+):
+    monkeypatch.setattr("vcweb.cluster.kubernetes.exec_plugin._SHORTEST_LIFE_S", 0.5)
+    server = serve("127.0.0.1", wants_certificate=True)
+
+    def issue(authority, seconds):
+        ours = authority.issue_cert("vcweb")
+        plugin.issues(
+            clientCertificateData=ours.cert_chain_pems[0].bytes().decode(),
+            clientKeyData=ours.private_key_pem.bytes().decode(),
+            seconds=seconds,
+        )
+
+    issue(STRANGERS_CA, 0)
+    connection = connect(server.url, plugin.user)
+    assert not succeeds(lambda: call(connection))
+    issue(CLUSTERS_CA, 3600)
+    assert succeeds_soon(lambda: call(connection))
+
+
+def test_a_plugin_gets_its_arguments_and_variables_and_the_clusters_details(serve, connect, plugin):
+    server = serve()
+    plugin.does(
+        f'echo "[\\"$1 $WHO\\", $KUBERNETES_EXEC_INFO]" > given; {printing({"token": "t"})}'
+    )
+    stanza = {"args": ["a"], "env": [{"name": "WHO", "value": "b"}], "provideClusterInfo": True}
+    extensions = [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "c"}}]
+    user = {"exec": plugin.user["exec"] | stanza}
+    connect(server.url, user, extensions=extensions).call("GET", "/x")
+    words, asked = json.loads((plugin.folder / "given").read_text())
+    cluster = asked["spec"]["cluster"]
+    assert (words, cluster["server"], cluster["config"]) == ("a b", server.url, {"audience": "c"})
 
 
 def test_writes_of_any_method_and_size_share_one_connection(serve, connect):

@@ -1,24 +1,21 @@
 """Requests to the API server, as bytes in and bytes out.
 
-The client supplies credentials, TLS settings and the pool for reads. Its generated APIs are not
-used: building their models costs eight times the parsing, and their binds raise after succeeding.
+The client supplies TLS settings and the pool for reads. Its generated APIs are not used:
+building their models costs eight times the parsing, and their binds raise after succeeding.
 """
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http.client import responses
 from pathlib import Path
-from urllib.parse import quote, unquote, urlencode
+from typing import NamedTuple
+from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
-from kubernetes import config
-from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
-from urllib3.util import parse_url
 
 from scheduler_core.errors import (
     ClusterError,
@@ -30,6 +27,7 @@ from scheduler_core.errors import (
 )
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import Json, text_at
+from vcweb.cluster.kubernetes.kubeconfig import Credentials, Kubeconfig
 from vcweb.cluster.kubernetes.writing import Reply, Writer
 
 Query = Mapping[str, str | int]
@@ -37,7 +35,6 @@ Query = Mapping[str, str | int]
 _CONNECT_S = 5
 _READ_S = 30
 _HURRIED_READ_S = 4  # one stalled request must not outlast the Lease's renew deadline
-_TOKEN_KEPT_S = 5
 _POOL_SIZE = 48  # above watches plus senders, each of which may read
 
 
@@ -53,43 +50,30 @@ def path_of(kind: Kind, key: str = "") -> str:
     return f"{root}{scope}/{kind.plural}/{name}".removesuffix("/")
 
 
-class Connection:
-    def __init__(self, kubeconfig: Path | None) -> None:
-        self._kubeconfig = kubeconfig
-        self._lock = threading.Lock()
-        self._load()
+class _Route(NamedTuple):
+    """All that a request needs. It is replaced whole, so that reading it takes no lock."""
 
-    def _load(self) -> None:
-        settings = Configuration()
-        try:
-            in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ
-            if in_a_pod and not self._kubeconfig:
-                config.load_incluster_config(settings)
-            else:
-                file = str(self._kubeconfig) if self._kubeconfig else None
-                config.load_kube_config(file, client_configuration=settings, persist_config=False)
-            if (server := parse_url(settings.host)).scheme not in ("https", "http"):
-                raise ValueError("its server does not start with https://")
-            proxy = parse_url(settings.proxy or "")
-        except Exception as error:  # the loader lets through whatever a malformed file causes
-            source = self._kubeconfig or "the default kubeconfig"
-            # A YAML error's later lines quote the file, which holds credentials.
-            reason = str(error).partition("\n")[0].rstrip(".")
-            raise InputError(
-                f"cannot read credentials from {source} ({reason}); "
-                "give a working file with --kubeconfig, or try `vcweb demo`"
-            ) from None
-        settings.retries = False
-        settings.keep_alive = True
-        settings.connection_pool_maxsize = _POOL_SIZE
-        if proxy.auth and proxy.scheme in ("http", "https"):
-            settings.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth))
-        self.host: str = server._replace(auth=None).url.rstrip("/")
-        self._settings = settings
-        self._headers: dict[str, str] = {}
-        self._headers_until = 0.0
-        self._pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
-        self._writer = Writer(settings, _CONNECT_S)
+    source: Kubeconfig
+    certificate: tuple[str | None, str | None]
+    pool: urllib3.PoolManager
+    writer: Writer
+    headers: urllib3.HTTPHeaderDict  # for the pool
+    lines: list[bytes]  # the same, for the writer
+    good_until: float
+
+
+class Connection:
+    """Thread-safe. While its credentials cannot be had, every request is an `UnavailableError`."""
+
+    def __init__(self, kubeconfig: Path | None) -> None:
+        self._file = kubeconfig
+        self._lock = threading.Lock()
+        self._source = Kubeconfig(kubeconfig)
+        self._route: _Route | None = None
+
+    @property
+    def host(self) -> str:
+        return self._source.host
 
     def call(
         self,
@@ -105,64 +89,61 @@ class Connection:
         seconds = _HURRIED_READ_S if hurried else _READ_S
         path = _with_query(path, query)
 
-        def send() -> Reply:
+        def send(route: _Route) -> Reply:
             if body is None:
-                return _whole(self._open(method, path, seconds))
-            headers = {"Content-Type": content_type, **self._credentials()}
-            return self._writer.send(method, path, msgspec.json.encode(body), headers, seconds)
+                return _whole(_open(route, method, path, seconds))
+            lines = [f"Content-Type: {content_type}".encode(), *route.lines]
+            return route.writer.send(method, path, msgspec.json.encode(body), lines, seconds)
 
         with self._translated():
-            return self._accepted(send).data
+            return self._accepted(send, seconds if hurried else None).data
 
     @contextmanager
     def stream(self, path: str, query: Query, seconds: float) -> Iterator[urllib3.BaseHTTPResponse]:
         """A reply that is read as it comes, and may be silent for `seconds`."""
         opened: list[urllib3.BaseHTTPResponse] = []
 
-        def send() -> Reply:
-            opened.append(reply := self._open("GET", _with_query(path, query), seconds))
+        def send(route: _Route) -> Reply:
+            opened.append(reply := _open(route, "GET", _with_query(path, query), seconds))
             return Reply(reply.status, b"", 0) if reply.status < 300 else _whole(reply)
 
         with self._translated():
-            self._accepted(send)
+            self._accepted(send, None)
             try:
                 yield opened[-1]
             finally:
                 opened[-1].close()
                 opened[-1].release_conn()
 
-    def _open(self, method: str, path: str, seconds: float) -> urllib3.BaseHTTPResponse:
-        return self._pool.urlopen(
-            method,
-            self.host + path,
-            headers=self._credentials(),
-            timeout=urllib3.Timeout(connect=_CONNECT_S, read=seconds),
-            preload_content=False,
-            redirect=False,
-        )
-
-    def _accepted(self, send: Callable[[], Reply]) -> Reply:
-        if (reply := send()).status == 401:
-            # The client never reloads a token file, or a certificate that a plugin issued.
-            with self._lock, suppress(InputError):
-                self._load()
-            reply = send()
+    def _accepted(self, send: Callable[[_Route], Reply], patience: float | None) -> Reply:
+        """`patience` is for a credential plugin, which otherwise has its own timeout."""
+        if (reply := send(route := self._current_route(patience))).status == 401:
+            self._read_again(route.source)
+            reply = send(self._current_route(patience))
         if reply.status == 429 and b'"DisruptionBudget"' in reply.data:
             raise RefusedError(_message(reply))  # this is no throttling, and must not slow us down
         if reply.status >= 300:
             raise error_for(reply.status, _message(reply), reply.retry_after)
         return reply
 
-    def _credentials(self) -> dict[str, str]:
+    def _current_route(self, patience: float | None) -> _Route:
         """Tokens rotate, but asking for one costs a sixth as much as a whole bind."""
-        with self._lock:
-            if (now := time.monotonic()) >= self._headers_until:
-                given = self._settings.auth_settings().values()
-                # A token file ends in a newline.
-                self._headers = {h["key"]: h["value"].strip() for h in given}
-                self._headers["User-Agent"] = "vcweb"
-                self._headers_until = now + _TOKEN_KEPT_S
-            return self._headers
+        route, source = self._route, self._source
+        if not (route and route.source is source and time.monotonic() < route.good_until):
+            credentials = source.credentials(patience)  # without the lock, since it may wait
+            with self._lock:
+                route = self._route = _route_for(source, credentials, self._route)
+        return route
+
+    def _read_again(self, refused: Kubeconfig) -> None:
+        """A token file may have changed, or a plugin's credential have been revoked early."""
+        with self._lock, suppress(InputError):
+            if self._source is not refused:
+                return  # another thread has done it
+            # A file that is being rewritten may lack its user for a moment. Anonymous requests
+            # get 403 and not 401, so it would never be read again.
+            if not (fresh := Kubeconfig(self._file)).is_anonymous:
+                self._source = fresh
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -186,6 +167,35 @@ def error_for(status: int, message: str, retry_after: int = 0) -> ClusterError:
         case _ if status == 429 or status >= 500:
             return UnavailableError(message, retry_after)
     return RefusedError(message)
+
+
+def _route_for(source: Kubeconfig, credentials: Credentials, last: _Route | None) -> _Route:
+    """It keeps the last one's connections, unless they were made with another certificate."""
+    if last and (last.source, last.certificate) == (source, credentials.certificate):
+        pool, writer = last.pool, last.writer
+    else:
+        settings = source.settings_with(credentials)
+        settings.retries = False
+        settings.keep_alive = True
+        settings.connection_pool_maxsize = _POOL_SIZE
+        pool, writer = RESTClientObject(settings).pool_manager, Writer(settings, _CONNECT_S)
+    headers, lines = urllib3.HTTPHeaderDict(), []
+    for name, value in [*credentials.headers, ("User-Agent", "vcweb")]:
+        headers.add(name, value.encode().decode("latin-1"))  # so that it is sent as UTF-8
+        lines.append(f"{name}: {value}".encode())
+    good_until = time.monotonic() + credentials.good_for_s
+    return _Route(source, credentials.certificate, pool, writer, headers, lines, good_until)
+
+
+def _open(route: _Route, method: str, path: str, seconds: float) -> urllib3.BaseHTTPResponse:
+    return route.pool.urlopen(
+        method,
+        route.source.host + path,
+        headers=route.headers,
+        timeout=urllib3.Timeout(connect=_CONNECT_S, read=seconds),
+        preload_content=False,
+        redirect=False,
+    )
 
 
 def _with_query(path: str, query: Query | None) -> str:

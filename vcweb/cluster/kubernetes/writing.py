@@ -7,7 +7,6 @@ in urllib3, and libcurl does its work outside the interpreter's lock, so decidin
 import os
 import ssl
 from collections import deque
-from collections.abc import Mapping
 from io import BytesIO
 from typing import NamedTuple
 
@@ -30,7 +29,7 @@ class Writer:
         self._idle: deque[pycurl.Curl] = deque()
         self._options = _options(settings) | {pycurl.CONNECTTIMEOUT: connect_s}
         server = parse_url(settings.host.rstrip("/"))
-        self._fixed_headers = [f"Host: {server.netloc}", "Expect:"]
+        self._fixed_headers = [f"Host: {server.netloc}".encode(), b"Expect:"]
         host = server.host
         if (name := settings.tls_server_name) and server.scheme == "https":
             # libcurl checks the certificate against the address, so that has to bear the name.
@@ -39,15 +38,14 @@ class Writer:
         self._root = Url(server.scheme, None, host, server.port, server.path).url
 
     def send(
-        self, method: str, path: str, body: bytes, headers: Mapping[str, str], seconds: int
+        self, method: str, path: str, body: bytes, headers: list[bytes], seconds: int
     ) -> Reply:
         """Raises `ConnectionError` if no reply came; the request may have landed all the same."""
         link = self._take()
         link.setopt(pycurl.URL, self._root + path)
         link.setopt(pycurl.CUSTOMREQUEST, method)
         link.setopt(pycurl.TIMEOUT, seconds)
-        lines = [f"{name}: {value}" for name, value in headers.items()]
-        link.setopt(pycurl.HTTPHEADER, lines + self._fixed_headers)
+        link.setopt(pycurl.HTTPHEADER, headers + self._fixed_headers)
         # Given the bytes, libcurl would quietly send them again after a lost reply. A stream that
         # it cannot rewind leaves that choice to the caller.
         link.setopt(pycurl.POSTFIELDSIZE, len(body))
