@@ -27,6 +27,7 @@ if PUBLIC_URL := environment.public_url():
     ALLOWED_HOSTS.append(PUBLIC_URL.hostname or "")
     CSRF_TRUSTED_ORIGINS.append(f"{PUBLIC_URL.scheme}://{PUBLIC_URL.netloc}")
 BEHIND_TLS = bool(PUBLIC_URL and PUBLIC_URL.scheme == "https")
+PROXY_COUNT = environment.whole_number("PROXY_COUNT", int(BEHIND_TLS), least=0, most=10)
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = BEHIND_TLS
 SECURE_SSL_HOST = PUBLIC_URL and PUBLIC_URL.netloc
 SECURE_REDIRECT_EXEMPT = ["^(healthz|readyz|metrics)$"]  # these are asked past the proxy
@@ -53,6 +54,7 @@ INSTALLED_APPS = [
     "vcweb.mirror",
 ]
 MIDDLEWARE = [
+    "vcweb.middleware.monitored_by_address",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "vcweb.middleware.content_security_policy",

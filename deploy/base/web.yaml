@@ -20,6 +20,7 @@ kind: Service
 metadata: {name: web, namespace: vcweb}
 spec:
   selector: {app.kubernetes.io/name: vcweb, app.kubernetes.io/component: web}
+  ipFamilyPolicy: PreferDualStack
   ports: [{name: http, port: 80, targetPort: http}]
 ---
 apiVersion: apps/v1

@@ -21,8 +21,7 @@ _THREADS = 8
 def listening(host: str, port: int) -> Iterator[socket.socket]:
     """Comes first, so that a port in use is refused before anything has been touched."""
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
+        listener = _bound(host, port)
     except (OSError, TypeError) as error:
         reason = str(getattr(error, "strerror", error)).partition(" (while")[0].lower()
         raise InputError(
@@ -35,6 +34,16 @@ def listening(host: str, port: int) -> Iterator[socket.socket]:
     exit_on_sigterm()
     with listener:
         yield listener
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """`::` is every address of both families, or of IPv4 on a machine that has no other."""
+    if host != "::":
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    if socket.has_dualstack_ipv6():
+        return socket.create_server((host, port), family=socket.AF_INET6, dualstack_ipv6=True)
+    return socket.create_server(("0.0.0.0", port))
 
 
 def address_of(listener: socket.socket) -> str:
@@ -51,7 +60,6 @@ def serve_pages(listener: socket.socket) -> None:
 def web_server(application: WSGIApplication, listener: socket.socket) -> Any:
     from waitress.server import create_server
 
-    proxy = {"trusted_proxy": "*", "trusted_proxy_headers": "x-forwarded-proto x-forwarded-for"}
     return create_server(
         application,
         sockets=[listener],
@@ -59,8 +67,20 @@ def web_server(application: WSGIApplication, listener: socket.socket) -> Any:
         max_request_body_size=settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
         asyncore_use_poll=True,
         ident="vcweb",
-        **proxy if settings.BEHIND_TLS else {},  # type: ignore[arg-type]
+        **_trust_in_proxies(),
     )
+
+
+def _trust_in_proxies() -> dict[str, Any]:
+    # Behind TLS the scheme is needed whatever the count, or every request would be redirected.
+    if not (settings.PROXY_COUNT or settings.BEHIND_TLS):
+        return {}
+    headers = "x-forwarded-proto x-forwarded-for" if settings.PROXY_COUNT else "x-forwarded-proto"
+    return {
+        "trusted_proxy": "*",
+        "trusted_proxy_count": max(settings.PROXY_COUNT, 1),
+        "trusted_proxy_headers": headers,
+    }
 
 
 def exit_on_sigterm() -> None:
