@@ -3,7 +3,7 @@
 import os
 import re
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 import environ
 
@@ -30,7 +30,22 @@ def postgresql() -> dict[str, Any] | None:
 
 
 def redis_url() -> str:
-    return url.geturl() if (url := _url("REDIS_URL", "redis", "rediss")) else ""
+    """With TLS, it says whether to verify, because Celery would otherwise not."""
+    if not (url := _url("REDIS_URL", "redis", "rediss")):
+        return ""
+    options = dict(parse_qsl(url.query))
+    if url.scheme == "redis":
+        if any(name.startswith("ssl_") for name in options):
+            raise InputError("VCWEB_REDIS_URL has TLS options; start it with rediss://")
+        return url.geturl()
+    # Celery takes a word that it does not know for "none".
+    check = options.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+    if check not in ("required", "optional", "none"):
+        raise InputError("VCWEB_REDIS_URL has an unknown ssl_cert_reqs; use required or none")
+    for name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
+        if name in options and not os.access(options[name], os.R_OK):
+            raise InputError(f"VCWEB_REDIS_URL names a file in {name} that cannot be read")
+    return url._replace(query=urlencode(options | {"ssl_cert_reqs": check})).geturl()
 
 
 def public_url() -> SplitResult | None:

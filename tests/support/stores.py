@@ -30,13 +30,13 @@ def _folder_of_postgresql():
 class PostgreSQL:
     def __init__(self, folder, user, password):
         self.port, self._folder = free_port(), folder
-        self._login, self._programs = f"{user}:{password}", _folder_of_postgresql()
+        self._login, self.programs = f"{user}:{password}", _folder_of_postgresql()
         self._running = ExitStack()
         (folder / "password").write_text(password)
         if _USER:
             shutil.chown(folder, _USER)
         flags = ["-D", "data", "-U", user, "--pwfile=password", "--auth=scram-sha-256", "--no-sync"]
-        argv = [self._programs / "initdb", *flags, "--encoding=UTF8", "--locale=C"]
+        argv = [self.programs / "initdb", *flags, "--encoding=UTF8", "--locale=C"]
         subprocess.run(argv, cwd=folder, user=_USER, check=True, capture_output=True)
 
     def url(self, database="postgres"):
@@ -48,7 +48,7 @@ class PostgreSQL:
 
     def start(self):
         flags = ["-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", "", "-F"]
-        argv, log = [self._programs / "postgres", *flags], self._folder / "log"
+        argv, log = [self.programs / "postgres", *flags], self._folder / "log"
         self._child = self._running.enter_context(process(argv, log, user=_USER))
         eventually(self._answers)
 
@@ -82,16 +82,23 @@ def postgresql(user="vcweb", password=None):
 
 
 class Redis:
-    def __init__(self, folder):
+    def __init__(self, folder, certificate=None):
+        """With a certificate from trustme, it also speaks TLS at `tls_url`."""
         require("redis-server", hint=_HINT)
         self._folder, self._port, self._password = folder, free_port(), secrets.token_hex(8)
         self._running = ExitStack()
         self.url = f"redis://:{self._password}@127.0.0.1:{self._port}/0"
         self.client = redis.Redis.from_url(self.url)
+        self._tls = []
+        if certificate:
+            certificate.private_key_and_cert_chain_pem.write_to_path(pem := folder / "redis.pem")
+            self._tls = ["--tls-port", port := free_port(), "--tls-auth-clients", "no"]
+            self._tls += ["--tls-cert-file", pem, "--tls-key-file", pem]
+            self.tls_url = f"rediss://:{self._password}@127.0.0.1:{port}/0"
 
     def start(self):
         flags = ["--bind", "127.0.0.1", "--port", self._port, "--requirepass", self._password]
-        argv, log = ["redis-server", *flags, "--save", ""], self._folder / "redis.log"
+        argv, log = ["redis-server", *flags, *self._tls, "--save", ""], self._folder / "redis.log"
         self.child = self._running.enter_context(process(argv, log))
         eventually(lambda: "Ready to accept" in log.read_text())
 
@@ -100,8 +107,8 @@ class Redis:
 
 
 @contextmanager
-def redis_server(folder):
-    server = Redis(folder)
+def redis_server(folder, certificate=None):
+    server = Redis(folder, certificate)
     try:
         server.start()
         yield server

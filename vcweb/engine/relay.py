@@ -6,6 +6,7 @@ nothing by that.
 
 import hmac
 import logging
+import ssl
 import uuid
 from importlib.metadata import version
 from typing import Any
@@ -67,8 +68,9 @@ def redis_fault() -> str:
     try:
         with client() as redis:
             redis.ping()
-    except RedisError:
-        return "it does not answer"
+    except RedisError as error:
+        untrusted = isinstance(error.__context__, ssl.SSLCertVerificationError)
+        return "its certificate is not trusted" if untrusted else "it does not answer"
     return ""
 
 
