@@ -11,13 +11,7 @@ from scheduler_core.errors import InputError
 
 # redis-py's own patience is many times a session's period.
 REDIS_TIMEOUTS = {"socket_connect_timeout": 1, "socket_timeout": 2}
-_POSTGRESQL_OPTIONS = {
-    "connect_timeout": 3,
-    "tcp_user_timeout": 10_000,
-    "keepalives_idle": 5,
-    # Or a process that is paused in a transaction would keep its locks from the next leader.
-    "options": "-c idle_in_transaction_session_timeout=20s",
-}
+_POSTGRESQL_OPTIONS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
 _ROLE = r"=\s*(?:(operator)|(member|manager)\s*:\s*([a-z0-9.-]+))"
 
 
@@ -25,8 +19,14 @@ def postgresql() -> dict[str, Any] | None:
     if not (url := _url("DATABASE_URL", "postgres", "postgresql")):
         return None
     database: dict[str, Any] = environ.Env.db_url_config(url.geturl())
-    options = _POSTGRESQL_OPTIONS | database.get("OPTIONS", {})
-    return database | {"OPTIONS": options, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+    return database | {
+        "ENGINE": "vcweb.postgresql",
+        "OPTIONS": _POSTGRESQL_OPTIONS | database.get("OPTIONS", {}),
+        "CONN_MAX_AGE": 600,
+        "CONN_HEALTH_CHECKS": True,
+        # Such a cursor outlives its transaction, which behind a pooler the connection does not.
+        "DISABLE_SERVER_SIDE_CURSORS": True,
+    }
 
 
 def redis_url() -> str:
@@ -60,6 +60,12 @@ def whole_number(name: str, default: int, least: int, most: int) -> int:
     if not (re.fullmatch("[0-9]{1,9}", text) and least <= int(text) <= most):
         raise InputError(f"VCWEB_{name} is {text!r}; use a whole number from {least} to {most}")
     return int(text)
+
+
+def switch(name: str) -> bool:
+    if (text := _text(name).lower() or "false") not in ("true", "false"):
+        raise InputError(f"VCWEB_{name} is {text!r}; use true or false")
+    return text == "true"
 
 
 def log_formatter() -> str:

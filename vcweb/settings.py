@@ -99,6 +99,7 @@ DATABASES = {
 }
 if _postgresql := environment.postgresql():
     DATABASES = {"default": _postgresql}
+MIGRATE_ON_START = environment.switch("MIGRATE_ON_START")
 if _redis := environment.redis_url():
     CACHES = {
         "default": {

@@ -39,21 +39,23 @@ spec:
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       volumes: [{name: tmp, emptyDir: {sizeLimit: 256Mi}}]
-      initContainers:
-        - name: migrate
-          image: vcweb
-          args: [migrate]
-          envFrom: [{secretRef: {name: vcweb}}]
-          securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
       containers:
         - name: web
           image: vcweb
           args: [web]
+          # Not in an init container, which would keep the pod down while the database is.
+          env: [{name: VCWEB_MIGRATE_ON_START, value: "true"}]
           envFrom: [{secretRef: {name: vcweb}}]
           ports: [{name: http, containerPort: 8000}]
           volumeMounts: [{name: tmp, mountPath: /tmp}]
           resources: {requests: {cpu: 250m, memory: 512Mi}}
           securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          # It answers once it has migrated, which may take up to an hour.
+          startupProbe:
+            httpGet: {path: /healthz, port: http, httpHeaders: [{name: Host, value: localhost}]}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 720
           # Not /readyz: in an outage the pages must stay reachable, to say what is wrong.
           readinessProbe:
             httpGet: {path: /healthz, port: http, httpHeaders: [{name: Host, value: localhost}]}

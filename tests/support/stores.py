@@ -1,4 +1,4 @@
-"""A real PostgreSQL and Redis on loopback."""
+"""A real PostgreSQL, PgBouncer and Redis on loopback."""
 
 import os
 import secrets
@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import redis
@@ -79,6 +80,37 @@ def postgresql(user="vcweb", password=None):
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def pgbouncer(server, database, pool_size):
+    """The address of a database through PgBouncer, which lends a connection for a transaction."""
+    program = shutil.which("pgbouncer") or "/usr/sbin/pgbouncer"
+    require(program, hint="install your system's pgbouncer package")
+    port, direct = free_port(), urlsplit(server.url(database))
+    with tempfile.TemporaryDirectory(prefix="vcweb-pgbouncer-") as name:
+        folder = Path(name)
+        if _USER:
+            shutil.chown(folder, _USER)
+        (folder / "users").write_text(f'"{direct.username}" "{direct.password}"\n')
+        settings = {
+            "listen_addr": "127.0.0.1",
+            "listen_port": port,
+            "unix_socket_dir": "",
+            "auth_type": "scram-sha-256",
+            "auth_file": "users",
+            "pool_mode": "transaction",
+            "default_pool_size": pool_size,
+            "server_login_retry": 1,
+            # So that whatever counts on a session fails every time, and not only under load.
+            "server_reset_query_always": 1,
+        }
+        lines = ["[databases]", f"{database} = host=127.0.0.1 port={server.port}", "[pgbouncer]"]
+        lines += [f"{key} = {value}" for key, value in settings.items()]
+        (folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
+        with process([program, "pgbouncer.ini"], log := folder / "log", user=_USER):
+            eventually(lambda: "process up" in log.read_text())
+            yield direct.geturl().replace(f":{server.port}/", f":{port}/")
 
 
 class Redis:

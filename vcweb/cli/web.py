@@ -4,10 +4,12 @@ import logging
 from argparse import Namespace
 
 import django
+from django.conf import settings
 
 from scheduler_core.errors import ClusterError, UnavailableError
 from vcweb.cli.database import require_shared_stores
 from vcweb.cli.listener import address_of, listening, serve_pages
+from vcweb.cli.migrate import migrate_now_or_later
 from vcweb.cluster import connected
 from vcweb.cluster.kubernetes.adapter import Kubernetes
 from vcweb.cluster.kubernetes.connection import Connection
@@ -33,6 +35,8 @@ def run(options: Namespace) -> None:
                 return "it does not answer, or refuses to list queues"
             return ""
 
+        if settings.MIGRATE_ON_START:
+            migrate_now_or_later()
         collect_rarely()
         with (
             connected(cluster),
