@@ -133,7 +133,11 @@ class Scheduler:
             )
         for key in report.groups:
             if group := self.state.groups.get(key):
-                self._send(self._statuses.sync(group, self._reporter.cause_of(group), now))
+                cause, limited = (
+                    self._reporter.cause_of(group),
+                    self._reporter.beyond_a_limit(group),
+                )
+                self._send(self._statuses.sync(group, cause, limited, now))
         causes = {key: group.cause if group else None for key, group in report.groups.items()}
         return replace(
             report,

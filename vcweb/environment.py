@@ -68,6 +68,10 @@ def switch(name: str) -> bool:
     return text == "true"
 
 
+def lease_namespace() -> str:
+    return _text("LEASE_NAMESPACE") or "kube-system"
+
+
 def log_formatter() -> str:
     if (style := _text("LOG_FORMAT").lower() or "plain") not in ("plain", "json"):
         raise InputError(f"VCWEB_LOG_FORMAT is {style!r}; use plain or json")

@@ -29,15 +29,19 @@ spec:
             spec:
               type: object
               properties:
-                queue: {type: string}
+                queue: {type: string, default: default}
                 schedulerName: {type: string}
                 priorityClassName: {type: string}
                 runningEstimate: {type: string}
                 minAvailable: &count {type: integer, format: int32, minimum: 0}
                 minSuccess: {type: integer, format: int32, minimum: 1}
-                maxRetry: *count
+                maxRetry: {type: integer, format: int32, minimum: 0, default: 3}
                 ttlSecondsAfterFinished: *count
-                networkTopology: &opaque {type: object, x-kubernetes-preserve-unknown-fields: true}
+                networkTopology: &topology
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    mode: {type: string, default: hard}
                 plugins:
                   description: Each plugin with its flags, as in svc with ["--disable-network-policy"].
                   type: object
@@ -60,7 +64,7 @@ spec:
                     properties:
                       mountPath: {type: string}
                       volumeClaimName: {type: string}
-                      volumeClaim: *opaque
+                      volumeClaim: &opaque {type: object, x-kubernetes-preserve-unknown-fields: true}
                 tasks:
                   type: array
                   items:
@@ -71,7 +75,12 @@ spec:
                       minAvailable: *count
                       maxRetry: {type: integer, format: int32}
                       topologyPolicy: {type: string}
-                      partitionPolicy: *opaque
+                      partitionPolicy:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          minPartitions: {type: integer, format: int32, minimum: 0, default: 0}
+                          networkTopology: *topology
                       policies: *policies
                       template: *opaque
                       dependsOn:

@@ -9,9 +9,15 @@ rules:
     verbs: [list, watch]
   - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-scheduler-configmap], verbs: [get]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers, csinodes, csistoragecapacities], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
   - {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [cronjobs], verbs: [list, watch]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows, jobtemplates], verbs: [list, watch]}
+  # Volcano's other kinds are only counted, to say what a move would leave behind.
+  - apiGroups: [config.volcano.sh, nodeinfo.volcano.sh, shard.volcano.sh, topology.volcano.sh, training.volcano.sh]
+    resources: ["*"]
+    verbs: [list]

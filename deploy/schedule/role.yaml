@@ -16,10 +16,11 @@ rules:
   # What bears on placing and evicting. Claims and volumes are patched to start their binding.
   - {apiGroups: [""], resources: [namespaces, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch, patch]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers, csinodes, csistoragecapacities], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  # Jobs, and what their plugins and volumes need. Secrets are made and never read.
-  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch, delete]}
+  # Jobs, and what their plugins and volumes need. A Job is patched only to name its claims.
+  # Secrets are made and never read.
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list, watch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create]}
@@ -27,6 +28,17 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [get, create, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create, delete]}
+  # CronJobs and JobFlows.
+  - {apiGroups: [batch.volcano.sh], resources: [cronjobs], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [cronjobs/status], verbs: [patch]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows, jobtemplates], verbs: [list, watch]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows/status, jobtemplates/status], verbs: [patch]}
   # The owners of plain pods, for the size of their gang.
   - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  # Where a cluster enforces it, this lets what vcweb makes block its owner's deletion.
+  - {apiGroups: [batch.volcano.sh], resources: [jobs/finalizers, cronjobs/finalizers], verbs: [update]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows/finalizers], verbs: [update]}
+  - {apiGroups: [apps], resources: [replicasets/finalizers, statefulsets/finalizers, daemonsets/finalizers], verbs: [update]}
+  - {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
+  - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}

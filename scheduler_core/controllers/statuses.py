@@ -1,13 +1,13 @@
-"""Tells the cluster how each group stands: its status, its pods' conditions, and one event.
+"""Tells the cluster how each group stands: its status, its pods' conditions, and events.
 
 Only what differs from what the cluster shows, or has already been sent, is written.
 """
 
 from collections.abc import Iterator
-from itertools import chain
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, event
+from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, event, pod_event
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import GroupCondition, GroupStatus, Phase, PodGroup
@@ -16,11 +16,23 @@ from scheduler_core.objects.wire import Json
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
 from scheduler_core.objects.writes import SetStatus, Urgency, Write
 from scheduler_core.reporting.report import Cause, Code
+from scheduler_core.session.packing import Picks
 from scheduler_core.state.groups import Group
 
 # Volcano's own strings, which operators match on.
 _UNSCHEDULABLE, _NOT_ENOUGH = "Unschedulable", "NotEnoughResources"
 _SCHEDULED, _READY = "Scheduled", "tasks in gang are ready to be scheduled"
+
+Said = tuple[str, str]  # the reason and message of a pod's condition
+Limited = tuple[Picks, Said]  # the pods that more nodes would start, and what the others are told
+
+
+class _Told(NamedTuple):
+    """A condition that was sent to a version of a pod, and that the pod does not show yet."""
+
+    version: str
+    said: Said
+    nominated: str
 
 
 class StatusWriter:
@@ -29,7 +41,7 @@ class StatusWriter:
         self._sent: WeakKeyDictionary[Group, tuple[PodGroup, GroupStatus]] = WeakKeyDictionary()
         self._announced: WeakKeyDictionary[Group, GroupCondition] = WeakKeyDictionary()
         self._deferred: WeakKeyDictionary[Group, str] = WeakKeyDictionary()
-        self._told: WeakKeyDictionary[Group, dict[str, object]] = WeakKeyDictionary()
+        self._told: WeakKeyDictionary[Group, dict[str, _Told]] = WeakKeyDictionary()
 
     def admission(self, group: Group) -> Iterator[Write]:
         """An operator makes no pods until it sees Inqueue, so this cannot wait for a report."""
@@ -37,7 +49,9 @@ class StatusWriter:
             status, uid = {"phase": Phase.INQUEUE.value}, {"uid": group.spec.uid}
             yield SetStatus(Kind.POD_GROUP, group.key, status, uid, Urgency.BLOCKING)
 
-    def sync(self, group: Group, cause: Cause | None, now: float) -> Iterator[Write]:
+    def sync(
+        self, group: Group, cause: Cause | None, limited: Limited | None, now: float
+    ) -> Iterator[Write]:
         if group.binding:
             return  # Running would be untrue until the binds land, and each brings us back here
         if group.restarting:
@@ -46,7 +60,7 @@ class StatusWriter:
             yield from self._group_status(group, cause, now)
             yield from self._queue_edit(group, now)
         if cause and (group.exists or AUTOMATIC_PREFIX not in group.key):
-            yield from self._pod_conditions(group, cause, now)
+            yield from self._pod_conditions(group, cause, limited, now)
 
     def _group_status(self, group: Group, cause: Cause | None, now: float) -> Iterator[Write]:
         seen = group.spec.status
@@ -76,28 +90,41 @@ class StatusWriter:
             about = Kind.POD_GROUP, group.key, group.spec.uid
             yield event(*about, *deferred_queue_edit(charged, named), now, warning=True)
 
-    def _pod_conditions(self, group: Group, cause: Cause, now: float) -> Iterator[Write]:
-        # Autoscalers buy nodes for the reason Unschedulable, and for no other.
-        reason = _UNSCHEDULABLE if cause.more_nodes_would_help else cause.code.value
-        said = (reason, cause.condition[:LONGEST_MESSAGE])
-        condition = {"type": "PodScheduled", "status": "False", "reason": reason}
-        status = {
-            "conditions": [
-                condition | {"message": said[1], "lastTransitionTime": to_timestamp(now)}
-            ]
-        }
+    def _pod_conditions(
+        self, group: Group, cause: Cause, limited: Limited | None, now: float
+    ) -> Iterator[Write]:
         before = self._told.get(group, {})
         told = self._told[group] = {}
-        waiting = (pod for pods in group.waiting.values() for pod in pods)
-        promised = (pod for pod in group.pods.values() if pod.standing is Standing.PROMISED)
-        for pod in chain(waiting, promised if group.promised else ()):
+        for pod, said in _conditions_of_pods(group, cause, limited):
             if pod.unscheduled != said or pod.nominated != pod.promised:
-                told[pod.key] = (pod.version, said, pod.promised)
-                if before.get(pod.key) != told[pod.key]:
-                    yield _pod_status(pod, status)
+                told[pod.key] = _Told(pod.version, said, pod.promised)
+                last = before.get(pod.key)
+                if last != told[pod.key]:
+                    yield _pod_status(pod, said, now)
+                if said not in (pod.unscheduled, last and last.said):
+                    yield pod_event(
+                        pod.key, pod.uid, "FailedScheduling", said[1], now, warning=True
+                    )
 
 
-def _pod_status(pod: Pod, status: Json) -> Write:
+def _conditions_of_pods(
+    group: Group, cause: Cause, limited: Limited | None
+) -> Iterator[tuple[Pod, Said]]:
+    # Autoscalers buy nodes for the reason Unschedulable, and for no other.
+    reason = _UNSCHEDULABLE if cause.more_nodes_would_help else cause.code.value
+    said = (reason, cause.condition[:LONGEST_MESSAGE])
+    picks, beyond = limited or ({}, said)
+    for batch, pods in group.waiting.items():
+        within = picks.get(batch, 0)
+        for position, pod in enumerate(pods):
+            yield pod, said if position < within else beyond
+    if group.promised:
+        yield from ((p, said) for p in group.pods.values() if p.standing is Standing.PROMISED)
+
+
+def _pod_status(pod: Pod, said: Said, now: float) -> Write:
+    condition = {"type": "PodScheduled", "status": "False", "reason": said[0], "message": said[1]}
+    status: Json = {"conditions": [condition | {"lastTransitionTime": to_timestamp(now)}]}
     # Conditional: landing after a bind, it would overwrite PodScheduled=True.
     version = {"resourceVersion": pod.version}
     if pod.nominated == pod.promised:

@@ -5,7 +5,7 @@ from hashlib import blake2s
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import SCHEDULER_NAME
 from scheduler_core.objects.times import to_timestamp
-from scheduler_core.objects.writes import Create, Urgency
+from scheduler_core.objects.writes import Create, PodEvent, Urgency
 
 LONGEST_MESSAGE = 1000
 
@@ -29,6 +29,14 @@ def event(
         count=1,
     )
     return Create(Kind.EVENT, document, Urgency.EVENT)
+
+
+def pod_event(
+    key: str, uid: str, reason: str, message: str, now: float, *, warning: bool = False
+) -> PodEvent:
+    return PodEvent(
+        key, lambda: event(Kind.POD, key, uid, reason, message, now, warning=warning).document
+    )
 
 
 def deferred_queue_edit(charged: str, named: str) -> tuple[str, str]:

@@ -42,6 +42,7 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     ready: bool = False
     cordoned: bool = False
     problem: str = ""
+    attach_limits: Mapping[str, int] = {}  # by driver; the state fills them in from its CSINode
 
     @property
     def usable(self) -> bool:

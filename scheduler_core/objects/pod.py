@@ -8,7 +8,13 @@ from sys import intern
 import msgspec
 
 from scheduler_core.objects.labels import Labels
-from scheduler_core.objects.pod_spec import PodDocument, read_claims, read_rules, shape_key
+from scheduler_core.objects.pod_spec import (
+    PodDocument,
+    read_claims,
+    read_ephemeral_claims,
+    read_rules,
+    shape_key,
+)
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.requests import pod_requests
 from scheduler_core.objects.rules import Rules
@@ -24,6 +30,7 @@ from scheduler_core.objects.workload import (
 )
 
 SCHEDULER_NAME = "volcano"
+VOLCANO_APPS = ("volcano-scheduler", "volcano-controller")  # its pods' label `app`
 GROUP_KEY = "scheduling.k8s.io/group-name"
 ROLE_KEY = "volcano.sh/task-spec"
 ADMITTED_IN_KEY = "vcweb/admitted-in"
@@ -85,6 +92,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     origin: Origin = _NO_ORIGIN
     labels: Labels = {}
     claims: tuple[str, ...] = ()
+    ephemeral_claims: tuple[str, ...] = ()
     role: str = ""
     admitted_in: str = ""  # the queue that it is charged to, as noted on it by its bind
     index: int = 0
@@ -141,6 +149,18 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
         return bool(self.node) and self.phase not in ("Succeeded", "Failed")
 
     @property
+    def is_nominee(self) -> bool:
+        """Another scheduler is clearing room for it on the node `nominated`."""
+        if not self.nominated or self.node or self.scheduler == SCHEDULER_NAME:
+            return False
+        return not (self.deleting or self.finished)
+
+    @property
+    def runs_volcano(self) -> bool:
+        """It is Volcano's scheduler or its controllers, and is at work."""
+        return self.ready and self.labels.get("app") in VOLCANO_APPS and not self.finished
+
+    @property
     def standing(self) -> Standing:
         if self.phase == "Succeeded":
             return Standing.SUCCEEDED
@@ -188,6 +208,7 @@ def read_pod(source: Source) -> Pod:
         origin=_origin(pod) if group else _NO_ORIGIN,
         labels=meta.labels,
         claims=read_claims(pod) if spec.volumes else (),
+        ephemeral_claims=read_ephemeral_claims(pod) if spec.volumes else (),
         role=intern(notes.get(ROLE_KEY) or meta.labels.get(ROLE_KEY, "")),
         admitted_in=intern(notes.get(ADMITTED_IN_KEY, "")) if spec.node_name else "",
         index=int(suffix) if suffix.isdecimal() else 0,

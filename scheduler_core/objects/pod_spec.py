@@ -152,19 +152,22 @@ def read_rules(pod: PodDocument) -> Rules:
             for port in container.ports
             if (number := port.host_port or spec.host_network * port.container_port)
         ),
+        priority=spec.priority,
         may_evict=spec.preemption_policy != "Never",
         unsupported=tuple(_unsupported(pod)),
     )
 
 
 def read_claims(pod: PodDocument) -> tuple[str, ...]:
-    meta, names = pod.metadata, []
-    for volume in pod.spec.volumes:
-        if volume.persistent_volume_claim:
-            names.append(f"{meta.namespace}/{volume.persistent_volume_claim.claim_name}")
-        elif volume.ephemeral is not None:
-            names.append(f"{meta.key}-{volume.name}")
-    return tuple(dict.fromkeys(names))
+    sources = filter(None, (volume.persistent_volume_claim for volume in pod.spec.volumes))
+    named = [f"{pod.metadata.namespace}/{source.claim_name}" for source in sources]
+    return tuple(dict.fromkeys([*named, *read_ephemeral_claims(pod)]))
+
+
+def read_ephemeral_claims(pod: PodDocument) -> tuple[str, ...]:
+    """Those of its claims that are made for it, and go with it."""
+    ephemeral = (volume for volume in pod.spec.volumes if volume.ephemeral is not None)
+    return tuple(f"{pod.metadata.key}-{volume.name}" for volume in ephemeral)
 
 
 def _unsupported(pod: PodDocument) -> list[Unsupported]:

@@ -80,8 +80,16 @@ class Supply(msgspec.Struct, frozen=True, cache_hash=True):
     """Where a claim that has no volume yet could get one."""
 
     storage_class: str
-    provisioned: Reach
+    allowed: Reach  # by the class's topologies
+    provisioned: Reach  # those of them where the provisioner has the capacity too
     offers: tuple[Reach, ...]  # one for each free volume that would do
+
+
+class Attachment(msgspec.Struct, frozen=True):
+    """A volume that counts against its driver's limit on a node."""
+
+    driver: str
+    shared_claim: str = ""  # if several pods use it; on one node they need only one attachment
 
 
 class Volumes(msgspec.Struct, frozen=True):
@@ -91,6 +99,7 @@ class Volumes(msgspec.Struct, frozen=True):
     zones: frozenset[Reach] = frozenset()  # from the volumes' labels
     supplies: tuple[Supply, ...] = ()
     terms: tuple[Term, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
     unbound: bool = False
     obstacle: str = ""
 
@@ -114,6 +123,7 @@ class Rules(msgspec.Struct, frozen=True, cache_hash=True):
     terms: tuple[Term, ...] = ()
     ports: tuple[HostPort, ...] = ()
     may_evict: bool = True
+    priority: int = 0  # the pod's own, by which other schedulers judge it
     unsupported: tuple[Unsupported, ...] = ()
     problem: str = ""
     # The state fills in the rest, from other objects. A pod's labels count only through `marks`,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.objects.rules import Rules, Term
+from scheduler_core.objects.rules import Attachment, Rules, Term
 
 # Node columns are 64-bit. Nodes are cut to this and pods to one more, so that sums cannot
 # overflow and an absurd pod still fits nowhere.
@@ -57,6 +57,8 @@ def _tags(requests: Amounts, rules: Rules) -> Tags:
     for port in rules.ports:
         tags.update([port, (port.number, port.protocol)])
     tags.update(supply.storage_class for supply in rules.volumes.supplies)
+    for attachment in rules.volumes.attachments:
+        tags.update([attachment, (Attachment, attachment.driver)])  # all who compete share one
     for limit in (rules.node_groups and rules.node_groups.limits) or ():
         tags[limit] = requests.get(limit.resource, 0)
     return dict(+tags)

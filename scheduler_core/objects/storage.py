@@ -21,12 +21,31 @@ BIND_COMPLETED_KEY = "pv.kubernetes.io/bind-completed"
 WAITS_FOR_CONSUMER = "WaitForFirstConsumer"
 _CLASS_KEY = "volume.beta.kubernetes.io/storage-class"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
-_ZONE_KEYS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
+# Each label, and its older name.
+_ZONE_KEYS = tuple(
+    (f"topology.kubernetes.io/{name}", f"failure-domain.beta.kubernetes.io/{name}")
+    for name in ("zone", "region")
+)
+_WITHOUT_ZONES = NodeTerm(
+    tuple(Requirement(key, "DoesNotExist") for names in _ZONE_KEYS for key in names)
+)
+# Kubernetes hands its old built-in volumes to CSI drivers: a volume's field, provisioner, driver.
+_MIGRATED = (
+    ("aws_elastic_block_store", "kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
+    ("gce_persistent_disk", "kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+    ("azure_disk", "kubernetes.io/azure-disk", "disk.csi.azure.com"),
+    ("cinder", "kubernetes.io/cinder", "cinder.csi.openstack.org"),
+)
 
 
 class _Reference(Wire, frozen=True):
     namespace: str = ""
     name: str = ""
+    uid: str = ""
+
+
+class _Source(Wire, frozen=True):
+    driver: str = ""
 
 
 class _Affinity(Wire, frozen=True):
@@ -45,6 +64,11 @@ class _Spec(Wire, frozen=True):
     capacity: Quantities = {}
     claim_ref: _Reference | None = None
     node_affinity: _Affinity = _Affinity()
+    csi: _Source = _Source()
+    aws_elastic_block_store: _Source | None = None
+    gce_persistent_disk: _Source | None = None
+    azure_disk: _Source | None = None
+    cinder: _Source | None = None
 
 
 class _Status(Wire, frozen=True):
@@ -87,20 +111,21 @@ class Volume(msgspec.Struct, frozen=True):
     labels: Labels = {}
     reach: Reach = None
     claim: str = ""
+    claim_uid: str = ""  # empty if it is set aside for whichever claim has that name
+    driver: str = ""
     available: bool = False
     problem: str = ""
 
     @property
     def zones(self) -> list[Reach]:
-        """From labels that predate node affinity. A node that has no such label passes."""
-        return [
-            (
-                NodeTerm((Requirement(key, "In", tuple(self.labels[key].split("__"))),)),
-                NodeTerm((Requirement(key, "DoesNotExist"),)),
-            )
-            for key in _ZONE_KEYS
-            if key in self.labels
-        ]
+        """From labels that predate node affinity. A node that has none of their kind passes."""
+        zones: list[Reach] = []
+        for names in _ZONE_KEYS:
+            for value in filter(None, map(self.labels.get, names)):
+                allowed = tuple(each.strip() for each in value.split("__"))
+                terms = (NodeTerm((Requirement(key, "In", allowed),)) for key in names)
+                zones.append((*terms, _WITHOUT_ZONES))
+        return zones
 
     def suits(self, wants: Disk) -> bool:
         has = self.has
@@ -142,6 +167,8 @@ def read_volume(source: Source) -> Volume:
         labels=meta.labels,
         reach=required.node_selector_terms if required else None,
         claim=f"{owner.namespace}/{owner.name}" if owner else "",
+        claim_uid=owner.uid if owner else "",
+        driver=next((csi for field, _, csi in _MIGRATED if getattr(spec, field)), spec.csi.driver),
         available=unused and not owner,
     )
 
@@ -172,11 +199,13 @@ class StorageClass(msgspec.Struct, frozen=True):
     key: str
     waits_for_consumer: bool = False
     provisions: Reach = ()
+    driver: str = ""
     problem: str = ""
 
 
 def read_storage_class(source: Source) -> StorageClass:
     document = decode(source, _ClassDocument)
+    provisioner = document.provisioner
     allowed = tuple(
         NodeTerm(tuple(Requirement(e.key, "In", e.values) for e in each.match_label_expressions))
         for each in document.allowed_topologies
@@ -184,5 +213,6 @@ def read_storage_class(source: Source) -> StorageClass:
     return StorageClass(
         document.metadata.name,
         document.volume_binding_mode == WAITS_FOR_CONSUMER,
-        () if document.provisioner in ("", _NO_PROVISIONER) else allowed or None,
+        () if provisioner in ("", _NO_PROVISIONER) else allowed or None,
+        next((csi for _, old, csi in _MIGRATED if old == provisioner), provisioner),
     )

@@ -3,7 +3,7 @@
 Their specs stay JSON until `admission` has checked them.
 """
 
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -100,7 +100,7 @@ class Workflow(msgspec.Struct, Generic[Status], frozen=True):
 
 
 def read_workflow(status: type[Status], source: Source) -> Workflow[Status]:
-    found: _Document[Status] = decode(source, _Document[status])  # type: ignore[valid-type]
+    found: Any = decode(source, _Document[status])  # type: ignore[valid-type]
     return Workflow(found.metadata.key, found.metadata, found.spec, found.status or status())
 
 

@@ -39,6 +39,7 @@ class Urgency(IntEnum):
     BLOCKING = 0  # pods wait for it
     STATUS = 1
     EVENT = 2
+    POD_EVENT = 3  # there may be one for every pod, so these wait for all else
 
 
 class Bind(msgspec.Struct, frozen=True, gc=False):
@@ -149,6 +150,23 @@ class Create(msgspec.Struct, frozen=True):
         store.create(self.kind, self.document)
 
 
+class PodEvent(msgspec.Struct, frozen=True, gc=False):
+    """An event about a pod. Many are dropped, so each is written out only as it is sent."""
+
+    key: str
+    document: Callable[[], Json]
+    kind: Kind = Kind.EVENT
+    urgency: Urgency = Urgency.POD_EVENT
+
+    @property
+    def target(self) -> Hashable:
+        return (self.kind, self.key)
+
+    def apply(self, store: Store) -> None:
+        with suppress(ClusterError):  # the pod's condition says the same
+            store.create(self.kind, self.document())
+
+
 class Ensure(msgspec.Struct, frozen=True):
     """Makes an object that is not watched present or absent. It never touches another owner's.
 
@@ -193,7 +211,7 @@ class Ensure(msgspec.Struct, frozen=True):
             store.patch(self.kind, self.key, {"metadata": {"uid": meta.uid}, "data": data})
 
 
-Write = Bind | SetStatus | Patch | Delete | Evict | Create | Ensure
+Write = Bind | SetStatus | Patch | Delete | Evict | Create | Ensure | PodEvent
 Emit = Callable[[Write], None]
 
 

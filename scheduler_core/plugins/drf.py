@@ -23,7 +23,8 @@ class Drf:
         return HierarchicalDrf() if arguments.hierarchy else Drf()
 
     def rank_group(self, group: Group, total: Amounts) -> float:
-        return _dominant_share(group.held, total)
+        """The pods of a Job that is restarting are about to go, and do not count."""
+        return 0.0 if group.restarting else _dominant_share(group.held, total)
 
     def attack(self, group: Group, held: Amounts, total: Amounts) -> float:
         """It may preempt as long as it ends up with no more than its victim does."""

@@ -45,6 +45,13 @@ class NodeGroup:
         affinity = self._affinity(rules) or GroupAffinity()
         return nodes.label(NODE_GROUP_KEY).count(partial(self._points, affinity)) * 1.0
 
+    def groups_for(self, rules: Rules) -> list[str] | None:
+        """The node groups that a pod may use, whether they have nodes or not. None if no group."""
+        if (affinity := self._affinity(rules)) is None:
+            return None
+        named = (*affinity.likes.preferred, *affinity.likes.required, *affinity.dislikes.preferred)
+        return [g for g in dict.fromkeys(named) if self._allows(affinity, g) and _selects(rules, g)]
+
     def _affinity(self, rules: Rules) -> GroupAffinity | None:
         groups = rules.node_groups or NodeGroups()
         return groups.own or (groups.inherited if self.inherits else None)
@@ -65,3 +72,13 @@ class NodeGroup:
             place = preferred.index(group) if self.ordered else 0
             points += 50 * (len(preferred) - place) // len(preferred)
         return points
+
+
+def _selects(rules: Rules, group: str) -> bool:
+    """Whether the pod's own selector and affinity allow a node with this group's label."""
+    if dict(rules.selector).get(NODE_GROUP_KEY, group) != group:
+        return False
+    return rules.required is None or any(
+        all(each.accepts(group) for each in term.match_expressions if each.key == NODE_GROUP_KEY)
+        for term in rules.required
+    )

@@ -1,17 +1,18 @@
 """Kubernetes' hard placement rules. Resources, pod slots and cordons are checked without it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from scheduler_core.objects.rules import Bond, Rules, Volumes
+from scheduler_core.objects.labels import NodeTerm
+from scheduler_core.objects.rules import Attachment, Bond, Rules, Volumes
 from scheduler_core.objects.shape import Shape
 from scheduler_core.plugins import neighbours
 from scheduler_core.plugins.arguments import Arguments
-from scheduler_core.state.columns import Columns, Mask, Room
+from scheduler_core.state.columns import Column, Columns, Mask, Room
 
 _SWITCHES = {
     "predicate.PodAffinityEnable": (Bond.AFFINITY, Bond.ANTI_AFFINITY),
@@ -19,6 +20,8 @@ _SWITCHES = {
     "predicate.VolumeBindingEnable": (Bond.SHARED_VOLUME, Bond.SOLE_VOLUME),
 }
 _NO_VOLUME = "with no volume for its claim"
+_NO_CAPACITY = "without the storage capacity for its claim"
+_MOST_LABELS = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Predicates:
     node_affinity: bool
     ports: bool
     volume_zones: bool
+    attach_limits: bool
     bonds: frozenset[Bond]
 
     @classmethod
@@ -38,6 +42,7 @@ class Predicates:
             node_affinity=is_on("predicate.NodeAffinityEnable"),
             ports=is_on("predicate.NodePortsEnable"),
             volume_zones=is_on("predicate.VolumeZoneEnable"),
+            attach_limits=is_on("predicate.NodeVolumeLimitsEnable"),
             bonds=frozenset(b for name, bonds in _SWITCHES.items() if is_on(name) for b in bonds),
         )
 
@@ -49,7 +54,7 @@ class Predicates:
             for key, value in rules.selector:
                 yield f"without the label {key}={value}", ~nodes.label(key).among([value])
             if rules.required is not None:
-                yield "outside its node affinity", ~nodes.within(rules.required)
+                yield _outside(rules.required), ~nodes.within(rules.required)
         if self.taints:
             for taint in dict.fromkeys(t for taints in nodes.taints.distinct for t in taints):
                 if rules.is_barred_by(taint):
@@ -70,7 +75,13 @@ class Predicates:
             offers, stock = nodes.offering(supply)
             spoken_for = np.bincount(stock, weights=room.tagged(supply.storage_class))[stock]
             too_few = spoken_for + rules.volumes.supplies.count(supply) > offers
-            yield _NO_VOLUME, ~nodes.within(supply.provisioned) & too_few
+            yield _NO_VOLUME, ~nodes.within(supply.allowed) & too_few
+            if supply.provisioned is not supply.allowed:
+                yield _NO_CAPACITY, ~nodes.within(supply.provisioned) & too_few
+        wanted = rules.volumes.attachments if self.attach_limits else ()
+        for driver in dict.fromkeys(each.driver for each in wanted):
+            too_many = _attached(driver, wanted, room) > nodes.asked(Columns.attach_limit, driver)
+            yield f"at the limit for attached volumes of {driver}", too_many
 
     def _out_of_reach(self, volumes: Volumes, nodes: Columns) -> Iterator[tuple[str, Mask]]:
         if Bond.SHARED_VOLUME in self.bonds:
@@ -80,3 +91,23 @@ class Predicates:
                 yield "out of its volume's reach", ~nodes.within(reach)
         for zone in volumes.zones if self.volume_zones else ():
             yield "outside its volume's zone", ~nodes.within(zone)
+
+
+def _outside(terms: Sequence[NodeTerm]) -> str:
+    keys = (r.key for term in terms for r in (*term.match_expressions, *term.match_fields))
+    labels = ", ".join(list(dict.fromkeys(keys))[:_MOST_LABELS])
+    return f"outside its node affinity for {labels}" if labels else "outside its node affinity"
+
+
+def _attached(driver: str, wanted: Sequence[Attachment], room: Room) -> Column:
+    """How many of a driver's volumes each node would have, or 0 where the pod would add none."""
+    unshared = Attachment(driver)
+    present = room.tagged(unshared)
+    added = np.full_like(present, wanted.count(unshared))
+    for tag, rows in room.tags.items():
+        if isinstance(tag, Attachment) and tag.driver == driver and tag.shared_claim:
+            present[list(rows)] += 1
+    for each in wanted:
+        if each.driver == driver and each.shared_claim:
+            added += room.tagged(each) == 0
+    return np.where(added > 0, present + added, 0)

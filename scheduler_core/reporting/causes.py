@@ -1,9 +1,11 @@
 """Why a group waits. It puts the group through the session's own tests, and words the refusal."""
 
+import re
+
 from msgspec.structs import replace
 
 from scheduler_core.actions.allocate import ask_to_allocate
-from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import to_number
@@ -22,6 +24,10 @@ from scheduler_core.state.cluster import PODLESS_GRACE_S
 from scheduler_core.state.groups import Group
 
 _MOST_REASONS = 6
+# These come and go as nodes do, and a condition that named them would be written each time.
+_PASSING = re.compile(
+    r"not ready|cordoned|with the taint (node\.kubernetes\.io/|karpenter\.sh/|ToBeDeletedBy)"
+)
 _FOR_WANT_OF_ROOM = (Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.OVERCOMMIT, Code.NODE_FIT)
 _NO_EVICTION = (
     "Eviction would not help: the jobs that it may take from hold too little, or are protected."
@@ -175,7 +181,8 @@ class Explainer:
             case NoNode() as failure:
                 needs = _needs(ask, failure.pod, more=not group.below_minimum)
                 summary = f"{needs}, and the nodes lack the room."
-                if failure.pod.shape.tags:
+                rules = failure.pod.shape.rules
+                if rules.all_terms or rules.marks or rules.ports:
                     summary = f"{needs}, and no node has both the room and the right neighbours."
                 return self._no_node(Code.NODE_FIT, summary, ask, failure, packer)
             case Plan() as plan:
@@ -201,13 +208,17 @@ class Explainer:
 
     def _no_node(self, code: Code, summary: str, ask: Ask, failure: NoNode, on: Packer) -> Cause:
         requests = failure.pod.shape.requests
-        rejections, resource, available = on.examine(failure)
+        rejections, resource, available, by_rules = on.examine(failure)
         reasons = sorted(rejections.items(), key=lambda reason: -reason[1])
         nodes = len(self._session.floor.columns)
         listed = ", ".join(f"{plain(n)} {reason}" for reason, n in reasons[:_MOST_REASONS])
         detail = f"Of {count(nodes, 'node')}: {listed}." if nodes else "The cluster has no nodes."
         if failure.after:
             detail = f"Only {len(failure.after)} of {ask.minimum.pods} fit. {detail}"
+        if code is Code.NODE_FIT:
+            by_rules = [reason for reason in by_rules if not _PASSING.match(reason)]
+            detail += self._nominated(failure.pod)
+        named = sorted(by_rules)[:_MOST_REASONS]
         return Cause(
             code,
             summary,
@@ -217,7 +228,17 @@ class Explainer:
             to_number(resource, available) if resource else None,
             more_nodes_would_help=True,
             rejections=dict(reasons),
+            ruled_out=f"It cannot use nodes {'; or '.join(named)}." if named else "",
         )
+
+    def _nominated(self, pod: Pod) -> str:
+        """A sentence on the room that looks free, and is kept for other schedulers' pods."""
+        nominees, priority = self._session.state.nodes.nominees.values(), pod.shape.rules.priority
+        kept = [each.shape.requests for each in nominees if each.shape.rules.priority >= priority]
+        if not kept:
+            return ""
+        pods = count(len(kept), "pod")
+        return f" Another scheduler has nominated {pods}, for which {_size(summed(*kept))} is kept."
 
 
 def _backing_off(backoff: Backoff) -> Cause:

@@ -244,6 +244,11 @@ class Finding(msgspec.Struct, frozen=True):
     subject: str  # as in "Job default/train"
     message: str
 
+    @property
+    def order(self) -> tuple[bool, bool, str]:
+        """The move to vcweb first, and in each move the blockers."""
+        return self.move == "back", not self.blocks, self.subject
+
 
 class EvictionReport(msgspec.Struct, frozen=True):
     """What one group lost to one plan, so far."""
@@ -353,7 +358,7 @@ class Report(msgspec.Struct, frozen=True):
     workflows: dict[str, WorkflowReport | None] = {}
     alerts: dict[Alert, str] = {}
     missing_permissions: list[str] = []  # from whoever asks the cluster
-    findings: list[Finding] | None = None  # an observer's, now and then
+    findings: list[Finding] = []  # an observer's
 
     def after(self, earlier: "Report") -> "Report":
         """One report that stands for both."""

@@ -20,6 +20,7 @@ from scheduler_core.reporting.figures import (
 )
 from scheduler_core.reporting.idle import idle_by_reason
 from scheduler_core.reporting.report import (
+    Alert,
     Cause,
     Estimate,
     GroupReport,
@@ -28,8 +29,10 @@ from scheduler_core.reporting.report import (
     Role,
     Stint,
 )
+from scheduler_core.reporting.scale_up import Beyond, ScaleUp
 from scheduler_core.session.eviction.victims import exposed_from
 from scheduler_core.session.gathering import Holds
+from scheduler_core.session.packing import Picks
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
@@ -49,6 +52,7 @@ class Reporter:
         self._causes: dict[Cohort, Cause | None] = {}
         self._held: dict[str, dict[str, Numbers]] = {}
         self._estimates: dict[str, Estimate] = {}
+        self._scale_up: ScaleUp | None = None
         self._first = True
 
     def report(self, session: Session) -> Report:
@@ -57,6 +61,8 @@ class Reporter:
         holds = Holds(session)
         changed = state.unreported | self._explain(session, holds) | self._hold(session, holds)
         changed |= self._estimate(session, holds)
+        before, self._scale_up = self._scale_up, ScaleUp(session, self._causes)
+        changed |= self._scale_up.changed_since(before)
         report = Report(
             as_of=session.now,
             first=self._first,
@@ -70,6 +76,7 @@ class Reporter:
             stints=self._stints(),
             idle=idle_by_reason(session, self._causes, holds.all()),
             private_warnings=sorted(self._private_warnings())[:_MOST_WARNINGS],
+            alerts=self._alerts(session),
             actions=session.policy.actions,
             configuration=session.policy.source,
             unread_queue_fields=session.policy.unread_queue_fields,
@@ -87,6 +94,13 @@ class Reporter:
         """As of the last report."""
         cohort = self._state.queues.bookings[group].cohort
         return self._causes.get(cohort) if cohort else None
+
+    def beyond_a_limit(self, group: Group) -> tuple[Picks, Beyond] | None:
+        """If more nodes would not start all its pods: those that they would, and why no more."""
+        cohort, scale_up = self._state.queues.bookings[group].cohort, self._scale_up
+        if not scale_up or cohort not in scale_up.beyond:
+            return None
+        return scale_up.within.get(group.key, {}), scale_up.beyond[cohort]
 
     def _explain(self, session: Session, holds: Holds) -> set[str]:
         explainer, before = Explainer(session, holds), self._causes
@@ -184,6 +198,17 @@ class Reporter:
             used=to_numbers(self._state.nodes.used.by_node.get(name, {})),
             problem=node.problem,
         )
+
+    def _alerts(self, session: Session) -> dict[Alert, str]:
+        alerts = {}
+        if self._state.volcano_pods and not self._state.observing:
+            alerts[Alert.VOLCANO_RUNNING] = (
+                f"Volcano is running beside vcweb (pod {min(self._state.volcano_pods)}). Two "
+                "schedulers overfill nodes and restart Jobs twice; scale one of them to 0."
+            )
+        if session.policy.refusal:
+            alerts[Alert.CONFIGURATION_REFUSED] = session.policy.refusal
+        return alerts
 
     def _warnings(self, session: Session) -> Iterator[str]:
         state = self._state

@@ -69,6 +69,7 @@ class Misfit(NamedTuple):
     rejections: dict[str, int]  # nodes, by reason
     resource: str | None  # what ruled out the last of them
     most_free: int  # of that resource, on any of those
+    by_rules: list[str]  # the reasons that are rules, and not room
 
 
 @dataclass(slots=True)
@@ -205,7 +206,7 @@ class Fitter:
 
         for reason, rejected in self._eligibility.rejections(shape.rules):
             rule_out(reason, rejected)
-        resource, most_free = None, 0
+        resource, most_free, by_rules = None, 0, list(counts)
         for name in in_reading_order(shape.requests):
             free = self.room.free.get(name, self._nothing)
             best = int(free.max(where=left, initial=0))
@@ -215,7 +216,8 @@ class Fitter:
         for reason, barred in self._bars(shape):
             if rule_out(reason, barred):
                 resource = None
-        return Misfit(counts, resource, most_free)
+                by_rules.append(reason)
+        return Misfit(counts, resource, most_free, list(dict.fromkeys(by_rules)))
 
     def _intrudes(self, shape: Shape, row: int, kept: Amounts, pods: int = 1) -> bool:
         free = self.room.free

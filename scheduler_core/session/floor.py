@@ -32,7 +32,7 @@ class Floor:
     def __init__(self, table: NodeTable, policy: Policy) -> None:
         self.columns, self.room = table.view()
         self.eligibility = Eligibility(self.columns, policy)
-        self.as_it_is = Packer(self.eligibility, self.room, policy)
+        self.as_it_is = Packer(self.eligibility, self.room, policy, table.nominees.values())
         self.when_drained = Room(self.columns, table.used_by_residents, drained=True)
         self.emptied = Packer(self.eligibility, self.when_drained, policy)
         self.timetable = Timetable(table)
@@ -61,7 +61,9 @@ class Floor:
         for name, amount in requests.items():
             if not (bounds := self._free.get(name)):
                 free = np.maximum(self.room.free.get(name, 0), 0)
-                bounds = self._free[name] = int(free.max(initial=0)), _sum(free)
+                # A pod of higher priority may take what is kept for another scheduler's.
+                kept = sum(p.shape.requests.get(name, 0) for p in self._table.nominees.values())
+                bounds = self._free[name] = int(free.max(initial=0)) + kept, _sum(free) + kept
             if amount > bounds[0] or amount * pods > bounds[1]:
                 return False
         return True

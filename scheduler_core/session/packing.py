@@ -2,13 +2,14 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, repeat
 from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
+from scheduler_core.objects.shape import Shape
 from scheduler_core.session.fit import Eligibility, Fitter, Held, Misfit, TightestFit
 from scheduler_core.session.policy import Minimum, Policy
 from scheduler_core.session.ties import Ties
@@ -81,8 +82,12 @@ def exceeds(needed: Amounts, allowance: Amounts) -> bool:
 
 
 class Packer:
-    def __init__(self, eligibility: Eligibility, room: Room, policy: Policy) -> None:
+    def __init__(
+        self, eligibility: Eligibility, room: Room, policy: Policy, nominees: Collection[Pod] = ()
+    ) -> None:
+        """`nominees` are other schedulers' pods for which `room` keeps their nominated nodes."""
         self.policy = policy
+        self._nominees = nominees
         self._eligibility = eligibility
         self.sizes = eligibility.columns.usable_total
         self.by_score = Fitter(eligibility, room, policy.fill_scorers)
@@ -90,6 +95,21 @@ class Packer:
 
     def pack(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
         """`ask` must have the pods. For pods that are all alike, a refusal is a proof."""
+        if not self._nominees:
+            return self._pack(ask, allowance, held)
+        with Trial(self.by_score.room) as trial:
+            self._lift_outranked(trial, (batch.shape for batch in ask.batches))
+            return self._pack(ask, allowance, held)
+
+    def _lift_outranked(self, trial: Trial, shapes: Iterable[Shape]) -> None:
+        """As in kube-scheduler, nominated room is kept only from pods of no higher priority."""
+        priority = min((shape.rules.priority for shape in shapes), default=0)
+        rows = self._eligibility.columns.rows
+        for pod in self._nominees:
+            if pod.shape.rules.priority < priority and pod.nominated in rows:
+                trial.lift(pod, rows[pod.nominated])
+
+    def _pack(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
         if not (batch := ask.plain_batch):
             return self.pack_one_by_one(ask, allowance, held)
         pods, number = ask.batches[batch], ask.minimum.pods
@@ -112,9 +132,10 @@ class Packer:
             return outcome
         return _Attempt(self, ask, ties, frugal=True).run(allowance, held)
 
-    def replay(self, steps: Iterable[Step]) -> bool:
+    def replay(self, steps: Sequence[Step]) -> bool:
         """Whether each pod in turn fits the very node that is given."""
         with Trial(self.by_score.room) as trial:
+            self._lift_outranked(trial, (pod.shape for pod, _ in steps))
             for pod, row in steps:
                 if not self.by_score.fits(pod.shape, row):
                     return False
@@ -124,6 +145,7 @@ class Packer:
     def examine(self, failure: NoNode) -> Misfit:
         """The nodes as they stood when the pod found none."""
         with Trial(self.by_score.room) as trial:
+            self._lift_outranked(trial, [failure.pod.shape])
             for pod, row in failure.after:
                 trial.place(pod, row)
             return self.by_score.examine(failure.pod.shape)

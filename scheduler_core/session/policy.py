@@ -218,6 +218,7 @@ class Policy:
     breaks_gangs: frozenset[Rule] = frozenset(Rule)
     warnings: tuple[str, ...] = ()
     source: str = ""  # as YAML
+    refusal: str = ""  # why a newer configuration is not in force
 
     def minimum(self, group: Group) -> Minimum:
         return self.readiness[0].minimum(group) if self.readiness else ONE_POD

@@ -95,6 +95,7 @@ class Workload:
         for team in TEAMS:
             for _ in range(team.outstanding):
                 self._submit(team, age=self._random.randint(20, 900))
+        self._cluster.restore(_workflows())
 
     def step(self) -> None:
         """Perhaps submit new Jobs. Call it about once a second."""
@@ -104,6 +105,7 @@ class Workload:
             job["spec"].get("queue")
             for job in jobs
             if dig(job, "status", "state", "phase") != "Completed"
+            and not dig(job, "metadata", "ownerReferences")
         )
         for team in TEAMS:
             is_open = dig(queues.get(team.queue), "status", "state") == "Open"
@@ -117,15 +119,7 @@ class Workload:
         cores, gib = (per_gpu[0] * gpus, per_gpu[1] * gpus) if gpus else (8, 32)
         least, most = team.run_seconds
         seconds = self._random.randint(least // 8 if age else least, most)
-        template = {
-            "metadata": {"annotations": {RUN_SECONDS_KEY: str(seconds)}},
-            "spec": {
-                "restartPolicy": "Never",
-                "nodeSelector": {_POOL_LABEL: team.pool},
-                "tolerations": [{"key": GPU, "operator": "Exists"}],
-                "containers": [_container(_resources(cores, gib, gpus))],
-            },
-        }
+        template = _template(team.pool, _resources(cores, gib, gpus), seconds)
         tasks = [{"name": "worker", "replicas": pods, "template": template}]
         if not gpus:
             driver = {"name": "driver", "replicas": 1, "template": template}
@@ -136,6 +130,45 @@ class Workload:
             spec={"queue": team.queue, "ttlSecondsAfterFinished": _KEEP_FINISHED_S, "tasks": tasks},
         )
         self._cluster.create(Kind.JOB, job)
+
+
+def _workflows() -> list[Json]:
+    """A CronJob, and a JobFlow that takes a few minutes."""
+
+    def job(seconds: int) -> Json:
+        template = _template("cpu", _resources(4, 16, 0), seconds)
+        return {
+            "queue": "analytics",
+            "tasks": [{"name": "main", "replicas": 1, "template": template}],
+        }
+
+    every_other_minute = {"schedule": "*/2 * * * *", "concurrencyPolicy": "Forbid"}
+    steps = {
+        "extract": [],
+        "clean": ["extract"],
+        "tokenize": ["extract"],
+        "publish": ["clean", "tokenize"],
+    }
+    flows = [{"name": name, "dependsOn": {"targets": after}} for name, after in steps.items()]
+    return [
+        Kind.CRON_JOB.document(
+            "analytics/usage-report", spec=every_other_minute | {"jobTemplate": {"spec": job(40)}}
+        ),
+        *(Kind.JOB_TEMPLATE.document(f"analytics/{name}", spec=job(90)) for name in steps),
+        Kind.JOB_FLOW.document("analytics/corpus", spec={"flows": flows}),
+    ]
+
+
+def _template(pool: str, resources: Json, seconds: int) -> Json:
+    return {
+        "metadata": {"annotations": {RUN_SECONDS_KEY: str(seconds)}},
+        "spec": {
+            "restartPolicy": "Never",
+            "nodeSelector": {_POOL_LABEL: pool},
+            "tolerations": [{"key": GPU, "operator": "Exists"}],
+            "containers": [_container(resources)],
+        },
+    }
 
 
 def _resources(cores: int, gib: int, gpus: int) -> Json:

@@ -18,7 +18,8 @@ def tend_storage(store: Store, kind: Kind, document: Json) -> None:
     with suppress(ClusterError):
         if kind is Kind.VOLUME and (reference := dig(document, "spec", "claimRef")):
             claim = store.get(Kind.CLAIM, key_of({"metadata": reference}))
-            if not text_at(claim, "spec", "volumeName"):
+            is_its_own = text_at(reference, "uid") in ("", claim["metadata"]["uid"])
+            if is_its_own and not text_at(claim, "spec", "volumeName"):
                 _bind(store, claim, key_of(document))
         elif kind is Kind.CLAIM and not dig(
             document, "metadata", "annotations", BIND_COMPLETED_KEY
@@ -27,7 +28,8 @@ def tend_storage(store: Store, kind: Kind, document: Json) -> None:
                 _bind(store, document, key_of(store.get(Kind.VOLUME, named)))
             elif _is_to_be_provisioned(store, document):
                 name = f"pvc-{document['metadata']['uid']}"
-                reference = {part: document["metadata"][part] for part in ("namespace", "name")}
+                parts = ("namespace", "name", "uid")
+                reference = {part: document["metadata"][part] for part in parts}
                 store.create(Kind.VOLUME, Kind.VOLUME.document(name, spec={"claimRef": reference}))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from scheduler_core.objects.amounts import Tally, add
-from scheduler_core.objects.pod import Standing
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import Room
 from scheduler_core.state.groups import Figures, Group
@@ -19,10 +18,7 @@ def _of_nodes(state: ClusterState) -> Iterator[str]:
     kept, rebuilt = state.nodes, NodeTable()
     rebuilt.records = kept.records
     for pod in state.pods.values():
-        if pod.takes_room:
-            rebuilt.charge(pod, 1)
-        elif pod.standing is Standing.PROMISED:
-            rebuilt.reserve(pod.promised, pod.shape, 1)
+        rebuilt.count(pod, 1)
     for pod in (pod for group in state.groups.values() for pod in group.reserved):
         rebuilt.reserve(pod.node, pod.shape, 1)
     for part in ("used", "used_by_others", "used_by_residents", "reserved"):

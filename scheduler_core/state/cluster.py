@@ -9,7 +9,7 @@ from scheduler_core.objects.amounts import Tally
 from scheduler_core.objects.changes import BindRefused, Change, Gone, Listed, Put
 from scheduler_core.objects.kinds import NEIGHBOURS, Kind, Record
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Evicted, Phase, PodGroup, PriorityClass
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.times import to_seconds
@@ -36,6 +36,7 @@ class ClusterState:
         self.groups: dict[str, Group] = {}
         self.pods: dict[str, Pod] = {}
         self.leaving: dict[str, Pod] = {}  # on a node, and terminating or doomed
+        self.volcano_pods: set[str] = set()
         self.surroundings = Surroundings(self.pods)
         self.promises: list[Promise] = []  # oldest first
         self.sentences: list[Sentence] = []
@@ -344,11 +345,11 @@ class ClusterState:
             case PodGroup():
                 self._replace_group(record.key, record)
             case _ if kind in self.surroundings.records:
-                self.changed |= self.surroundings.replace(kind, record.key, record)
+                self._replace_surrounding(kind, record.key, record)
             case Neighbour():
                 self._replace_neighbour(kind, record.key, record)
             case Node():
-                self.changed |= self.nodes.replace(record.key, record)
+                self._put_node(record)
             case Queue():
                 self.changed |= self.queues.replace(record.key, record)
             case PriorityClass() if record != self.priority_classes.get(record.key):
@@ -362,7 +363,7 @@ class ClusterState:
             case Kind.POD_GROUP:
                 self._replace_group(key, None)
             case _ if kind in self.surroundings.records:
-                self.changed |= self.surroundings.replace(kind, key, None)
+                self._replace_surrounding(kind, key, None)
             case _ if kind in self.neighbours:
                 self._replace_neighbour(kind, key, None)
             case Kind.NODE:
@@ -383,6 +384,16 @@ class ClusterState:
             **self.surroundings.records,
         }
         return stores.get(kind, ())
+
+    def _put_node(self, node: Node) -> None:
+        csi_node = self.surroundings.storage.csi_nodes.get(node.key)
+        limits = csi_node.attach_limits if csi_node else {}
+        self.changed |= self.nodes.replace(node.key, replace(node, attach_limits=limits))
+
+    def _replace_surrounding(self, kind: Kind, key: str, record: Record | None) -> None:
+        self.changed |= self.surroundings.replace(kind, key, record)
+        if kind is Kind.CSI_NODE and (node := self.nodes.records.get(key)):
+            self._put_node(node)
 
     def _replace_neighbour(self, kind: Kind, key: str, new: Neighbour | None) -> None:
         if old := self.neighbours[kind].pop(key, None):
@@ -405,11 +416,10 @@ class ClusterState:
     def _swap_pod(self, old: Pod | None, new: Pod | None) -> None:
         if footprint(old) != footprint(new):
             self.changed = True
-            for pod, times in ((old, -1), (new, 1)):
-                if pod and pod.takes_room:
-                    self.nodes.charge(pod, times)
-                elif pod and pod.standing is Standing.PROMISED:
-                    self.nodes.reserve(pod.promised, pod.shape, times)
+            if old:
+                self.nodes.count(old, -1)
+            if new:
+                self.nodes.count(new, 1)
         self._note_lifetime(old, new)
         if old:
             del self.pods[old.key]
@@ -423,6 +433,12 @@ class ClusterState:
             if new.group:
                 self._touch(new.group).add(new)
         self.surroundings.swap(old, new)
+        if old and old.key in self.volcano_pods:
+            self.volcano_pods.remove(old.key)
+            self.changed = True
+        if new and new.runs_volcano:
+            self.volcano_pods.add(new.key)
+            self.changed = True
 
     def _note_lifetime(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old.uid == new.uid:

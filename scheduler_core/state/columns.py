@@ -82,6 +82,10 @@ class Columns:
     def taints(self) -> Coded[tuple[Taint, ...]]:
         return Coded(node.taints for node in self.nodes)
 
+    def attach_limit(self, driver: str) -> Scores:
+        """How many of a driver's volumes each node can attach."""
+        return np.array([node.attach_limits.get(driver, np.inf) for node in self.nodes])
+
     def with_taint(self, taint: Taint) -> Mask:
         return self.taints.where(lambda taints: taint in taints)
 

@@ -339,7 +339,8 @@ class Group:
     def next_phase(self) -> Phase:
         """The phase that its pods give it. Only admission moves a group without any."""
         if self.restarting:
-            return Phase.PENDING if self.phase is Phase.PENDING else Phase.INQUEUE
+            was_admitted = self.held or self.phase is not Phase.PENDING
+            return Phase.INQUEUE if was_admitted else Phase.PENDING
         counts = self.counts
         live = counts[Standing.HOLDING] + counts[Standing.TERMINATING]
         placed = live + counts[Standing.SUCCEEDED] + counts[Standing.FAILED]

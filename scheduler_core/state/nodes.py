@@ -2,7 +2,7 @@
 
 from scheduler_core.objects.amounts import add
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.rules import Bond, Term
 from scheduler_core.objects.shape import Shape
 from scheduler_core.state.columns import Columns, Room, Usage
@@ -14,7 +14,8 @@ class NodeTable:
         self.used = Usage()
         self.used_by_others = Usage()  # the part of it that is other schedulers' pods
         self.used_by_residents = Usage()  # the part that never comes free
-        self.reserved = Usage()  # not used, and not free either: promised, or kept for later stages
+        self.reserved = Usage()  # neither used nor free: promised, nominated, or for later stages
+        self.nominees: dict[str, Pod] = {}  # other schedulers' pods that have room in `reserved`
         # Counts what may open a way: until it moves, what did not fit still does not.
         self.releases = 0
         self.timed: dict[str, dict[str, Pod]] = {}  # by node, the pods that state a run time
@@ -74,6 +75,19 @@ class NodeTable:
         node = self.records.get(name)
         self.reserved.charge(name, shape, times, usable=bool(node and node.usable))
         self._take(name, shape, times)
+
+    def count(self, pod: Pod, times: int) -> None:
+        """Count the room that a pod has or is kept, if any. With -1, take it off again."""
+        if pod.takes_room:
+            self.charge(pod, times)
+        elif pod.standing is Standing.PROMISED:
+            self.reserve(pod.promised, pod.shape, times)
+        elif pod.is_nominee:
+            self.reserve(pod.nominated, pod.shape, times)
+            if times > 0:
+                self.nominees[pod.key] = pod
+            else:
+                del self.nominees[pod.key]
 
     def _take(self, name: str, shape: Shape, times: int) -> None:
         # A pod's arrival too can open a way: to another's affinity, or by evening out a spread.

@@ -12,6 +12,8 @@ from scheduler_core.state.outline import Batch
 def footprint(pod: Pod | None) -> object:
     if pod and pod.takes_room:
         return pod.node, pod.shape, pod.group, pod.resident, pod.run_time and pod.ends_at
+    if pod and pod.is_nominee:
+        return pod.nominated, pod.shape
     return (pod.promised, pod.shape, pod.standing) if pod and pod.promised else None
 
 

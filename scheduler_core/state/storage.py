@@ -1,12 +1,24 @@
 """Claims and volumes, and what they make of the pods that use them."""
 
-from collections.abc import Iterable
+from collections import Counter
 
+from scheduler_core.objects.csi import CsiDriver, CsiNode, StorageCapacity
 from scheduler_core.objects.labels import NodeTerm, Reach, Requirement
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.rules import EACH_NODE, WHOLE_CLUSTER, Bond, Supply, Term, Volumes
+from scheduler_core.objects.rules import (
+    EACH_NODE,
+    WHOLE_CLUSTER,
+    Attachment,
+    Bond,
+    Supply,
+    Term,
+    Volumes,
+)
 from scheduler_core.objects.storage import Claim, Disk, StorageClass, Volume
 from scheduler_core.state.indexes import discard
+from scheduler_core.state.storage_capacity import with_capacity
+
+StorageRecord = Claim | Volume | StorageClass | CsiDriver | CsiNode | StorageCapacity
 
 _MANY_NODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 
@@ -16,11 +28,16 @@ class Storage:
         self.claims: dict[str, Claim] = {}
         self.volumes: dict[str, Volume] = {}
         self.classes: dict[str, StorageClass] = {}
+        self.drivers: dict[str, CsiDriver] = {}
+        self.csi_nodes: dict[str, CsiNode] = {}
+        self.capacities: dict[str, StorageCapacity] = {}
+        self._limited: Counter[str] = Counter()  # by driver, the nodes that limit its volumes
+        self._limited_before: set[str] = set()  # the drivers that pods were last worked out for
         self._users: dict[str, set[str]] = {}  # keys of pods, by claim
         self._changed_claims: set[str] = set()
         self._changed_volumes: set[str] = set()
         self._supply_changed = False
-        self._set_aside: dict[str, Volume] = {}  # by the claim that each names
+        self._set_aside: dict[tuple[str, str], Volume] = {}  # by the claim's key and UID
         self._offers: dict[Disk, tuple[list[Volume], Supply]] = {}
 
     def swap(self, old: Pod | None, new: Pod | None) -> None:
@@ -32,23 +49,30 @@ class Storage:
                 self._users.setdefault(key, set()).add(new.key)
         self._changed_claims |= before ^ after  # whether it is shared may have changed
 
-    def note(self, record: Claim | Volume | StorageClass, *, present: bool) -> None:
+    def note(self, record: StorageRecord, *, present: bool) -> None:
         """Call for the old version of a record as it goes, and then for the new."""
         if isinstance(record, Claim):
             self._changed_claims.add(record.key)
+            return
+        if isinstance(record, CsiNode):
+            self._limited.update(dict.fromkeys(record.attach_limits, 1 if present else -1))
             return
         self._supply_changed = True
         self._offers.clear()
         if isinstance(record, Volume):
             self._changed_volumes.add(record.key)
+            claim = record.claim, record.claim_uid
             if present and record.claim:
-                self._set_aside[record.claim] = record
-            elif self._set_aside.get(record.claim) is record:
-                del self._set_aside[record.claim]
+                self._set_aside[claim] = record
+            elif self._set_aside.get(claim) is record:
+                del self._set_aside[claim]
 
     def take_stale(self) -> set[str]:
         """The pods whose `Volumes` may have changed since this was last asked."""
         keys, self._changed_claims = self._changed_claims, set()
+        if (limited := set(+self._limited)) != self._limited_before:
+            self._limited_before = limited
+            keys.update(self._users)
         if self._supply_changed:
             known = filter(None, map(self.claims.get, self._users))
             keys.update(c.key for c in known if not c.bound or c.volume in self._changed_volumes)
@@ -57,7 +81,11 @@ class Storage:
 
     def needs_volume(self, claim: Claim) -> bool:
         """Nothing has been done yet about binding it."""
-        return not (claim.volume or claim.selected_node or claim.key in self._set_aside)
+        return not (claim.volume or claim.selected_node or self._set_aside_for(claim))
+
+    def _set_aside_for(self, claim: Claim) -> Volume | None:
+        """One that was released by an earlier claim of the same name is not."""
+        return self._set_aside.get((claim.key, claim.uid)) or self._set_aside.get((claim.key, ""))
 
     def offers(self, claim: Claim) -> tuple[list[Volume], Supply]:
         """The free volumes that would do, smallest first. Its class must exist."""
@@ -67,19 +95,23 @@ class Storage:
                 (each for each in self.volumes.values() if each.available and each.suits(wants)),
                 key=lambda volume: (volume.has.size, volume.key),
             )
-            provisioned = self.classes[wants.storage_class].provisions
-            supply = Supply(wants.storage_class, provisioned, tuple(each.reach for each in free))
+            storage_class = self.classes[wants.storage_class]
+            provisioned = allowed = storage_class.provisions
+            if (driver := self.drivers.get(storage_class.driver)) and driver.publishes_capacity:
+                provisioned = with_capacity(allowed, wants, self.capacities.values())
+            reaches = tuple(each.reach for each in free)
+            supply = Supply(wants.storage_class, allowed, provisioned, reaches)
             self._offers[wants] = free, supply
         return self._offers[wants]
 
-    def volumes_of(self, keys: Iterable[str]) -> Volumes:
+    def volumes_of(self, pod: Pod) -> Volumes:
         reaches: set[Reach] = set()
         zones: set[Reach] = set()
         supplies: list[Supply] = []
         terms: list[Term] = []
         unbound, obstacle = False, ""
-        for key in keys:
-            if fault := self._fault(key):
+        for key in pod.claims:
+            if fault := self._fault(key, pod):
                 obstacle = obstacle or f"the claim {key.partition('/')[2]}, which {fault}"
                 continue
             claim = self.claims[key]
@@ -87,7 +119,7 @@ class Storage:
             unbound |= not claim.bound
             if "ReadWriteOncePod" in claim.wants.access_modes:
                 terms.append(Term(Bond.SOLE_VOLUME, (WHOLE_CLUSTER,), claim=key))
-            if volume := self.volumes[claim.volume] if claim.bound else self._set_aside.get(key):
+            if volume := self.volumes[claim.volume] if claim.bound else self._set_aside_for(claim):
                 reaches.add(volume.reach)
                 zones.update(volume.zones)
             elif claim.selected_node:
@@ -103,13 +135,26 @@ class Storage:
             frozenset(zones),
             tuple(supplies),
             tuple(terms),
+            tuple(filter(None, map(self._attachment, pod.claims))),
             unbound,
             obstacle,
         )
 
-    def _fault(self, key: str) -> str:
-        if (claim := self.claims.get(key)) is None:
-            return "does not exist; create it"
+    def _attachment(self, key: str) -> Attachment | None:
+        """What a claim takes of a node's limit, if any node limits its driver."""
+        if not self._limited_before or not (claim := self.claims.get(key)):
+            return None
+        source = self.volumes.get(claim.volume) or self.classes.get(claim.wants.storage_class)
+        if not source or source.driver not in self._limited_before:
+            return None
+        return Attachment(source.driver, key if len(self._users.get(key, ())) > 1 else "")
+
+    def _fault(self, key: str, pod: Pod) -> str:
+        claim, is_ephemeral = self.claims.get(key), key in pod.ephemeral_claims
+        if claim is None:
+            return "does not exist yet" if is_ephemeral else "does not exist; create it"
+        if is_ephemeral and claim.owner.uid != pod.uid:
+            return "was made for another pod, and has not gone yet"
         if claim.problem or claim.fault:
             return claim.fault or f"cannot be read: {claim.problem}"
         if claim.bound:

@@ -11,9 +11,8 @@ from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.rules import NO_VOLUMES
 from scheduler_core.objects.shape import shape_of
-from scheduler_core.objects.storage import Claim, StorageClass, Volume
 from scheduler_core.state.indexes import Namespaced
-from scheduler_core.state.storage import Storage
+from scheduler_core.state.storage import Storage, StorageRecord
 from scheduler_core.state.terms import TermIndex
 
 
@@ -29,6 +28,9 @@ class Surroundings:
             Kind.RESOURCE_QUOTA: self.quotas,
             Kind.DISRUPTION_BUDGET: self.budgets,
             Kind.STORAGE_CLASS: self.storage.classes,
+            Kind.CSI_DRIVER: self.storage.drivers,
+            Kind.CSI_NODE: self.storage.csi_nodes,
+            Kind.STORAGE_CAPACITY: self.storage.capacities,
             Kind.VOLUME: self.storage.volumes,
             Kind.CLAIM: self.storage.claims,
         }
@@ -44,7 +46,7 @@ class Surroundings:
         else:
             del records[key]
         for each in (old, record):
-            if isinstance(each, Claim | Volume | StorageClass):
+            if isinstance(each, StorageRecord):
                 self.storage.note(each, present=each is record)
         if kind is Kind.NAMESPACE:
             self._relabelled.add(key)
@@ -66,7 +68,7 @@ class Surroundings:
         rules, marks = pod.shape.rules, self.terms.marks(pod)
         volumes = NO_VOLUMES
         if pod.claims and not pod.finished:
-            volumes = self.storage.volumes_of(pod.claims)
+            volumes = self.storage.volumes_of(pod)
             marks = marks.union(volumes.terms)
         if (marks, volumes, node_groups) == (rules.marks, rules.volumes, rules.node_groups):
             return pod

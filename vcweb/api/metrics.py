@@ -13,7 +13,7 @@ from rest_framework.request import Request
 
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
-from scheduler_core.reporting.report import QueueFigures
+from scheduler_core.reporting.report import Alert, QueueFigures
 from vcweb.answers.resources import resources_of
 from vcweb.api.answers import AnyFormat, current_status
 from vcweb.mirror.models import ClusterStatus, Queue
@@ -25,6 +25,10 @@ _SERIES = {
     "inqueue": "What its admitted groups have reserved",
     "capacity": "Its capability, or +Inf",
     "real_capacity": "Its ceiling",
+}
+_ALERTS = {
+    Alert.VOLCANO_RUNNING: "1 if Volcano's scheduler or controllers run while vcweb schedules",
+    Alert.CONFIGURATION_REFUSED: "1 if the latest configuration was refused",
 }
 
 
@@ -115,6 +119,10 @@ def _ours(queues: list[Queue], status: ClusterStatus) -> Iterator[Metric]:
             waiting.add_metric([queue.name, code], sum(by_resource.values()))
     yield from (idle, waiting)
     yield Gauge("vcweb_report_timestamp_seconds", "When these were true", status.as_of.timestamp())
+    for alert, meaning in _ALERTS.items():
+        yield Gauge(f"vcweb_{alert}", meaning, float(alert in status.alerts))
+    meaning = "Permissions that the scheduler lacks, and does without"
+    yield Gauge("vcweb_missing_permissions", meaning, len(status.missing_permissions))
     meaning = "Times that the leader found its ledger wrong, and rebuilt it"
     yield CounterMetricFamily("vcweb_ledger_repairs", meaning, status.ledger_repairs)
     if times := status.session_times:

@@ -6,11 +6,11 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from scheduler_core.objects.queue import DEQUEUE_STRATEGIES
-from scheduler_core.reporting.report import Steps, Verdict
+from scheduler_core.reporting.report import Finding, StepReport, Steps, Verdict
 from vcweb.answers.waiting import in_the_way
 from vcweb.api.schema import described
 from vcweb.mirror.history import Change
-from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue, Workflow
 from vcweb.queues.access import access_of
 from vcweb.queues.forms import LONGEST_REASON
 
@@ -143,8 +143,24 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         model = Job
         fields = [
             *("namespace", "name", "queue", "phase", "reason", "message", "created", "retries"),
-            *("minimum", "placed", "tasks", "pod_group", "cause", "warnings"),
+            *("minimum", "placed", "tasks", "pod_group", "cause", "warnings", "workflow"),
         ]
+
+
+class WorkflowSerializer(serializers.ModelSerializer[Workflow]):
+    steps = serializers.SerializerMethodField(help_text="A JobFlow's steps, or else its Jobs.")
+    warnings = serializers.ListField(child=serializers.CharField())
+
+    class Meta:
+        model = Workflow
+        fields = [
+            *("kind", "namespace", "name", "queue", "state", "message", "created"),
+            *("schedule", "last_run", "next_run", "steps", "warnings"),
+        ]
+
+    @extend_schema_field(described(list[StepReport]))
+    def get_steps(self, workflow: Workflow) -> object:
+        return access_of(self.context["request"]).steps(workflow)
 
 
 class EvictionSerializer(serializers.ModelSerializer[Eviction]):
@@ -208,6 +224,12 @@ class ClusterSerializer(serializers.Serializer[ClusterStatus]):
     )
     idle = serializers.DictField(child=Numbers(), help_text="By resource, then by reason.")
     warnings = serializers.SerializerMethodField()
+    alerts = serializers.DictField(child=serializers.CharField(), help_text="An open set.")
+    findings = serializers.SerializerMethodField(help_text="While observing: `vcweb doctor`'s.")
+
+    @extend_schema_field(described(list[Finding]))
+    def get_findings(self, status: ClusterStatus) -> object:
+        return status.findings if access_of(self.context["request"]).sees_all else []
 
     def get_warnings(self, status: ClusterStatus) -> list[str]:
         sees_all = access_of(self.context["request"]).sees_all

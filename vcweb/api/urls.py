@@ -17,6 +17,8 @@ urlpatterns = [
     path("v1/pod-groups/<str:namespace>/<str:name>/", views.PodGroupDetail.as_view()),
     path("v1/jobs/", views.JobList.as_view()),
     path("v1/jobs/<str:namespace>/<str:name>/", views.JobDetail.as_view()),
+    path("v1/workflows/", views.WorkflowList.as_view()),
+    path("v1/workflows/<str:kind>/<str:namespace>/<str:name>/", views.WorkflowDetail.as_view()),
     path("v1/evictions/", views.EvictionList.as_view()),
     path("v1/jobs/<str:namespace>/<str:name>/explanation/", answers.JobExplanation.as_view()),
     path(

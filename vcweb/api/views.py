@@ -28,9 +28,10 @@ from vcweb.mirror.filters import (
     NodeFilter,
     PodGroupFilter,
     QueueFilter,
+    WorkflowFilter,
 )
 from vcweb.mirror.history import Change
-from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue, Workflow
 from vcweb.queues import reverting, service
 from vcweb.queues.access import access_of
 
@@ -146,13 +147,13 @@ def _validated(serializer: QueueSerializer) -> Json:
 
 
 class Seen(generics.GenericAPIView[Any]):
-    """Jobs and groups, of the queues in which the person has a role."""
+    """Jobs, groups and workflows, of the queues in which the person has a role."""
 
     def get_queryset(self) -> QuerySet[Any]:
         return access_of(self.request).only_seen(super().get_queryset())
 
     def get_object(self) -> Any:
-        key = "{namespace}/{name}".format(**self.kwargs)
+        key = "/".join(self.kwargs.values())
         return generics.get_object_or_404(self.get_queryset(), key=key)
 
 
@@ -176,6 +177,19 @@ class JobList(Seen, generics.ListAPIView[Job]):
 class JobDetail(Seen, generics.RetrieveAPIView[Job]):
     queryset = Job.objects.select_related("pod_group")
     serializer_class = serializers.JobSerializer
+
+
+class WorkflowList(Seen, generics.ListAPIView[Workflow]):
+    """CronJobs, JobFlows and JobTemplates."""
+
+    queryset = Workflow.objects.all()
+    serializer_class = serializers.WorkflowSerializer
+    filterset_class = WorkflowFilter
+
+
+class WorkflowDetail(Seen, generics.RetrieveAPIView[Workflow]):
+    queryset = Workflow.objects.all()
+    serializer_class = serializers.WorkflowSerializer
 
 
 class EvictionList(generics.ListAPIView[Eviction]):

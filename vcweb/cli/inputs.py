@@ -9,17 +9,18 @@ from scheduler_core.admission.documents import LARGEST_FILE
 from scheduler_core.admission.manifests import Manifest, read_manifests
 from scheduler_core.configuration import DEFAULT_CONFIGURATION
 from scheduler_core.errors import InputError
+from vcweb.engine.last_good import LastGood
 from vcweb.engine.reloading import Configuration
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def load_configuration(file: Path | None) -> Configuration:
+def load_configuration(file: Path | None, last_good: LastGood | None = None) -> Configuration:
     if file is None:
         return Configuration("the default", lambda: DEFAULT_CONFIGURATION)
     fetch = partial(_read, file)
     # A pipe can be read only once.
-    return Configuration(str(file), fetch if file.is_file() else cache(fetch))
+    return Configuration(str(file), fetch if file.is_file() else cache(fetch), last_good=last_good)
 
 
 def load_manifests(names: Iterable[str]) -> list[Manifest]:

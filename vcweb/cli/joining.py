@@ -1,7 +1,7 @@
-"""The cluster and the configuration that `serve` and `worker` start with."""
+"""The cluster and the configuration that `serve`, `worker` and `doctor` start with."""
 
 from argparse import Namespace
-from functools import partial
+from functools import cache, partial
 
 import msgspec
 
@@ -11,27 +11,51 @@ from vcweb.cli.inputs import load_configuration
 from vcweb.cluster.kubernetes.adapter import Kubernetes
 from vcweb.cluster.kubernetes.connection import Connection
 from vcweb.cluster.kubernetes.preflight import check_cluster
+from vcweb.engine.last_good import LastGood
 from vcweb.engine.reloading import Configuration
+from vcweb.environment import lease_namespace
 
 VOLCANOS_CONFIG_MAP = "volcano-system/volcano-scheduler-configmap"
 
 
-def starting_configuration(options: Namespace) -> Configuration:
-    if options.scheduler_conf and options.scheduler_configmap:
-        raise InputError("--scheduler-conf and --scheduler-configmap are both set; give only one")
-    return load_configuration(options.scheduler_conf)
+class Joining:
+    """Reads a configuration file first, so that a mistake in it is named before anything else."""
 
+    def __init__(self, options: Namespace) -> None:
+        if options.scheduler_conf and options.scheduler_configmap:
+            raise InputError(
+                "--scheduler-conf and --scheduler-configmap are both set; give only one"
+            )
+        self._options = options
+        self.connect = cache(partial(Connection, options.kubeconfig))
+        file = options.scheduler_conf
+        self._from_file = load_configuration(file, file and self._last_good(str(file.absolute())))
 
-def join_cluster(
-    connection: Connection, options: Namespace, configuration: Configuration
-) -> tuple[Kubernetes, Configuration]:
-    """The configuration is the one given, unless the cluster has the one to follow."""
-    check_cluster(connection, scheduling=options.schedule)
-    cluster, key = Kubernetes(connection), options.scheduler_configmap
-    if key or not (options.schedule or options.scheduler_conf):
-        fetch = partial(_config_map, cluster, key := key or VOLCANOS_CONFIG_MAP)
-        configuration = Configuration(f"ConfigMap {key}", fetch, optional=not options.schedule)
-    return cluster, configuration
+    def join(self) -> tuple[Kubernetes, Configuration]:
+        check_cluster(self.connect(), scheduling=self._options.schedule)
+        return self._cluster(), self.configuration()
+
+    def configuration(self) -> Configuration:
+        """The file's, unless the cluster has the one to follow."""
+        options, key = self._options, self._options.scheduler_configmap
+        if not key and (options.schedule or options.scheduler_conf):
+            return self._from_file
+        key = key or VOLCANOS_CONFIG_MAP
+        return Configuration(
+            source := f"ConfigMap {key}",
+            partial(_config_map, self._cluster(), key),
+            optional=not options.schedule,
+            last_good=self._last_good(source),
+        )
+
+    def _cluster(self) -> Kubernetes:
+        return Kubernetes(self.connect())
+
+    def _last_good(self, source: str) -> LastGood | None:
+        """An observer has none, since it writes nothing."""
+        return (
+            LastGood(self._cluster, lease_namespace(), source) if self._options.schedule else None
+        )
 
 
 def _config_map(cluster: Kubernetes, key: str) -> bytes:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 COMMANDS = (
     "demo",
+    "doctor",
     "explain",
     "migrate",
     "replay",
@@ -61,6 +62,8 @@ def build_parser() -> ArgumentParser:
         help="serve /healthz and /readyz here (default: listen nowhere)",
     )
 
+    _add_doctor_flags(command("doctor", "List what a move from Volcano, or back, would break."))
+
     explain = command("explain", "Say why a Job or a PodGroup waits.")
     explain.add_argument("key", type=_key, metavar="NAMESPACE/NAME")
     explain.add_argument("--data-dir", type=Path, metavar="DIR", help=_DATA_DIR)
@@ -95,6 +98,25 @@ def _add_server_flags(parser: ArgumentParser, data_dir: str) -> None:
     _add_address(parser)
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help=data_dir)
     _add_configuration(parser)
+
+
+def _add_doctor_flags(parser: ArgumentParser) -> None:
+    parser.set_defaults(schedule=False)
+    _add_kubeconfig(parser)
+    _add_configuration(parser, "the one in Volcano's ConfigMap")
+    _add_config_map(parser)
+    parser.add_argument(
+        "--service-account",
+        type=_key,
+        metavar="NAMESPACE/NAME",
+        help="check this account's permissions (default: those of the kubeconfig)",
+    )
+    parser.add_argument(
+        "--back",
+        action="store_true",
+        help="exit with 1 if the move back to Volcano is blocked (default: the move to vcweb)",
+    )
+    parser.add_argument("-o", "--output", choices=["table", "json"], default="table")
 
 
 def _add_replay_flags(parser: ArgumentParser) -> None:
@@ -149,15 +171,19 @@ def _add_kubeconfig(parser: ArgumentParser) -> None:
     )
 
 
-def _add_cluster_flags(parser: ArgumentParser) -> None:
-    _add_kubeconfig(parser)
+def _add_config_map(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scheduler-configmap",
         type=_key,
         metavar="NAMESPACE/NAME",
         default=os.environ.get("VCWEB_SCHEDULER_CONFIGMAP") or None,
-        help="follow this ConfigMap in the cluster, in place of --scheduler-conf",
+        help="use this ConfigMap in the cluster, in place of --scheduler-conf",
     )
+
+
+def _add_cluster_flags(parser: ArgumentParser) -> None:
+    _add_kubeconfig(parser)
+    _add_config_map(parser)
     parser.add_argument(
         "--schedule",
         action="store_true",
@@ -172,13 +198,13 @@ def _add_cluster_flags(parser: ArgumentParser) -> None:
     )
 
 
-def _add_configuration(parser: ArgumentParser) -> None:
+def _add_configuration(parser: ArgumentParser, default: str = "the one it installs") -> None:
     parser.add_argument(
         "--scheduler-conf",
         type=Path,
         metavar="FILE",
         default=os.environ.get("VCWEB_SCHEDULER_CONF") or None,
-        help="Volcano's configuration, bare or in its ConfigMap (default: the one it installs)",
+        help=f"Volcano's configuration, bare or in its ConfigMap (default: {default})",
     )
 
 

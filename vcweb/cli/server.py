@@ -18,6 +18,7 @@ from vcweb.collector import collect_rarely
 from vcweb.data_folder import DataFolder
 from vcweb.engine.engine import Engine
 from vcweb.engine.reloading import Configuration
+from vcweb.engine.surveyor import Surveyor
 from vcweb.engine.tasks import IDENTITY, scheduling
 from vcweb.tray import Tray
 
@@ -34,7 +35,7 @@ def leading(
     logging.config.dictConfig(settings.LOGGING)
     sys.setswitchinterval(_SWITCH_S)
     collect_rarely()
-    tray = Tray()
+    tray, surveyor = Tray(), Surveyor(cluster, scheduling=mode != "observe")
     # In this order, so that a slow database delays no standby.
     with (
         ExitStack() as last,
@@ -42,12 +43,13 @@ def leading(
             cluster,
             lambda: configuration.policy,
             lease_namespace,
-            tray.offer,
+            lambda report: tray.offer(surveyor.complete(report)),
             observing=mode == "observe",
         ) as engine,
         configuration.polling(),
     ):
         tray.wait(_FIRST_SESSION_PATIENCE_S)
+        last.enter_context(surveyor.surveying())
         django.setup()
         from vcweb.mirror.recorder import Recorder
 

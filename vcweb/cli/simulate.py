@@ -7,6 +7,7 @@ from argparse import Namespace
 
 import msgspec
 
+from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.report import Report
 from scheduler_core.session.policy import Policy
@@ -74,6 +75,16 @@ def _to_json(report: Report) -> Json:
             key: {"phase": job.phase, "pod_group": job.pod_group or None, "message": job.message}
             for key, job in sorted(report.jobs.items())
             if job
+        },
+        "workflows": {
+            key: {
+                "state": workflow.state,
+                "message": workflow.message,
+                "next_run": workflow.next_run and to_timestamp(workflow.next_run),
+                "steps": workflow.steps,
+            }
+            for key, workflow in sorted(report.workflows.items())
+            if workflow
         },
         "queues": {
             name: {figure: getattr(queue.figures, figure) for figure in figures}

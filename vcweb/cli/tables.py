@@ -1,4 +1,4 @@
-"""Reports and replays as tables for a terminal."""
+"""Reports, findings and replays as tables for a terminal."""
 
 import os
 from collections import Counter
@@ -10,9 +10,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from scheduler_core.objects.queue import ROOT
+from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.units import count, figure, in_reading_order, label, plain, span
 from scheduler_core.replay.results import Result, Summary
-from scheduler_core.reporting.report import GroupReport, Report
+from scheduler_core.reporting.report import Finding, GroupReport, Report, WorkflowReport
 from scheduler_core.state.cluster import ClusterState
 
 MOST_GROUPS = 100
@@ -28,6 +29,8 @@ def print_report(report: Report, state: ClusterState) -> None:
         console.print(_groups(groups[:MOST_GROUPS], state))
     if len(groups) > MOST_GROUPS:
         console.print(f"{count(len(groups) - MOST_GROUPS, 'more pod group')}; -o json lists all.")
+    if workflows := [each for _, each in sorted(report.workflows.items()) if each]:
+        console.print(_workflows(workflows[:MOST_GROUPS]))
     if evictions := list(report.evictions.values()):
         rows = ([e.group, e.rule, e.for_group, plain(len(e.pods))] for e in evictions[:MOST_GROUPS])
         console.print(_table("Evicted", ["Group", "Rule", "For"], ["Pods"], rows))
@@ -37,6 +40,15 @@ def print_report(report: Report, state: ClusterState) -> None:
         f"{plain(placed)} of {count(len(state.pods), 'pod')} placed; "
         f"{plain(waiting)} of {count(len(groups), 'pod group')} waiting."
     )
+
+
+def print_findings(move: str, findings: Sequence[Finding]) -> None:
+    console = _console()
+    if not findings:
+        console.print(f"Nothing stands in the way of {move}.")
+        return
+    rows = (["Blocker" if f.blocks else "Warning", f.subject, f.message] for f in findings)
+    console.print(_table(f"For {move}", ["", "What", "Why"], [], rows))
 
 
 def print_waits(results: Mapping[str, Result]) -> None:
@@ -136,6 +148,15 @@ def _groups(groups: Iterable[GroupReport], state: ClusterState) -> Table:
     return _table(
         "Pod groups", ["Group", "Queue", "Phase", "Placed", "On", "Why it waits"], [], rows
     )
+
+
+def _workflows(workflows: Iterable[WorkflowReport]) -> Table:
+    rows = []
+    for each in workflows:
+        kind, _, name = each.key.partition("/")
+        next_run = f"Its next run is at {to_timestamp(each.next_run)}." if each.next_run else ""
+        rows.append([name, kind, each.state, f"{each.message} {next_run}".strip()])
+    return _table("Workflows", ["Workflow", "Kind", "State", "How it stands"], [], rows)
 
 
 def _table(

@@ -14,10 +14,9 @@ import django
 from django.conf import settings
 
 from vcweb.cli.database import require_shared_stores
-from vcweb.cli.joining import join_cluster, starting_configuration
+from vcweb.cli.joining import Joining
 from vcweb.cli.listener import exit_on_sigterm, listening, web_server
 from vcweb.cli.server import leading
-from vcweb.cluster.kubernetes.connection import Connection
 from vcweb.engine.engine import Engine
 
 log = logging.getLogger(__name__)
@@ -25,14 +24,12 @@ log = logging.getLogger(__name__)
 
 def run(options: Namespace) -> None:
     require_shared_stores()
-    configuration = starting_configuration(options)
+    joining = Joining(options)
     exit_on_sigterm()
     with ExitStack() as stack:
         port = options.health_port
         listener = stack.enter_context(listening(options.host, port)) if port else None
-        cluster, configuration = join_cluster(
-            Connection(options.kubeconfig), options, configuration
-        )
+        cluster, configuration = joining.join()
         django.setup()
         from vcweb.engine import relay  # noqa: F401  (so that Celery knows its task)
         from vcweb.housekeeping import housekeeping

@@ -1,12 +1,13 @@
 """One Protocol for a cluster, and the process's own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from scheduler_core.errors import UnavailableError
 from scheduler_core.objects.changes import Change
 from scheduler_core.objects.writes import Store
+from scheduler_core.reporting.report import Finding
 
 Sink = Callable[[Change], None]
 
@@ -19,11 +20,22 @@ class Watch(Protocol):
     def stop(self) -> None: ...
 
 
+class Survey(NamedTuple):
+    """What this process lacks and does without, and what a move would leave behind."""
+
+    missing_permissions: Sequence[str] = ()  # as in "patch jobs.batch.volcano.sh"
+    warnings: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
+
+
 class Cluster(Store, Protocol):
     """Safe to use from any thread."""
 
     def watch(self, sink: Sink) -> Watch:
         """Report every watched kind to `sink`, from any thread: first a list, then changes."""
+
+    def survey(self, *, scheduling: bool) -> Survey:
+        """Ask what no watch shows. An observer's survey only reads."""
 
 
 _connected: list[Cluster] = []

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import Json
 from scheduler_core.simulation.cluster import SimulatedCluster
-from vcweb.cluster import Sink, Watch
+from vcweb.cluster import Sink, Survey, Watch
 
 
 @dataclass
@@ -33,6 +33,9 @@ class SharedSimulation:
     def watch(self, sink: Sink) -> Watch:
         with self._lock:
             return _Watch(self._cluster.watch(sink))
+
+    def survey(self, *, scheduling: bool) -> Survey:
+        return Survey()  # it has every kind, no other, and no permissions
 
     def get(self, kind: Kind, key: str) -> Json:
         with self._lock:

@@ -16,7 +16,7 @@ from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import count, in_reading_order, phrase
 from scheduler_core.reporting.report import OBSTACLES, Code, QueueFigures
-from vcweb.mirror.models import ClusterStatus, Job, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Job, PodGroup, Queue, Workflow
 from vcweb.queues.access import Access
 
 OLD_RESERVATION = timedelta(hours=1)
@@ -141,6 +141,9 @@ def problems(status: ClusterStatus, queues: Iterable[Standing], access: Access) 
     if blocked := Job.objects.filter(reason__in=OBSTACLES, phase__in=ACTIVE).count():
         text = f"{count(blocked, 'Job')} cannot have pods made, for a mistake or a refusal."
         found.append(Problem(text, f"{reverse('jobs')}?phase=Pending"))
+    if invalid := Workflow.objects.filter(state=Code.INVALID).count():
+        text = f"{count(invalid, 'workflow')} cannot make Jobs, for a mistake."
+        found.append(Problem(text, f"{reverse('workflows')}?state={Code.INVALID}"))
     long_ago = timezone.now() - OLD_RESERVATION
     if (
         old := PodGroup.objects.filter(phase=Phase.INQUEUE, created__lt=long_ago)
@@ -152,4 +155,5 @@ def problems(status: ClusterStatus, queues: Iterable[Standing], access: Access) 
     return found + [
         Problem(warning)
         for warning in [*status.warnings, *(status.private_warnings if access.sees_all else ())]
+        if warning not in status.alerts.values()  # those are above every page
     ]

@@ -1,6 +1,6 @@
 from django.urls import path, re_path
 
-from vcweb.dashboard import assets, editing, records, replays, views, work
+from vcweb.dashboard import assets, editing, records, replays, views, work, workflows
 
 _NUMBER = "(?P<number>[0-9]{1,18})"
 
@@ -15,6 +15,8 @@ urlpatterns = [
     path("queues/<name>/delete/", editing.change_queue, {"verb": "delete"}, name="delete-queue"),
     path("jobs/", work.jobs, name="jobs"),
     path("jobs/<namespace>/<name>/", work.job, name="job"),
+    path("workflows/", workflows.workflows, name="workflows"),
+    path("workflows/<kind>/<namespace>/<name>/", workflows.workflow, name="workflow"),
     path("pod-groups/", work.pod_groups, name="pod-groups"),
     path("pod-groups/<namespace>/<name>/", work.pod_group, name="pod-group"),
     path("fit/", work.fit, name="fit"),

@@ -56,6 +56,8 @@ def overview(request: HttpRequest) -> HttpResponse:
         meters=meters.usage_meters(status),
         admission=[m for m in meters.admission_meters(status) if m.resource == resource],
         problems=problems(status, queues, access),
+        moves=_moves(status) if status.mode == "observe" and access.sees_all else None,
+        shown_findings=":" if "findings" in request.GET else f":{ROWS_IN_A_CARD}",
         queues=shown,
         searchable=bool(search) or many,
         idle=folded.idle,
@@ -69,6 +71,17 @@ def overview(request: HttpRequest) -> HttpResponse:
             "waiting": mine.count(),
         },
     )
+
+
+def _moves(status: ClusterStatus) -> list[dict[str, object]]:
+    """An observer's findings, for each direction."""
+    moves: list[dict[str, object]] = []
+    for move, title in (("to-vcweb", "Moving to vcweb"), ("back", "Moving back to Volcano")):
+        findings = [each for each in status.findings if each["move"] == move]
+        blockers = sum(each["blocks"] for each in findings)
+        if findings or move == "to-vcweb":
+            moves.append({"title": title, "findings": findings, "blockers": blockers})
+    return moves
 
 
 def queue(request: HttpRequest, name: str) -> HttpResponse:

@@ -9,7 +9,10 @@ from itertools import count
 from scheduler_core.objects.writes import Urgency, Write
 
 EVENTS_KEPT = 5000
-# So that no lane starves, each goes first once in this many turns.
+POD_EVENTS_KEPT = 1000
+POD_EVENTS_A_SECOND = 50
+_KEPT = {Urgency.EVENT: EVENTS_KEPT, Urgency.POD_EVENT: POD_EVENTS_KEPT}
+# So that these lanes do not starve, each goes first once in this many turns.
 _TURNS = {Urgency.EVENT: 256, Urgency.STATUS: 64}
 
 
@@ -26,6 +29,7 @@ class Backlog:
         self._alarms: list[tuple[float, int, Write]] = []
         self._serial = count()
         self._turn = 0
+        self._next_pod_event = 0.0
 
     def __bool__(self) -> bool:
         return any(self._lanes.values()) or bool(self._alarms)
@@ -44,17 +48,21 @@ class Backlog:
                 del lane[target]
         lane = self._lanes[write.urgency]
         lane[target] = write
-        if write.urgency is Urgency.EVENT and len(lane) > EVENTS_KEPT:
+        if len(lane) > _KEPT.get(write.urgency, math.inf):
             lane.popitem(last=False)
 
     def take(self, now: float) -> Write | None:
-        while self.next_alarm <= now:
+        while self._alarms and self._alarms[0][0] <= now:
             write = heapq.heappop(self._alarms)[2]
             if self._resting.get(write.target) is write:
                 self.put(write)
         due = [urgency for urgency, turns in _TURNS.items() if (self._turn + 1) % turns == 0]
         for urgency in (*due, *self._lanes):
             if lane := self._lanes[urgency]:
+                if urgency is Urgency.POD_EVENT:
+                    if now < self._next_pod_event:
+                        return None
+                    self._next_pod_event = now + 1 / POD_EVENTS_A_SECOND
                 self._turn += 1
                 target, write = lane.popitem(last=False)
                 self._out[target] = write
@@ -77,7 +85,9 @@ class Backlog:
 
     @property
     def next_alarm(self) -> float:
-        return self._alarms[0][0] if self._alarms else math.inf
+        """When time alone could give `take` a write."""
+        rested = self._alarms[0][0] if self._alarms else math.inf
+        return min(rested, self._next_pod_event if self._lanes[Urgency.POD_EVENT] else math.inf)
 
     @property
     def blocks_pods(self) -> bool:

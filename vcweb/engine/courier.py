@@ -1,7 +1,7 @@
 """What follows from each answer to a write: it is done, refused, or to be sent again."""
 
 import logging
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from scheduler_core.errors import (
@@ -32,8 +32,8 @@ class Retry(NamedTuple):
     throttled: float  # the pause that the server asked for
 
 
-def deliver(write: Write, store: Store, sink: Sink, *, last_attempt: bool = False) -> None:
-    """Send a write once. Raises a `ClusterError` if it should be sent again."""
+def deliver(write: Write, store: Store, sink: Sink, *, last_attempt: bool = False) -> bool:
+    """Send a write once, and say whether it landed. Raises if it should be sent again."""
     try:
         write.apply(store)
     except ClusterError as error:
@@ -41,8 +41,9 @@ def deliver(write: Write, store: Store, sink: Sink, *, last_attempt: bool = Fals
         if unknown and not (last_attempt and isinstance(write, Bind | Evict)):
             raise
         if isinstance(write, Bind):
-            if not _is_bound(write, store):
-                sink(BindRefused(write.key, write.uid, str(error)))
+            if _is_bound(write, store):
+                return True
+            sink(BindRefused(write.key, write.uid, str(error)))
         elif refusal := refusal_of(write, error):
             sink(refusal)
         elif isinstance(error, RefusedError):
@@ -50,6 +51,8 @@ def deliver(write: Write, store: Store, sink: Sink, *, last_attempt: bool = Fals
                 raise  # nothing would send it again, and an operator may be waiting for it
             log.warning("The cluster refused a write: %s", error)
         # Otherwise the object has changed or gone, and the watch brings us back to it.
+        return False
+    return True
 
 
 def _is_bound(bind: Bind, store: Store) -> bool:
@@ -64,7 +67,10 @@ def _is_bound(bind: Bind, store: Store) -> bool:
 class Courier:
     """Delivers writes, and remembers their failures. It has no thread or clock of its own."""
 
-    def __init__(self, store: Store, sink: Sink) -> None:
+    def __init__(
+        self, store: Store, sink: Sink, on_bound: Callable[[Bind], None] = lambda _: None
+    ) -> None:
+        self._on_bound = on_bound
         self._store = store
         self._sink = sink
         self._failures: dict[Hashable, int] = {}
@@ -74,7 +80,9 @@ class Courier:
         """None if it is done with."""
         attempt = self._failures.pop(write.target, 0) + 1
         try:
-            deliver(write, self._store, self._sink, last_attempt=attempt >= _MOST_BIND_ATTEMPTS)
+            landed = deliver(
+                write, self._store, self._sink, last_attempt=attempt >= _MOST_BIND_ATTEMPTS
+            )
         except Exception as error:
             unforeseen = not isinstance(error, ClusterError)
             log.warning("A write will be tried again: %s", error, exc_info=unforeseen)
@@ -86,6 +94,8 @@ class Courier:
             return Retry(max(delay, 2 * throttled), throttled)
         if isinstance(write, Bind):
             self._in_doubt.discard(write)
+            if landed:
+                self._on_bound(write)
         return None
 
     def withdraw_binds(self, backlog: Backlog) -> list[BindRefused]:

@@ -10,7 +10,8 @@ from scheduler_core.errors import (
     UnavailableError,
 )
 from scheduler_core.objects.changes import BindRefused
-from scheduler_core.objects.writes import Store, Write
+from scheduler_core.objects.events import pod_event
+from scheduler_core.objects.writes import Bind, Store, Write
 from vcweb.cluster import Sink
 from vcweb.engine.backlog import Backlog
 from vcweb.engine.courier import Courier
@@ -36,7 +37,7 @@ class Outbox:
     def __init__(
         self, store: Store, sink: Sink, leading: Callable[[], bool], is_current: Callable[[], bool]
     ) -> None:
-        self._courier = Courier(cast(Store, _Fenced(store, leading)), sink)
+        self._courier = Courier(cast(Store, _Fenced(store, leading)), sink, self._announce)
         self._may_write: Callable[[], bool] = lambda: leading() and is_current()
         self._backlog = Backlog()
         lock = threading.Lock()
@@ -61,6 +62,11 @@ class Outbox:
             self._progress.wait_for(lambda: not self._backlog.blocks_pods, patience)
             self._closed.set()
             self._has_work.notify_all()
+
+    def _announce(self, bind: Bind) -> None:
+        message = f"Successfully assigned {bind.key} to {bind.node}"
+        with self._has_work:  # the sender that calls this takes the next write, so none is woken
+            self._backlog.put(pod_event(bind.key, bind.uid, "Scheduled", message, time.time()))
 
     def _send_all(self) -> None:
         while write := self._next():

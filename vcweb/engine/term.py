@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from scheduler_core.doctor import examine
 from scheduler_core.objects.changes import Change, Gone, Listed, Put
 from scheduler_core.objects.kinds import WATCHED, Kind
 from scheduler_core.objects.pod import Pod
-from scheduler_core.reporting.report import Report
+from scheduler_core.reporting.report import Finding, Report
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.session.policy import Policy
 from scheduler_core.state.audit import mismatches
@@ -25,6 +26,7 @@ _REPORT_EVERY_S = 0.5
 _REPORT_AT_LEAST_EVERY_S = 5.0  # or one slow report would leave the pages stale for a minute
 _IDLE_REPORT_EVERY_S = 3.0  # it says only that the figures still hold
 _REPORT_SHARE = 0.2  # of the scheduling thread's time, at most
+_EXAMINING_SHARE = 0.005  # of an observer's time
 
 
 class Inbox:
@@ -83,6 +85,8 @@ class Term:
         self._scheduler = Scheduler(policy(), emit, ClusterState(observing=True))
         self._times = SessionTimes()
         self._next_report = self._next_idle_report = 0.0
+        self._findings: list[Finding] = []
+        self._next_examination = 0.0
         self._next_audit = time.monotonic() + AUDIT_EVERY_S
         self._snapshot: tuple[object, Snapshot] | None = None
 
@@ -172,7 +176,11 @@ class Term:
         pause = min((time.monotonic() - began) / _REPORT_SHARE, _REPORT_AT_LEAST_EVERY_S)
         self._next_report = began + max(_REPORT_EVERY_S, pause)
         self._next_idle_report = began + _IDLE_REPORT_EVERY_S
-        return replace(report, session_times=self._times.to_json())
+        if not self._outbox and began >= self._next_examination:
+            self._findings = examine(self._scheduler)
+            pause = (time.monotonic() - began) / _EXAMINING_SHARE
+            self._next_examination = began + max(_IDLE_REPORT_EVERY_S, pause)
+        return replace(report, session_times=self._times.to_json(), findings=self._findings)
 
     def _leads(self) -> bool:
         return bool(self.leading and self.leading())

@@ -10,7 +10,7 @@ from django_filters.rest_framework import FilterSet
 
 from scheduler_core.objects.queue import ROOT, QueueState
 from vcweb.mirror.history import Change
-from vcweb.mirror.models import Eviction, Job, Node, PodGroup, Queue
+from vcweb.mirror.models import Eviction, Job, Node, PodGroup, Queue, Workflow
 
 # At the calendar's ends, a change of time zone overflows.
 _PLAUSIBLE = [
@@ -73,6 +73,15 @@ class JobFilter(FilterSet):  # type: ignore[misc]
     class Meta:
         model = Job
         fields = ["queue", "namespace", "phase"]
+
+
+class WorkflowFilter(FilterSet):  # type: ignore[misc]
+    search = filters.CharFilter("key", "icontains", label="Part of NAMESPACE/NAME")
+    ordering = Ordering(fields=["name", "namespace", "kind", "queue", "state", "created"])
+
+    class Meta:
+        model = Workflow
+        fields = ["kind", "queue", "namespace", "state"]
 
 
 class EvictionFilter(FilterSet):  # type: ignore[misc]

@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from scheduler_core.objects.amounts import Numbers
 from scheduler_core.objects.job import ACTIVE, JobPhase
+from scheduler_core.objects.kinds import WORKFLOWS
 from scheduler_core.objects.pod_group import Phase, Rule
 from scheduler_core.objects.queue import TRAVERSE
 from scheduler_core.reporting.report import OBSTACLES, Budget, Cause, Code, QueueFigures, Totals
@@ -105,6 +106,7 @@ class Job(models.Model):
     retries = models.IntegerField()
     tasks = models.JSONField(default=list)
     warnings = models.JSONField(default=list)
+    workflow = models.TextField(blank=True, db_default="")  # the key of the one that made it
     # Unconstrained, because the two are recorded in separate batches.
     pod_group = models.ForeignKey(
         PodGroup, models.DO_NOTHING, "jobs", null=True, db_constraint=False
@@ -134,6 +136,33 @@ class Job(models.Model):
         if self.reason in OBSTACLES and self.phase in ACTIVE:
             return Cause(Code(self.reason), self.message).to_json()
         return self.pod_group.cause if self.pod_group else None
+
+
+class Workflow(models.Model):
+    """A CronJob, a JobFlow or a JobTemplate."""
+
+    key = models.CharField(primary_key=True, max_length=340)  # KIND/NAMESPACE/NAME
+    kind = models.CharField(max_length=16, choices=[(kind.title,) * 2 for kind in WORKFLOWS])
+    namespace = models.TextField()
+    name = models.TextField()
+    queue = models.CharField(max_length=253, blank=True)
+    state = models.CharField(max_length=16)
+    message = models.TextField(blank=True)
+    created = models.DateTimeField()
+    schedule = models.TextField(blank=True)
+    last_run = models.DateTimeField(null=True)
+    next_run = models.DateTimeField(null=True)
+    steps = models.JSONField(default=list)
+    warnings = models.JSONField(default=list)
+
+    class Meta:
+        ordering = ["key"]
+
+    def __str__(self) -> str:
+        return self.key
+
+    def get_absolute_url(self) -> str:
+        return reverse("workflow", args=[self.kind, self.namespace, self.name])
 
 
 class Eviction(models.Model):
@@ -201,6 +230,10 @@ class ClusterStatus(models.Model):
     actions = models.JSONField(default=list)
     configuration = models.TextField(default="")
     unread_queue_fields = models.JSONField(default=list)
+    # With defaults in the database, so that a worker of the last release can still write the row.
+    alerts = models.JSONField(db_default={})
+    missing_permissions = models.JSONField(db_default=[])
+    findings = models.JSONField(db_default=[])
 
     def __str__(self) -> str:
         return f"{self.mode} as of {self.as_of}"

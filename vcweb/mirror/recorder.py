@@ -20,7 +20,7 @@ from scheduler_core.reporting.report import QueueReport, Report
 from vcweb.mirror import rows
 from vcweb.mirror.changes import Author, forget_queue, lock_queues, store_queue
 from vcweb.mirror.chronicle import Chronicle
-from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue, Workflow
 from vcweb.mirror.storing import Row, plain, upsert
 from vcweb.tray import Tray
 
@@ -83,6 +83,7 @@ class Recorder:
         self._chronicle.record(report)
         _sync(PodGroup, report.groups, rows.group_row, whole=report.first)
         _sync(Job, report.jobs, rows.job_row, whole=report.first)
+        _sync(Workflow, report.workflows, rows.workflow_row, whole=report.first)
         _sync(Node, report.nodes, rows.node_row, whole=report.first)
         with suppress(ClusterError):  # the next report tries again
             self._reconcile_queues(report.queues)

@@ -18,8 +18,9 @@ from scheduler_core.reporting.report import (
     JobReport,
     NodeReport,
     Report,
+    WorkflowReport,
 )
-from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue
+from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue, Workflow
 from vcweb.mirror.storing import fitted
 
 _POOL_LABELS = (
@@ -110,7 +111,27 @@ def job_row(job: JobReport) -> Job:
         retries=job.retries,
         tasks=to_builtins(job.tasks),
         warnings=job.warnings,
+        workflow=job.workflow,
         pod_group_id=job.pod_group or None,
+    )
+
+
+def workflow_row(workflow: WorkflowReport) -> Workflow:
+    kind, namespace, name = workflow.key.split("/")
+    return Workflow(
+        key=workflow.key,
+        kind=kind,
+        namespace=namespace,
+        name=name,
+        queue=workflow.queue,
+        state=workflow.state,
+        message=workflow.message,
+        created=_moment(workflow.created),
+        schedule=workflow.schedule,
+        last_run=_moment(workflow.last_run) if workflow.last_run else None,
+        next_run=_moment(workflow.next_run) if workflow.next_run else None,
+        steps=to_builtins(workflow.steps),
+        warnings=workflow.warnings,
     )
 
 
@@ -150,6 +171,9 @@ def cluster_row(report: Report, mode: str, leader: str) -> ClusterStatus:
         configuration=report.configuration,
         actions=list(report.actions),
         unread_queue_fields=report.unread_queue_fields,
+        alerts=to_builtins(report.alerts),
+        missing_permissions=report.missing_permissions,
+        findings=to_builtins(report.findings),
     )
 
 

@@ -10,7 +10,7 @@ from django.db.models import Case, F, Q, QuerySet, Value, When
 
 from scheduler_core.objects.queue import ROOT
 from vcweb.accounts.models import Role
-from vcweb.mirror.models import Eviction, Queue
+from vcweb.mirror.models import Eviction, Queue, Workflow
 
 Actor = AbstractBaseUser | AnonymousUser
 Rows = TypeVar("Rows", bound=QuerySet[Any])
@@ -54,6 +54,13 @@ class Access:
 
     def only_seen(self, rows: Rows) -> Rows:
         return rows if self.sees_all else rows.filter(queue__in=self.mine)
+
+    def steps(self, workflow: Workflow) -> list[dict[str, Any]]:
+        """A JobFlow's steps may be in several queues. Of one that is not seen, no Job is named."""
+        return [
+            step if self.sees(step["queue"] or workflow.queue) else step | {"job": "", "note": ""}
+            for step in workflow.steps
+        ]
 
     def evictions(self) -> QuerySet[Any]:
         """Those with a side in its queues, with `victim` and `winner` empty where they are not."""

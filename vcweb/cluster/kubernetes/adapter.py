@@ -5,8 +5,10 @@ import msgspec
 from scheduler_core.errors import RefusedError
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import Json, decode, text_at
-from vcweb.cluster import Sink, Watch
+from vcweb.cluster import Sink, Survey, Watch
 from vcweb.cluster.kubernetes.connection import Connection, path_of
+from vcweb.cluster.kubernetes.permissions import SCHEDULING, by_effect, missing
+from vcweb.cluster.kubernetes.survey import survey_kinds
 from vcweb.cluster.kubernetes.watch import Followers, pages
 
 
@@ -16,6 +18,14 @@ class Kubernetes:
 
     def watch(self, sink: Sink) -> Watch:
         return Followers(self._connection, sink)
+
+    def survey(self, *, scheduling: bool) -> Survey:
+        if not scheduling:
+            return Survey(findings=survey_kinds(self._connection))
+        lacking = missing(self._connection, (each for each in SCHEDULING if each.without))
+        advice = "Apply deploy/scheduler-role.yaml again."
+        warnings = [f"{sentence} {advice}" for sentence in by_effect(lacking).values()]
+        return Survey(list(map(str, lacking)), warnings)
 
     def ping(self) -> None:
         self._connection.call("GET", path_of(Kind.QUEUE), query={"limit": 1}, hurried=True)

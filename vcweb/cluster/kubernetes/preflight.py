@@ -3,12 +3,13 @@
 import msgspec
 
 from scheduler_core.errors import InputError, NotFoundError, RefusedError, UnavailableError
-from scheduler_core.objects.kinds import WATCHED, Kind
+from scheduler_core.objects.kinds import OPTIONAL, WATCHED, Kind
+from scheduler_core.objects.pod import VOLCANO_APPS
 from scheduler_core.objects.wire import Json, decode, dig, key_of
 from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
 
 _VOLCANO: Query = {
-    "labelSelector": "app in (volcano-scheduler, volcano-controller)",
+    "labelSelector": f"app in ({', '.join(VOLCANO_APPS)})",
     "resourceVersion": "0",
 }
 
@@ -16,7 +17,8 @@ _VOLCANO: Query = {
 def check_cluster(connection: Connection, *, scheduling: bool) -> None:
     role = "scheduler" if scheduling else "observer"
     for kind in WATCHED:
-        _list(connection, kind, {"limit": 1}, role)
+        if kind not in OPTIONAL:
+            _list(connection, kind, {"limit": 1}, role)
     # Volcano takes no Lease by default, so nothing else would keep the two of us apart.
     for pod in _list(connection, Kind.POD, _VOLCANO, role) if scheduling else ():
         conditions = dig(pod, "status", "conditions") or ()
@@ -27,16 +29,22 @@ def check_cluster(connection: Connection, *, scheduling: bool) -> None:
             )
 
 
+def unreachable(error: UnavailableError) -> InputError:
+    advice = "check the address in the kubeconfig, and that the cluster is up"
+    if str(error).startswith("the credential plugin"):
+        advice = "run it by hand to see why"
+    elif "Missing Authority Key Identifier" in str(error):
+        advice = "Python 3.13 and later reject its old CA; renew that, or use Python 3.12"
+    elif "CERTIFICATE_VERIFY_FAILED" in str(error):
+        advice = "check the certificate authority in the kubeconfig"
+    return InputError(f"{error}; {advice}")
+
+
 def _list(connection: Connection, kind: Kind, query: Query, role: str) -> list[Json]:
     try:
         reply = decode(connection.call("GET", path_of(kind), query=query), dict)
     except UnavailableError as error:
-        advice = "check the address in the kubeconfig, and that the cluster is up"
-        if "Missing Authority Key Identifier" in str(error):
-            advice = "Python 3.13 and later reject its old CA; renew that, or use Python 3.12"
-        elif "CERTIFICATE_VERIFY_FAILED" in str(error):
-            advice = "check the certificate authority in the kubeconfig"
-        raise InputError(f"{error}; {advice}") from None
+        raise unreachable(error) from None
     except (NotFoundError, msgspec.DecodeError):
         if "volcano.sh" in kind.api_version:
             raise InputError(

@@ -10,9 +10,9 @@ from contextlib import suppress
 import msgspec
 import urllib3
 
-from scheduler_core.errors import ClusterError, UnavailableError
+from scheduler_core.errors import ClusterError, NotFoundError, RefusedError, UnavailableError
 from scheduler_core.objects.changes import Gone, Listed, Put
-from scheduler_core.objects.kinds import WATCHED, Kind, read
+from scheduler_core.objects.kinds import OPTIONAL, WATCHED, Kind, Record, read
 from scheduler_core.objects.wire import Wire
 from vcweb.cluster import Sink
 from vcweb.cluster.kubernetes.connection import (
@@ -32,6 +32,8 @@ _OTHERS_WATCH_S = 45
 _MARGIN_S = 5
 _RELIST_S = 3600  # a watch from a version in the future, as after an etcd restore, is just silent
 _LONGEST_PAUSE_S = 10.0
+_ASK_AGAIN_S = 10.0  # for an optional kind that the cluster lacks or withholds
+_NOT_TO_BE_HAD = (NotFoundError, RefusedError)
 
 
 class _Meta(Wire, frozen=True):
@@ -70,11 +72,21 @@ def pages(connection: Connection, kind: Kind) -> Iterator[_Page]:
         query = {"limit": PAGE_SIZE, "continue": page.metadata.next_page}
 
 
+def list_records(connection: Connection, kind: Kind) -> tuple[list[Record], str]:
+    """Every object of a kind, and the version of that list."""
+    records, version = [], ""
+    for page in pages(connection, kind):
+        records += [read(kind, item) for item in page.items or ()]
+        version = page.metadata.resource_version
+    return records, version
+
+
 class Follower:
     """Follows one kind."""
 
     def __init__(self, connection: Connection, kind: Kind, sink: Sink) -> None:
         self.current = False
+        self._is_absent = False
         self._connection = connection
         self._kind = kind
         self._sink = sink
@@ -86,7 +98,9 @@ class Follower:
         while not self._stopping.wait(pause):
             began = time.monotonic()
             try:
-                version = self.list()
+                if (version := self.list()) is None:
+                    pause = _ASK_AGAIN_S
+                    continue
                 relist_at = began + _RELIST_S * random.uniform(1, 1.5)
                 while time.monotonic() < relist_at and not self._stopping.is_set():
                     opened, before, version = time.monotonic(), version, self.follow(version)
@@ -94,6 +108,9 @@ class Follower:
                         raise UnavailableError("the watch ended as soon as it began")
                 pause = 0.0
             except Exception as error:
+                if self._kind in OPTIONAL and isinstance(error, _NOT_TO_BE_HAD):
+                    pause = _ASK_AGAIN_S  # it may be listed and not watched, or its CRD has gone
+                    continue
                 self.current = False
                 lasted = time.monotonic() - began > _LONGEST_PAUSE_S
                 pause = min(
@@ -112,12 +129,18 @@ class Follower:
             with suppress(OSError, RuntimeError, ValueError):  # it has just ended by itself
                 reply.shutdown()
 
-    def list(self) -> str:
-        records, version = [], ""
-        for page in pages(self._connection, self._kind):
-            records += [read(self._kind, item) for item in page.items or ()]
-            version = page.metadata.resource_version
-        self._sink(Listed(self._kind, records))
+    def list(self) -> str | None:
+        """Returns the version to watch from, or None if an optional kind is not to be had."""
+        version: str | None
+        try:
+            records, version = list_records(self._connection, self._kind)
+        except _NOT_TO_BE_HAD:
+            if self._kind not in OPTIONAL:
+                raise
+            records, version = [], None
+        if version is not None or not self._is_absent:
+            self._sink(Listed(self._kind, records))
+        self._is_absent = version is None
         self.current = True  # only now, or a session could decide without this list
         return version
 

@@ -57,6 +57,12 @@ def without_uid(name: str) -> str:
 
 
 @register.filter
+def kind_and_name(workflow_key: str) -> str:
+    kind, *_, name = workflow_key.split("/")
+    return f"{kind} {name}"
+
+
+@register.filter
 def age(moment: datetime) -> str:
     return units.duration((timezone.now() - moment).total_seconds())
 

@@ -1,0 +1,114 @@
+"""The permissions that scheduling needs, and asking the cluster which of them are missing."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from scheduler_core.objects.kinds import NEIGHBOURS, OPTIONAL, WATCHED, Kind
+from scheduler_core.objects.wire import decode, dig
+from vcweb.cluster.kubernetes.connection import Connection
+
+_REVIEWS = "/apis/authorization.k8s.io/v1"
+
+
+class Permission(NamedTuple):
+    """A verb on a kind or one of its subresources."""
+
+    verb: str
+    kind: Kind
+    subresource: str = ""
+    without: str = ""  # what is lost without it; empty if scheduling cannot do without
+
+    @property
+    def group(self) -> str:
+        return self.kind.api_version.rpartition("/")[0]
+
+    def __str__(self) -> str:
+        resource = ".".join(filter(None, (self.kind.plural, self.group)))
+        return f"{self.verb} {'/'.join(filter(None, (resource, self.subresource)))}"
+
+
+def _all(
+    verbs: str, *kinds: Kind, subresource: str = "", without: str = ""
+) -> Iterator[Permission]:
+    return (
+        Permission(verb, kind, subresource, without) for kind in kinds for verb in verbs.split()
+    )
+
+
+_NO_WORKFLOWS = "CronJobs and JobFlows make no Jobs"
+_WORKFLOWS = (Kind.CRON_JOB, Kind.JOB_FLOW, Kind.JOB_TEMPLATE)
+_CSI = (Kind.CSI_DRIVER, Kind.CSI_NODE, Kind.STORAGE_CAPACITY)
+_OWNERS = (Kind.JOB, Kind.CRON_JOB, Kind.JOB_FLOW, Kind.POD, *NEIGHBOURS)
+
+# A test holds this to deploy/schedule/role.yaml.
+SCHEDULING = (
+    *_all("list watch", *(kind for kind in WATCHED if kind not in OPTIONAL)),
+    *_all("get create patch delete", Kind.POD, Kind.CONFIG_MAP),
+    *_all("get create delete", Kind.SERVICE, Kind.NETWORK_POLICY),
+    *_all("get create patch", Kind.LEASE),
+    *_all("create patch delete", Kind.POD_GROUP, Kind.QUEUE),
+    *_all("create", Kind.EVENT, Kind.SECRET, Kind.CLAIM),
+    *_all("patch", Kind.CLAIM, Kind.VOLUME),
+    *_all("delete", Kind.JOB),
+    *_all("create", Kind.POD, subresource="binding"),
+    *_all("create", Kind.POD, subresource="eviction"),
+    *_all("patch", Kind.POD, Kind.QUEUE, Kind.JOB, subresource="status"),
+    *_all("list watch delete", Kind.COMMAND, without="Commands do nothing"),
+    *_all("list watch", *_WORKFLOWS, without=_NO_WORKFLOWS),
+    *_all("patch", *_WORKFLOWS, subresource="status", without=_NO_WORKFLOWS),
+    *_all("create", Kind.JOB, without=_NO_WORKFLOWS),
+    *_all("patch", Kind.JOB, without="Volcano would give Jobs new, empty claims after a move back"),
+    *_all("list watch", *_CSI, without="attach limits and storage capacity are not checked"),
+    *_all(
+        "update",
+        *_OWNERS,
+        subresource="finalizers",
+        without="a foreground deletion may not wait for what vcweb made",
+    ),
+)
+
+
+def missing(
+    connection: Connection,
+    permissions: Iterable[Permission],
+    lease: str = "",
+    service_account: str | None = None,
+) -> list[Permission]:
+    """Those that we, or the service account, lack. `lease` and the account are NAMESPACE/NAME."""
+    return [each for each in permissions if not _allows(connection, each, lease, service_account)]
+
+
+def _allows(
+    connection: Connection, permission: Permission, lease: str, service_account: str | None
+) -> bool:
+    verb, kind, subresource, _ = permission
+    asked = {
+        "verb": verb,
+        "group": permission.group,
+        "resource": kind.plural,
+        "subresource": subresource,
+    }
+    if kind is Kind.LEASE:
+        namespace, _, name = lease.partition("/")
+        asked |= {"namespace": namespace, "name": "" if verb == "create" else name}
+    spec: dict[str, object] = {"resourceAttributes": asked}
+    reviews = "selfsubjectaccessreviews"
+    if service_account:
+        namespace, _, name = service_account.partition("/")
+        accounts = "system:serviceaccounts"
+        spec["user"] = f"system:serviceaccount:{namespace}:{name}"
+        spec["groups"] = ["system:authenticated", accounts, f"{accounts}:{namespace}"]
+        reviews = "subjectaccessreviews"
+    reply = connection.call("POST", f"{_REVIEWS}/{reviews}", {"spec": spec})
+    return bool(dig(decode(reply, dict), "status", "allowed"))
+
+
+def by_effect(permissions: Iterable[Permission]) -> dict[str, str]:
+    """For each thing that is lost, a sentence that names the permissions behind it."""
+    names: dict[str, list[str]] = {}
+    for each in permissions:
+        names.setdefault(each.without, []).append(str(each))
+    return {
+        effect: f"Without permission to {', '.join(listed)}, {effect or 'vcweb cannot schedule'}."
+        for effect, listed in names.items()
+    }
