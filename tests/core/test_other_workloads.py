@@ -55,6 +55,26 @@ def test_a_pod_waits_a_little_for_its_owner_to_be_seen():
     assert (world.running, world.wait(10).running) == ({}, {"podgroup-uid": 1})
 
 
+@pytest.mark.parametrize("is_down", [False, True])
+def test_the_pods_of_a_deleted_workload_get_no_new_group(is_down):
+    world = deploy(
+        World(node("n1", cpu=2), queue("q")), Kind.DEPLOYMENT, "w", 3, minimum=3, queue="q", cpu=1
+    )
+    left = world.wait(60).cluster.items(Kind.POD)
+
+    def collect_all_but_the_pods():
+        world.cluster.delete(
+            Kind.DEPLOYMENT, "default/w", world.cluster.items(Kind.DEPLOYMENT)[0]["metadata"]["uid"]
+        )
+        world.cluster.restore(left)
+
+    if is_down:
+        world.restart(collect_all_but_the_pods)
+    else:
+        collect_all_but_the_pods()
+    assert (world.wait(60).running, world.cluster.items(Kind.POD_GROUP)) == ({}, [])
+
+
 def test_an_operators_group_is_admitted_grows_and_is_resized_and_its_spec_is_never_written():
     world = World(node("n1"), pod_group("ray", 2, reserves={"cpu": 2}))
     assert world.phases("ray") == ["Inqueue"]

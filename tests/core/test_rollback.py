@@ -1,10 +1,13 @@
 """A start that breaks off is completed if it can be, and undone if it cannot."""
 
+import pytest
+
 from scheduler_core.errors import RefusedError
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.state.backoff import GRACE_S
-from tests.support.builders import conf, gang, members, node, pod, pod_group
+from scheduler_core.state.backoff import FIRST_PAUSE_S, GRACE_S
+from tests.support.builders import conf, gang, job, members, node, pod, pod_group, queue, task
 from tests.support.invariants import CheckedCluster
+from tests.support.jobs import JobWorld
 from tests.support.world import World
 
 INTRUDER = pod("intruder", on="n1", gpu=1, spec={"schedulerName": "other"})
@@ -60,3 +63,26 @@ def test_a_start_that_broke_off_unseen_is_undone_even_if_its_unplaced_pods_have_
 def test_without_the_gang_plugin_nothing_is_rolled_back():
     world = World(node("n1", gpu=3), HALF, INTRUDER, conf=conf(without=["gang"]))
     assert world.wait(3600).running == {"g": 2}
+
+
+class RefusingAJob(Refusing, JobWorld):
+    pass
+
+
+@pytest.mark.parametrize("strategy", ["fifo", "traverse"])
+@pytest.mark.parametrize("pods", [1, 2])
+def test_a_gang_whose_bind_is_always_refused_lets_others_in_and_backs_off_for_longer(
+    strategy, pods
+):
+    stuck = job("g", task("w", pods, gpu=8 // pods), queue="q")
+    world = RefusingAJob(node("n1", gpu=8), queue("q", dequeueStrategy=strategy), stuck).wait(1)
+    assert world.add(job("next", task("w", gpu=8), queue="q")).wait(GRACE_S).tasks("next") == {
+        "w": 1
+    }
+    cause = world.job_group("g").cause
+    assert (cause.code, cause.detail) == ("BindRefused", "a webhook says no")
+    assert "for 1 min" in cause.summary
+    world.end("next-w-0").wait(FIRST_PAUSE_S + GRACE_S + 5)
+    assert "for 2 min" in world.job_group("g").cause.summary
+    world.cluster.refuses = None
+    assert world.wait(2 * FIRST_PAUSE_S).tasks("g") == {"w": pods}

@@ -4,9 +4,18 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.storage import SELECTED_NODE_KEY
 from scheduler_core.objects.wire import dig
 from scheduler_core.simulation import cluster as simulated
-from tests.support.builders import conf, gang, job, node, nodes, pod, pod_group, task
+from tests.support.builders import conf, gang, job, node, nodes, pod, pod_group, task, with_metadata
 from tests.support.jobs import JobWorld
-from tests.support.storage import claim, local_disks, storage_class, using, volume
+from tests.support.storage import (
+    attach_limit,
+    attached,
+    capacities,
+    claim,
+    local_disks,
+    storage_class,
+    using,
+    volume,
+)
 from tests.support.world import World
 
 
@@ -142,3 +151,60 @@ def test_a_job_with_volumes_runs():
         nodes(2, cpu=1), storage_class(), job("j", task("w", 2, cpu=1), volumes=volumes)
     )
     assert world.tasks() == {"w": 2}
+
+
+def test_a_volume_that_an_earlier_claim_released_does_not_stall_one_of_the_same_name():
+    released = volume("old", on="n1") | {"status": {"phase": "Released"}}
+    released["spec"]["claimRef"] = {"namespace": "default", "name": "c", "uid": "earlier"}
+    world = World(nodes(2), local_disks(), released, volume("new", on="n2"), claim("c"))
+    assert world.add(gang("g", spec=using("c"))).nodes_of("g") == {"n2": 1}
+
+
+def test_a_pod_waits_until_its_ephemeral_claim_is_its_own():
+    def made_for(uid):
+        return with_metadata(claim("g-w-0-tmp"), ownerReferences=[Kind.POD.owner("g-w-0", uid)])
+
+    scratch = gang("g", spec={"volumes": [{"name": "tmp", "ephemeral": {}}]})
+    world = World(node("n1"), storage_class(), made_for("earlier"), scratch)
+    assert (world.running, world.cause("g").verdict) == ({}, "wait")
+    uid = world.pods("g")[0]["metadata"]["uid"]
+    assert world.delete(Kind.CLAIM, "default/g-w-0-tmp").add(made_for(uid)).running == {"g": 1}
+
+
+@pytest.mark.parametrize(
+    "on_nodes", ["topology.kubernetes.io", "failure-domain.beta.kubernetes.io"]
+)
+def test_a_volumes_old_zone_label_binds_whichever_label_the_nodes_have(on_nodes):
+    cluster = [node(n, labels={f"{on_nodes}/zone": z}) for n, z in [("n1", "x"), ("n2", "y")]]
+    disk = volume("v", labels={"failure-domain.beta.kubernetes.io/zone": "y"})
+    world = World(cluster, disk, claim("c", volumeName="v"), gang("g", spec=using("c")))
+    assert world.nodes_of("g") == {"n2": 1}
+
+
+def test_a_node_takes_no_more_volumes_than_its_driver_can_attach():
+    theirs = pod("theirs", on="n1", spec=using("a") | {"schedulerName": "other"})
+    objects = node("n1"), attach_limit("n1", 2), [attached(name) for name in "abc"], theirs
+    gangs = gang("first", spec=using("b"), age=9), gang("second", spec=using("c"))
+    world = World(*objects, *gangs)
+    assert world.running == {"first": 1}
+    assert (
+        "1 at the limit for attached volumes of disks.example.com" in world.cause("second").detail
+    )
+    assert world.add(gang("sharing", 3, spec=using("a", "b"))).running["sharing"] == 3
+    assert "second" in world.delete(Kind.CSI_NODE, "n1").running
+    assert len(World(*objects, *gangs, conf=switched_off("NodeVolumeLimits")).running) == 2
+
+
+def test_volumes_that_are_yet_to_be_made_count_against_the_limit_which_may_come_late():
+    world = World(nodes(2), storage_class()).add(attach_limit("n1", 1), attach_limit("n2", 2))
+    assert world.add(each_with_a_claim(*["1Gi"] * 3)).nodes_of("g") == {"n1": 1, "n2": 2}
+
+
+def test_a_volume_is_made_only_where_its_driver_has_the_capacity():
+    cluster = nodes(3), storage_class(), capacities(n1="5Gi", n2="50Gi")
+    assert World(*cluster, each_with_a_claim("10Gi")).nodes_of("g") == {"n2": 1}
+    world = World(*cluster, each_with_a_claim("1Ti"))
+    assert world.cause("g").rejections == {"without the storage capacity for its claim": 3}
+    assert world.patch(Kind.STORAGE_CAPACITY, "default/n1", capacity="2Ti").nodes_of("g") == {
+        "n1": 1
+    }

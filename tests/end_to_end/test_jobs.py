@@ -142,7 +142,9 @@ def test_with_a_controller_manager_workloads_are_gangs_and_a_deleted_job_is_coll
         eventually(lambda: not left())
 
 
-@pytest.mark.parametrize(("name", "pods"), [("mpi", 3), ("pytorch", 4), ("pipeline", 4)])
+@pytest.mark.parametrize(
+    ("name", "pods"), [("mpi", 3), ("pytorch", 4), ("pipeline", 4), ("workflows", 2)]
+)
 def test_each_example_job_runs_whole(name, pods):
     done = vcweb(
         "simulate", "-f", EXAMPLES / "nodes.yaml", "-f", EXAMPLES / f"{name}.yaml", "-o", "json"

@@ -1,11 +1,14 @@
 import pytest
 
 from scheduler_core.configuration import read_policy
-from scheduler_core.errors import InputError
+from scheduler_core.errors import InputError, UnavailableError
+from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import conf, gang, node
 from tests.support.eviction import HIGH, LOW, PREEMPT, PRIORITIES
 from tests.support.world import World
 from vcweb.cli.inputs import load_configuration
+from vcweb.engine.last_good import LastGood
+from vcweb.engine.reloading import Configuration
 
 
 @pytest.fixture
@@ -61,3 +64,31 @@ def test_a_new_policy_takes_effect_though_the_cluster_has_not_changed():
     world = World(PRIORITIES, node("n1", gpu=1), running, gang("high", gpu=1, **HIGH))
     world.simulation.scheduler.configure(read_policy(PREEMPT))
     assert world.settle().running == {"high": 1}
+
+
+def kept_in(cluster, source="ours"):
+    return LastGood(lambda: cluster, "vcweb", source)
+
+
+def test_a_restart_on_a_refused_one_goes_on_with_the_last_good_one_from_the_same_source(file):
+    cluster = SimulatedCluster()
+    configuration = load_configuration(file, kept_in(cluster))
+    for text in (PREEMPT, b"actions: alocate"):
+        file.write_bytes(text)
+        polled(configuration)
+        configuration.save()
+    policy = load_configuration(file, kept_in(cluster)).policy
+    assert ("preempt" in policy.actions, "did you mean allocate" in policy.refusal) == (True, True)
+    with pytest.raises(InputError, match="did you mean allocate"):
+        load_configuration(file, kept_in(cluster, "another"))
+
+
+def test_a_cluster_that_does_not_answer_is_no_refusal():
+    readings = iter([conf()])
+
+    def fetch():
+        for reading in readings:
+            return reading
+        raise UnavailableError("timed out")
+
+    assert polled(Configuration("ConfigMap", fetch), 3).refusal == ""

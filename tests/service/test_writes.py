@@ -3,11 +3,12 @@
 import pytest
 
 from scheduler_core.errors import RefusedError, UnavailableError
+from scheduler_core.objects.events import pod_event
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.writes import Bind, Create, SetStatus, Urgency
 from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import pod
-from vcweb.engine.backlog import EVENTS_KEPT, Backlog
+from vcweb.engine.backlog import EVENTS_KEPT, POD_EVENTS_KEPT, Backlog
 from vcweb.engine.courier import deliver
 
 
@@ -70,6 +71,24 @@ def test_a_failed_write_rests_without_holding_up_others_and_a_newer_one_replaces
 
 def test_the_oldest_events_are_dropped_when_too_many_wait():
     assert sent(*map(event, range(EVENTS_KEPT + 1)))[0] == event(1)
+
+
+def about_a_pod(name):
+    return pod_event(f"default/{name}", "uid", "Scheduled", "", 0)
+
+
+def test_pods_events_wait_for_all_other_writes_and_go_at_fifty_a_second():
+    backlog = backlog_of(about_a_pod("a"), about_a_pod("b"), event("e"), *map(bind, range(600)))
+    order = list(iter(lambda: backlog.take(0), None))
+    assert [write.key for write in order[601:]] == ["default/a"]
+    assert (backlog.take(0.019), backlog.next_alarm) == (None, 0.02)
+    assert backlog.take(0.02).key == "default/b"
+
+
+def test_under_load_pods_events_are_the_first_to_be_dropped():
+    many = range(POD_EVENTS_KEPT + 1)
+    order = sent(*map(event, many), *map(about_a_pod, many))
+    assert (order[:-1], order[-1].key) == (list(map(event, many)), "default/1")
 
 
 class Flaky(SimulatedCluster):

@@ -193,3 +193,25 @@ def workload(kind, name, replicas, *, minimum=None, queue="default", **wants):
     return kind.document(
         f"default/{name}", metadata={"annotations": gang}, spec=spec | {"template": template}
     )
+
+
+def cron_job(name, schedule="*/10 * * * *", job_spec=None, **spec):
+    template = {"spec": job_spec or {"tasks": [task("w", cpu=1)]}}
+    spec = {"schedule": schedule, "jobTemplate": template} | spec
+    return Kind.CRON_JOB.document(f"default/{name}", spec=spec)
+
+
+def job_template(name, **spec):
+    return Kind.JOB_TEMPLATE.document(f"default/{name}", spec={"tasks": [task("w", cpu=1)]} | spec)
+
+
+def job_flow(name, retain="retain", **steps):
+    """Each keyword is a step, with the steps that it waits for."""
+    flows = [{"name": step, "dependsOn": {"targets": after}} for step, after in steps.items()]
+    return Kind.JOB_FLOW.document(
+        f"default/{name}", spec={"flows": flows, "jobRetainPolicy": retain}
+    )
+
+
+def with_metadata(document, **metadata):
+    return document | {"metadata": document["metadata"] | metadata}

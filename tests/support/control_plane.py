@@ -8,7 +8,7 @@ import yaml
 
 from scheduler_core.admission.review import WORKLOADS
 from scheduler_core.errors import ClusterError
-from scheduler_core.objects.kinds import Kind, kind_of
+from scheduler_core.objects.kinds import WORKFLOWS, Kind, kind_of
 from scheduler_core.objects.wire import dig, key_of
 from tests.support.builders import flatten
 from tests.support.processes import REPOSITORY, eventually, free_port, process, require
@@ -17,9 +17,15 @@ from vcweb.cluster.kubernetes.connection import Connection, path_of
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
-USERS = {"admin": "system:masters", "scheduler": "", "observer": "", "nobody": ""}
+USERS = {"admin": "system:masters", "scheduler": "", "observer": "", "nobody": "", "released": ""}
+_ROLES = {
+    "scheduler": "deploy/scheduler-role.yaml",
+    "observer": "deploy/observer-role.yaml",
+    "released": "tests/releases/0.1.0/scheduler-role.yaml",
+}
 _MADE_BY_TESTS = (
     *(
+        *WORKFLOWS,
         Kind.JOB,
         Kind.COMMAND,
         Kind.POD,
@@ -31,6 +37,7 @@ _MADE_BY_TESTS = (
     ),
     *(Kind.SERVICE, Kind.CONFIG_MAP, Kind.SECRET, Kind.NETWORK_POLICY, Kind.CLAIM),
     *(Kind.VOLUME, Kind.STORAGE_CLASS, Kind.DISRUPTION_BUDGET),
+    *(Kind.CSI_DRIVER, Kind.CSI_NODE, Kind.STORAGE_CAPACITY),
 )
 
 
@@ -69,6 +76,7 @@ class ControlPlane:
             "service-account-signing-key-file": folder / "key",
             "service-cluster-ip-range": "10.96.0.0/16",
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+            "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",  # as on OpenShift
         }
         argv = ["kube-apiserver", *(f"--{flag}={value}" for flag, value in flags.items())]
         self._running.enter_context(process(argv, folder / "apiserver.log"))
@@ -119,15 +127,21 @@ class ControlPlane:
         self.token_of(account)
         return self.kubeconfig(account)
 
-    def install(self):
-        """The CRDs that we ship, and our roles for the users "scheduler" and "observer"."""
+    def define(self, crd):
+        """Returns the path of the new kind's objects."""
+        self.connection.call("POST", CRDS, crd)
+        names, version = crd["spec"]["names"], crd["spec"]["versions"][0]["name"]
+        path = f"/apis/{crd['spec']['group']}/{version}/{names['plural']}"
+        eventually(lambda: succeeds(lambda: self.connection.call("GET", path)))
+        return path
+
+    def install(self, crds="*"):
+        """The CRDs that we ship, and a role for each of the users that has one."""
         for file in sorted((REPOSITORY / "deploy/crds").iterdir()):
-            self.connection.call("POST", CRDS, crd := yaml.safe_load(file.read_text()))
-            names, version = crd["spec"]["names"], crd["spec"]["versions"][0]["name"]
-            path = f"/apis/{crd['spec']['group']}/{version}/{names['plural']}"
-            eventually(lambda path=path: succeeds(lambda: self.connection.call("GET", path)))
-        for user in ("scheduler", "observer"):
-            role = yaml.safe_load((REPOSITORY / f"deploy/{user}-role.yaml").read_text())
+            if crds == "*" or file.stem in crds:
+                self.define(yaml.safe_load(file.read_text()))
+        for user, file in _ROLES.items():
+            role = yaml.safe_load((REPOSITORY / file).read_text()) | {"metadata": {"name": user}}
             self.connection.call("POST", f"{RBAC}/clusterroles", role)
             binding = {
                 "metadata": {"name": user},
@@ -178,6 +192,18 @@ class ControlPlane:
     def bound(self):
         pods = self.store.items(Kind.POD)
         return sorted(pod["metadata"]["name"] for pod in pods if dig(pod, "spec", "nodeName"))
+
+    def pod_conditions(self):
+        """Of the pods that have been told why they wait, by name."""
+        pods = (pod for pod in self.store.items(Kind.POD) if not dig(pod, "spec", "nodeName"))
+        said = {pod["metadata"]["name"]: dig(pod, "status", "conditions") for pod in pods}
+        return {name: conditions[0] for name, conditions in said.items() if conditions}
+
+    def events(self, reason):
+        return [each for each in self.store.items(Kind.EVENT) if each.get("reason") == reason]
+
+    def remove(self, kind, key):
+        self._remove(kind, self.store.get(kind, key))
 
     def status(self, kind, key):
         return self.store.get(kind, key).get("status", {})

@@ -47,12 +47,15 @@ def check_ledger(state, cluster):
     fresh = ClusterState()
     for uid, outline in state.outlines.items():
         fresh.set_outline(uid, (), outline)
+    for key, group in state.groups.items():
+        fresh.keep_place(key, group.spec if group.restarting else None)
     for kind in WATCHED:
         fresh.apply(Listed(kind, records(cluster, kind)), cluster.now)
     fresh.settle(cluster.now)
     for key, group in fresh.groups.items():
         # A session's findings, which no object records.
-        group.lapse, group.begun = state.groups[key].lapse, state.groups[key].begun
+        for name in ("lapse", "begun", "backoff", *["phase"] * group.restarting):
+            setattr(group, name, getattr(state.groups[key], name))
         fresh.reserve(group, state.groups[key].reserved)
         for pod in state.groups[key].pods.values():
             if pod.promised or pod.doomed or pod.refusal:
