@@ -164,7 +164,7 @@ def test_a_run_is_never_repeated_though_its_job_goes_at_once_and_status_writes_a
 def test_a_step_starts_once_all_its_targets_have_completed():
     world = Workflows(TEMPLATES, job_flow("f", a=[], b=[], c=["a", "b"]))
     assert world.complete("f-a").jobs == ["f-a", "f-b"]
-    assert world.shown(Kind.JOB_FLOW, "f").steps[2].note == "Its Job is made once b has completed."
+    assert world.shown(Kind.JOB_FLOW, "f").steps[2].note == "Its Job waits for b to complete."
     status = world.wait(90).complete("f-b").status_of(Kind.JOB_FLOW, "f")
     assert (status["state"], status["completedJobs"], status["runningJobs"]) == (
         {"phase": "Running"},

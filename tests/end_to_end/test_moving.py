@@ -77,7 +77,7 @@ def test_under_the_last_releases_role_a_job_runs_and_its_claim_is_named_after_th
             lambda: running.request("GET", "/api/v1/cluster/", token).json()["warnings"]
         )
         assert "patch jobs.batch.volcano.sh" in " ".join(warnings)
-        assert "list cronjobs.batch.volcano.sh" in running.output
+        assert "list or watch cronjobs.batch.volcano.sh" in running.output
     assert ("UnnamedClaims", "Job default/j", True) in doctor(plane, "admin", "--back")[1]
     with serve():
         named = eventually(

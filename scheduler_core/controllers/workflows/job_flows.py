@@ -69,7 +69,7 @@ def sync_job_flow(
         elif outcome.state in (SUCCEED, FAILED):
             phase, note = "Skipped", "The JobFlow has ended, and makes no more Jobs."
         elif waits_for:
-            note = f"Its Job is made once {', '.join(waits_for)} has completed."
+            note = f"Its Job waits for {', '.join(waits_for)} to complete."
         else:
             note = _start(flow, step, templates.get(step), taken, outcome)
         queue = queue_of(templates[step]) if step in templates else ""

@@ -22,9 +22,14 @@ class Permission(NamedTuple):
     def group(self) -> str:
         return self.kind.api_version.rpartition("/")[0]
 
-    def __str__(self) -> str:
+    @property
+    def resource(self) -> str:
+        """As `kubectl auth can-i` takes it, such as `jobs.batch.volcano.sh/status`."""
         resource = ".".join(filter(None, (self.kind.plural, self.group)))
-        return f"{self.verb} {'/'.join(filter(None, (resource, self.subresource)))}"
+        return "/".join(filter(None, (resource, self.subresource)))
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.resource}"
 
 
 def _all(
@@ -58,12 +63,12 @@ SCHEDULING = (
     *_all("patch", *_WORKFLOWS, subresource="status", without=_NO_WORKFLOWS),
     *_all("create", Kind.JOB, without=_NO_WORKFLOWS),
     *_all("patch", Kind.JOB, without="Volcano would give Jobs new, empty claims after a move back"),
-    *_all("list watch", *_CSI, without="attach limits and storage capacity are not checked"),
+    *_all("list watch", *_CSI, without="Attach limits and storage capacity are not checked"),
     *_all(
         "update",
         *_OWNERS,
         subresource="finalizers",
-        without="a foreground deletion may not wait for what vcweb made",
+        without="A foreground deletion may not wait for what vcweb made",
     ),
 )
 
@@ -105,10 +110,17 @@ def _allows(
 
 def by_effect(permissions: Iterable[Permission]) -> dict[str, str]:
     """For each thing that is lost, a sentence that names the permissions behind it."""
-    names: dict[str, list[str]] = {}
+    verbs: dict[str, dict[str, list[str]]] = {}
     for each in permissions:
-        names.setdefault(each.without, []).append(str(each))
+        verbs.setdefault(each.without, {}).setdefault(each.resource, []).append(each.verb)
     return {
-        effect: f"Without permission to {', '.join(listed)}, {effect or 'vcweb cannot schedule'}."
-        for effect, listed in names.items()
+        effect: f"{effect or 'Nothing is scheduled'}: vcweb may not {_in_words(by_resource)}."
+        for effect, by_resource in verbs.items()
     }
+
+
+def _in_words(verbs_by_resource: dict[str, list[str]]) -> str:
+    resources: dict[str, list[str]] = {}
+    for resource, verbs in verbs_by_resource.items():
+        resources.setdefault(" or ".join(verbs), []).append(resource)
+    return "; or ".join(f"{verbs} {', '.join(names)}" for verbs, names in resources.items())
