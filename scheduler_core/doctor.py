@@ -92,6 +92,9 @@ def _of_job(tracked: Tracked, state: ClusterState) -> Iterator[Finding]:
     if job.status.phase in FINAL:
         return
     yield from _of_review(subject, tracked.findings, "vcweb would not run it as it is written")
+    if spec and tracked.findings.errors:
+        message = "vcweb ignores its last edit, which is invalid, and Volcano would not; mend it."
+        yield Finding("back", True, "Invalid", subject, message)
     if spec is None or tracked.findings.errors:
         return
     yield from _of_templates(subject, job, spec)

@@ -120,6 +120,9 @@ def review_job_flow(
         elif times_named[step] > 1:
             findings.error(f"{at}.name", f"two steps are named {step}; use two JobTemplates")
         _check_label_length(namespace, step, f"{at}.name", findings)
+        if len(f"{name}-{step}-t-0") > LONGEST_LABEL:  # with the shortest name that a task can have
+            message = "its pods' names would be over 63 characters; shorten it or the JobFlow's"
+            findings.error(f"{at}.name", message)
         for target in dig(flow, "dependsOn", "targets") or ():
             if target not in steps:
                 message = f"there is no step {target[:70]!r}; {choose(target, tuple(steps))}"

@@ -7,7 +7,7 @@ from scheduler_core.controllers import commands
 from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
 from scheduler_core.controllers.evictions import EvictionController
 from scheduler_core.controllers.jobs.controller import JobController
-from scheduler_core.controllers.pod_groups import retire, sync_automatic_group
+from scheduler_core.controllers.pod_groups import note_queue, retire, sync_automatic_group
 from scheduler_core.controllers.queues import sync_queues
 from scheduler_core.controllers.rollbacks import RollbackController
 from scheduler_core.controllers.volumes import start_bindings
@@ -88,6 +88,9 @@ class Controllers:
         for write in start_bindings(self._state):
             self._dispatcher.send(write, now)
         self._sync_automatic_groups(touched, now)
+        for group in filter(None, map(self._state.groups.get, touched)):
+            for write in note_queue(group):
+                self._dispatcher.send(write, now)
         for command in self._commands.values():
             tracked = self.jobs.tracked.get(commands.job_key(command))
             if not (tracked and tracked.spec and commands.is_for(command, tracked.job)):

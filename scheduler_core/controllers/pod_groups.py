@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from scheduler_core.objects.amounts import Tally, add, to_quota_usage
 from scheduler_core.objects.kinds import Kind, kind_of
-from scheduler_core.objects.pod import GROUP_KEY, Pod
+from scheduler_core.objects.pod import ADMITTED_IN_KEY, GROUP_KEY, Pod
 from scheduler_core.objects.pod_group import PodGroup, read_pod_group
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.wire import Json, Owner
 from scheduler_core.objects.workload import MIN_MEMBER_KEY, QUEUE_KEY, Neighbour
-from scheduler_core.objects.writes import Create, Delete, Patch, Write
+from scheduler_core.objects.writes import Create, Delete, Patch, Urgency, Write
 from scheduler_core.state.groups import Group
 
 OWNER_PATIENCE_S = 10.0
@@ -53,6 +53,13 @@ def sync_automatic_group(group: Group, neighbours: Neighbours, now: float) -> It
     for each in live:
         if not each.annotated:
             yield Patch(Kind.POD, each.key, {"metadata": annotation | {"uid": each.uid}})
+
+
+def note_queue(group: Group) -> Iterator[Write]:
+    """Write on its pods the queue that they are charged to, where nothing else records it."""
+    for pod in group.misnoted_pods:
+        metadata = {"uid": pod.uid, "annotations": {ADMITTED_IN_KEY: group.spec.queue}}
+        yield Patch(Kind.POD, pod.key, {"metadata": metadata}, Urgency.STATUS)
 
 
 def retire(owner: Neighbour, group: Group | None) -> Iterator[Write]:

@@ -38,7 +38,7 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
             code, detail, in_the_way = Code.RESOURCE_QUOTA, f"It allows {limit}: {sums}", ()
             why = f"That is more than is left of the ResourceQuota {shortage.quota}."
         case Bound.CLUSTER:
-            why = f"Queue {queue} cannot be admitted more than the whole cluster."
+            why = f"With that, queue {queue} would hold and reserve more than the cluster has."
     parts = shortage.limit, shortage.allocated, shortage.inqueue, shortage.elastic
     return Cause(
         code,

@@ -61,6 +61,9 @@ class Group:
         # `spec.queue` is the one that it is charged to, which follows this once it has no room.
         self.named_queue = ""
         self.admitted_in: Tally = {}  # its placed pods, by the queue that is noted on them
+        self._knows_its_queue = (
+            False  # from then on those notes, which anyone may edit, are not read
+        )
         # Its Job is starting over, and it keeps the Job's place until there is a new PodGroup.
         self.restarting = False
         self.is_orphaned = False  # the workload that it was made for has been deleted
@@ -153,14 +156,24 @@ class Group:
         """Move to the queue that it names, unless it has room that was granted in another."""
         before, has_room = self.spec.queue, self.has_room
         queue = self.named_queue
-        if has_room and before not in self.admitted_in:
-            queue = min(self.admitted_in, default=before or queue)
-        elif has_room:
+        if has_room and (self._knows_its_queue or before in self.admitted_in):
             queue = before
+        elif has_room:
+            queue = min(self.admitted_in, default=before or queue)
+        self._knows_its_queue = bool(queue)
         if queue != before:
             self.spec = replace(self.spec, queue=queue)
             if before and not has_room and self.phase is Phase.INQUEUE:
                 self.phase, self.decided = Phase.PENDING, True  # the new queue has to admit it
+
+    @property
+    def misnoted_pods(self) -> list[Pod]:
+        """The placed pods that would be charged to another queue, or to none, after a restart."""
+        queue = self.spec.queue
+        if not queue or (self.named_queue == queue and self.admitted_in.keys() <= {queue}):
+            return []
+        holding = (pod for pod in self.pods.values() if pod.standing is Standing.HOLDING)
+        return [pod for pod in holding if pod.admitted_in != queue and not pod.assumed]
 
     @property
     def backs_off(self) -> bool:

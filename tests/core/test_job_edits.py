@@ -43,6 +43,19 @@ def test_nor_does_editing_a_pod_group_move_its_running_pods():
     assert world.finish("g").group("g").queue == "b"
 
 
+def test_nor_does_editing_the_note_on_its_pods():
+    world = JobWorld(*TEAMS, gang("g", queue="a", gpu=4))
+    world.patch(Kind.POD, "default/g-w-0", metadata={"annotations": {"vcweb/admitted-in": "b"}})
+    assert held(world) == held(world.restart()) == {"a": 4, "b": 0}
+
+
+def test_pods_that_volcano_placed_stay_charged_to_their_queue_too():
+    world = JobWorld(*TEAMS, gang("g", 2, queue="a", on="n1", gpu=2))
+    assert (Kind.POD, "default/g-w-0") not in world.cluster.patched
+    world.patch(Kind.POD_GROUP, "default/g", spec={"queue": "b"})
+    assert held(world) == held(world.restart()) == {"a": 4, "b": 0}
+
+
 @pytest.mark.parametrize("edit", [{"minAvailable": 99}, {"tasks": []}, {"plugins": {"none": []}}])
 def test_after_an_invalid_edit_and_a_restart_a_job_still_obeys_its_policies_and_finishes(edit):
     ends_it = on("TaskCompleted", "CompleteJob")

@@ -88,6 +88,18 @@ def test_applying_the_manifest_again_wipes_volcanos_name_but_loses_no_claim():
     assert volumes(world)[0]["volumeClaimName"] == mounted(world) == "j-pvc-8k2m4x7q1z9w"
 
 
+def test_an_aborted_job_whose_manifest_is_applied_again_resumes_on_its_claim():
+    world = JobWorld(node("n1"))
+    Volcano(world.cluster, NOW).job("j", "Aborted", with_volume=True)
+    world.settle().patch(Kind.JOB, "default/j", spec={"volumes": [own_volume()]})
+    assert mounted(world.add(command("ResumeJob", "j"))) == "j-pvc-8k2m4x7q1z9w"
+
+
+def test_an_edit_that_vcweb_ignores_blocks_the_way_back():
+    world = JobWorld(*WITH_A_VOLUME).patch(Kind.JOB, "default/j", spec={"minAvailable": 9})
+    assert ("back", "Invalid") in {(f.move, f.code) for f in findings_on(world.cluster)}
+
+
 def test_a_job_does_not_mount_the_claim_that_an_earlier_job_is_taking_along():
     old = with_metadata(claim("data"), ownerReferences=[Kind.JOB.owner("j", "earlier")])
     named = own_volume() | {"volumeClaimName": "data"}
@@ -123,6 +135,7 @@ VGPU = {"volcano.sh/vgpu-number": 1}
         (queue("x", parent="gone"), "Invalid", "parent gone"),
         (cron_job("x", "61 * * * *"), "Invalid", "spec.schedule"),
         (cron_job("x", job_spec={"tasks": [task("w", **VGPU)]}), "Unsupported", "fractional"),
+        (job_flow("f" * 40 + "x", **{"s" * 30: []}), "Invalid", "over 63 characters"),
         (job_flow("x", a=["a"]), "Invalid", "is a cycle"),
         (job_template("x", tasks=[task("w", **VGPU)]), "Unsupported", "fractional"),
     ],

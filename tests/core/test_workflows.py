@@ -270,3 +270,18 @@ def test_probes_and_patches_are_ignored_with_a_warning():
     world = Workflows(TEMPLATES, flow)
     assert dig(world.cluster.get(Kind.JOB, "default/f-a"), "spec", "queue") == "default"
     assert len(world.shown(Kind.JOB_FLOW, "f").warnings) == 2
+
+
+def test_a_step_that_ends_while_its_flow_is_invalid_is_not_run_again():
+    brief = job_template("a", ttlSecondsAfterFinished=60)
+    world = Workflows(brief, job_template("b"), flow := job_flow("f", a=[], b=["a"]))
+    world.patch(Kind.JOB_FLOW, "default/f", spec=job_flow("f", a=[], b=["typo"])["spec"])
+    world.end("f-a-w-0").wait(120).patch(Kind.JOB_FLOW, "default/f", spec=flow["spec"]).wait(20)
+    assert (world.cluster.made, world.names(Kind.JOB)) == (["f-a", "f-b"], ["f-b"])
+
+
+def test_a_step_waits_until_its_invalid_template_is_mended():
+    world = Workflows(job_template("a", minAvailable=5), job_flow("f", a=[]))
+    assert "gives an invalid Job" in world.report.workflows["JobFlow/default/f"].message
+    world.patch(Kind.JOB_TEMPLATE, "default/a", spec={"minAvailable": 1})
+    assert (world.cluster.made, world.tasks("f-a")) == (["f-a"], {"w": 1})

@@ -154,12 +154,19 @@ def test_the_doctor_and_the_observer_list_the_same_and_change_nothing(plane, tmp
         ("observer", (), 0, "They are not a scheduler's"),
         ("released", (), 1, "may not list cronjobs.batch.volcano.sh"),
         ("nobody", (), 1, "may not list pods"),
+        ("nobody", ("--back",), 1, "No Job was examined"),
         ("admin", ("--service-account", "vcweb/none"), 1, "create pods/binding"),
     ],
 )
 def test_the_doctor_names_missing_permissions(plane, user, flags, status, said):
     done = vcweb("doctor", "--kubeconfig", plane.kubeconfig(user), "-o", "json", *flags)
     assert (done.returncode, said in done.stdout) == (status, True), done.stdout + done.stderr
+
+
+def test_the_doctor_refuses_a_config_map_that_it_cannot_read(plane):
+    flags = "--kubeconfig", plane.kubeconfig("admin"), "--scheduler-configmap", "default/typo"
+    done = vcweb("doctor", *flags)
+    assert (done.returncode, "default/typo" in done.stderr) == (1, True)
 
 
 def metric(running, token, name):

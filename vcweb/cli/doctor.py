@@ -39,7 +39,7 @@ _SCHEDULERS_ONLY = {_BIND, Permission("patch", Kind.POD, "status")}
 
 
 def run(options: Namespace) -> None:
-    findings = _findings(Joining(options), options.service_account)
+    findings = _findings(options)
     move = "back" if options.back else "to-vcweb"
     blockers = sum(each.blocks and each.move == move for each in findings)
     if options.output == "json":
@@ -54,13 +54,14 @@ def run(options: Namespace) -> None:
         raise InputError(f"{_MOVES[move]} has {count(blockers, 'blocker')}")
 
 
-def _findings(joining: Joining, service_account: str | None) -> list[Finding]:
-    connection = joining.connect()
+def _findings(options: Namespace) -> list[Finding]:
+    joining = Joining(options)
+    connection, is_named = joining.connect(), bool(options.scheduler_configmap)
     try:
         findings = [
             *survey_kinds(connection),
-            *_of_permissions(connection, service_account),
-            *_of_objects(connection, joining.configuration().policy),
+            *_of_permissions(connection, options.service_account),
+            *_of_objects(connection, joining.configuration(must_exist=is_named).policy),
         ]
     except UnavailableError as error:
         raise unreachable(error) from None

@@ -35,7 +35,7 @@ class Joining:
         check_cluster(self.connect(), scheduling=self._options.schedule)
         return self._cluster(), self.configuration()
 
-    def configuration(self) -> Configuration:
+    def configuration(self, *, must_exist: bool = False) -> Configuration:
         """The file's, unless the cluster has the one to follow."""
         options, key = self._options, self._options.scheduler_configmap
         if not key and (options.schedule or options.scheduler_conf):
@@ -44,7 +44,7 @@ class Joining:
         return Configuration(
             source := f"ConfigMap {key}",
             partial(_config_map, self._cluster(), key),
-            optional=not options.schedule,
+            optional=not (options.schedule or must_exist),
             last_good=self._last_good(source),
         )
 

@@ -71,7 +71,10 @@ def sync_job(blueprint: Blueprint, minimums: Minimums, around: Surroundings, now
         writes += missing_claims(blueprint, around.claims)
         if status.state.reason != Code.CLAIM_MISSING:
             writes += _group_and_pods(blueprint, minimums, around)
-    elif seen.phase in FINAL and spec.time_to_live is not None:
+    elif seen.phase not in FINAL:  # it may be resumed, after its spec has lost the names
+        notes = status.controlled_resources | claim_notes(blueprint)
+        status = replace(status, controlled_resources=notes)
+    elif spec.time_to_live is not None:
         wake_at = from_timestamp(seen.state.last_transition_time) + spec.time_to_live
         if wake_at <= now:
             writes.append(Delete(Kind.JOB, job.key, job.metadata.uid))

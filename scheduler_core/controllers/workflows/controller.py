@@ -117,6 +117,8 @@ class WorkflowController:
     def has_recorded(self, job: Job) -> bool:
         """Its workflow's status shows how it ended, so deleting it would lose nothing."""
         tracked = self.tracked.get(workflow_key_of(job))
+        if tracked and tracked.kind is Kind.JOB_FLOW and tracked.findings.errors:
+            return False  # its status stands still until it is mended
         return not tracked or tracked.outcome.status == tracked.record.status
 
     def restate(self) -> None:

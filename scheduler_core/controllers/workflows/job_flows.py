@@ -4,6 +4,8 @@ from collections.abc import Container, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from scheduler_core.admission.jobs import review_job
+from scheduler_core.admission.schema import Findings
 from scheduler_core.admission.workflows import JobFlowSpec
 from scheduler_core.controllers.workflows.outcome import (
     Outcome,
@@ -88,9 +90,11 @@ def _start(
     outcome: Outcome[JobFlowStatus],
 ) -> str:
     """Add a step's Job to `outcome`, or else what prevents it. Returns a note on the step."""
-    meta = flow.metadata
+    meta, findings = flow.metadata, Findings()
     if template is None:
         reason, note = "TemplateMissing", f"JobTemplate {step} does not exist; create it."
+    elif not review_job(f"{meta.name}-{step}", template, findings):
+        reason, note = "Invalid", f"JobTemplate {step} gives an invalid Job: {findings.errors[0]}."
     elif (key := f"{flow.key}-{step}") in taken:
         reason, note = "FailedCreate", f"Job {key} exists and is not this JobFlow's; delete it."
     else:

@@ -49,6 +49,9 @@ def survey_kinds(connection: Connection) -> list[Finding]:
         for kind in WATCHED
         if (finding := _of_watched(connection, kind, is_served=path_of(kind) in served))
     ]
+    if any(each.subject == _subject(Kind.JOB) for each in findings):
+        message = "No Job was examined, so it is not known whether Volcano could run them."
+        findings.append(Finding("back", True, "NotExamined", _subject(Kind.JOB), message))
     ours = {path_of(kind) for kind in Kind}
     for path, title in served.items():
         if path not in ours and (finding := _of_other(connection, path, title)):
@@ -70,7 +73,7 @@ def _volcanos_kinds(connection: Connection) -> Iterator[tuple[str, str]]:
 
 
 def _of_watched(connection: Connection, kind: Kind, *, is_served: bool) -> Finding | None:
-    subject = f"The kind {kind.title} ({kind.api_version})"
+    subject = _subject(kind)
     if "volcano.sh/" in kind.api_version and not is_served:
         message = "Its CRD is missing; install the one in deploy/crds/."
         return None if kind in OPTIONAL else blocker("MissingKind", subject, message)
@@ -86,6 +89,10 @@ def _of_watched(connection: Connection, kind: Kind, *, is_served: bool) -> Findi
         )
         return report("MissingPermission", subject, message)
     return None
+
+
+def _subject(kind: Kind) -> str:
+    return f"The kind {kind.title} ({kind.api_version})"
 
 
 def _of_other(connection: Connection, path: str, title: str) -> Finding | None:
