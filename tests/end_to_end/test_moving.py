@@ -155,7 +155,7 @@ def test_the_doctor_and_the_observer_list_the_same_and_change_nothing(plane, tmp
         ("released", (), 1, "may not list cronjobs.batch.volcano.sh"),
         ("nobody", (), 1, "may not list pods"),
         ("nobody", ("--back",), 1, "No Job was examined"),
-        ("admin", ("--service-account", "vcweb/none"), 1, "create pods/binding"),
+        ("admin", ("--service-account", "vcweb/none"), 1, "Nothing is scheduled"),
     ],
 )
 def test_the_doctor_names_missing_permissions(plane, user, flags, status, said):

@@ -1,7 +1,7 @@
 """A site with two teams, and one person of each role. The other team's names all hold "secret"."""
 
 from tests.service.conftest import Site
-from tests.support.builders import gang, job, node, queue, task
+from tests.support.builders import cron_job, gang, job, node, queue, task
 from tests.support.eviction import RECLAIM
 from vcweb.accounts.models import Role
 from vcweb.mirror.upkeep import roll_up
@@ -26,6 +26,8 @@ def two_teams():
         gang("mine", 4, queue="ours", gpu=1), job("next", task("w", gpu=2), queue="ours")
     )
     site.add(job("secret-job", task("w", gpu=1), queue="theirs"), gang("secret-orphan", cpu=1)[1:])
+    for name, team in (("yearly", "ours"), ("secret-yearly", "theirs")):
+        site.add(cron_job(name, "@yearly", {"queue": team, "tasks": [task("w")]}))
     site.add(gang("secret-podless", 0, minimum=1, queue="theirs", cpu=1)).wait(60)
     roll_up()
     return site

@@ -44,6 +44,8 @@ EVERYONE = [
     *(
         "/api/v1/search/?q=e",
         "/api/v1/fragmentation/",
+        "/workflows/",
+        "/api/v1/workflows/",
         "/api/v1/fit/?queue=theirs&pods=2&gpus=1",
         "/api/v1/changes/{change}/",
     ),
@@ -52,8 +54,10 @@ MEMBERS = [
     *("/jobs/default/next/", "/pod-groups/default/mine/", "/api/v1/jobs/default/next/"),
     *("/api/v1/jobs/default/next/explanation/", "/api/v1/pod-groups/default/mine/"),
     *(f"/api/v1/pod-groups/default/mine/{answer}/" for answer in ("explanation", "timeline")),
+    *(f"{root}/workflows/CronJob/default/yearly/" for root in ("", "/api/v1")),
 ]
-THEIRS = [each.replace("next", "secret-job").replace("mine", "secret-loan") for each in MEMBERS]
+_THEIR_NAMES = {"next": "secret-job", "mine": "secret-loan", "yearly": "secret-yearly"}
+THEIRS = [re.sub("|".join(_THEIR_NAMES), lambda m: _THEIR_NAMES[m[0]], each) for each in MEMBERS]
 EVERYONES_WRITES = [
     *(
         ("post", "/api/v1/queues/theirs/preview/"),

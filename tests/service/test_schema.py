@@ -20,6 +20,7 @@ CHECKS = (
     checks.response_schema_conformance,
 )
 REAL = {"queues/": "ours", "jobs/": "next", "pod-groups/": "mine", "nodes/": "n1"}
+REAL |= {"workflows/": "yearly"}
 
 
 @pytest.fixture
@@ -53,6 +54,7 @@ def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(described)
             if of_real_things and "name" in (case.path_parameters or ()):
                 name = next(name for part, name in REAL.items() if part in case.path)
                 case.path_parameters |= {"name": name, "namespace": "default"}
+                case.path_parameters |= {"kind": "CronJob"} if "{kind}" in case.path else {}
             case.call_and_validate(headers=headers, checks=CHECKS)
 
         holds()
