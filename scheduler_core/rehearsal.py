@@ -1,5 +1,6 @@
 """What would happen: real sessions on a copy of the state, whose writes go nowhere."""
 
+import io
 import pickle
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -45,12 +46,19 @@ class Outcome(NamedTuple):
     evicts: Groups
 
 
+class _InPieces(io.BytesIO):
+    """Unpickling from bytes holds the interpreter throughout. Each `read` here lets others run."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(size)
+
+
 class Rehearsal:
     """Good for one question. No time passes while Jobs get their pods and others go."""
 
     def __init__(self, snapshot: bytes, now: float, check_deadline: Callable[[], None]) -> None:
         """`snapshot` is `Scheduler.snapshot()`'s, and must come from no one else."""
-        self._state, policy = pickle.loads(snapshot)
+        self._state, policy = pickle.load(_InPieces(snapshot))
         self._scheduler = Scheduler(policy, lambda _: check_deadline(), self._state)
         self._now = now
         self._check_deadline = check_deadline

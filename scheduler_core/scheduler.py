@@ -13,6 +13,7 @@ from scheduler_core.objects.changes import Change
 from scheduler_core.objects.writes import Emit, Write
 from scheduler_core.reporting.report import Report
 from scheduler_core.reporting.reporter import Reporter
+from scheduler_core.session.eviction.false_starts import binds_that_stand
 from scheduler_core.session.eviction.keeping import keep_promises, take_over
 from scheduler_core.session.groundwork import Groundwork
 from scheduler_core.session.policy import Policy
@@ -97,6 +98,7 @@ class Scheduler:
             for action in self.policy.actions:
                 if session.anyone_waits:
                     ACTIONS[action](session)
+            self._send(binds_that_stand(session))
             roll_back_broken_starts(session)
         if half_life := self.policy.half_life:
             state.queues.note_use(now, half_life)

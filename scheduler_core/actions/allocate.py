@@ -4,6 +4,7 @@ from functools import partial
 
 from scheduler_core.actions.enqueue import is_candidate
 from scheduler_core.actions.fill_gaps import fill_gaps
+from scheduler_core.session.eviction.false_starts import would_be_evicted
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.gathering import Holds
 from scheduler_core.session.packing import Ask, Plan
@@ -60,6 +61,8 @@ def place(session: Session, holds: Holds, group: Group, ask: Ask, *, borrowing: 
         allowance = session.room_within_deserved(account, group)
     outcome = session.floor.pack(ask, allowance, holds.against(group, borrowing=borrowing))
     if not isinstance(outcome, Plan):
+        return False
+    if session.policy.rules and would_be_evicted(session, group, outcome, borrowing=borrowing):
         return False
     session.place(group, outcome)
     holds.note_placement(group)

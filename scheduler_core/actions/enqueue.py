@@ -54,7 +54,8 @@ def is_candidate(session: Session, group: Group) -> bool:
     if group.phase is Phase.PENDING:
         return session.account(group).is_open
     # A lapsed group was admitted once, so it may drain from a queue that has closed since.
-    return not group.abandoned and session.could_start(group)
+    starts_pod_by_pod = bool(group.waiting) and not session.policy.readiness
+    return (not group.abandoned or starts_pod_by_pod) and session.could_start(group)
 
 
 def _committed(account: Account) -> Amounts:

@@ -3,6 +3,7 @@
 from scheduler_core.actions.allocate import ask_to_allocate, asks_for_resources
 from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.pod_group import Rule
+from scheduler_core.session.eviction.false_starts import would_be_evicted
 from scheduler_core.session.eviction.planner import Planner
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.session import Session
@@ -21,6 +22,8 @@ def evict(rule: Rule, session: Session) -> None:
         if fifo.ahead_of(group) or not (
             eviction := planner.plan(group, ask_to_allocate(session, group))
         ):
+            return False
+        if would_be_evicted(session, group, eviction.plan, borrowing=rule is Rule.PREEMPT):
             return False
         planner.carry_out(group, eviction)
         return True

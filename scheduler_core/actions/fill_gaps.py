@@ -18,7 +18,12 @@ def fill_gaps(session: Session, holds: Holds) -> None:
     def wanted(group: Group) -> bool:
         enters = group.admitted or (session.account(group).is_open and session.could_start(group))
         waits = group.promised or group.has_stage_to_come or group.restarting or group.backs_off
-        return enters and not waits and session.may_fit(group) and session.is_sound(group)
+        return (
+            enters
+            and not (waits or group.abandoned)
+            and session.may_fit(group)
+            and session.is_sound(group)
+        )
 
     def turn(head: Group) -> bool:
         if fifo.ahead_of(head):

@@ -1,18 +1,23 @@
 """YAML and JSON files as plain JSON values, within limits that keep a hostile file cheap."""
 
 import json
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import yaml
 
 from scheduler_core.errors import InputError
+from scheduler_core.objects.nesting import DEEPEST, is_too_deep
 
-LARGEST_FILE = 512 * 2**20
-DEEPEST_NESTING = 100
-MOST_ALIASED_VALUES = 5_000_000
+# Within these, reading a file takes under 4 GiB. PyYAML needs some 500 bytes for each value.
+LARGEST_FILE = 256 * 2**20
+LARGEST_YAML = 64 * 2**20
+MOST_JSON_VALUES = 10_000_000
+MOST_YAML_VALUES = 5_000_000
+_NOT_BLANK = re.compile(r"\S")
+_TOO_DEEP = f"values are nested over {DEEPEST} deep; flatten them"
 
 
 class _Loader(yaml.CSafeLoader):
@@ -27,10 +32,12 @@ class _Loader(yaml.CSafeLoader):
 def parse_documents(data: bytes) -> list[Any]:
     """Every document of a file, the empty ones as None."""
     if len(data) > LARGEST_FILE:
-        raise InputError(f"the file is larger than {LARGEST_FILE // 2**20} MiB; split it")
+        raise InputError(too_large(LARGEST_FILE))
     # JSON is YAML, but a JSON parser reads a cluster's dump twenty times as fast.
-    with suppress(ValueError, RecursionError):
-        return list(_json_stream(data.decode("utf-8-sig")))
+    if (documents := _parse_json(data)) is not None:
+        return documents
+    if len(data) > LARGEST_YAML:
+        raise InputError(f"{too_large(LARGEST_YAML)}, or give it as valid JSON")
     try:
         _check_limits(data)
         return list(yaml.load_all(data, _Loader))
@@ -48,21 +55,37 @@ def parse_documents(data: bytes) -> list[Any]:
         raise InputError(f"not valid YAML ({str(error)[:80]}); quote that value") from None
 
 
+def too_large(limit: int) -> str:
+    return f"the file is larger than {limit // 2**20} MiB; split it"
+
+
+def _parse_json(data: bytes) -> list[Any] | None:
+    """None if it is not JSON."""
+    if sum(map(data.count, (b",", b"[", b"{"))) > MOST_JSON_VALUES:
+        raise InputError(f"the file has over {MOST_JSON_VALUES:,} values; split it")
+    try:
+        documents = list(_json_stream(data.decode("utf-8-sig")))
+    except ValueError:
+        return None
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    if any(map(is_too_deep, documents)):
+        raise InputError(_TOO_DEEP)
+    return documents
+
+
 def _json_stream(text: str) -> Iterator[Any]:
-    decoder, text = json.JSONDecoder(), text.strip()
-    position = 0
-    while position < len(text):
-        document, position = decoder.raw_decode(text, position)
+    decoder, position = json.JSONDecoder(), 0
+    while found := _NOT_BLANK.search(text, position):
+        document, position = decoder.raw_decode(text, found.start())
         yield document
-        while text[position : position + 1].isspace():
-            position += 1
 
 
 def _check_limits(data: bytes) -> None:
     """Check depth, alias expansion and keys on the parser's events, before anything is built."""
     sizes: dict[str | None, int] = {}
     opened: list[_Collection] = []
-    values = aliased = 0
+    values = 0
     for event in yaml.parse(data, _Loader):
         if opened and isinstance(event, yaml.NodeEvent):
             opened[-1].note(event)
@@ -70,23 +93,22 @@ def _check_limits(data: bytes) -> None:
             if any(each.anchor == event.anchor for each in opened):
                 raise InputError(f"the alias *{event.anchor} is inside itself; remove it")
             values += sizes.get(event.anchor, 1)
-            aliased += sizes.get(event.anchor, 1)
-            if aliased > MOST_ALIASED_VALUES:
-                raise InputError(
-                    f"aliases expand to over {MOST_ALIASED_VALUES:,} values; use fewer"
-                )
+            if values > MOST_YAML_VALUES:
+                raise InputError(f"aliases expand to over {MOST_YAML_VALUES:,} values; use fewer")
         elif isinstance(event, yaml.CollectionStartEvent):
             opened.append(
                 _Collection(event.anchor, values, isinstance(event, yaml.MappingStartEvent))
             )
             values += 1
-            if len(opened) > DEEPEST_NESTING:
-                raise InputError(f"values are nested over {DEEPEST_NESTING} deep; flatten them")
+            if len(opened) > DEEPEST:
+                raise InputError(_TOO_DEEP)
         elif isinstance(event, yaml.CollectionEndEvent):
             closed = opened.pop()
             sizes[closed.anchor] = values - closed.start
         else:
             values += 1
+        if values > MOST_YAML_VALUES:
+            raise InputError(f"the file has over {MOST_YAML_VALUES:,} values; split it")
 
 
 @dataclass

@@ -62,8 +62,8 @@ class Controllers:
                     self._observe(kind, key, None)
                 for record in records:
                     self._observe(kind, record.key, record)
-            case CreateRefused(owner, message):
-                self.jobs.refused(owner, message, now)
+            case CreateRefused(owner, message, task):
+                self.jobs.refused(owner, message, task, now)
                 self.workflows.refused(owner, message)
             case SecretExists(job):
                 self.jobs.secret_exists(job, now)
@@ -133,6 +133,8 @@ class Controllers:
             )
         elif kind is Kind.POD and record is None:
             self.jobs.touch(self.jobs.blocked)  # it may have had a name that one of them needs
+        elif kind is Kind.RESOURCE_QUOTA:
+            self.jobs.quota_changed(key.partition("/")[0])
         elif kind is Kind.PRIORITY_CLASS:
             self.jobs.review_all()
         elif kind is Kind.CLAIM:

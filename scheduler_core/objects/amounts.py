@@ -1,6 +1,6 @@
 """Amounts of several resources. A missing resource is zero, and zeros are never stored."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from fractions import Fraction
 
 from scheduler_core.errors import InputError
@@ -16,6 +16,9 @@ from scheduler_core.objects.quantity import (
 Amounts = Mapping[str, int]
 Tally = dict[str, int]
 Numbers = dict[str, float]
+
+MOST_RESOURCE_NAMES = 256
+LONGEST_RESOURCE_NAME = 330  # a domain, a slash, a name, and a ResourceQuota's prefix
 
 
 def is_resource(name: str) -> bool:
@@ -33,7 +36,18 @@ def read_amount(name: str, quantity: object, field: str) -> int:
         raise InputError(f"{field}.{name}: {error}") from None
 
 
+def check_names(names: Collection[str], field: str) -> None:
+    """Every name becomes a column of the node table, and a row of many pages."""
+    if len(names) > MOST_RESOURCE_NAMES:
+        raise InputError(
+            f"{field}: it names {len(names):,} resources; name {MOST_RESOURCE_NAMES} at most"
+        )
+    if names and len(longest := max(names, key=len)) > LONGEST_RESOURCE_NAME:
+        raise InputError(f"{field}: '{longest[:20]}…' is too long for the name of a resource")
+
+
 def read_amounts(quantities: Mapping[str, object], field: str, *, zeros: bool = False) -> Tally:
+    check_names(quantities, field)
     return {
         name: amount
         for name, quantity in quantities.items()
@@ -48,6 +62,7 @@ def quota_resource(key: str) -> str:
 
 def read_quota(quantities: Mapping[str, object], field: str) -> Tally:
     """By ResourceQuota's keys. Where it has two for one thing, as `cpu` is `requests.cpu`, one."""
+    check_names(quantities, field)
     amounts: Tally = {}
     for key, quantity in quantities.items():
         name = quota_resource(key)

@@ -24,6 +24,12 @@ class Listed(msgspec.Struct, frozen=True):
     records: Sequence[Record]
 
 
+class Resumed(msgspec.Struct, frozen=True):
+    """A watch that had broken has passed on all that it missed."""
+
+    kind: Kind
+
+
 class BindRefused(msgspec.Struct, frozen=True):
     """The bind certainly did not happen, so its room is free again."""
 
@@ -37,6 +43,7 @@ class CreateRefused(msgspec.Struct, frozen=True):
 
     owner: str
     message: str
+    task: str = ""  # if it is one of a Job's pods
 
 
 class SecretExists(msgspec.Struct, frozen=True):
@@ -45,4 +52,4 @@ class SecretExists(msgspec.Struct, frozen=True):
     job: str
 
 
-Change = Put | Gone | Listed | BindRefused | CreateRefused | SecretExists
+Change = Put | Gone | Listed | Resumed | BindRefused | CreateRefused | SecretExists

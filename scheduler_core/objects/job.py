@@ -4,6 +4,7 @@ from enum import StrEnum
 
 import msgspec
 
+from scheduler_core.objects.nesting import check_nesting
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.wire import Json, Metadata, Owner, Source, Wire, decode, key_of, text_at
 
@@ -82,6 +83,7 @@ class Job(msgspec.Struct, frozen=True):
 
 def read_job(source: Source) -> Job:
     job = decode(source, _Document)
+    check_nesting(spec=job.spec)
     return Job(job.metadata.key, job.metadata, job.spec, job.status)
 
 

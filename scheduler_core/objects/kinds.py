@@ -32,8 +32,9 @@ from scheduler_core.objects.namespace import (
     read_namespace,
     read_resource_quota,
 )
+from scheduler_core.objects.nesting import cut_value
 from scheduler_core.objects.node import Node, read_node
-from scheduler_core.objects.pod import Pod, read_pod, unreadable_pod
+from scheduler_core.objects.pod import Pod, read_pod
 from scheduler_core.objects.pod_group import (
     PodGroup,
     PriorityClass,
@@ -50,6 +51,7 @@ from scheduler_core.objects.storage import (
     read_storage_class,
     read_volume,
 )
+from scheduler_core.objects.unreadable_pod import unreadable_pod
 from scheduler_core.objects.wire import Json, Owner, Source, decode, key_of, text_at
 from scheduler_core.objects.workflows import (
     CronJobStatus,
@@ -155,6 +157,7 @@ _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Rec
     Kind.POD: (read_pod, unreadable_pod),
     Kind.COMMAND: (read_command, unreadable_command),
 }
+_LONGEST_PROBLEM = 500
 _BY_NAME = {(kind.title, kind.api_version): kind for kind in Kind}
 WATCHED = tuple(_READERS)
 
@@ -173,7 +176,9 @@ def read(kind: Kind, source: Source) -> Record:
     except msgspec.ValidationError as error:
         fault, _, path = str(error).partition(" - at ")
         problem = f"{path.strip('`$.') or 'object'}: {fault[0].lower()}{fault[1:]}"
-    return salvage(decode(source, dict), problem)
+    except Exception as error:  # whatever is in one object, the others are read
+        problem = f"object: vcweb fails on it ({type(error).__name__})"
+    return salvage(cut_value(decode(source, dict)), problem[:_LONGEST_PROBLEM])
 
 
 def read_any_queue(source: Source) -> Queue:

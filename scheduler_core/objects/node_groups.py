@@ -4,7 +4,7 @@ import msgspec
 
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import read_amounts
-from scheduler_core.objects.wire import PREFERRED, REQUIRED, Quantities, Wire
+from scheduler_core.objects.wire import PREFERRED, REQUIRED, Quantities, Wire, decode
 
 NODE_GROUP_KEY = "volcano.sh/nodegroup-name"
 LIMITS_KEY = "volcano.sh/nodegroup-resource-limits"
@@ -35,7 +35,7 @@ class NodeGroups(msgspec.Struct, frozen=True):
 
 def read_limits(queue: str, text: str) -> tuple[GroupLimit, ...] | None:
     try:
-        listed = msgspec.json.decode(text.strip() or "{}", type=dict[str, Quantities])
+        listed = decode(text.strip().encode() or b"{}", dict[str, Quantities])
         return tuple(
             GroupLimit(queue, group, resource, most)
             for group, quantities in sorted(listed.items())

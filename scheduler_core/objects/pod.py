@@ -7,6 +7,7 @@ from sys import intern
 
 import msgspec
 
+from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod_spec import (
     PodDocument,
@@ -15,16 +16,14 @@ from scheduler_core.objects.pod_spec import (
     read_rules,
     shape_key,
 )
-from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.requests import pod_requests
-from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.objects.times import as_run_time, to_seconds
-from scheduler_core.objects.wire import Json, Owner, Source, decode, dig, key_of, text_at
+from scheduler_core.objects.wire import LONGEST_NAME, Owner, Source, decode
 from scheduler_core.objects.workload import (
-    AUTOMATIC_PREFIX,
     COOLDOWN_KEY,
     QUEUE_KEY,
+    automatic_name,
     duration_of,
     is_preemptable,
 )
@@ -117,6 +116,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     resident: bool = False  # it stays as long as its node does
     unscheduled: tuple[str, str] | None = None  # reason and message of PodScheduled=False
     # The rest is what we know and the cluster does not show.
+    asked: Amounts | None = None  # its own requests, where those of its shape are cut to its node
     assumed: bool = False
     refusal: str = ""
     promised: str = ""  # a node
@@ -142,7 +142,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     @property
     def automatic_group(self) -> str:
         """The group that it would be given if it named none."""
-        return f"{self.namespace}/{AUTOMATIC_PREFIX}{self.origin.owner.uid or self.uid}"
+        return f"{self.namespace}/{automatic_name(self.origin.owner.uid or self.uid)}"
 
     @property
     def takes_room(self) -> bool:
@@ -209,8 +209,8 @@ def read_pod(source: Source) -> Pod:
         labels=meta.labels,
         claims=read_claims(pod) if spec.volumes else (),
         ephemeral_claims=read_ephemeral_claims(pod) if spec.volumes else (),
-        role=intern(notes.get(ROLE_KEY) or meta.labels.get(ROLE_KEY, "")),
-        admitted_in=intern(notes.get(ADMITTED_IN_KEY, "")) if spec.node_name else "",
+        role=intern((notes.get(ROLE_KEY) or meta.labels.get(ROLE_KEY, ""))[:LONGEST_NAME]),
+        admitted_in=intern(notes.get(ADMITTED_IN_KEY, "")[:LONGEST_NAME]) if spec.node_name else "",
         index=int(suffix) if suffix.isdecimal() else 0,
         priority=int(priority) if _SMALL_INTEGER.fullmatch(priority) else spec.priority,
         scheduler=intern(spec.scheduler_name),
@@ -246,33 +246,10 @@ def _shape(pod: PodDocument) -> Shape:
     return shape
 
 
-def unreadable_pod(document: Json, problem: str) -> Pod:
-    """It keeps its group and its node, and can be placed nowhere."""
-    uid = text_at(document, "metadata", "uid")
-    scheduler = text_at(document, "spec", "schedulerName")
-    group = text_at(document, "metadata", "annotations", GROUP_KEY)
-    conditions = dig(document, "status", "conditions")
-    listed = conditions if isinstance(conditions, list) else []
-    said = next((c for c in listed if text_at(c, "type") == "PodScheduled"), None)
-    return Pod(
-        key=key_of(document),
-        uid=uid,
-        shape=shape_of({PODS: 1}, Rules(problem=problem)),
-        version=text_at(document, "metadata", "resourceVersion"),
-        group=_group_key(text_at(document, "metadata", "namespace"), group, scheduler, uid),
-        annotated=bool(group),
-        preemptable=False,
-        scheduler=scheduler,
-        node=text_at(document, "spec", "nodeName"),
-        phase=text_at(document, "status", "phase") or "Pending",
-        unscheduled=(text_at(said, "reason"), text_at(said, "message")),
-    )
-
-
 def _group_key(namespace: str, named: str, scheduler: str, owner_uid: str) -> str:
     if not named and scheduler != SCHEDULER_NAME:
         return ""
-    return intern(f"{namespace}/{named or AUTOMATIC_PREFIX + owner_uid}")
+    return intern(f"{namespace}/{named[:LONGEST_NAME] or automatic_name(owner_uid)}")
 
 
 def _origin(pod: PodDocument) -> Origin:

@@ -13,6 +13,7 @@ from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.objects.wire import (
+    LONGEST_NAME,
     Json,
     Metadata,
     Quantities,
@@ -25,7 +26,9 @@ from scheduler_core.objects.wire import (
 from scheduler_core.objects.workload import SLA_KEYS, duration_of, is_preemptable
 
 EVICTED_KEY = "vcweb/evicted-whole"
+MOST_ROLES = 1000
 
+_Name = Annotated[str, msgspec.Meta(max_length=LONGEST_NAME)]
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
@@ -81,10 +84,10 @@ class _Topology(Wire, frozen=True):
 
 class _Spec(Wire, frozen=True):
     min_member: _Count = 0
-    min_task_member: dict[str, _Count] = {}
+    min_task_member: Annotated[dict[_Name, _Count], msgspec.Meta(max_length=MOST_ROLES)] = {}
     min_resources: Quantities = {}
     queue: str = ""
-    priority_class_name: str = ""
+    priority_class_name: _Name = ""
     network_topology: _Topology | None = None
     sub_group_policy: tuple[Any, ...] = ()
 
@@ -116,6 +119,7 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
     status: GroupStatus = GroupStatus()
     unsupported: str = ""  # a hard rule that vcweb does not evaluate
     problem: str = ""
+    is_set_aside: bool = False  # the problem is that a session failed on it
 
     @property
     def shows_a_start(self) -> bool:
@@ -140,7 +144,7 @@ def read_pod_group(source: Source) -> PodGroup:
     return PodGroup(
         key=group.metadata.key,
         uid=group.metadata.uid,
-        queue=intern(spec.queue or DEFAULT),
+        queue=intern(spec.queue[: LONGEST_NAME + 1] or DEFAULT),  # still too long to be a queue's
         created=to_seconds(group.metadata.creation_timestamp),
         min_member=spec.min_member,
         min_roles={role: pods for role, pods in spec.min_task_member.items() if pods},
@@ -160,8 +164,8 @@ def read_pod_group(source: Source) -> PodGroup:
 
 def _evicted(text: str | None) -> Evicted:
     try:
-        return msgspec.json.decode(text, type=Evicted) if text else NEVER_EVICTED
-    except (msgspec.DecodeError, RecursionError):
+        return decode(text.encode(), Evicted) if text else NEVER_EVICTED
+    except msgspec.DecodeError:
         return NEVER_EVICTED
 
 
@@ -173,7 +177,7 @@ def unreadable_pod_group(document: Json, problem: str) -> PodGroup:
     return PodGroup(
         key=key_of(document),
         uid=text_at(document, "metadata", "uid"),
-        queue=text_at(document, "spec", "queue") or DEFAULT,
+        queue=text_at(document, "spec", "queue")[: LONGEST_NAME + 1] or DEFAULT,
         created=to_seconds(header.metadata.creation_timestamp),
         min_member=1,
         preemptable=False,

@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 
 from scheduler_core.objects.amounts import Amounts, read_amounts
+from scheduler_core.objects.nesting import check_nesting
 from scheduler_core.objects.node_groups import LIMITS_KEY, GroupAffinity, GroupLimit, read_limits
 from scheduler_core.objects.quantity import CPU, MEMORY
 from scheduler_core.objects.recent_use import RECENT_USE_KEY, RecentUse, read_recent_use
@@ -116,6 +117,7 @@ class Queue(msgspec.Struct, frozen=True):
 
 def read_queue(source: Source) -> Queue:
     queue = decode(source, _Document)
+    check_nesting(spec=queue.spec, status=queue.status)
     meta, spec = queue.metadata, decode({"spec": queue.spec}, _Checked).spec
     capability = read_amounts(spec.capability, "spec.capability", zeros=True)
     void = [name for name in ZERO_MEANS_UNLIMITED if capability.get(name) == 0]

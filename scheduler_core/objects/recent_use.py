@@ -4,16 +4,20 @@ from typing import Annotated
 
 import msgspec
 
+from scheduler_core.objects.amounts import MOST_RESOURCE_NAMES
+from scheduler_core.objects.wire import decode
+
 RECENT_USE_KEY = "vcweb/recent-use"
 _FORGOTTEN = 1e-6
 
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
+_Amounts = Annotated[dict[str, _Amount], msgspec.Meta(max_length=MOST_RESOURCE_NAMES)]
 
 
 class RecentUse(msgspec.Struct, frozen=True):
     at: _Amount = 0.0
-    average: dict[str, _Amount] = {}
-    held: dict[str, _Amount] = {}  # since `at`
+    average: _Amounts = {}
+    held: _Amounts = {}  # since `at`
 
     def average_at(self, now: float, half_life: float) -> dict[str, float]:
         kept, held = 0.5 ** (max(now - self.at, 0) / half_life), self.held
@@ -26,6 +30,6 @@ class RecentUse(msgspec.Struct, frozen=True):
 def read_recent_use(text: str) -> RecentUse | None:
     """One that cannot be read is none, and is written over."""
     try:
-        return msgspec.json.decode(text, type=RecentUse) if text else None
+        return decode(text.encode(), RecentUse) if text else None
     except msgspec.DecodeError:
         return None

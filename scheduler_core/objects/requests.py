@@ -1,6 +1,6 @@
 """What a pod takes from its node, as the kubelet counts it."""
 
-from scheduler_core.objects.amounts import Tally, add, larger, read_amounts, summed
+from scheduler_core.objects.amounts import Tally, add, check_names, larger, read_amounts, summed
 from scheduler_core.objects.pod_spec import ContainerStatus, PodSpec, PodStatus, Resources
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 
@@ -44,5 +44,6 @@ def pod_requests(spec: PodSpec, status: PodStatus) -> Tally:
                 requests[name] = amount
     if spec.overhead:
         add(requests, read_amounts(spec.overhead, "spec.overhead"))
+    check_names(requests, "spec.containers")
     requests[PODS] = 1
     return requests

@@ -9,18 +9,26 @@ from scheduler_core.errors import InputError
 _SECONDS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _PART = r"([0-9]+(?:\.[0-9]+)?)(h|ms|m|s|us|µs|ns)"
 _LONGEST_RUN_S = 10 * 365 * 86400
+_LATEST_S = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 DURATION = re.compile(f"(?:{_PART})+")
+
+
+def within_the_calendar(seconds: float) -> float:
+    """From 1970 to 9000, where every time can be written, stored and shown in any time zone."""
+    return seconds if 0 <= seconds <= _LATEST_S else _LATEST_S if seconds > 0 else 0.0
 
 
 def to_seconds(moment: datetime | None) -> float:
     if moment is None:
         return 0.0
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return within_the_calendar(
+        (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    )
 
 
 @lru_cache(maxsize=64)  # a batch of writes shares its moment
 def to_timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(within_the_calendar(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def from_timestamp(text: str) -> float:

@@ -5,12 +5,15 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from scheduler_core.objects.nesting import cut_text
+
 Json = dict[str, Any]
 Source = Json | msgspec.Raw | bytes
 Quantities = dict[str, Any]
 
 T = TypeVar("T")
 
+LONGEST_NAME = 253
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -68,9 +71,13 @@ class Condition(Wire, frozen=True):
 
 
 def decode(source: Source, into: type[T]) -> T:
+    """All JSON from the cluster is decoded here, so that no object's depth can fail a list."""
     if isinstance(source, dict):
         return msgspec.convert(source, into)
-    return msgspec.json.decode(source, type=into)
+    try:
+        return msgspec.json.decode(source, type=into)
+    except RecursionError:
+        return msgspec.json.decode(cut_text(bytes(source)), type=into)
 
 
 def dig(document: object, *path: str) -> Any:

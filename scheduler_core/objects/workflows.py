@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from scheduler_core.objects.job import Job, TaskCounts
+from scheduler_core.objects.nesting import check_nesting
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.wire import Json, Metadata, Source, Wire, decode, key_of, text_at
 
@@ -101,6 +102,7 @@ class Workflow(msgspec.Struct, Generic[Status], frozen=True):
 
 def read_workflow(status: type[Status], source: Source) -> Workflow[Status]:
     found: Any = decode(source, _Document[status])  # type: ignore[valid-type]
+    check_nesting(spec=found.spec, status=getattr(found.status, "active", ()))
     return Workflow(found.metadata.key, found.metadata, found.spec, found.status or status())
 
 

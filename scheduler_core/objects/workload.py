@@ -1,6 +1,9 @@
 """The workload that owns a pod, and the annotations that it may hand down."""
 
+import re
 from collections.abc import Mapping
+from functools import lru_cache
+from hashlib import blake2s
 
 import msgspec
 
@@ -14,6 +17,15 @@ QUEUE_KEY = "scheduling.volcano.sh/queue-name"
 COOLDOWN_KEY = "volcano.sh/cooldown-time"
 SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 _PREEMPTABLE_KEY = "volcano.sh/preemptable"
+_FIT_FOR_A_NAME = re.compile(r"[a-z0-9-]{0,200}(?<!-)")
+
+
+@lru_cache(maxsize=1024)
+def automatic_name(owner_uid: str) -> str:
+    """The name of a workload's automatic PodGroup. An owner's UID may be any text."""
+    if not _FIT_FOR_A_NAME.fullmatch(owner_uid):
+        owner_uid = blake2s(owner_uid.encode(), digest_size=16).hexdigest()
+    return AUTOMATIC_PREFIX + owner_uid
 
 
 class _Spec(Wire, frozen=True):
@@ -37,7 +49,7 @@ class Neighbour(msgspec.Struct, frozen=True):
 
     @property
     def automatic_group(self) -> str:
-        return f"{self.key.partition('/')[0]}/{AUTOMATIC_PREFIX}{self.uid}"
+        return f"{self.key.partition('/')[0]}/{automatic_name(self.uid)}"
 
 
 def read_neighbour(source: Source) -> Neighbour:

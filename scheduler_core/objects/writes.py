@@ -10,8 +10,8 @@ import msgspec
 from scheduler_core.errors import ClusterError, ConflictError, RefusedError
 from scheduler_core.objects.changes import CreateRefused, SecretExists
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.pod import ADMITTED_IN_KEY
-from scheduler_core.objects.wire import Json, Metadata, decode, difference, key_of
+from scheduler_core.objects.pod import ADMITTED_IN_KEY, ROLE_KEY
+from scheduler_core.objects.wire import Json, Metadata, decode, difference, key_of, text_at
 
 
 class Store(Protocol):
@@ -223,4 +223,11 @@ def refusal_of(write: Write, error: ClusterError) -> CreateRefused | SecretExist
         return None
     if isinstance(error, ConflictError):  # of any other kind, we can see whose it is
         return SecretExists(write.on_behalf_of) if write.kind is Kind.SECRET else None
-    return CreateRefused(write.on_behalf_of, str(error))
+    return CreateRefused(write.on_behalf_of, str(error), task_of(write))
+
+
+def task_of(write: Write) -> str:
+    """The task of the Job's pod that a write creates, or nothing."""
+    if isinstance(write, Create) and write.kind is Kind.POD:
+        return text_at(write.document, "metadata", "annotations", ROLE_KEY)
+    return ""

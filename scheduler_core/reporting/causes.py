@@ -20,8 +20,8 @@ from scheduler_core.session.packing import Ask, NoNode, OverLimit, Packer, Plan,
 from scheduler_core.session.session import Session
 from scheduler_core.session.stages import roles_without_pods
 from scheduler_core.state.backoff import Backoff
-from scheduler_core.state.cluster import PODLESS_GRACE_S
 from scheduler_core.state.groups import Group
+from scheduler_core.state.missing_pods import MISSING_PODS_GRACE_S
 
 _MOST_REASONS = 6
 # These come and go as nodes do, and a condition that named them would be written each time.
@@ -85,6 +85,8 @@ class Explainer:
         if not group.exists:
             name = group.key.partition("/")[2]
             return Cause(Code.NO_POD_GROUP, f"PodGroup {name} does not exist; create it.")
+        if spec.is_set_aside:
+            return Cause(Code.SET_ASIDE, f"{spec.problem[0].upper()}{spec.problem[1:]}.")
         if spec.problem:
             return Cause(Code.INVALID, f"The PodGroup cannot be read: {spec.problem}.")
         if spec.unsupported:
@@ -287,7 +289,8 @@ def _missing_pods(group: Group, ask: Ask) -> Cause:
     summary = f"Needs {max(wanted + done, 1)} {noun}, and not all of them exist."
     detail = f"{have + done} of {wanted + done} {noun} exist."
     if group.abandoned:
-        detail += f" After {plain(PODLESS_GRACE_S / 60)} minutes without any, it reserves nothing."
+        minutes = plain(MISSING_PODS_GRACE_S / 60)
+        detail += f" None has come for {minutes} minutes, so it reserves nothing."
     return Cause(Code.NOT_ENOUGH_PODS, summary, detail, "pods", wanted + done, have + done)
 
 

@@ -16,6 +16,8 @@ from scheduler_core.state.queues import Account, Cohort
 
 Causes = Mapping[Cohort, Cause | None]
 
+_MOST_UNKNOWN_RESOURCES = 16
+
 
 def shown(amounts: Amounts) -> Numbers:
     """Pod slots are left out, since nothing is shared or budgeted by them."""
@@ -62,7 +64,7 @@ def _figures(
     limits = session.limits
     capability = limits.capability.get(account, account.spec.capability)
     show = to_numbers if PODS in capability else shown
-    allocated, inqueue, pending, elastic = (show(part) for part in account.totals[:4])
+    allocated, inqueue, pending, elastic = (show(_known(session, p)) for p in account.totals[:4])
     in_tree = account in limits.guarantee
     names = limits.total if in_tree else ()
     divided = in_tree and account is not limits.root and bool(session.deserved)
@@ -80,6 +82,13 @@ def _figures(
         share=share_of(account.totals.allocated, session.deserved.get(account, {})),
         waiting=_waiting(account, causes),
     )
+
+
+def _known(session: Session, amounts: Amounts) -> Amounts:
+    """With only a few of the resources that no node has, since groups can make up any number."""
+    unknown = sorted(amounts.keys() - session.floor.columns.allocatable.keys())
+    left_out = set(unknown[_MOST_UNKNOWN_RESOURCES:])
+    return {name: a for name, a in amounts.items() if name not in left_out} if left_out else amounts
 
 
 def _waiting(account: Account, causes: Causes) -> dict[str, dict[str, int]]:

@@ -28,7 +28,14 @@ _GATES = {
     Gate.SHARE: (Code.HELD,),
 }
 # A session finds these before it asks for admission, so they say nothing of the gates in between.
-_EARLY = (Code.NEVER_FITS, Code.VOLUMES, Code.UNSUPPORTED, Code.INVALID, Code.NO_POD_GROUP)
+_EARLY = (
+    Code.NEVER_FITS,
+    Code.VOLUMES,
+    Code.UNSUPPORTED,
+    Code.INVALID,
+    Code.NO_POD_GROUP,
+    Code.SET_ASIDE,
+)
 
 
 def passages(code: Code, *, admitted: bool) -> dict[Gate, Passage]:

@@ -16,6 +16,7 @@ from scheduler_core.objects.wire import Json
 class Code(StrEnum):
     INVALID = "Invalid"
     UNSUPPORTED = "Unsupported"
+    SET_ASIDE = "SetAside"
     NO_POD_GROUP = "NoPodGroup"
     QUEUE_INVALID = "QueueInvalid"
     QUEUE_CLOSED = "QueueClosed"
@@ -53,6 +54,7 @@ class Verdict(StrEnum):
 
 _VERDICTS = {
     **dict.fromkeys((Code.QUEUE_CLOSED, Code.ACTION_MISSING, Code.BIND_REFUSED), Verdict.ASK),
+    Code.SET_ASIDE: Verdict.ASK,
     **dict.fromkeys((*OBSTACLES, Code.UNSUPPORTED, Code.NO_POD_GROUP), Verdict.CHANGE),
     **dict.fromkeys((Code.QUEUE_INVALID, Code.OTHER_SCHEDULER, Code.NEVER_FITS), Verdict.CHANGE),
 }
@@ -233,6 +235,7 @@ class Alert(StrEnum):
 
     VOLCANO_RUNNING = "volcano_running"
     CONFIGURATION_REFUSED = "configuration_refused"
+    CLOCK_WRONG = "clock_wrong"
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -359,6 +362,8 @@ class Report(msgspec.Struct, frozen=True):
     alerts: dict[Alert, str] = {}
     missing_permissions: list[str] = []  # from whoever asks the cluster
     findings: list[Finding] = []  # an observer's
+    set_aside: int = 0  # objects that sessions failed on
+    slow_namespaces: dict[str, float] = {}  # from whoever sends: seconds that a write takes there
 
     def after(self, earlier: "Report") -> "Report":
         """One report that stands for both."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
+from scheduler_core.objects.events import LONGEST_MESSAGE
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import Rule
@@ -166,7 +167,9 @@ class Reporter:
             rank=[float(each) for each in session.rank_group(group)[:-2]],
             started=group.started,
             exposed_from=exposed_from(group, session.policy, Rule.RECLAIM),
-            condition=next((c.message for c in said if c.type == "Unschedulable"), ""),
+            condition=next((c.message for c in said if c.type == "Unschedulable"), "")[
+                :LONGEST_MESSAGE
+            ],
             estimate=self._estimates.get(key),
             parts=[(shape.requests, number) for shape, number in shapes.items()],
             run_time=max(p.run_time for p in placed)

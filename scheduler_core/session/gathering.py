@@ -199,7 +199,8 @@ def _has_any(account: Account, created_by: float) -> bool:
 
 def _has_a_claim(group: Group) -> bool:
     has_room = group.between_stages or group.promised
-    return bool(group.waiting or group.outline) and group.below_minimum and not has_room
+    waits = bool(group.waiting or group.outline) and group.below_minimum
+    return waits and not has_room and not group.abandoned
 
 
 def room_of(holds: Iterable[Hold]) -> Held:

@@ -28,6 +28,8 @@ from scheduler_core.state.queues import Account, Cohort
 
 Rank = tuple[Any, ...]
 
+ARRIVAL_S = 5.0  # for a Job's pods to follow its admission
+
 
 class Outlook(NamedTuple):
     """What holds for a cohort whatever runs, and so for as long as the groundwork does."""
@@ -58,6 +60,7 @@ class Session:
         self.next_deadline = math.inf  # when time alone could change one of its answers
         self.worked_out: dict[Hashable, Any] = {}  # forgotten whenever a pod is placed
         self.admissions = 0
+        self.unsent: list[Bind] = []
         self._demand_has_moved = False
         self._groundwork = groundwork
         self._emit = emit
@@ -84,6 +87,16 @@ class Session:
             }
             for account, due in self.policy.fair_shares[0].entitlements(self.limits).items()
         }
+
+    @cached_property
+    def arriving_jobs(self) -> list[list[Group]]:
+        """The admitted Jobs whose pods should exist in a moment, with like ones together."""
+        alike: dict[Cohort | None, list[Group]] = {}
+        for group, since in self.state.missing_pods.progress():
+            if group.outline and group.admitted and self.now < since + ARRIVAL_S:
+                self.wake_at(since + ARRIVAL_S)
+                alike.setdefault(self.state.queues.bookings[group].cohort, []).append(group)
+        return list(alike.values())
 
     @property
     def anyone_waits(self) -> bool:
@@ -278,6 +291,7 @@ class Session:
 
     def admit(self, group: Group) -> None:
         self.admissions += 1
+        vars(self).pop("arriving_jobs", None)
         had_lapsed = group.lapse
         self.state.admit(group, self.now)
         if self._is_hopeless(group):
@@ -313,8 +327,10 @@ class Session:
         placements = self._reserve_stages(group, plan, restaked=restaked)
         queue = group.spec.queue
         self.state.assume(group, placements, self.now)
+        # Where a later action could evict these pods, their binds wait for the session's end.
+        send = self.unsent.append if self.policy.rules else self._emit
         for pod, node in placements:
-            self._emit(Bind(pod.key, pod.uid, node, queue))
+            send(Bind(pod.key, pod.uid, node, queue))
 
     def promise(self, group: Group, plan: Plan, *, restaked: bool = False) -> Promise:
         placements = self._reserve_stages(group, plan, restaked=restaked)

@@ -40,8 +40,6 @@ def load(cluster: SimulatedCluster, manifests: Sequence[Manifest]) -> list[str]:
                 _load_one(cluster, kind, manifest.document, findings, known)
             except ClusterError as error:
                 findings.errors.append(str(error))
-            except RecursionError:
-                findings.errors.append("its values are nested too deeply; flatten them")
             problems += [f"{manifest}: {error}" for error in findings.errors]
             notes += [f"{manifest}: {warning}" for warning in findings.warnings]
     for manifest in by_kind[None]:

@@ -1,6 +1,5 @@
 """The whole state. An event costs the same however large the cluster is."""
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
@@ -12,18 +11,18 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Evicted, Phase, PodGroup, PriorityClass
 from scheduler_core.objects.queue import Queue
-from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.workload import Neighbour
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.groups import Group, Lapse, Start
+from scheduler_core.state.missing_pods import MissingPods
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.outline import Outline
 from scheduler_core.state.pods import footprint, is_on_record, plain_batch, with_what_we_know
 from scheduler_core.state.promises import Promise, Sentence
 from scheduler_core.state.queues import Booking, QueueLedger
 from scheduler_core.state.surroundings import Surroundings
+from scheduler_core.state.timers import Timers
 
-PODLESS_GRACE_S = 600.0
 BIND_RETRY_S = 5.0
 _EVICTED_KEPT = 10_000
 
@@ -53,12 +52,13 @@ class ClusterState:
         self._now = 0.0
         self._deadlines: dict[str, float] = {}  # of Kubernetes Jobs, by UID
         self._unsettled: set[Group] = set()
-        self._podless_until: dict[Group, float] = {}
-        self._backing_off: dict[Group, float] = {}  # each until when
-        self._refused_until: dict[str, float] = {}
+        self.missing_pods = MissingPods()
+        self._backing_off = Timers[Group]()
+        self._refused = Timers[str]()  # the keys of pods whose bind was refused
+        self._oversized: set[str] = set()  # the keys of pods that are cut to their nodes
+        self._nodes_changed = False
         # By group and owner, because a Job that restarts gets a new PodGroup.
         self._evicted: dict[tuple[str, str], Evicted] = {}
-        self._next_timer = math.inf
 
     def apply(self, change: Change, now: float) -> None:
         self._now = now
@@ -79,8 +79,11 @@ class ClusterState:
 
     def settle(self, now: float) -> None:
         """Finish what events left half done, once per group however many of its pods changed."""
-        if now >= self._next_timer:
+        if now >= self.next_timer:
             self._run_timers(now)
+        if self._nodes_changed:
+            self._nodes_changed = False
+            self._complete(list(self._oversized))
         self._unsettled.update(self.queues.arrange())
         self._complete(self.surroundings.take_stale())
         while self._unsettled:
@@ -89,7 +92,7 @@ class ClusterState:
 
     @property
     def next_timer(self) -> float:
-        return self._next_timer
+        return min(self.missing_pods.timers.next, self._backing_off.next, self._refused.next)
 
     def set_outline(self, job_uid: str, group_keys: Iterable[str], outline: Outline | None) -> None:
         if outline != (old := self.outlines.get(job_uid)):
@@ -197,7 +200,7 @@ class ClusterState:
 
     def admit(self, group: Group, now: float) -> None:
         group.phase, group.lapse, group.decided = Phase.INQUEUE, None, True
-        self._podless_until.pop(group, None)
+        self.missing_pods.forget(group)
         self._settle(group, now)
 
     def admit_like(self, groups: Sequence[Group], admitted: Group) -> None:
@@ -211,12 +214,12 @@ class ClusterState:
     def back_off(self, group: Group, now: float) -> None:
         """Have a gang whose binds were refused stand aside for a while, so that others start."""
         if group.backoff and not group.backs_off:
-            self._backing_off[group] = self._set_timer(group.backoff.begin(now))
+            self._backing_off.set(group, group.backoff.begin(now))
             self._unsettled.add(group)
 
     def _refuse_bind(self, pod: Pod, message: str, now: float) -> None:
         self._swap_pod(pod, replace(pod, node="", assumed=False, admitted_in="", refusal=message))
-        self._refused_until[pod.key] = self._set_timer(now + BIND_RETRY_S)
+        self._refused.set(pod.key, now + BIND_RETRY_S)
         group = self.groups[pod.group]
         if message and group.below_minimum:
             group.backoff = group.backoff or Backoff()
@@ -249,14 +252,16 @@ class ClusterState:
         known = group.exists or group.restarting
         if not known and not group.pods:
             self.queues.strike(group)
-            self._podless_until.pop(group, None)
+            self.missing_pods.forget(group)
             del self.groups[group.key]
             return
         if known and not self.observing and (phase := group.next_phase()) is not group.phase:
             group.phase, group.decided = phase, True
         if group.phase is not Phase.INQUEUE:
             group.lapse = None
-        self._watch_for_pods(group, now)
+        if not self.observing:
+            is_new = not group.decided and group not in self.queues.bookings
+            self.missing_pods.follow(group, now, is_new=is_new)
         group.priority = self.priority_of(group.spec.priority_class)
         self.queues.book(group)
 
@@ -287,6 +292,8 @@ class ClusterState:
         stated = group.run_time if group else 0.0
         if (run_time := min(stated or pod.deadline, pod.deadline or stated)) != pod.run_time:
             pod = replace(pod, run_time=run_time)
+        if pod.node:
+            pod = self.nodes.cut_to_node(pod)
         return self.surroundings.complete(pod, group.node_groups if group else None)
 
     def _outline_of(self, group: Group, outline: Outline) -> Outline:
@@ -296,40 +303,15 @@ class ClusterState:
             parts.append(part._replace(batch=part.batch._replace(shape=sample.shape)))
         return outline._replace(parts=tuple(parts))
 
-    def _watch_for_pods(self, group: Group, now: float) -> None:
-        podless = group.restarting or not (group.has_pods or group.between_stages)
-        waits = group.phase is Phase.INQUEUE and podless
-        if not waits or self.observing:
-            self._podless_until.pop(group, None)
-        elif group.lapse is not Lapse.NO_PODS:
-            if group not in self._podless_until:
-                # After a restart, the object's own times are all that says when it was admitted.
-                stamps = (to_seconds(c.last_transition_time) for c in group.spec.status.conditions)
-                seen_before = group.decided or group in self.queues.bookings
-                since = now if seen_before else max([group.spec.created, *stamps])
-                self._podless_until[group] = self._set_timer(since + PODLESS_GRACE_S)
-            if now >= self._podless_until[group]:
-                group.lapse = Lapse.NO_PODS
-                del self._podless_until[group]
-
-    def _set_timer(self, moment: float) -> float:
-        self._next_timer = min(self._next_timer, moment)
-        return moment
-
     def _run_timers(self, now: float) -> None:
-        self._unsettled.update(g for g, until in self._podless_until.items() if until <= now)
-        for key in [key for key, until in self._refused_until.items() if until <= now]:
-            del self._refused_until[key]
-            if (pod := self.pods.get(key)) and pod.refusal:
+        self._unsettled.update(self.missing_pods.timers.take_due(now))
+        for pod in map(self.pods.get, self._refused.take_due(now)):
+            if pod and pod.refusal:
                 self._swap_pod(pod, replace(pod, refusal=""))
-        for group in [group for group, until in self._backing_off.items() if until <= now]:
-            del self._backing_off[group]
+        for group in self._backing_off.take_due(now):
             if group.backoff and self.groups.get(group.key) is group:
                 group.backoff.until = None
                 self._unsettled.add(group)
-        timers = self._podless_until, self._refused_until, self._backing_off
-        moments = (moment for timer in timers for moment in timer.values())
-        self._next_timer = min((moment for moment in moments if moment > now), default=math.inf)
 
     def priority_of(self, class_name: str) -> int:
         if named := self.priority_classes.get(class_name):
@@ -367,7 +349,7 @@ class ClusterState:
             case _ if kind in self.neighbours:
                 self._replace_neighbour(kind, key, None)
             case Kind.NODE:
-                self.changed |= self.nodes.replace(key, None)
+                self._replace_node(key, None)
             case Kind.QUEUE:
                 self.changed |= self.queues.replace(key, None)
             case Kind.PRIORITY_CLASS if self.priority_classes.pop(key, None):
@@ -388,7 +370,11 @@ class ClusterState:
     def _put_node(self, node: Node) -> None:
         csi_node = self.surroundings.storage.csi_nodes.get(node.key)
         limits = csi_node.attach_limits if csi_node else {}
-        self.changed |= self.nodes.replace(node.key, replace(node, attach_limits=limits))
+        self._replace_node(node.key, replace(node, attach_limits=limits))
+
+    def _replace_node(self, name: str, node: Node | None) -> None:
+        if self.nodes.replace(name, node):
+            self.changed = self._nodes_changed = True
 
     def _replace_surrounding(self, kind: Kind, key: str, record: Record | None) -> None:
         self.changed |= self.surroundings.replace(kind, key, record)
@@ -424,10 +410,13 @@ class ClusterState:
         if old:
             del self.pods[old.key]
             self.leaving.pop(old.key, None)
+            self._oversized.discard(old.key)
             if old.group:
                 self._touch(old.group).remove(old)
         if new:
             self.pods[new.key] = new
+            if new.asked:
+                self._oversized.add(new.key)
             if (new.deleting or new.doomed) and new.takes_room:
                 self.leaving[new.key], self.changed = new, True
             if new.group:
@@ -443,6 +432,8 @@ class ClusterState:
     def _note_lifetime(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old.uid == new.uid:
             if is_on_record(old) == is_on_record(new) and old.finished == new.finished:
+                if old.asked and old.uid in self.lifetimes and not new.finished:
+                    self.lifetimes[old.uid] = new, *self.lifetimes[old.uid][1:]
                 return
             if is_on_record(old) and new.finished:
                 new = replace(new, ended_at=new.ended_at or self._now)
@@ -450,7 +441,9 @@ class ClusterState:
             self.lifetimes[old.uid] = old, self.groups[old.group].spec, self._now
         # Of a pod that is first seen finished, nothing is known unless it says when that was.
         if new and is_on_record(new) and (new.ended_at or not new.finished):
-            end = new.ended_at if new.finished else None
+            end = (
+                min(new.ended_at, self._now) if new.finished else None
+            )  # a node's clock may be ahead
             self.lifetimes[new.uid] = new, self._touch(new.group).spec, end
 
     def _replace_group(self, key: str, spec: PodGroup | None) -> None:
@@ -462,7 +455,7 @@ class ClusterState:
         spec = spec or PodGroup(key, uid="", queue="")
         if spec.uid != group.spec.uid or not group.exists:
             self.queues.strike(group)
-            self._podless_until.pop(group, None)
+            self.missing_pods.forget(group)
             group.decided, group.begun, group.lapse = False, False, None
             group.start = Start.UNSEEN
             group.backoff = group.backoff if group.restarting else None

@@ -134,20 +134,37 @@ def _value(node: Node, key: str) -> str | None:
 
 
 class Usage:
-    """Requests and tags by node, and the sum of the requests over the usable nodes."""
+    """Requests and tags by node, and the sum of the requests over the usable nodes.
+
+    Pods that name their own node can overfill it. The sum counts at most what a node has.
+    """
 
     def __init__(self) -> None:
         self.by_node: dict[str, Tally] = {}
         self.on_usable: Tally = {}
         self.tags: dict[Hashable, dict[str, int]] = {}
 
-    def charge(self, name: str, shape: Shape, times: int, *, usable: bool) -> None:
-        used = self.by_node.setdefault(name, {})
-        add(used, shape.requests, times)
+    def count_node(self, node: Node | None, times: int) -> None:
+        """Add what is used on a node to the sum, if it is usable. With -1, take it off."""
+        if node and node.usable:
+            used, has = self.by_node.get(node.key, {}), node.allocatable
+            add(self.on_usable, {name: min(a, has.get(name, 0)) for name, a in used.items()}, times)
+
+    def charge(self, name: str, shape: Shape, times: int, node: Node | None) -> None:
+        used, total = self.by_node.setdefault(name, {}), self.on_usable
+        has = node.allocatable if node and node.usable else {}
+        for resource, amount in shape.requests.items():
+            before, most = used.pop(resource, 0), has.get(resource, 0)
+            if after := before + amount * times:
+                used[resource] = after
+            # Written out, since this runs for every pod that is placed.
+            gained = (after if after < most else most) - (before if before < most else most)
+            if new_total := total.get(resource, 0) + gained:
+                total[resource] = new_total
+            else:
+                total.pop(resource, None)
         if not used:
             del self.by_node[name]
-        if usable:
-            add(self.on_usable, shape.requests, times)
         for tag, amount in shape.tags.items():
             count_into(self.tags, tag, name, amount * times)
 

@@ -29,7 +29,7 @@ class Lapse(Enum):
     """Why an admitted group has lost its reservation. It must pass admission again."""
 
     CANNOT_START = auto()
-    NO_PODS = auto()
+    MISSING_PODS = auto()
 
 
 class Start(Enum):
@@ -78,6 +78,7 @@ class Group:
         self.counts: defaultdict[Standing, int] = defaultdict(int)
         self.ready_by_role: Tally = {}
         self.failed_by_role: Tally = {}
+        self.unplaced_by_role: Tally = {}
         self.outline: Outline | None = None
         self.begun = False  # it has had a pod placed
         self.start = Start.UNSEEN
@@ -131,6 +132,7 @@ class Group:
                 add(self.leaving, pod.shape.requests, times)
         elif standing in _UNPLACED:
             add(self.unplaced, pod.shape.requests, times)
+            add(self.unplaced_by_role, {pod.role: times})
             if standing is Standing.PROMISED:
                 add(self.promised, pod.shape.requests, times)
         if standing in _TOWARDS_MINIMUM:
@@ -236,8 +238,25 @@ class Group:
         return len(self.pods) > self.counts[Standing.SUCCEEDED] + self.counts[Standing.FAILED]
 
     @property
+    def present_pods(self) -> int:
+        """Those that count towards its minimum, or could once they are placed."""
+        return sum(self.accounted_for.values()) + sum(self.unplaced_by_role.values())
+
+    @property
+    def lacks_pods(self) -> bool:
+        """It could not reach its minimum if all its pods were placed, and awaits no stage."""
+        if self.restarting:
+            return True
+        unplaced = self.unplaced_by_role
+        lacks = self.short_pods > sum(unplaced.values())
+        if not lacks and self.spec.min_roles and self.roles_bind:
+            lacks = bool(beyond(self.short_roles, unplaced))
+        return lacks and not self.between_stages
+
+    @property
     def abandoned(self) -> bool:
-        return self.lapse is Lapse.NO_PODS and (self.restarting or not self.has_pods)
+        """It has lapsed for lack of pods, and still lacks them."""
+        return self.lapse is Lapse.MISSING_PODS and self.lacks_pods
 
     @property
     def roles_bind(self) -> bool:
@@ -377,7 +396,7 @@ class Group:
     @property
     def is_plain(self) -> bool:
         """A like group that is admitted or started just as this one is, ends up like it too."""
-        return bool(self.pods) and not self.outline and not self.backoff
+        return not (self.outline or self.backoff or self.lacks_pods)
 
     def likeness(self) -> Hashable:
         """Equal for two groups of one queue only if every test gives both the same answer."""

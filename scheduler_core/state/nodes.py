@@ -1,16 +1,20 @@
 """Every node and what is used on it. A pod may precede its node, and may outlive it."""
 
-from scheduler_core.objects.amounts import add
+from msgspec.structs import replace
+
+from scheduler_core.objects.amounts import Tally, larger
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.rules import Bond, Term
-from scheduler_core.objects.shape import Shape
+from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.state.columns import Columns, Room, Usage
 
 
 class NodeTable:
     def __init__(self) -> None:
         self.records: dict[str, Node] = {}
+        self.largest: Tally = {}  # of each resource, the most that any node has been seen to have
         self.used = Usage()
         self.used_by_others = Usage()  # the part of it that is other schedulers' pods
         self.used_by_residents = Usage()  # the part that never comes free
@@ -39,27 +43,44 @@ class NodeTable:
         old = self.records.get(name)
         if node == old:
             return False
-        gained = bool(node and node.usable) - bool(old and old.usable)
         for usage in (self.used, self.used_by_others, self.used_by_residents, self.reserved):
-            add(usage.on_usable, usage.by_node.get(name, {}), gained)
+            usage.count_node(old, -1)
+            usage.count_node(node, 1)
         if node:
             self.records[name] = node
+            self.largest = larger(self.largest, node.allocatable)
         else:
             del self.records[name]
         self.unreported.add(name)
         self._view = None
         return True
 
+    def cut_to_node(self, pod: Pod) -> Pod:
+        """The pod, asking for no more than its node has if no node could hold it.
+
+        Such a pod has named its node itself. One whose node has only shrunk, as when a device
+        plugin restarts, stays as it is.
+        """
+        asked = requests = pod.asked or pod.shape.requests
+        if any([a > self.largest.get(name, 0) for name, a in asked.items()]):
+            if self.largest:  # until then, no node has been listed
+                has = node.allocatable if (node := self.records.get(pod.node)) else self.largest
+                cut = {name: min(amount, has.get(name, 0)) for name, amount in asked.items()}
+                requests = {name: amount for name, amount in cut.items() if amount} | {PODS: 1}
+            return replace(pod, asked=asked, shape=shape_of(requests, pod.shape.rules))
+        if pod.asked:
+            return replace(pod, asked=None, shape=shape_of(asked, pod.shape.rules))
+        return pod
+
     def charge(self, pod: Pod, times: int) -> None:
         """Count so many like pods on their node, or take them off. Timed ones come singly."""
         name, shape = pod.node, pod.shape
         node = self.records.get(name)
-        usable = bool(node and node.usable)
-        self.used.charge(name, shape, times, usable=usable)
+        self.used.charge(name, shape, times, node)
         if not pod.group:
-            self.used_by_others.charge(name, shape, times, usable=usable)
+            self.used_by_others.charge(name, shape, times, node)
         if pod.resident:
-            self.used_by_residents.charge(name, shape, times, usable=usable)
+            self.used_by_residents.charge(name, shape, times, node)
             self._outdated = True  # what would fit empty nodes has changed
         if pod.run_time and times > 0:
             self.timed.setdefault(name, {})[pod.key] = pod
@@ -72,8 +93,7 @@ class NodeTable:
         self._take(name, shape, times)
 
     def reserve(self, name: str, shape: Shape, times: int) -> None:
-        node = self.records.get(name)
-        self.reserved.charge(name, shape, times, usable=bool(node and node.usable))
+        self.reserved.charge(name, shape, times, self.records.get(name))
         self._take(name, shape, times)
 
     def count(self, pod: Pod, times: int) -> None:

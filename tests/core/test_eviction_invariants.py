@@ -230,3 +230,28 @@ def test_the_seeded_clusters_do_evict_in_every_way():
         (e.rule, e.whole) for seed in range(25) for each in rounds(seed) for e in each.evictions
     }
     assert len(seen) == 4
+
+
+@given(seeds)
+def test_no_pod_is_started_and_evicted_in_one_instant(seed):
+    for each in rounds(seed):
+        assert [pod.key for pod in each.victims if not each.before.get(pod.key, pod).node] == []
+        assert {pod.key for pod in each.victims} <= each.before.keys()
+
+
+def test_room_is_not_lent_to_a_pod_that_the_same_session_would_evict():
+    running = b.gang("old", on="n1", gpu=2, **LOW)
+    arrivals = b.gang("small", gpu=2, **LOW) + b.gang("urgent", gpu=4, **HIGH)
+    world = SlowToGo(
+        PRIORITIES, b.node("n1", gpu=4), running, arrivals, conf=b.conf("allocate, preempt")
+    )
+    assert (world.evicted, world.let_go().cluster.bound) == ({"old": 1}, ["default/urgent-w-0"])
+
+
+def test_nor_to_one_that_a_job_would_evict_as_soon_as_it_has_its_pods():
+    running, small = b.gang("old", on="n1", gpu=2, **LOW), b.gang("small", gpu=2, **LOW)
+    urgent = b.job("urgent", b.task("w", gpu=4), **HIGH)
+    world = SlowToGo(
+        PRIORITIES, b.node("n1", gpu=4), running, small, urgent, conf=b.conf("allocate, preempt")
+    )
+    assert (world.evicted, world.let_go().cluster.bound) == ({"old": 1}, ["default/urgent-w-0"])

@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.state.cluster import PODLESS_GRACE_S
+from scheduler_core.state.missing_pods import MISSING_PODS_GRACE_S
 from tests.support.builders import command, gang, job, node, on, queue, task
 from tests.support.invariants import CheckedCluster
 from tests.support.jobs import JobWorld, SlowKubelets
@@ -62,7 +62,7 @@ def test_it_keeps_its_place_while_its_pods_go_one_by_one_and_vcweb_restarts(stra
 def test_a_restart_that_is_stuck_gives_its_place_up_after_ten_minutes():
     world = with_a_younger_one_waiting(Lingering, "fifo", 2)
     world.add(command("RestartJob", "j")).let_go("j-w-0")
-    assert world.wait(PODLESS_GRACE_S - 1).tasks("young") == {}
+    assert world.wait(MISSING_PODS_GRACE_S - 1).tasks("young") == {}
     assert world.wait(2).tasks("young") == {"w": 1}
 
 

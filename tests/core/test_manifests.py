@@ -45,7 +45,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1},' * 9}]\n" for i in
         (b"\x89PNG\x00", "save the file as UTF-8"),
         (b"just words", "give it an apiVersion and a kind"),
         (b"{apiVersion: v1, kind: List, items: [3]}", "f, item 1: not a Kubernetes object"),
-        (b"[" * 100_000, "nesting depth"),
+        (b"[" * 100_000, "nested over 100 deep"),
         (b"- " * 101 + b"x", "nested over 100 deep"),
         (b"kind: Pod\nspec: {}\nkind: Node", "line 3: the key kind is given twice"),
         (b"&a [*a]", "inside itself"),
@@ -70,7 +70,7 @@ def test_every_mistake_is_listed_with_its_document_and_field():
 
 def test_json_that_is_nested_too_deeply_is_refused():
     deep = json.dumps(queue("q", extra="HERE")).replace('"HERE"', "[" * 600 + "]" * 600)
-    with pytest.raises(InputError, match="nested too deeply"):
+    with pytest.raises(InputError, match="nested over 100 deep"):
         load(SimulatedCluster(), read_manifests("f", deep.encode()))
 
 
@@ -101,3 +101,17 @@ def test_a_dump_is_simulated_at_its_own_time():
 def test_a_misspelt_field_is_warned_of():
     (note,) = load(SimulatedCluster(), manifests(queue("q", capabilty={})))
     assert note.endswith("did you mean capability?")
+
+
+@pytest.mark.parametrize(
+    ("limit", "data", "said"),
+    [
+        ("LARGEST_YAML", b"a: 1\nb: 2\nc: 3\n", "larger than .* or give it as valid JSON"),
+        ("MOST_YAML_VALUES", b"- 1\n" * 20, "over 10 values"),
+        ("MOST_JSON_VALUES", b"[" + b"{}," * 20 + b"1]", "over 10 values"),
+    ],
+)
+def test_a_file_that_would_take_too_much_memory_is_refused(monkeypatch, limit, data, said):
+    monkeypatch.setattr(f"scheduler_core.admission.documents.{limit}", 10)
+    with pytest.raises(InputError, match=said):
+        read_manifests("f", data)

@@ -45,6 +45,7 @@ class CheckedCluster(SimulatedCluster):
 def check_ledger(state, cluster):
     """State kept event by event equals state built from scratch."""
     fresh = ClusterState()
+    fresh.nodes.largest = state.nodes.largest
     for uid, outline in state.outlines.items():
         fresh.set_outline(uid, (), outline)
     for key, group in state.groups.items():

@@ -15,6 +15,7 @@ from scheduler_core.controllers.jobs import lifecycle
 from scheduler_core.controllers.jobs.claims import naming_patch
 from scheduler_core.controllers.jobs.last_valid import last_valid_spec, to_note
 from scheduler_core.controllers.jobs.minimums import next_group, outline_of, work_out
+from scheduler_core.controllers.jobs.pacing import Pacing
 from scheduler_core.controllers.jobs.sync import Outcome, Surroundings, sync_job
 from scheduler_core.controllers.jobs.tracked import Tracked
 from scheduler_core.controllers.jobs.view import Blueprint, Pods
@@ -63,7 +64,8 @@ class JobController:
             tracked = self.tracked[key] = old or Tracked(job, job.status)
             before, tracked.job = tracked.job, job
             self._by_group |= dict.fromkeys(tracked.group_keys, key)
-            if not old or (before.spec, before.status.version) != (job.spec, job.status.version):
+            if not old or _reviewed(before) != _reviewed(job):
+                tracked.pacing = Pacing()
                 self._review(tracked)
 
     def review_all(self) -> None:
@@ -77,13 +79,23 @@ class JobController:
     def touch_groups(self, keys: Iterable[str]) -> None:
         self._dirty.update(self._by_group[key] for key in keys if key in self._by_group)
 
-    def refused(self, key: str, message: str, now: float) -> None:
-        if tracked := self.tracked.get(key):
-            if now >= tracked.refused_until:  # the first refusal speaks for the whole batch
-                tracked.refusal = message[:LONGEST_MESSAGE]
-                tracked.companions.note_refusal()
-            tracked.refused_until = now + RETRY_S
-            self.touch([key])
+    def refused(self, key: str, message: str, task: str, now: float) -> None:
+        if not (tracked := self.tracked.get(key)):
+            return
+        self.touch([key])
+        if task:
+            tracked.pacing.note_refusal(task, message[:LONGEST_MESSAGE], now)
+            return
+        if now >= tracked.refused_until:  # the first refusal speaks for the whole batch
+            tracked.refusal = message[:LONGEST_MESSAGE]
+            tracked.companions.note_refusal()
+        tracked.refused_until = now + RETRY_S
+
+    def quota_changed(self, namespace: str) -> None:
+        for key in self.blocked & self.tracked.keys():
+            if key.startswith(f"{namespace}/"):
+                self.tracked[key].pacing.hurry()
+                self.touch([key])
 
     def secret_exists(self, key: str, now: float) -> None:
         if tracked := self.tracked.get(key):
@@ -185,6 +197,7 @@ class JobController:
         retry = (
             now + RETRY_S if unfinished or self._dispatcher.works_for(job.key, now) else math.inf
         )
+        retry = min(retry, tracked.pacing.next_try(now))
         return min(outcome.wake_at, retry) if outcome.wake_at > now else retry
 
     def _outcome(self, tracked: Tracked, now: float) -> Outcome:
@@ -234,15 +247,18 @@ class JobController:
         key, group = self._group(tracked)
         counts = tracked.job.status.task_status_count
         recorded = {name: sum(each.phase.values()) for name, each in counts.items()}
+        pods = self._pods(tracked, spec)
+        allowances = tracked.pacing.allowances(spec, pods, now)
         return Surroundings(
-            pods=self._pods(tracked, spec),
+            pods=pods,
             group_key=key,
             group=group.spec if group and group.exists else None,
             commands=self._commands_for(tracked.job),
             claims=self._state.surroundings.storage.claims,
             taken=self._state.pods,
             had=tracked.had or recorded,
-            refusal=tracked.refusal,
+            refusal=tracked.refusal or tracked.pacing.refusal,
+            allowances=allowances,
             is_awaited=lambda kind, key: self._dispatcher.awaits(kind, key, now),
         )
 
@@ -329,3 +345,8 @@ class JobController:
             self._dispatcher.emit(
                 event(Kind.JOB, job.key, job.metadata.uid, reason, message, now, warning=warning)
             )
+
+
+def _reviewed(job: Job) -> object:
+    """What a review depends on."""
+    return job.spec, job.status.version, job.problem

@@ -7,10 +7,11 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from scheduler_core.admission.job_spec import JOB_COMMANDS
+from scheduler_core.admission.job_spec import JOB_COMMANDS, Task
 from scheduler_core.controllers.jobs import lifecycle
 from scheduler_core.controllers.jobs.claims import Claims, claim_fault, claim_notes, missing_claims
 from scheduler_core.controllers.jobs.minimums import Minimums, group_spec, new_group
+from scheduler_core.controllers.jobs.pacing import PODS_AT_A_TIME
 from scheduler_core.controllers.jobs.plugins import plugins_of
 from scheduler_core.controllers.jobs.pods import new_pod
 from scheduler_core.controllers.jobs.policies import TIMER_PREFIX, judge
@@ -24,7 +25,6 @@ from scheduler_core.objects.writes import Create, Delete, Write
 from scheduler_core.reporting.report import OBSTACLES, Code
 
 COMMAND_KEY = "command"  # the UID of the last Command that was obeyed
-_PODS_AT_A_TIME = 500  # so that a huge Job neither fills memory nor delays the others
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Surroundings:
     taken: Container[str]  # the keys of every pod in the cluster
     had: Mapping[str, int]  # each task's pods, when last seen
     refusal: str  # why the cluster would not create something
+    allowances: Mapping[str, int]  # pods at a time, for the tasks that the cluster has refused
     is_awaited: Callable[[Kind, str], bool]
 
 
@@ -158,9 +159,17 @@ def _group_and_pods(
         (task, index, key)
         for task in unlocked
         if len(around.pods.current[task.name]) < task.replicas
-        for index in range(task.replicas)
-        if (key := blueprint.key(blueprint.pod_name(task, index))) not in around.taken
+        for index, key in islice(
+            _missing(blueprint, task, around), around.allowances.get(task.name)
+        )
     )
-    for task, index, key in islice(missing, _PODS_AT_A_TIME):
+    for task, index, key in islice(missing, PODS_AT_A_TIME):
         if not around.is_awaited(Kind.POD, key):
             yield Create(Kind.POD, new_pod(blueprint, plugins, name, task, index))
+
+
+def _missing(blueprint: Blueprint, task: Task, around: Surroundings) -> Iterator[tuple[int, str]]:
+    """The index and key of each pod of a task that does not exist."""
+    for index in range(task.replicas):
+        if (key := blueprint.key(blueprint.pod_name(task, index))) not in around.taken:
+            yield index, key

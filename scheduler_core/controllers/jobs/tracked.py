@@ -8,6 +8,7 @@ from scheduler_core.admission.job_spec import JobSpec
 from scheduler_core.admission.schema import Findings
 from scheduler_core.controllers.jobs.companions import Companions
 from scheduler_core.controllers.jobs.minimums import Minimums
+from scheduler_core.controllers.jobs.pacing import Pacing
 from scheduler_core.objects.job import ACTIVE, FINAL, Job, JobPhase, JobStatus
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.workflows import workflow_key_of
@@ -28,7 +29,8 @@ class Tracked:
     findings: Findings = field(default_factory=Findings)
     had: dict[str, int] = field(default_factory=dict)
     companions: Companions = field(default_factory=Companions)
-    refusal: str = ""
+    pacing: Pacing = field(default_factory=Pacing)
+    refusal: str = ""  # of anything but a pod
     refused_until: float = 0.0
     named_version: str = ""  # of the Job, when its claims' names were last sent
     name_again_at: float = 0.0
