@@ -17,21 +17,25 @@ Check = Callable[[], str]  # what is wrong, if anything
 
 _SILENT_AFTER = timedelta(seconds=30)
 _others: dict[str, Check] = {}
+_vital: dict[str, Check] = {}
 
 
 @contextmanager
-def checking(parts: Mapping[str, Check]) -> Iterator[None]:
-    """Have `/readyz` ask about these too."""
+def checking(parts: Mapping[str, Check], *, vital: bool = False) -> Iterator[None]:
+    """Have `/readyz` ask about these too, and `/healthz` if they are vital."""
     _others.update(parts)
+    _vital.update(parts if vital else {})
     try:
         yield
     finally:
         _others.clear()
+        _vital.clear()
 
 
 @login_not_required
 def healthz(request: HttpRequest) -> HttpResponse:
-    return HttpResponse("ok\n", content_type="text/plain")
+    text, status = verdict({part: fault for part, check in _vital.items() if (fault := check())})
+    return HttpResponse(text, content_type="text/plain", status=status)
 
 
 @login_not_required

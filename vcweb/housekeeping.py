@@ -73,7 +73,7 @@ def housekeeping(volcano_metrics: str | None, leads: Callable[[], bool]) -> Iter
             return
         start_worker(app)
         start_worker(replays.app)
-        next_prune = 0.0
+        next_prune = time.monotonic() + PRUNE_EVERY_S  # a machine may boot with a wrong clock
         while True:
             tasks: list[Any] = [roll_up.s()]
             if volcano_metrics:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import ip_address
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, JsonResponse
 from django.http.request import split_domain_port
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -14,6 +14,7 @@ _POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
+LONGEST_SEARCH = 1000
 _MONITORED = ("/metrics", "/healthz", "/readyz")
 
 
@@ -40,6 +41,21 @@ def content_security_policy(get_response: Handler) -> Handler:
         response = get_response(request)
         response.headers["Content-Security-Policy"] = _POLICY
         return response
+
+    return middleware
+
+
+def short_searches(get_response: Handler) -> Handler:
+    """No name is as long, and a database refuses a far longer pattern."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        for field in ("q", "search"):
+            if len(request.GET.get(field, "")) > LONGEST_SEARCH:
+                message = f"search for {LONGEST_SEARCH:,} characters at most"
+                if request.path_info.startswith("/api/"):
+                    return JsonResponse({field: [message]}, status=400)
+                return HttpResponseBadRequest(f"{message.capitalize()}.", content_type="text/plain")
+        return get_response(request)
 
     return middleware
 

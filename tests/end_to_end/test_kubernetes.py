@@ -10,7 +10,7 @@ from scheduler_core.objects.writes import SetStatus
 from tests.support.builders import gang, node, nodes, pod, pod_group, queue
 from tests.support.control_plane import control_plane
 from tests.support.processes import eventually, free_port, vcweb
-from vcweb.cluster.kubernetes import watch
+from vcweb.cluster.kubernetes import lists, watch
 from vcweb.cluster.kubernetes.connection import ExpiredError
 
 
@@ -99,7 +99,7 @@ def test_lists_come_in_pages_and_an_expired_watch_lists_again(plane, monkeypatch
     def expires_once(follower, version):
         return follow(follower, versions.pop() if versions else version)
 
-    monkeypatch.setattr(watch, "PAGE_SIZE", 2)
+    monkeypatch.setattr(lists, "PAGE_SIZE", 2)
     monkeypatch.setattr(watch, "WATCHED", (Kind.QUEUE,))
     monkeypatch.setattr(watch.Follower, "follow", expires_once)
     following = plane.store.watch(changes.append)

@@ -56,10 +56,14 @@ def test_out_of_touch_it_binds_nothing_and_then_decides_afresh(install, plane, f
 
     proxy.rule, proxy.requests = lambda request: 429 if request.binds else blind(request), []
     proxy.cut_watches()
-    eventually(lambda: any(request.lists("pods") for request in proxy.requests))
+
+    def tries():
+        return sum(request.lists("pods") or request.watches("pods") for request in proxy.requests)
+
+    eventually(tries)
     proxy.rule, proxy.requests = blind, []
     plane.add(pod("intruder", on="n1", gpu=1, spec={"schedulerName": "other"}))
-    eventually(lambda: sum(request.lists("pods") for request in proxy.requests) >= 3)
+    eventually(lambda: tries() >= 3)
     assert b"cluster: a watch is out of contact" in leader.request("GET", "/readyz").data
     proxy.rule = lambda _: None
     eventually(lambda: plane.status(Kind.POD, "default/g-w-0").get("conditions"))

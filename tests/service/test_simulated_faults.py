@@ -15,7 +15,7 @@ from scheduler_core.state.audit import mismatches
 from tests.support.builders import NOW, flatten, gang, job, node, nodes, pod_group, queue, task
 from tests.support.chaos import TICK_S, HandOutbox, Worker, virtual_time
 from tests.support.invariants import CheckedCluster, records
-from vcweb.engine import term
+from vcweb.engine import clock, term
 from vcweb.mirror.history import Tally, Usage
 from vcweb.mirror.models import PodGroup
 from vcweb.mirror.upkeep import roll_up
@@ -55,7 +55,8 @@ class Witness(CheckedCluster):
 class Chaos:
     def __init__(self, seed, monkeypatch):
         self.dice, self.cluster, self.policy = random.Random(seed), Witness(), read_policy()
-        monkeypatch.setattr(term, "time", virtual_time(self.cluster))
+        for module in (term, clock):
+            monkeypatch.setattr(module, "time", virtual_time(self.cluster))
         monkeypatch.setattr(term, "Outbox", HandOutbox)
         self.failure_rate, self.database_is_down, self.leaderless_ticks = 0.0, False, 0
         self.add(nodes(3, gpu=4), queue("q"))

@@ -8,8 +8,9 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.writes import Bind, Create, SetStatus, Urgency
 from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import pod
-from vcweb.engine.backlog import EVENTS_KEPT, POD_EVENTS_KEPT, Backlog
-from vcweb.engine.courier import deliver
+from vcweb.engine.backlog import EVENTS_KEPT, POD_EVENTS_KEPT, SENDERS, Backlog
+from vcweb.engine.courier import Courier, deliver
+from vcweb.engine.slow_namespaces import SlowNamespaces
 
 
 def bind(name):
@@ -33,7 +34,15 @@ def backlog_of(*writes):
 
 def sent(*writes):
     backlog = backlog_of(*writes)
-    return list(iter(lambda: backlog.take(0), None))
+    return drained(backlog)
+
+
+def drained(backlog):
+    order = []
+    while write := backlog.take(0):
+        order.append(write)
+        backlog.done(write)
+    return order
 
 
 def test_binds_go_before_statuses_and_statuses_before_events():
@@ -79,7 +88,7 @@ def about_a_pod(name):
 
 def test_pods_events_wait_for_all_other_writes_and_go_at_fifty_a_second():
     backlog = backlog_of(about_a_pod("a"), about_a_pod("b"), event("e"), *map(bind, range(600)))
-    order = list(iter(lambda: backlog.take(0), None))
+    order = drained(backlog)
     assert [write.key for write in order[601:]] == ["default/a"]
     assert (backlog.take(0.019), backlog.next_alarm) == (None, 0.02)
     assert backlog.take(0.02).key == "default/b"
@@ -129,3 +138,58 @@ def test_a_recreated_pod_is_not_bound_in_the_old_ones_place():
     cluster.delete(Kind.POD, "default/p", cluster.write.uid)
     cluster.create(Kind.POD, pod("p"))
     assert cluster.deliver() == ["Pod default/p has changed"]
+
+
+def in_namespace(namespace, number):
+    return [Bind(f"{namespace}/p{i}", "uid", "n1") for i in range(number)]
+
+
+def test_namespaces_take_turns():
+    order = sent(*in_namespace("a", 3), *in_namespace("b", 2))
+    assert [write.key[0] for write in order] == list("ababa")
+
+
+def test_namespaces_whose_writes_hang_leave_senders_for_the_others():
+    backlog, out = Backlog(), []
+    for namespace in "abcd":
+        for write in in_namespace(namespace, 100):
+            backlog.put(write)
+        out.append(len(list(iter(lambda: backlog.take(0), None))))
+    assert out == [SENDERS // 2, SENDERS // 4, SENDERS // 8, SENDERS // 16]
+    backlog.put(status("g"))
+    assert backlog.take(0) == status("g")
+
+
+def test_a_slow_namespace_is_named_while_its_write_is_out_and_for_a_minute_after(caplog):
+    slow = SlowNamespaces()
+    slow.begin(1, "hooked", 0)
+    slow.begin(2, "quick", 0)
+    slow.end(2, 1)
+    assert slow.seconds(4) == {"hooked": 4}
+    slow.end(1, 10)
+    assert (slow.seconds(69), slow.seconds(70)) == ({"hooked": 10}, {})
+    assert caplog.text.count("namespace hooked") == 1
+
+
+class Refusing(SimulatedCluster):
+    def patch(self, *_, **__):
+        raise RefusedError("invalid")
+
+
+def test_a_refused_status_is_tried_ever_less_often_then_given_up_and_holds_up_no_handover(caplog):
+    courier = Courier(Refusing(), pytest.fail, lambda _: True)
+    write = SetStatus(Kind.POD_GROUP, "default/g", {}, {}, Urgency.BLOCKING)
+    delays = [retry.delay for retry in iter(lambda: courier.send(write), None)]
+    assert (delays[:3], len(delays)) == ([1, 4, 16], 7)
+    assert caplog.text.count("PodGroup default/g") == 2
+    assert (backlog_of(write).has_binds, backlog_of(bind("p")).has_binds) == (False, True)
+
+
+def test_only_the_binds_to_a_deleted_node_are_called_off():
+    cluster, heard = SimulatedCluster(), []
+    courier = Courier(cluster, heard.append, {"n1"}.__contains__)
+    for name in ("n1", "gone"):
+        uid = cluster.create(Kind.POD, pod(name))["metadata"]["uid"]
+        courier.send(Bind(f"default/{name}", uid, name))
+    assert [each["spec"].get("nodeName") for each in cluster.items(Kind.POD)] == ["n1", None]
+    assert [(each.key, each.message) for each in heard] == [("default/gone", "")]

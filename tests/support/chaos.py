@@ -21,6 +21,8 @@ TICK_S = 5
 class Link:
     """One worker's way to the cluster. Its watch lags, and its requests fail."""
 
+    cluster_time = None
+
     def __init__(self, chaos):
         self._chaos, self.current = chaos, False
         self._sink, self._stop, self.unseen = None, None, deque()
@@ -66,15 +68,18 @@ class Link:
 
 
 class HandOutbox:
-    """In place of the sixteen senders."""
+    """In place of the senders' threads."""
 
-    def __init__(self, store, sink, leading, is_current):
-        self._courier, self.backlog = Courier(store, sink), Backlog()
+    def __init__(self, store, sink, leading, is_current, has_node):
+        self._courier, self.backlog = Courier(store, sink, has_node), Backlog()
         self._may_write = lambda: leading() and is_current()
         self.put = self.backlog.put
 
     def withdraw_binds(self):
         return self._courier.withdraw_binds(self.backlog)
+
+    def slow_namespaces(self):
+        return {}
 
     def send(self, most, now):
         for _ in range(most):

@@ -1,6 +1,7 @@
 """A real etcd and kube-apiserver on loopback. No kubelet runs, nor any controller unasked."""
 
 import secrets
+import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -53,7 +54,7 @@ class ControlPlane:
         self._folder, self._store_url, self._port = folder, store_url, free_port()
         self._tokens = {user: secrets.token_hex(16) for user in USERS}
         self.url, self.authority = f"https://127.0.0.1:{self._port}", folder / "certs/apiserver.crt"
-        self._running = ExitStack()
+        self._running, self.etcd = ExitStack(), ExitStack()
         lines = (f"{self._tokens[user]},{user},{user},{group}\n" for user, group in USERS.items())
         (folder / "tokens").write_text("".join(lines))
         subprocess.run(
@@ -88,6 +89,17 @@ class ControlPlane:
 
     def stop(self):
         self._running.close()
+
+    @contextmanager
+    def restored_afterwards(self):
+        """etcd goes back to how it is now, under the running API server."""
+        data, backup = self._folder / "etcd", self._folder / "backup"
+        shutil.copytree(data, backup)
+        yield
+        self.etcd.close()
+        shutil.rmtree(data)
+        backup.rename(data)
+        self.start_etcd()
 
     @contextmanager
     def controllers(self, *names):
@@ -228,8 +240,11 @@ def control_plane(folder):
     etcd += ["--quota-backend-bytes=8000000000"]
     etcd += [f"--listen-client-urls={client}", f"--advertise-client-urls={client}"]
     etcd += [f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"]
-    with process([*etcd, f"--initial-cluster=default={peer}"], folder / "etcd.log"):
-        plane = ControlPlane(folder, client)
+    etcd += [f"--initial-cluster=default={peer}"]
+    plane = ControlPlane(folder, client)
+    plane.start_etcd = lambda: plane.etcd.enter_context(process(etcd, folder / "etcd.log"))
+    with plane.etcd:
+        plane.start_etcd()
         try:
             plane.start()
             yield plane

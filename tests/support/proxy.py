@@ -49,6 +49,7 @@ class Proxy(ThreadingHTTPServer):
         self.upstream = urllib3.connection_from_url(upstream, ca_certs=authority, maxsize=128)
         self.rule = lambda _: None
         self.requests = []
+        self.clock_ahead_s = 0
         self.watches = set()
 
     def cut_watches(self):
@@ -113,6 +114,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     do_GET = do_POST = do_PATCH = do_DELETE = _handle  # noqa: N815
+
+    def date_time_string(self, timestamp=None):
+        return super().date_time_string(time.time() + self.server.clock_ahead_s)
 
     def log_message(self, *_):
         pass

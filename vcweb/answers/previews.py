@@ -25,11 +25,15 @@ from vcweb.queues.access import Access
 DEADLINE_S = 10.0
 MOST_PODS = 10_000
 _LISTS = ("would_start", "would_grow", "would_admit", "would_stall", "reclaimable", "would_evict")
+MOST_IN_HAND = 3  # running or waiting. Each ties up one of the web server's threads
+_MOST_FOR_ONE_PERSON = 2
 _one_at_a_time = threading.Lock()  # each holds a copy of the whole state
+_askers: list[object] = []  # of the previews that are in hand
+_askers_lock = threading.Lock()
 
 
 class TooManyError(UnavailableError):
-    """Each snapshot stops scheduling for a moment."""
+    """Previews are costly, and are refused when they come too fast."""
 
 
 class Status(msgspec.Struct):
@@ -117,13 +121,27 @@ def _rehearsal(access: Access) -> Iterator[Rehearsal]:
         if time.monotonic() > deadline:
             raise UnavailableError(f"there was no answer within {DEADLINE_S:g} seconds; try again")
 
-    if not _one_at_a_time.acquire(timeout=DEADLINE_S):
-        raise UnavailableError("other previews are running; try again")
+    with _place_in_line(access.user.pk):
+        if not _one_at_a_time.acquire(timeout=DEADLINE_S):
+            raise UnavailableError("other previews are running; try again")
+        try:
+            with collector_paused(), closing(Rehearsal(*current_snapshot(), check)) as rehearsal:
+                yield rehearsal
+        finally:
+            _one_at_a_time.release()
+
+
+@contextmanager
+def _place_in_line(asker: object) -> Iterator[None]:
+    with _askers_lock:
+        if len(_askers) >= MOST_IN_HAND or _askers.count(asker) >= _MOST_FOR_ONE_PERSON:
+            raise TooManyError("other previews are waiting; try again in a moment", 2)
+        _askers.append(asker)
     try:
-        with collector_paused(), closing(Rehearsal(*current_snapshot(), check)) as rehearsal:
-            yield rehearsal
+        yield
     finally:
-        _one_at_a_time.release()
+        with _askers_lock:
+            _askers.remove(asker)
 
 
 def _status(queues: Mapping[str, QueueReport], name: str) -> Status:

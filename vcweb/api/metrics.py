@@ -16,6 +16,7 @@ from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 from scheduler_core.reporting.report import Alert, QueueFigures
 from vcweb.answers.resources import resources_of
 from vcweb.api.answers import AnyFormat, current_status
+from vcweb.engine.failures import failures_counted
 from vcweb.mirror.models import ClusterStatus, Queue
 
 _SERIES = {
@@ -29,21 +30,29 @@ _SERIES = {
 _ALERTS = {
     Alert.VOLCANO_RUNNING: "1 if Volcano's scheduler or controllers run while vcweb schedules",
     Alert.CONFIGURATION_REFUSED: "1 if the latest configuration was refused",
+    Alert.CLOCK_WRONG: "1 if the scheduler's clock has jumped, or disagrees with the cluster's",
 }
 
 
 @extend_schema(exclude=True)
 class Metrics(AnyFormat):
     def get(self, request: Request) -> HttpResponse:
-        text = generate_latest(_Mirror(current_status()))
+        # Sessions that have failed from the start have left no report, and must still show.
+        status = ClusterStatus.objects.first() if failures_counted() else current_status()
+        text = generate_latest(_Mirror(status))
         return HttpResponse(text, "text/plain; version=0.0.4; charset=utf-8")
 
 
 class _Mirror(Collector):
-    def __init__(self, status: ClusterStatus) -> None:
+    def __init__(self, status: ClusterStatus | None) -> None:
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
+        yield CounterMetricFamily(
+            "vcweb_session_failures", "Sessions that raised", failures_counted()
+        )
+        if not self._status:
+            return
         queues = list(Queue.objects.all())
         yield from _volcanos(queues, {CPU, MEMORY, *resources_of(self._status)} - {PODS})
         yield from _ours(queues, self._status)
@@ -123,6 +132,12 @@ def _ours(queues: list[Queue], status: ClusterStatus) -> Iterator[Metric]:
         yield Gauge(f"vcweb_{alert}", meaning, float(alert in status.alerts))
     meaning = "Permissions that the scheduler lacks, and does without"
     yield Gauge("vcweb_missing_permissions", meaning, len(status.missing_permissions))
+    yield Gauge("vcweb_set_aside_objects", "Objects that a session failed on", status.set_aside)
+    meaning = "The longest write of the last minute, where that is slow"
+    slow = Gauge("vcweb_slow_write_seconds", meaning, labels=["namespace"])
+    for namespace, seconds in status.slow_namespaces.items():
+        slow.add_metric([namespace], seconds)
+    yield slow
     meaning = "Times that the leader found its ledger wrong, and rebuilt it"
     yield CounterMetricFamily("vcweb_ledger_repairs", meaning, status.ledger_repairs)
     if times := status.session_times:

@@ -25,10 +25,10 @@ from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
 from vcweb.cli.joining import Joining
 from vcweb.cluster.kubernetes.connection import Connection
+from vcweb.cluster.kubernetes.lists import list_records
 from vcweb.cluster.kubernetes.permissions import SCHEDULING, Permission, by_effect, missing
 from vcweb.cluster.kubernetes.preflight import unreachable
 from vcweb.cluster.kubernetes.survey import survey_kinds
-from vcweb.cluster.kubernetes.watch import list_records
 from vcweb.engine.lease import SCHEDULERS_LEASE
 from vcweb.environment import lease_namespace
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from scheduler_core.admission.documents import LARGEST_FILE
+from scheduler_core.admission.documents import LARGEST_FILE, too_large
 from scheduler_core.admission.manifests import Manifest, read_manifests
 from scheduler_core.configuration import DEFAULT_CONFIGURATION
 from scheduler_core.errors import InputError
@@ -39,7 +39,7 @@ def contents(name: str) -> Iterator[tuple[str, bytes]]:
 
 
 def read_file(name: str, largest: int = LARGEST_FILE) -> tuple[str, bytes]:
-    """It reads one byte more than `largest`, so that the reader can refuse it."""
+    """From a pipe it reads one byte more than `largest`, so that the reader can refuse it."""
     if name == "-":
         return "standard input", sys.stdin.buffer.read(largest + 1)
     return name, _read(Path(name), largest)
@@ -58,6 +58,8 @@ def _files(path: Path) -> list[Path]:
 
 def _read(file: Path, largest: int = LARGEST_FILE) -> bytes:
     try:
+        if file.stat().st_size > largest:
+            raise InputError(f"{file}: {too_large(largest)}")
         with file.open("rb") as stream:
             return stream.read(largest + 1)
     except OSError as error:

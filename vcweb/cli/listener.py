@@ -1,4 +1,4 @@
-"""The port, and a threaded web server on it that does not fork."""
+"""The port that pages and probes are served on."""
 
 import ipaddress
 import os
@@ -10,11 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 from wsgiref.types import WSGIApplication
 
-from django.conf import settings
-
 from scheduler_core.errors import InputError
-
-_THREADS = 8
 
 
 @contextmanager
@@ -58,29 +54,9 @@ def serve_pages(listener: socket.socket) -> None:
 
 
 def web_server(application: WSGIApplication, listener: socket.socket) -> Any:
-    from waitress.server import create_server
+    from vcweb.cli.web_server import WebServer
 
-    return create_server(
-        application,
-        sockets=[listener],
-        threads=_THREADS,
-        max_request_body_size=settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
-        asyncore_use_poll=True,
-        ident="vcweb",
-        **_trust_in_proxies(),
-    )
-
-
-def _trust_in_proxies() -> dict[str, Any]:
-    # Behind TLS the scheme is needed whatever the count, or every request would be redirected.
-    if not (settings.PROXY_COUNT or settings.BEHIND_TLS):
-        return {}
-    headers = "x-forwarded-proto x-forwarded-for" if settings.PROXY_COUNT else "x-forwarded-proto"
-    return {
-        "trusted_proxy": "*",
-        "trusted_proxy_count": max(settings.PROXY_COUNT, 1),
-        "trusted_proxy_headers": headers,
-    }
+    return WebServer(application, listener)
 
 
 def exit_on_sigterm() -> None:

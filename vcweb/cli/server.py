@@ -72,11 +72,15 @@ def serve(
     lease = None if mode == "observe" else settings.LEASE_NAMESPACE
     # Scheduling needs no database, so it starts while that is being prepared.
     with connected(cluster), leading(cluster, configuration, mode, lease) as (engine, record):
+        from vcweb.health import checking
         from vcweb.housekeeping import housekeeping
 
         password = _prepare_database()
         record()
-        with housekeeping(volcano_metrics, lambda: engine.leads):
+        with (
+            housekeeping(volcano_metrics, lambda: engine.leads),
+            checking({"sessions": lambda: engine.fault}, vital=True),
+        ):
             _greet(listener, password)
             serve_pages(listener)
 

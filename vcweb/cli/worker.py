@@ -55,7 +55,7 @@ def _health(engine: Engine, request: WSGIEnvironment, begin: StartResponse) -> I
     from vcweb.engine.relay import redis_fault
     from vcweb.health import database_fault, verdict
 
-    faults = {"sessions": "one has not ended for minutes" * engine.is_stuck}
+    faults = {"sessions": engine.fault}
     if (path := request["PATH_INFO"]) == "/readyz":
         faults["cluster"] = "a watch is out of contact" * (not engine.sees_the_cluster)
         faults |= {"database": database_fault(), "redis": redis_fault()}

@@ -17,6 +17,10 @@ class Watch(Protocol):
     def current(self) -> bool:
         """Every kind has been listed, and none has lost contact since."""
 
+    @property
+    def cluster_time(self) -> float | None:
+        """By the API server's clock. None until it has answered, or if it has no clock."""
+
     def stop(self) -> None: ...
 
 

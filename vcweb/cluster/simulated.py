@@ -15,6 +15,7 @@ from vcweb.cluster import Sink, Survey, Watch
 class _Watch:
     _stop: Callable[[], None]
     current: bool = True
+    cluster_time: float | None = None
 
     def stop(self) -> None:
         self._stop()

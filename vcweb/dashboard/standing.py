@@ -26,6 +26,7 @@ _NEEDS_A_PERSON = {
     Code.INVALID: "cannot be read",
     Code.UNSUPPORTED: "cannot be placed, for a rule that vcweb does not evaluate",
     Code.QUEUE_INVALID: "cannot start, for a missing or broken queue",
+    Code.SET_ASIDE: "made the scheduler fail, which is a bug",
     Code.BIND_REFUSED: "had a bind refused by the cluster",
 }
 _MOST_STARVED = 3

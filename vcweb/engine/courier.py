@@ -25,6 +25,8 @@ _LONGEST_PAUSE_S = 10.0
 # A webhook that is down answers 500 for ever, and the room must not stay taken for ever. Nor may
 # an eviction land long after its plan was given up.
 _MOST_BIND_ATTEMPTS = 6
+# A status that is refused is tried again after 1, 4, 16 seconds and so on, for about an hour.
+_MOST_REFUSALS = 8
 
 
 class Retry(NamedTuple):
@@ -68,8 +70,13 @@ class Courier:
     """Delivers writes, and remembers their failures. It has no thread or clock of its own."""
 
     def __init__(
-        self, store: Store, sink: Sink, on_bound: Callable[[Bind], None] = lambda _: None
+        self,
+        store: Store,
+        sink: Sink,
+        has_node: Callable[[str], bool],
+        on_bound: Callable[[Bind], None] = lambda _: None,
     ) -> None:
+        self._has_node = has_node
         self._on_bound = on_bound
         self._store = store
         self._sink = sink
@@ -80,9 +87,14 @@ class Courier:
         """None if it is done with."""
         attempt = self._failures.pop(write.target, 0) + 1
         try:
+            if isinstance(write, Bind) and not self._has_node(write.node):
+                self._call_off(write)
+                return None
             landed = deliver(
                 write, self._store, self._sink, last_attempt=attempt >= _MOST_BIND_ATTEMPTS
             )
+        except RefusedError as error:
+            return self._refused(write, error, attempt)
         except Exception as error:
             unforeseen = not isinstance(error, ClusterError)
             log.warning("A write will be tried again: %s", error, exc_info=unforeseen)
@@ -104,3 +116,19 @@ class Courier:
         for each in binds:
             self._failures.pop(each.target, None)
         return [BindRefused(each.key, each.uid) for each in binds if isinstance(each, Bind)]
+
+    def _call_off(self, bind: Bind) -> None:
+        """Its node has been deleted, which the API server would not notice."""
+        if bind not in self._in_doubt or not _is_bound(bind, self._store):
+            self._sink(BindRefused(bind.key, bind.uid))
+        self._in_doubt.discard(bind)
+
+    def _refused(self, write: Write, error: RefusedError, attempt: int) -> Retry | None:
+        if attempt in (1, _MOST_REFUSALS):
+            outlook = "It will be tried again" if attempt == 1 else "Giving up"
+            about = write.kind.title, write.key, error, outlook
+            log.warning("The cluster refused the status of %s %s: %s. %s", *about)
+        if attempt >= _MOST_REFUSALS:
+            return None
+        self._failures[write.target] = attempt
+        return Retry(4.0 ** (attempt - 1), 0)

@@ -11,6 +11,8 @@ from scheduler_core.errors import ClusterError, UnavailableError
 from scheduler_core.reporting.report import Report
 from scheduler_core.session.policy import Policy
 from vcweb.cluster import Cluster
+from vcweb.engine.clock import Clock
+from vcweb.engine.failures import Failures
 from vcweb.engine.lease import LOOK_S, Lease
 from vcweb.engine.snapshots import Snapshot
 from vcweb.engine.term import Term
@@ -47,6 +49,8 @@ class Engine:
         self._term: Term | None = None
         self._tenure: Callable[[], bool] | None = None  # for the next session to hand to the term
         self._repairs = 0
+        self._clock = Clock()
+        self._failures = Failures()
         self._trust_broker_at = 0.0
         self._ticked_at = time.monotonic()
         self._session_lock = threading.RLock()
@@ -69,6 +73,13 @@ class Engine:
     @property
     def is_stuck(self) -> bool:
         return time.monotonic() - self._ticked_at > _STUCK_AFTER_S
+
+    @property
+    def fault(self) -> str:
+        """What a restart of this process might cure."""
+        if self.is_stuck:
+            return "one has not ended for minutes"
+        return "they fail, and no object is to blame" if self._failures.is_failing else ""
 
     def start(self) -> None:
         self._leading.start()
@@ -98,8 +109,8 @@ class Engine:
                 return
             try:
                 sound = self._run(term)
-            except Exception:
-                log.exception("A session failed; starting again from a fresh list")
+            except Exception as error:
+                self._failures.note_failure(error)
                 sound = False
             if not sound:
                 term.end(_SHUTDOWN_PATIENCE_S)  # first, so that the next list shows these binds
@@ -108,11 +119,11 @@ class Engine:
     def snapshot(self) -> Snapshot:
         with self._session_lock:
             self.run_session()
-            if not (snapshot := self._term and self._term.snapshot()):
+            if not (wait_for_it := self._term and self._term.begin_snapshot()):
                 raise UnavailableError(
                     "the scheduler is not leading, or has lost sight of the cluster"
                 )
-        return snapshot
+        return wait_for_it()
 
     def _run(self, term: Term) -> bool:
         if not term.leading and (tenure := self._tenure):
@@ -122,6 +133,9 @@ class Engine:
             term.restate()
         if report := term.run_session():
             self._on_report(replace(report, ledger_repairs=self._repairs))
+            self._failures.note_success()
+        elif not term.leading and term.sees_the_cluster:
+            self._failures.note_success()  # it stands by, which is all that is asked of it
         if wrong := term.audit():
             self._repairs += 1
             log.error("The ledger is wrong for %s; rebuilding it", ", ".join(wrong[:5]))
@@ -161,13 +175,15 @@ class Engine:
                 self._hold(self._lease)
             else:
                 self._tenure = lambda: True
-            if not self._term and not self._stopping.is_set():
+            if not (self._term or self._stopping.is_set() or self._failures.is_paused):
                 self._term = Term(
                     self._cluster,
                     self._policy,
                     self._wake.set,
                     self._tenure,
                     observing=self._observing,
+                    clock=self._clock,
+                    set_aside=self._failures.set_aside,
                 )
                 self._wake.set()
             self._drained.wait(self._lease.renew_s if self._lease and self._tenure else LOOK_S)
@@ -175,8 +191,10 @@ class Engine:
     def _hold(self, lease: Lease) -> None:
         holder = lease.holder
         try:
+            if self._failures.yields_the_lease and not self._term:
+                lease.release()
             # One that is stuck lets the Lease lapse, so that a standby gets it.
-            if not self.is_stuck and (self._tenure or not self._stopping.is_set()):
+            elif not self.is_stuck and (self._tenure or not self._stopping.is_set()):
                 lease.hold()
         except Exception as error:  # if this thread ended, nothing would be scheduled again
             unforeseen = not isinstance(error, ClusterError)

@@ -6,17 +6,15 @@ import time
 from collections.abc import Callable
 from typing import cast
 
-from scheduler_core.errors import (
-    UnavailableError,
-)
-from scheduler_core.objects.changes import BindRefused
+from scheduler_core.errors import UnavailableError
+from scheduler_core.objects.changes import BindRefused, Change, CreateRefused
 from scheduler_core.objects.events import pod_event
-from scheduler_core.objects.writes import Bind, Store, Write
+from scheduler_core.objects.writes import Bind, Create, Store, Write, task_of
 from vcweb.cluster import Sink
-from vcweb.engine.backlog import Backlog
+from vcweb.engine.backlog import SENDERS, Backlog, namespace_of
 from vcweb.engine.courier import Courier
+from vcweb.engine.slow_namespaces import SlowNamespaces
 
-SENDERS = 16
 _LOOK_AGAIN_S = 0.05
 
 
@@ -34,32 +32,47 @@ class _Fenced:
 
 
 class Outbox:
+    """The backlog, and the threads that send it."""
+
     def __init__(
-        self, store: Store, sink: Sink, leading: Callable[[], bool], is_current: Callable[[], bool]
+        self,
+        store: Store,
+        sink: Sink,
+        leading: Callable[[], bool],
+        is_current: Callable[[], bool],
+        has_node: Callable[[str], bool],
     ) -> None:
-        self._courier = Courier(cast(Store, _Fenced(store, leading)), sink, self._announce)
+        fenced = cast(Store, _Fenced(store, leading))
+        self._courier = Courier(fenced, self._pass_on, has_node, self._announce)
+        self._sink = sink
         self._may_write: Callable[[], bool] = lambda: leading() and is_current()
         self._backlog = Backlog()
+        self._slow = SlowNamespaces()
         lock = threading.Lock()
         self._has_work = threading.Condition(lock)
         self._progress = threading.Condition(lock)
         self._closed = threading.Event()
         for number in range(SENDERS):
-            threading.Thread(target=self._send_all, name=f"send-{number}", daemon=True).start()
+            name = f"send-{number}"
+            threading.Thread(target=self._send_all, args=(number,), name=name, daemon=True).start()
 
     def put(self, write: Write) -> None:
         with self._has_work:
-            self._backlog.put(write)
-            self._has_work.notify()
+            if self._backlog.put(write):
+                self._has_work.notify()
 
     def withdraw_binds(self) -> list[BindRefused]:
         with self._has_work:
             return self._courier.withdraw_binds(self._backlog)
 
+    def slow_namespaces(self) -> dict[str, float]:
+        with self._has_work:
+            return self._slow.seconds(time.monotonic())
+
     def close(self, patience: float) -> None:
-        """Wait for the binds, so that no gang is left half started. Statuses can be redone."""
+        """Wait for the binds, so that no gang is left half started. The rest can be redone."""
         with self._progress:
-            self._progress.wait_for(lambda: not self._backlog.blocks_pods, patience)
+            self._progress.wait_for(lambda: not self._backlog.has_binds, patience)
             self._closed.set()
             self._has_work.notify_all()
 
@@ -68,21 +81,35 @@ class Outbox:
         with self._has_work:  # the sender that calls this takes the next write, so none is woken
             self._backlog.put(pod_event(bind.key, bind.uid, "Scheduled", message, time.time()))
 
-    def _send_all(self) -> None:
-        while write := self._next():
+    def _pass_on(self, change: Change) -> None:
+        """Once one pod of a task is refused, those behind it would be too."""
+        if isinstance(change, CreateRefused) and change.task:
+            about = change.owner, change.task
+            with self._has_work:
+                self._backlog.withdraw(
+                    lambda w: isinstance(w, Create) and (w.on_behalf_of, task_of(w)) == about
+                )
+        self._sink(change)
+
+    def _send_all(self, sender: int) -> None:
+        while write := self._next(sender):
             retry = self._courier.send(write)
             again_at = retry and time.monotonic() + retry.delay * random.uniform(0.5, 1)
             with self._progress:
                 self._backlog.done(write, again_at or None)
+                self._slow.end(sender, time.monotonic())
                 self._progress.notify()
             if retry:  # when the server asks for a pause, or is down, the sender slows down too
                 self._closed.wait(max(retry.throttled, 0.01) * random.uniform(1, 1.5))
 
-    def _next(self) -> Write | None:
+    def _next(self, sender: int) -> Write | None:
         with self._has_work:
             while not self._closed.is_set():
                 now, may_write = time.monotonic(), self._may_write()
                 if may_write and (write := self._backlog.take(now)):
+                    self._slow.begin(sender, namespace_of(write), now)
+                    if self._backlog.has_more:
+                        self._has_work.notify()
                     return write
                 held_back = not may_write and self._backlog
                 self._has_work.wait(

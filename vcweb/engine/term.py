@@ -1,22 +1,24 @@
 """One spell of standing by and then leading. It starts from a fresh list; nothing outlives it."""
 
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from scheduler_core.doctor import examine
-from scheduler_core.objects.changes import Change, Gone, Listed, Put
-from scheduler_core.objects.kinds import WATCHED, Kind
-from scheduler_core.objects.pod import Pod
-from scheduler_core.reporting.report import Finding, Report
+from scheduler_core.objects.changes import Change
+from scheduler_core.reporting.report import Alert, Finding, Report
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.session.policy import Policy
+from scheduler_core.set_aside import SetAside
 from scheduler_core.state.audit import mismatches
 from scheduler_core.state.cluster import ClusterState
 from vcweb.cluster import Cluster
+from vcweb.engine.clock import Clock
+from vcweb.engine.forking import Forked
+from vcweb.engine.inbox import Inbox
 from vcweb.engine.outbox import Outbox
+from vcweb.engine.slow_namespaces import warning_about
 from vcweb.engine.snapshots import Snapshot
 from vcweb.engine.timing import SessionTimes
 
@@ -26,36 +28,8 @@ _REPORT_EVERY_S = 0.5
 _REPORT_AT_LEAST_EVERY_S = 5.0  # or one slow report would leave the pages stale for a minute
 _IDLE_REPORT_EVERY_S = 3.0  # it says only that the figures still hold
 _REPORT_SHARE = 0.2  # of the scheduling thread's time, at most
+_MOST_WARNINGS = 50
 _EXAMINING_SHARE = 0.005  # of an observer's time
-
-
-class Inbox:
-    """One watch's changes, from its first lists on."""
-
-    def __init__(self, cluster: Cluster, wake: Callable[[], None]) -> None:
-        self._wake = wake
-        self._changes: deque[Change] = deque()
-        self._unlisted = set(WATCHED)
-        # Counts what may make a bind wrong between its decision and its sending.
-        self.upsets = 0
-        self._watch = cluster.watch(self.receive)
-        self.stop = self._watch.stop
-
-    @property
-    def current(self) -> bool:
-        return not self._unlisted and self._watch.current
-
-    def take(self) -> Iterator[Change]:
-        return (self._changes.popleft() for _ in range(len(self._changes)))
-
-    def receive(self, change: Change) -> None:
-        self._changes.append(change)
-        if isinstance(change, Listed):
-            self._unlisted.discard(change.kind)
-        if _is_upsetting(change):
-            self.upsets += 1
-        if not (isinstance(change, Put) and _is_only_bound(change.record)):
-            self._wake()
 
 
 class Term:
@@ -69,6 +43,8 @@ class Term:
         leading: Callable[[], bool] | None,
         *,
         observing: bool,
+        clock: Clock | None = None,
+        set_aside: SetAside | None = None,
     ) -> None:
         """Without `leading` it stands by: it keeps its state current, and does nothing else."""
         self.leading = leading
@@ -76,11 +52,14 @@ class Term:
         self._policy = policy
         self._wake = wake
         self._inbox = Inbox(cluster, self._wake_if_leading)
-        self._upsets_seen = 0
+        self._clock = clock or Clock()
+        self._set_aside = set_aside or SetAside()
+        self._blind_spells_seen = 0
         # An observer has no outbox, so nothing could carry a write out.
-        self._outbox = (
-            None if observing else Outbox(cluster, self._receive, self._leads, self._is_current)
-        )
+        self._outbox = None
+        if not observing:
+            conditions = self._leads, self._is_current, self._has_node
+            self._outbox = Outbox(cluster, self._receive, *conditions)
         emit = self._outbox.put if self._outbox else lambda _: None
         self._scheduler = Scheduler(policy(), emit, ClusterState(observing=True))
         self._times = SessionTimes()
@@ -88,7 +67,7 @@ class Term:
         self._findings: list[Finding] = []
         self._next_examination = 0.0
         self._next_audit = time.monotonic() + AUDIT_EVERY_S
-        self._snapshot: tuple[object, Snapshot] | None = None
+        self._snapshot: tuple[object, float, Forked] | None = None
 
     @property
     def sees_the_cluster(self) -> bool:
@@ -100,18 +79,18 @@ class Term:
 
     def lead(self, leading: Callable[[], bool]) -> None:
         """Lists again, since our watch may not have shown the last leader's last binds."""
-        self._inbox.stop()
-        self._scheduler.follow(self._inbox.take(), time.time())
-        self._inbox, self._upsets_seen = Inbox(self._cluster, self._wake), 0
+        self._inbox.watch.stop()
+        self._stand_by()
+        self._inbox, self._blind_spells_seen = Inbox(self._cluster, self._wake), 0
         self.leading = leading
 
     def run_session(self) -> Report | None:
         """Decide, and report if a report is due."""
-        now, scheduler = time.time(), self._scheduler
         if not self.leading:
-            scheduler.follow(self._inbox.take(), now)
+            self._stand_by()
             return None
         can_decide = self.can_decide  # asked first, so that the lists it rests on are in the inbox
+        now, scheduler = self._now(), self._scheduler
         self._catch_up(now)
         if not can_decide:
             return None
@@ -138,37 +117,49 @@ class Term:
         if time.monotonic() < self._next_audit:
             return []
         self._next_audit = time.monotonic() + AUDIT_EVERY_S
-        self._scheduler.state.settle(time.time())
+        self._scheduler.state.settle(self._now())
         return mismatches(self._scheduler.state)
 
-    def snapshot(self) -> Snapshot | None:
-        """Call straight after a session. One is used again for a moment, unless a queue changed."""
+    def begin_snapshot(self) -> Callable[[], Snapshot] | None:
+        """Call straight after a session. What it returns waits for the snapshot, on any thread.
+
+        One is used again for a moment, unless a queue has changed.
+        """
         if not self.can_decide or not self._scheduler.session:
             return None
         accounts = self._scheduler.state.queues.accounts.values()
         basis = self._policy(), [(each.spec.revision, each.spec.state) for each in accounts]
-        now = time.time()
-        if (
-            not self._snapshot
-            or self._snapshot[0] != basis
-            or now > self._snapshot[1].at + _SNAPSHOT_GOOD_S
-        ):
-            self._snapshot = basis, Snapshot(self._scheduler.snapshot(), now)
-        return self._snapshot[1]
+        now, last = self._now(), self._snapshot
+        if not last or last[0] != basis or abs(now - last[1]) > _SNAPSHOT_GOOD_S:
+            last = self._snapshot = basis, now, Forked(self._scheduler.snapshot)
+        _, at, copy = last
+        return lambda: Snapshot(copy.result(), at)
 
     def end(self, patience: float) -> None:
         if self._outbox:
             self._outbox.close(patience)
-        self._inbox.stop()
+        self._inbox.watch.stop()
+
+    def _now(self) -> float:
+        """Until the cluster has answered, there is no clock to check ours against."""
+        cluster_time = self._inbox.watch.cluster_time
+        is_too_early = cluster_time is None and not self._inbox.current
+        return time.time() if is_too_early else self._clock.now(cluster_time)
+
+    def _changes(self) -> list[Change]:
+        return list(self._set_aside.screen(self._inbox.take(), time.monotonic()))
+
+    def _stand_by(self) -> None:
+        self._scheduler.follow(self._changes(), self._now())
 
     def _catch_up(self, now: float) -> None:
-        upsets = self._inbox.upsets
-        if changes := list(self._inbox.take()):
+        blind_spells = self._inbox.blind_spells
+        if changes := self._changes():
             self._scheduler.apply(changes, now)
             self._next_idle_report = 0.0
-        if self._outbox and upsets != self._upsets_seen:
+        if self._outbox and blind_spells != self._blind_spells_seen:
             self._scheduler.apply(self._outbox.withdraw_binds(), now)
-        self._upsets_seen = upsets
+        self._blind_spells_seen = blind_spells
 
     def _report(self, now: float) -> Report:
         began = time.monotonic()
@@ -180,13 +171,27 @@ class Term:
             self._findings = examine(self._scheduler)
             pause = (time.monotonic() - began) / _EXAMINING_SHARE
             self._next_examination = began + max(_IDLE_REPORT_EVERY_S, pause)
-        return replace(report, session_times=self._times.to_json(), findings=self._findings)
+        set_aside = self._set_aside.warnings()
+        slow = self._outbox.slow_namespaces() if self._outbox else {}
+        warnings = [*set_aside, *(warning_about(*each) for each in slow.items())]
+        return replace(
+            report,
+            session_times=self._times.to_json(),
+            findings=self._findings,
+            set_aside=len(set_aside),
+            slow_namespaces=slow,
+            private_warnings=[*warnings[:_MOST_WARNINGS], *report.private_warnings],
+            alerts=report.alerts | ({Alert.CLOCK_WRONG: f} if (f := self._clock.fault) else {}),
+        )
 
     def _leads(self) -> bool:
         return bool(self.leading and self.leading())
 
     def _is_current(self) -> bool:
-        return self._inbox.current and self._upsets_seen == self._inbox.upsets
+        return self._inbox.current and self._blind_spells_seen == self._inbox.blind_spells
+
+    def _has_node(self, name: str) -> bool:
+        return name in self._inbox.nodes
 
     def _receive(self, change: Change) -> None:
         self._inbox.receive(change)
@@ -194,17 +199,3 @@ class Term:
     def _wake_if_leading(self) -> None:
         if self.leading:
             self._wake()
-
-
-def _is_upsetting(change: Change) -> bool:
-    """We have been out of touch with the nodes or what is on them, or a node has gone."""
-    if isinstance(change, Listed):
-        return change.kind in (Kind.NODE, Kind.POD)
-    return isinstance(change, Gone) and change.kind is Kind.NODE
-
-
-def _is_only_bound(record: object) -> bool:
-    """Most events are our own binds coming back, which let nothing start."""
-    return (
-        isinstance(record, Pod) and record.takes_room and not record.ready and not record.deleting
-    )

@@ -1,6 +1,7 @@
 """Turns reports into history: timelines, the queues' samples, and the pods' stints."""
 
 import json
+import logging
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -11,11 +12,14 @@ from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import MEMORY
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.reporting import report as reports
-from scheduler_core.reporting.report import GroupReport, QueueFigures, Report
+from scheduler_core.reporting.report import Alert, GroupReport, QueueFigures, Report
 from vcweb.mirror import rows
+from vcweb.mirror.clock_jumps import STEP_BACK_S, behind_warning, undo_jump
 from vcweb.mirror.history import Moment, Outage, Run, Sample, Stint, Tally
 from vcweb.mirror.models import ClusterStatus
 from vcweb.mirror.storing import storable, upsert
+
+log = logging.getLogger(__name__)
 
 SLOT_S = 10  # a queue has one sample in so long at most
 OUTAGE_S = 60
@@ -34,14 +38,14 @@ class Chronicle:
     """If `record` fails, use a new one."""
 
     def __init__(self) -> None:
+        self.clock_fault = ""  # as of the last report
         self._runs: dict[str, Run] | None = None  # those that have not gone, by group
         self._samples: dict[str, object] = {}
         self._sampled_day = -1
 
     def record(self, report: Report) -> None:
         """Call before the report's `ClusterStatus` is stored. Safe to repeat."""
-        before = ClusterStatus.objects.values_list("as_of", flat=True).first()
-        last_seen = before.timestamp() if before else report.as_of
+        last_seen = self._last_seen(report)
         if report.as_of - last_seen > OUTAGE_S:
             Outage.objects.update_or_create(start=last_seen, defaults={"end": report.as_of})
         if report.first:
@@ -52,8 +56,25 @@ class Chronicle:
         upsert(Stint, [each for each in stints if each.queue != NO_QUEUE])
         # A pod that has outlived its PodGroup keeps the queue that it was recorded with.
         upsert(Stint, [each for each in stints if each.queue == NO_QUEUE], only=["end"])
-        self._sample(report)
+        if not self.clock_fault:
+            self._sample(report)
         self._follow(report)
+
+    def _last_seen(self, report: Report) -> float:
+        """The latest moment that history knows of, once a jump of the clock has been undone."""
+        before = ClusterStatus.objects.values_list("as_of", flat=True).first()
+        counted = Tally.objects.values_list("until", flat=True).first() or 0
+        now, fault = report.as_of, ""
+        latest = max(before.timestamp() if before else now, counted)
+        if latest > now + STEP_BACK_S:
+            if Alert.CLOCK_WRONG not in report.alerts and undo_jump(now, latest):
+                self._runs, self._samples, latest = None, {}, now
+            elif counted > now + STEP_BACK_S:
+                fault = behind_warning(now, counted)
+        if fault and not self.clock_fault:
+            log.warning("%s", fault)
+        self.clock_fault = fault
+        return latest
 
     def _sample(self, report: Report) -> None:
         # Each day starts afresh, so that pruning never takes a queue's only sample.

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from scheduler_core.replay.results import Result
 
+DAY_S = 86400
 REPLAY_SILENT_S = 120
 
 

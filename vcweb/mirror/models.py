@@ -234,6 +234,8 @@ class ClusterStatus(models.Model):
     alerts = models.JSONField(db_default={})
     missing_permissions = models.JSONField(db_default=[])
     findings = models.JSONField(db_default=[])
+    set_aside = models.IntegerField(db_default=0)
+    slow_namespaces = models.JSONField(db_default={})
 
     def __str__(self) -> str:
         return f"{self.mode} as of {self.as_of}"

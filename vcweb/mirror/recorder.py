@@ -10,13 +10,14 @@ from typing import Protocol, TypeVar
 from django.core.cache import cache
 from django.db import connection, transaction
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from scheduler_core.errors import ClusterError
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.kinds import Kind, read_any_queue
 from scheduler_core.objects.wire import key_of
 from scheduler_core.objects.writes import Store
-from scheduler_core.reporting.report import QueueReport, Report
+from scheduler_core.reporting.report import Alert, QueueReport, Report
 from vcweb.mirror import rows
 from vcweb.mirror.changes import Author, forget_queue, lock_queues, store_queue
 from vcweb.mirror.chronicle import Chronicle
@@ -81,6 +82,8 @@ class Recorder:
         if disturbed and self.source and not report.first:
             self.source.restate()
         self._chronicle.record(report)
+        if fault := self._chronicle.clock_fault:
+            report = replace(report, alerts=report.alerts | {Alert.CLOCK_WRONG: fault})
         _sync(PodGroup, report.groups, rows.group_row, whole=report.first)
         _sync(Job, report.jobs, rows.job_row, whole=report.first)
         _sync(Workflow, report.workflows, rows.workflow_row, whole=report.first)

@@ -174,6 +174,8 @@ def cluster_row(report: Report, mode: str, leader: str) -> ClusterStatus:
         alerts=to_builtins(report.alerts),
         missing_permissions=report.missing_permissions,
         findings=to_builtins(report.findings),
+        set_aside=report.set_aside,
+        slow_namespaces=report.slow_namespaces,
     )
 
 

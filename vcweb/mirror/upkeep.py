@@ -7,11 +7,11 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, Sum
 from django.db.models.functions import Coalesce, Greatest, Least
 
+from scheduler_core.reporting.report import Alert
 from vcweb.mirror.chronicle import SLOT_S
-from vcweb.mirror.history import Change, Moment, Outage, Run, Sample, Stint, Tally, Usage
+from vcweb.mirror.history import DAY_S, Change, Moment, Outage, Run, Sample, Stint, Tally, Usage
 from vcweb.mirror.models import ClusterStatus, Eviction
 
-DAY_S = 86400
 TIMELINES_KEPT_S = 30 * DAY_S
 HISTORY_KEPT_S = 90 * DAY_S
 ACCOUNTS_KEPT_S = 400 * DAY_S  # usage and changes
@@ -26,6 +26,8 @@ def roll_up() -> None:
     until = int(status.as_of.timestamp()) // SLOT_S * SLOT_S - SLOT_S  # whose sample is final
     with transaction.atomic():
         for tally in Tally.objects.select_for_update().filter(until__lt=until):
+            if until - tally.until > DAY_S and Alert.CLOCK_WRONG in status.alerts:
+                return  # only clocks that agree can vouch for so long a gap
             while tally.until < until:
                 end = min(until, (tally.until // DAY_S + 1) * DAY_S)
                 _count(tally, end)
@@ -93,6 +95,8 @@ def _borrowed_parts(tally: Tally, end: int) -> dict[tuple[str, str], float]:
 
 def prune() -> None:
     if not (tally := Tally.objects.first()):
+        return
+    if ClusterStatus.objects.filter(alerts__has_key=Alert.CLOCK_WRONG).exists():
         return
     now = tally.until  # and not the clock, so that nothing goes before it is counted
     Moment.objects.filter(at__lt=now - TIMELINES_KEPT_S).delete()

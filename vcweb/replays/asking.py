@@ -18,10 +18,10 @@ from scheduler_core.objects.units import in_reading_order
 from scheduler_core.objects.wire import Json, key_of, merge_patch
 from vcweb.cluster import current_cluster
 from vcweb.mirror.changes import lock_queues
-from vcweb.mirror.history import Replay
+from vcweb.mirror.history import DAY_S, Replay
 from vcweb.mirror.models import ClusterStatus
 from vcweb.mirror.storing import storable
-from vcweb.mirror.upkeep import DAY_S, TIMELINES_KEPT_S
+from vcweb.mirror.upkeep import TIMELINES_KEPT_S
 from vcweb.queues.access import Access
 from vcweb.queues.service import InvalidEditError
 from vcweb.replays.running import runs_within

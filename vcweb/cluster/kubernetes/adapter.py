@@ -1,15 +1,14 @@
 """The `Cluster` Protocol over a real API server."""
 
-import msgspec
-
 from scheduler_core.errors import RefusedError
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import Json, decode, text_at
 from vcweb.cluster import Sink, Survey, Watch
 from vcweb.cluster.kubernetes.connection import Connection, path_of
+from vcweb.cluster.kubernetes.lists import pages
 from vcweb.cluster.kubernetes.permissions import SCHEDULING, by_effect, missing
 from vcweb.cluster.kubernetes.survey import survey_kinds
-from vcweb.cluster.kubernetes.watch import Followers, pages
+from vcweb.cluster.kubernetes.watch import Followers
 
 
 class Kubernetes:
@@ -35,7 +34,7 @@ class Kubernetes:
 
     def items(self, kind: Kind) -> list[Json]:
         listed = pages(self._connection, kind)
-        return [msgspec.json.decode(item) for page in listed for item in page.items or ()]
+        return [decode(item, dict) for page in listed for item in page.items or ()]
 
     def create(self, kind: Kind, document: Json) -> Json:
         collection = path_of(kind, f"{text_at(document, 'metadata', 'namespace')}/")

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from http.client import responses
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +27,8 @@ from scheduler_core.errors import (
     UnavailableError,
 )
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.wire import Json, text_at
+from scheduler_core.objects.times import to_seconds
+from scheduler_core.objects.wire import Json, decode, text_at
 from vcweb.cluster.kubernetes.kubeconfig import Credentials, Kubeconfig
 from vcweb.cluster.kubernetes.writing import Reply, Writer
 
@@ -35,7 +37,7 @@ Query = Mapping[str, str | int]
 _CONNECT_S = 5
 _READ_S = 30
 _HURRIED_READ_S = 4  # one stalled request must not outlast the Lease's renew deadline
-_POOL_SIZE = 48  # above watches plus senders, each of which may read
+_POOL_SIZE = 64  # above watches plus senders, each of which may read
 
 
 class ExpiredError(UnavailableError):
@@ -44,7 +46,8 @@ class ExpiredError(UnavailableError):
 
 def path_of(kind: Kind, key: str = "") -> str:
     """An object's path. `NAMESPACE/` gives a namespace's collection, and no key the cluster's."""
-    namespace, _, name = (quote(part, safe="") for part in key.rpartition("/"))
+    parts = key.partition("/") if kind.namespaced else ("", "", key.removeprefix("/"))
+    namespace, _, name = (quote(part, safe="") for part in parts)
     root = f"/apis/{kind.api_version}" if "/" in kind.api_version else "/api/v1"
     scope = f"/namespaces/{namespace}" if namespace else ""
     return f"{root}{scope}/{kind.plural}/{name}".removesuffix("/")
@@ -70,6 +73,12 @@ class Connection:
         self._lock = threading.Lock()
         self._source = Kubeconfig(kubeconfig)
         self._route: _Route | None = None
+        self._clock_offset: float | None = None
+
+    @property
+    def cluster_time(self) -> float | None:
+        """By the API server's clock, to a second or so. None until it has answered a read."""
+        return None if self._clock_offset is None else time.monotonic() + self._clock_offset
 
     @property
     def host(self) -> str:
@@ -91,7 +100,7 @@ class Connection:
 
         def send(route: _Route) -> Reply:
             if body is None:
-                return _whole(_open(route, method, path, seconds))
+                return _whole(self._dated(_open(route, method, path, seconds)))
             lines = [f"Content-Type: {content_type}".encode(), *route.lines]
             return route.writer.send(method, path, msgspec.json.encode(body), lines, seconds)
 
@@ -104,7 +113,8 @@ class Connection:
         opened: list[urllib3.BaseHTTPResponse] = []
 
         def send(route: _Route) -> Reply:
-            opened.append(reply := _open(route, "GET", _with_query(path, query), seconds))
+            reply = self._dated(_open(route, "GET", _with_query(path, query), seconds))
+            opened.append(reply)
             return Reply(reply.status, b"", 0) if reply.status < 300 else _whole(reply)
 
         with self._translated():
@@ -114,6 +124,12 @@ class Connection:
             finally:
                 opened[-1].close()
                 opened[-1].release_conn()
+
+    def _dated(self, reply: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
+        with suppress(ValueError):
+            date = parsedate_to_datetime(reply.headers.get("Date", ""))
+            self._clock_offset = to_seconds(date) - time.monotonic()
+        return reply
 
     def _accepted(self, send: Callable[[_Route], Reply], patience: float | None) -> Reply:
         """`patience` is for a credential plugin, which otherwise has its own timeout."""
@@ -209,6 +225,6 @@ def _whole(reply: urllib3.BaseHTTPResponse) -> Reply:
 
 def _message(reply: Reply) -> str:
     with suppress(msgspec.DecodeError):
-        if message := text_at(msgspec.json.decode(reply.data), "message"):
+        if message := text_at(decode(reply.data, dict), "message"):
             return message
     return f"the cluster answered {reply.status} {responses.get(reply.status, '')}".rstrip()

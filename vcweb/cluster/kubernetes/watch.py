@@ -1,4 +1,4 @@
-"""List, then watch, for ever. After any failure it lists again, so it cannot stay wrong."""
+"""List, then watch, for ever. A broken watch resumes from its last version, as client-go's do."""
 
 import logging
 import random
@@ -11,9 +11,9 @@ import msgspec
 import urllib3
 
 from scheduler_core.errors import ClusterError, NotFoundError, RefusedError, UnavailableError
-from scheduler_core.objects.changes import Gone, Listed, Put
+from scheduler_core.objects.changes import Gone, Listed, Put, Resumed
 from scheduler_core.objects.kinds import OPTIONAL, WATCHED, Kind, Record, read
-from scheduler_core.objects.wire import Wire
+from scheduler_core.objects.wire import Wire, decode
 from vcweb.cluster import Sink
 from vcweb.cluster.kubernetes.connection import (
     Connection,
@@ -22,30 +22,19 @@ from vcweb.cluster.kubernetes.connection import (
     error_for,
     path_of,
 )
+from vcweb.cluster.kubernetes.lists import Header, list_records
+from vcweb.cluster.kubernetes.versions import Versions, WentBackError
 
 log = logging.getLogger(__name__)
 
-PAGE_SIZE = 2000
 # A silently dropped connection is noticed after this and the margin. Binds rest on these two.
 _WATCH_S = {Kind.POD: 10, Kind.NODE: 10}
 _OTHERS_WATCH_S = 45
 _MARGIN_S = 5
-_RELIST_S = 3600  # a watch from a version in the future, as after an etcd restore, is just silent
+_CATCH_UP_S = 1  # nothing marks the end of what was missed, but a watch that ends has sent it
 _LONGEST_PAUSE_S = 10.0
 _ASK_AGAIN_S = 10.0  # for an optional kind that the cluster lacks or withholds
 _NOT_TO_BE_HAD = (NotFoundError, RefusedError)
-
-
-class _Meta(Wire, frozen=True):
-    name: str = ""
-    namespace: str = ""
-    resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
-
-
-class _Page(Wire, frozen=True):
-    metadata: _Meta
-    items: list[msgspec.Raw] | None = None
 
 
 class _Event(Wire, frozen=True):
@@ -53,32 +42,9 @@ class _Event(Wire, frozen=True):
     object: msgspec.Raw
 
 
-class _Header(Wire, frozen=True):
-    metadata: _Meta
-
-
 class _Failure(Wire, frozen=True):
     code: int = 500
     message: str = ""
-
-
-def pages(connection: Connection, kind: Kind) -> Iterator[_Page]:
-    query: Query = {"limit": PAGE_SIZE}
-    while True:
-        page = msgspec.json.decode(connection.call("GET", path_of(kind), query=query), type=_Page)
-        yield page
-        if not page.metadata.next_page:
-            return
-        query = {"limit": PAGE_SIZE, "continue": page.metadata.next_page}
-
-
-def list_records(connection: Connection, kind: Kind) -> tuple[list[Record], str]:
-    """Every object of a kind, and the version of that list."""
-    records, version = [], ""
-    for page in pages(connection, kind):
-        records += [read(kind, item) for item in page.items or ()]
-        version = page.metadata.resource_version
-    return records, version
 
 
 class Follower:
@@ -90,6 +56,10 @@ class Follower:
         self._connection = connection
         self._kind = kind
         self._sink = sink
+        self._version: str | None = None  # to resume from; None if it must list
+        self._must_catch_up = False
+        self._versions = Versions(connection, kind)
+        self._unreadable: set[str] = set()  # the keys that have been logged
         self._stopping = threading.Event()
         self._reply: urllib3.BaseHTTPResponse | None = None
 
@@ -98,30 +68,18 @@ class Follower:
         while not self._stopping.wait(pause):
             began = time.monotonic()
             try:
-                if (version := self.list()) is None:
-                    pause = _ASK_AGAIN_S
-                    continue
-                relist_at = began + _RELIST_S * random.uniform(1, 1.5)
-                while time.monotonic() < relist_at and not self._stopping.is_set():
-                    opened, before, version = time.monotonic(), version, self.follow(version)
-                    if version == before and time.monotonic() - opened < 1:
-                        raise UnavailableError("the watch ended as soon as it began")
-                pause = 0.0
+                self._follow_until_stopped()
             except Exception as error:
                 if self._kind in OPTIONAL and isinstance(error, _NOT_TO_BE_HAD):
-                    pause = _ASK_AGAIN_S  # it may be listed and not watched, or its CRD has gone
+                    self._do_without()
+                    pause = _ASK_AGAIN_S
                     continue
-                self.current = False
+                self._lose_sight(error)
                 lasted = time.monotonic() - began > _LONGEST_PAUSE_S
                 pause = min(
                     0.1 if lasted else 0.1 + pause * random.uniform(1.5, 2), _LONGEST_PAUSE_S
                 )
                 pause += error.retry_after if isinstance(error, UnavailableError) else 0
-                if not isinstance(error, ExpiredError) and not self._stopping.is_set():
-                    unforeseen = not isinstance(error, ClusterError)
-                    log.warning(
-                        "Lost sight of %s: %s", self._kind.plural, error, exc_info=unforeseen
-                    )
 
     def stop(self) -> None:
         self._stopping.set()
@@ -129,24 +87,9 @@ class Follower:
             with suppress(OSError, RuntimeError, ValueError):  # it has just ended by itself
                 reply.shutdown()
 
-    def list(self) -> str | None:
-        """Returns the version to watch from, or None if an optional kind is not to be had."""
-        version: str | None
-        try:
-            records, version = list_records(self._connection, self._kind)
-        except _NOT_TO_BE_HAD:
-            if self._kind not in OPTIONAL:
-                raise
-            records, version = [], None
-        if version is not None or not self._is_absent:
-            self._sink(Listed(self._kind, records))
-        self._is_absent = version is None
-        self.current = True  # only now, or a session could decide without this list
-        return version
-
-    def follow(self, version: str) -> str:
+    def follow(self, version: str, seconds: int = 0) -> str:
         """Pass events on until the server ends the watch. Returns the version to resume from."""
-        seconds = _WATCH_S.get(self._kind, _OTHERS_WATCH_S)
+        seconds = seconds or _WATCH_S.get(self._kind, _OTHERS_WATCH_S)
         query: Query = {
             "watch": "true",
             "resourceVersion": version,
@@ -156,21 +99,80 @@ class Follower:
         with self._connection.stream(path_of(self._kind), query, seconds + _MARGIN_S) as reply:
             self._reply = reply
             for line in _lines(reply.stream(None)):
-                event = msgspec.json.decode(line, type=_Event)
-                if event.type == "ERROR":
-                    failure = msgspec.json.decode(event.object, type=_Failure)
-                    raise error_for(failure.code, failure.message)
-                meta = msgspec.json.decode(event.object, type=_Header).metadata
-                version = meta.resource_version
-                if event.type == "DELETED":
-                    self._sink(Gone(self._kind, f"{meta.namespace}/{meta.name}".lstrip("/")))
-                elif event.type != "BOOKMARK":
-                    self._sink(Put(self._kind, read(self._kind, event.object)))
+                version = self._version = self._pass_on(decode(line, _Event))
         return version
+
+    def _follow_until_stopped(self) -> None:
+        version = self._version or self._list()
+        if self._must_catch_up:
+            version = self.follow(version, _CATCH_UP_S)
+            self._versions.check(version)
+            self._must_catch_up = False
+            self._sink(Resumed(self._kind))
+        self.current = True  # only now, or a session could decide without what came before
+        while not self._stopping.is_set():
+            opened, before, version = time.monotonic(), version, self.follow(version)
+            if version == before and not self._stopping.is_set():
+                if time.monotonic() - opened < 1:
+                    raise UnavailableError("the watch ended as soon as it began")
+                self._versions.check(version)
+
+    def _list(self) -> str:
+        records, version = list_records(self._connection, self._kind)
+        self._unreadable &= {record.key for record in records}
+        for record in records:
+            self._log_problem(record)
+        self._versions.note_list(records)
+        self._sink(Listed(self._kind, records))
+        self._version, self._is_absent = version, False
+        return version
+
+    def _pass_on(self, event: _Event) -> str:
+        if event.type == "ERROR":
+            failure = decode(event.object, _Failure)
+            raise error_for(failure.code, failure.message)
+        meta = decode(event.object, Header).metadata
+        if event.type == "DELETED":
+            self._unreadable.discard(meta.key)
+            self._versions.note(meta, deleted=True)
+            self._sink(Gone(self._kind, meta.key))
+        elif event.type != "BOOKMARK":
+            self._log_problem(record := read(self._kind, event.object))
+            self._versions.note(meta, deleted=False)
+            self._sink(Put(self._kind, record))
+        return meta.resource_version
+
+    def _log_problem(self, record: Record) -> None:
+        if record.problem and record.key not in self._unreadable:
+            self._unreadable.add(record.key)
+            log.warning("%s %s cannot be read: %s", self._kind.title, record.key, record.problem)
+
+    def _do_without(self) -> None:
+        """An optional kind that cannot be listed has no objects; one that can is listed again."""
+        if self._version is None and not self._is_absent:
+            self._is_absent = True
+            self._sink(Listed(self._kind, []))
+        self._version, self._must_catch_up, self.current = None, False, True
+
+    def _lose_sight(self, error: Exception) -> None:
+        self.current = False
+        unforeseen, went_back = (
+            not isinstance(error, ClusterError),
+            isinstance(error, WentBackError),
+        )
+        has_expired = isinstance(error, ExpiredError)
+        if has_expired or unforeseen:
+            self._version = None
+        self._must_catch_up |= went_back or self._version is not None
+        if (went_back or not has_expired) and not self._stopping.is_set():
+            log.warning("Lost sight of %s: %s", self._kind.plural, error, exc_info=unforeseen)
 
 
 class Followers:
+    """Follows every watched kind, each on a thread of its own."""
+
     def __init__(self, connection: Connection, sink: Sink) -> None:
+        self._connection = connection
         self._all = [Follower(connection, kind, sink) for kind in WATCHED]
         for kind, follower in zip(WATCHED, self._all, strict=True):
             threading.Thread(target=follower.run, name=f"watch-{kind.plural}", daemon=True).start()
@@ -178,6 +180,10 @@ class Followers:
     @property
     def current(self) -> bool:
         return all(follower.current for follower in self._all)
+
+    @property
+    def cluster_time(self) -> float | None:
+        return self._connection.cluster_time
 
     def stop(self) -> None:
         for follower in self._all:

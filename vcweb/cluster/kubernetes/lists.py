@@ -1,0 +1,51 @@
+"""Lists a kind's objects, a page at a time."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from scheduler_core.objects.kinds import Kind, Record, read
+from scheduler_core.objects.wire import Wire, decode
+from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
+
+PAGE_SIZE = 2000
+
+
+class Meta(Wire, frozen=True):
+    """What is needed of the metadata of an object, or of a list."""
+
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}".lstrip("/")
+
+
+class Header(Wire, frozen=True):
+    metadata: Meta
+
+
+class _Page(Header, frozen=True):
+    items: list[msgspec.Raw] | None = None
+
+
+def pages(connection: Connection, kind: Kind) -> Iterator[_Page]:
+    query: Query = {"limit": PAGE_SIZE}
+    while True:
+        page = decode(connection.call("GET", path_of(kind), query=query), _Page)
+        yield page
+        if not page.metadata.next_page:
+            return
+        query = {"limit": PAGE_SIZE, "continue": page.metadata.next_page}
+
+
+def list_records(connection: Connection, kind: Kind) -> tuple[list[Record], str]:
+    """Every object of a kind, and the version of that list."""
+    records, version = [], ""
+    for page in pages(connection, kind):
+        records += [read(kind, item) for item in page.items or ()]
+        version = page.metadata.resource_version
+    return records, version
