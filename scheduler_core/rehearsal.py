@@ -14,9 +14,11 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Phase, PodGroup, Rule
 from scheduler_core.objects.queue import Queue
+from scheduler_core.plugins.resourcequota import ResourceQuotas
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.figures import queue_reports
-from scheduler_core.reporting.report import Cause, QueueReport
+from scheduler_core.reporting.report import Cause, Code, QueueReport
+from scheduler_core.reporting.shortages import over_limit, too_large
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.session.eviction.victims import exposed_from
 from scheduler_core.session.gathering import Holds
@@ -94,17 +96,40 @@ class Rehearsal:
 
     def submit(self, spec: PodGroup, sample: Pod) -> Outcome:
         """A gang of `spec.min_member` pods like `sample`."""
-        if spec.priority_class and spec.priority_class not in self._state.priority_classes:
+        state = self._state
+        if spec.priority_class and spec.priority_class not in state.priority_classes:
             raise RefusedError(f"there is no PriorityClass {spec.priority_class}")
-        self._catch_up()
-        self._state.apply(Put(Kind.POD_GROUP, replace(spec, created=self._now)), self._now)
+        if not state.observing:
+            self._catch_up()
+        state.apply(Put(Kind.POD_GROUP, replace(spec, created=self._now)), self._now)
+        state.settle(self._now)
+        group = state.groups[spec.key]
+        # The API server enforces a quota whether or not the scheduler has the plugin for it.
+        if quota := ResourceQuotas().refuse_quota(group, state):
+            word = too_large if quota.needed > quota.limit else over_limit
+            return Outcome(False, False, word(self._scheduler.look(self._now).limits, quota), {})
         for index in range(spec.min_member):
             self._create(replace(sample, group=spec.key), index)
+        if state.observing:
+            return self._as_volcano_would(group)
         self._settle()
-        group, session = self._state.groups[spec.key], self._scheduler.look(self._now)
         if _has_room(group):
             return Outcome(True, True, None, self._evicted)
-        return Outcome(False, group.admitted, Explainer(session, Holds(session)).cause(group), {})
+        return Outcome(False, group.admitted, self._cause(group), {})
+
+    def _as_volcano_would(self, group: Group) -> Outcome:
+        """As an observer judges a job that is there: no placement of vcweb's is taken as made."""
+        self._state.settle(self._now)
+        cause = self._cause(group)
+        if cause and cause.code in (Code.NOT_STARTED, Code.NOT_LENT):
+            self._state.admit(group, self._now)
+            cause = self._cause(group)
+        starts = cause is None or cause.code is Code.NOT_STARTED
+        return Outcome(starts, group.admitted, None if starts else cause, {})
+
+    def _cause(self, group: Group) -> Cause | None:
+        session = self._scheduler.look(self._now)
+        return Explainer(session, Holds(session)).cause(group)
 
     def close(self) -> None:
         """Free the copy now. Left to the collector, its cycles would take far longer."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from scheduler_core.actions import ACTIONS
 from scheduler_core.controllers.manager import Controllers
 from scheduler_core.controllers.statuses import StatusWriter
+from scheduler_core.controllers.volcanos_evictions import VolcanosEvictions
 from scheduler_core.objects.changes import Change
 from scheduler_core.objects.writes import Emit, Write
 from scheduler_core.reporting.report import Report
@@ -38,6 +39,7 @@ class Scheduler:
         self._reporter = Reporter(self.state)
         self.controllers = Controllers(self.state, self._emit)
         self._statuses = StatusWriter()
+        self._volcanos_evictions = VolcanosEvictions(self.state)
         self._groundwork: Groundwork | None = None
         self._session: Session | None = None
         self._published: tuple[Session, Report] | None = None
@@ -53,6 +55,8 @@ class Scheduler:
         for change in changes:
             self.state.apply(change, now)
             self.controllers.observe(change, now)
+            if self.state.evicted_by_volcano:
+                self._volcanos_evictions.run(now)
 
     def follow(self, changes: Iterable[Change], now: float) -> None:
         """For a standby, whose state is observing. Apply fresh lists before `take_over`."""
@@ -144,9 +148,11 @@ class Scheduler:
         return replace(
             report,
             as_of=now,
+            since=now,
             jobs=self.controllers.publish(self.policy, causes, now),
             workflows=self.controllers.workflows.take_reports(),
-            evictions=self.controllers.evictions.take_reports(),
+            evictions=self.controllers.evictions.take_reports()
+            | self._volcanos_evictions.take_reports(now),
         )
 
     @property

@@ -6,9 +6,9 @@ harmless stand-in for that object, until the object is tried again.
 
 import inspect
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from traceback import walk_tb
-from typing import Any, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from msgspec.structs import replace
 
@@ -26,8 +26,20 @@ from scheduler_core.state.queues import Account
 FIRST_PAUSE_S = 600.0
 _LONGEST_PAUSE_S = 86400.0
 _RECORDS = tuple(getattr(each, "__origin__", each) for each in get_args(Record))
+# Objects that are made from one template fail alike, and each failure costs a list of the cluster.
+_MOST_IN_A_NAMESPACE = 4
 
-Identity = tuple[type[Any], str]  # the type of a record, and its key
+
+class Scope(NamedTuple):
+    """Some objects of one type: a single one, the pods of a group, or all in a namespace."""
+
+    type: type[Any]
+    extent: Literal["one", "group", "namespace"]
+    key: str
+
+    def __str__(self) -> str:
+        name = self.type.__name__
+        return f"{name} {self.key}" if self.extent == "one" else f"every {name} in {self.key}"
 
 
 @dataclass
@@ -35,26 +47,30 @@ class _Entry:
     problem: str
     pause: float
     until: float | None  # None while it is being given another try
-    latest: Put | None = None  # the object as the cluster has it
+    wider: list[Scope]
+    latest: dict[str, Put] = field(default_factory=dict)  # its objects as the cluster has them
 
 
 class SetAside:
     """The objects that sessions have failed on. It outlives the states that are rebuilt."""
 
     def __init__(self) -> None:
-        self._entries: dict[Identity, _Entry] = {}
+        self._entries: dict[Scope, _Entry] = {}
 
     def blame(self, error: Exception, now: float) -> str | None:
-        """Set aside the object that was in hand, and name it. None if there is none to blame."""
-        for identity in sorted(_in_hand(error), key=lambda each: each[0] is Pod):
-            entry = self._entries.get(identity)
-            if entry and entry.until is not None:
+        """Set aside the object that was being processed, and name it. None if there is none."""
+        for scopes in sorted(_suspects(error), key=lambda each: each[0].type is Pod):
+            if any(map(self._is_aside, scopes)):
                 continue  # setting it aside has not helped
+            scope = self._scope_to_blame(scopes)
+            entry = self._entries.get(scope)
             pause = min(2 * entry.pause, _LONGEST_PAUSE_S) if entry else FIRST_PAUSE_S
             # Not the error's text, which may name another team's job.
-            problem = f"the scheduler failed on it ({type(error).__name__}), and has set it aside"
-            self._entries[identity] = _Entry(problem, pause, now + pause)
-            return f"{identity[0].__name__} {identity[1]}"
+            what = f"{'it' if scope.extent == 'one' else 'others like it'} ({type(error).__name__})"
+            problem = f"the scheduler failed on {what}, and has set it aside"
+            wider = scopes[scopes.index(scope) + 1 :]
+            self._entries[scope] = _Entry(problem, pause, now + pause, wider)
+            return str(scope)
         return None
 
     def screen(self, changes: Iterable[Change], now: float) -> Iterator[Change]:
@@ -77,45 +93,76 @@ class SetAside:
         for entry in self._entries.values():
             if entry.until is not None and now >= entry.until:
                 entry.until = None
-                yield from filter(None, [entry.latest])
+                for put in list(entry.latest.values()):
+                    yield Put(put.kind, self._screened(put.kind, put.record))
 
     def warnings(self) -> list[str]:
         """A sentence for each object that is set aside."""
-        return [
-            f"{entry.latest.kind.title} {key}: {entry.problem}. Its log has the details."
-            for (_, key), entry in self._entries.items()
-            if entry.latest and entry.until is not None
-        ]
+        sentences = {
+            (put.kind, key): f"{put.kind.title} {key}: {entry.problem}. See the scheduler's log."
+            for entry in self._entries.values()
+            if entry.until is not None
+            for key, put in entry.latest.items()
+        }
+        return list(sentences.values())
+
+    def _is_aside(self, scope: Scope) -> bool:
+        return scope in self._entries and self._entries[scope].until is not None
+
+    def _scope_to_blame(self, scopes: list[Scope]) -> Scope:
+        """The widest in which others have failed already, or else the object's own."""
+        for scope in reversed(scopes[1:]):
+            within = (each for each in self._entries.values() if scope in each.wider)
+            failed = sum(each.until is not None for each in within)
+            if failed >= (1 if scope.extent == "group" else _MOST_IN_A_NAMESPACE):
+                return scope
+        return scopes[0]
 
     def _screened(self, kind: Kind, record: Record) -> Record:
-        if (entry := self._entries.get((type(record), record.key))) is None:
-            return record
-        entry.latest = Put(kind, record)
-        return record if entry.until is None else _stand_in(record, entry.problem)
+        problem = ""
+        for entry in filter(None, map(self._entries.get, _scopes_of(record))):
+            entry.latest[record.key] = Put(kind, record)
+            problem = problem or ("" if entry.until is None else entry.problem)
+        return _stand_in(record, problem) if problem else record
 
     def _forget(self, kind: Kind, keys: set[str], *, if_listed: bool) -> None:
-        for identity, entry in list(self._entries.items()):
-            if entry.latest and entry.latest.kind is kind and (identity[1] in keys) == if_listed:
-                del self._entries[identity]
+        for scope, entry in list(self._entries.items()):
+            of_kind = (key for key, put in entry.latest.items() if put.kind is kind)
+            for key in [key for key in of_kind if (key in keys) == if_listed]:
+                del entry.latest[key]
+                if not entry.latest:
+                    del self._entries[scope]
 
 
-def _in_hand(error: Exception) -> list[Identity]:
+def _suspects(error: Exception) -> list[list[Scope]]:
     """The objects that the failing calls were given, from the innermost call outwards.
 
     Reading them off the traceback covers every action, plugin and controller, and costs a session
     that does not fail nothing.
     """
-    found: list[Identity] = []
+    found: list[list[Scope]] = []
     for frame, _ in reversed(list(walk_tb(error.__traceback__))):
         call = inspect.getargvalues(frame)
         for value in map(call.locals.get, call.args):
             if isinstance(value, Group) and value.exists:
-                found.append((PodGroup, value.key))
+                found.append(_scopes(PodGroup, value.key))
             elif isinstance(value, Account) and value.exists and value.name != ROOT:
-                found.append((Queue, value.name))
+                found.append(_scopes(Queue, value.name))
             elif isinstance(value, _RECORDS):
-                found.append((type(value), value.key))
+                found.append(_scopes_of(value))
     return found
+
+
+def _scopes_of(record: Record) -> list[Scope]:
+    return _scopes(type(record), record.key, record.group if isinstance(record, Pod) else "")
+
+
+def _scopes(of_type: type[Any], key: str, group: str = "") -> list[Scope]:
+    """Those that an object is in, the narrowest first."""
+    namespace, slash, _ = key.partition("/")
+    scopes = [Scope(of_type, "one", key)]
+    scopes += [Scope(of_type, "group", group)] if group else []
+    return scopes + ([Scope(of_type, "namespace", namespace)] if slash else [])
 
 
 def _stand_in(record: Record, problem: str) -> Record:
@@ -131,14 +178,15 @@ def _stand_in(record: Record, problem: str) -> Record:
                 record.created,
                 min_member=max(record.min_member, 1),
                 preemptable=False,
-                owner=record.owner,
+                controller=record.controller,
                 status=GroupStatus(record.status.phase),
                 problem=problem,
                 is_set_aside=True,
             )
         case Queue():
             about = record.key, record.uid, record.version, record.generation
-            return Queue(*about, parent=record.parent, state=record.state, problem=problem)
+            kept = ("parent", "state", "labels", "annotations")
+            return Queue(*about, problem=problem, **{name: getattr(record, name) for name in kept})
         case Job():
             return Job(record.key, record.metadata, problem=problem)
         case Workflow():

@@ -7,14 +7,11 @@ from vcweb import failures, health
 from vcweb.accounts.views import SignIn
 from vcweb.api.metrics import Metrics
 
-admin.site.site_header = admin.site.site_title = "vcweb admin"
-
 handler500 = failures.server_error
 
 urlpatterns = [
     path("", include("vcweb.dashboard.urls")),
     path("api/", include("vcweb.api.urls")),
-    path("admin/login/", SignIn.as_view()),  # in place of the admin's own, which has no limit
     path("admin/", admin.site.urls),
     path("login/", SignIn.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from scheduler_core.admission.names import is_object_name, is_qualified_name
+from scheduler_core.admission.queue_extras import EXTRA_FIELDS, extra_problems, extras_of
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import is_resource
+from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import (
     CPU,
     GPU,
@@ -15,7 +17,7 @@ from scheduler_core.objects.quantity import (
     parse_exact,
 )
 from scheduler_core.objects.queue import LARGEST_WEIGHT, ROOT, ZERO_MEANS_UNLIMITED, Queue
-from scheduler_core.objects.wire import Json, dig, merge_patch, text_at
+from scheduler_core.objects.wire import Json, difference, dig, merge_patch, text_at
 
 Problem = tuple[str, str]  # a field such as "weight" or "capability.cpu", and what is wrong
 
@@ -33,19 +35,45 @@ _MEANT = {"gpu": GPU, "gpus": GPU, "cpu": CPU, "cpus": CPU, "mem": MEMORY, "memo
 
 def to_spec_patch(edit: Json) -> Json:
     """An edit has the API's names, and `guarantee` flat, like the other two."""
-    patch = {_IN_THE_SPEC.get(field, field): value for field, value in edit.items()}
+    apart = ("labels", "annotations", "other_spec")
+    patch = {_IN_THE_SPEC.get(f, f): value for f, value in edit.items() if f not in apart}
     if edit.get("guarantee") is not None:
         patch["guarantee"] = {"resource": edit["guarantee"]}
-    return patch
+    return (edit.get("other_spec") or {}) | patch
 
 
-def replacing(spec: Json, edit: Json) -> Json:
-    """The edit that leaves a queue with what `edit` says and nothing else."""
-    whole = dict.fromkeys(("weight", "priority", "parent", "reclaimable")) | edit
+def to_patch(edit: Json) -> Json:
+    """The merge patch for the whole Queue."""
+    metadata = {field: edit[field] for field in ("labels", "annotations") if edit.get(field)}
+    return {"spec": to_spec_patch(edit), "metadata": metadata}
+
+
+def document_of(queue: Queue) -> Json:
+    """A manifest that has all that people have written of a queue."""
+    metadata = {field: dict(getattr(queue, field)) for field in ("labels", "annotations")}
+    kept = {field: entries for field, entries in metadata.items() if entries}
+    return Kind.QUEUE.document(queue.key, metadata=kept, spec=queue.spec)
+
+
+def explicit(queue: Queue, edit: Json, *, replace: bool) -> Json:
+    """The edit, with a None for each key that it removes.
+
+    With `replace` it removes what it omits, but for the fields that a client may not know of.
+    """
+    whole, extras = dict(edit), extras_of(queue)
+    for field in (field for field in EXTRA_FIELDS if field in edit):
+        if replace or edit[field] is None:
+            whole[field] = difference(extras[field], merge_patch({}, edit[field] or {}))
+        if not whole[field]:
+            del whole[field]
+    if "affinity" in whole and not edit["affinity"]:
+        whole["affinity"] = None
+    if not replace:
+        return whole
     for field in RESOURCE_FIELDS:
         listed = edit.get(field)
-        whole[field] = dict.fromkeys(resource_list(spec, field)) | listed if listed else None
-    return whole
+        whole[field] = dict.fromkeys(resource_list(queue.spec, field)) | listed if listed else None
+    return dict.fromkeys(("weight", "priority", "parent", "reclaimable")) | whole
 
 
 def resource_list(spec: Json, field: str) -> Json:
@@ -69,6 +97,7 @@ def check_edit(name: str, edit: Json, queues: Mapping[str, Queue]) -> list[Probl
         if (message := quantity_fault(field, resource, value))
     ]
     problems += _field_problems(name, edit, new)
+    problems += extra_problems(name, edit, new)
     if new.get("parent", "") != old.get("parent", ""):
         problems += _parent_problems(name, new.get("parent") or ROOT, queues)
     if name == ROOT:

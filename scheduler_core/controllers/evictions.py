@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from scheduler_core.controllers.dispatch import Dispatcher
-from scheduler_core.objects.amounts import Tally, add, to_numbers, without_pods
+from scheduler_core.objects.amounts import Numbers, Tally, add, to_numbers, without_pods
 from scheduler_core.objects.events import event
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod
@@ -95,12 +95,15 @@ def _why(sentence: Sentence) -> str:
     return f"by preempt, for a job that goes ahead of it in {queue}"
 
 
-def _report(sentence: Sentence, verdict: Verdict) -> EvictionReport:
+def lost_hours(victims: Iterable[Pod], at: float) -> Numbers:
+    """What they had run for, times their requests."""
     seconds: Tally = {}
-    for pod in verdict.done:
-        add(
-            seconds, without_pods(pod.shape.requests), max(int(sentence.decided - pod.placed_at), 0)
-        )
+    for pod in victims:
+        add(seconds, without_pods(pod.shape.requests), max(int(at - pod.placed_at), 0))
+    return {name: amount / 3600 for name, amount in to_numbers(seconds).items()}
+
+
+def _report(sentence: Sentence, verdict: Verdict) -> EvictionReport:
     return EvictionReport(
         key=verdict.done[0].uid,
         at=sentence.decided,
@@ -111,5 +114,5 @@ def _report(sentence: Sentence, verdict: Verdict) -> EvictionReport:
         pods={pod.key: pod.node for pod in verdict.done},
         for_group=sentence.for_group,
         for_queue=sentence.for_queue,
-        lost_hours={name: amount / 3600 for name, amount in to_numbers(seconds).items()},
+        lost_hours=lost_hours(verdict.done, sentence.decided),
     )

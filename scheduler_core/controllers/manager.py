@@ -158,7 +158,7 @@ class Controllers:
         for key in sorted(
             key for key in touched if f"/{AUTOMATIC_PREFIX}" in key and key in groups
         ):
-            writes = list(sync_automatic_group(groups[key], self._state.neighbours, now))
+            writes = list(sync_automatic_group(groups[key], self._state.workloads.by_kind, now))
             if writes or not groups[key].exists:
                 self._unfinished.add(key)
                 self._retry_at = min(self._retry_at, now + RETRY_S)

@@ -48,7 +48,7 @@ def sync_automatic_group(group: Group, neighbours: Neighbours, now: float) -> It
             Kind.POD_GROUP, Kind.POD_GROUP.document(group.key, metadata=metadata, spec=spec)
         )
     elif owner and spec["minMember"] != group.spec.min_member:
-        yield from spec_patch(group.spec, spec | {"queue": group.spec.queue})
+        yield from spec_patch(group.spec, spec | _edited_by_people(group.spec))
     annotation = {"annotations": {GROUP_KEY: group.key.partition("/")[2]}}
     for each in live:
         if not each.annotated:
@@ -90,6 +90,11 @@ def spec_patch(group: PodGroup, spec: Json) -> Iterator[Write]:
     patch = {"minMember": 0, "priorityClassName": None} | spec
     patch |= {name: gone | spec.get(name, {}) for name, gone in stale.items()}
     yield Patch(Kind.POD_GROUP, group.key, {"metadata": {"uid": group.uid}, "spec": patch})
+
+
+def _edited_by_people(group: PodGroup) -> Json:
+    named = {"priorityClassName": group.priority_class} if group.priority_class else {}
+    return {"queue": group.queue} | named
 
 
 def _watched_kind(owner: Owner, neighbours: Neighbours) -> Kind | None:

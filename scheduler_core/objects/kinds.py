@@ -149,6 +149,7 @@ _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Rec
     Kind.VOLUME: (read_volume, _blank(Volume)),
     Kind.CLAIM: (read_claim, _blank(Claim)),
     **dict.fromkeys(NEIGHBOURS, (read_neighbour, _blank(Neighbour))),
+    Kind.STATEFUL_SET: (partial(read_neighbour, is_stateful_set=True), _blank(Neighbour)),
     Kind.JOB: (read_job, unreadable_job),
     Kind.JOB_TEMPLATE: _workflow(JobTemplateStatus),
     Kind.JOB_FLOW: _workflow(JobFlowStatus),

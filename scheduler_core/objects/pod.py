@@ -115,6 +115,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     run_time: float = 0.0  # the shorter of that and its Job's estimate, or 0 if neither is stated
     resident: bool = False  # it stays as long as its node does
     unscheduled: tuple[str, str] | None = None  # reason and message of PodScheduled=False
+    evicted_by: str = ""  # the action of Volcano's that is evicting it
     # The rest is what we know and the cluster does not show.
     asked: Amounts | None = None  # its own requests, where those of its shape are cut to its node
     assumed: bool = False
@@ -184,12 +185,14 @@ def read_pod(source: Source) -> Pod:
     meta, spec, notes = pod.metadata, pod.spec, pod.metadata.annotations
     suffix = meta.name.rpartition("-")[2]
     priority = notes.get(_PRIORITY_KEY, "")
-    unscheduled, ready, placed_at = None, False, None
+    unscheduled, ready, placed_at, evicted_by = None, False, None, ""
     for condition in pod.status.conditions:
         if condition.type == "PodScheduled" and condition.status == "False":
             unscheduled = (intern(condition.reason), intern(condition.message))
         elif condition.type == "PodScheduled":
             placed_at = condition.last_transition_time
+        elif condition.reason == "Evict":  # "Pod is evicted, because of reclaim"
+            evicted_by = "reclaim" if "reclaim" in condition.message.lower() else "preempt"
         ready |= condition.type == "Ready" and condition.status == "True"
     named, owner = notes.get(GROUP_KEY) or notes.get(_OTHER_GROUP_KEY, ""), meta.owner
     group = _group_key(meta.namespace, named, spec.scheduler_name, owner.uid or meta.uid)
@@ -234,6 +237,7 @@ def read_pod(source: Source) -> Pod:
         run_time=deadline,
         resident=owner.kind in ("DaemonSet", "Node"),
         unscheduled=unscheduled,
+        evicted_by=evicted_by,
     )
 
 

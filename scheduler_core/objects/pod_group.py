@@ -16,6 +16,7 @@ from scheduler_core.objects.wire import (
     LONGEST_NAME,
     Json,
     Metadata,
+    Owner,
     Quantities,
     Source,
     Wire,
@@ -23,7 +24,7 @@ from scheduler_core.objects.wire import (
     key_of,
     text_at,
 )
-from scheduler_core.objects.workload import SLA_KEYS, duration_of, is_preemptable
+from scheduler_core.objects.workload import SLA_KEYS, duration_of, held_by, is_preemptable
 
 EVICTED_KEY = "vcweb/evicted-whole"
 MOST_ROLES = 1000
@@ -115,11 +116,17 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
     preemptable: bool = True
     waiting_time: float = 0.0
     evicted: Evicted = NEVER_EVICTED
-    owner: str = ""  # its controller's UID
+    controller: Owner = Owner()
+    held_by: str = ""
     status: GroupStatus = GroupStatus()
     unsupported: str = ""  # a hard rule that vcweb does not evaluate
     problem: str = ""
     is_set_aside: bool = False  # the problem is that a session failed on it
+
+    @property
+    def owner(self) -> str:
+        """Its controller's UID."""
+        return self.controller.uid
 
     @property
     def shows_a_start(self) -> bool:
@@ -156,7 +163,8 @@ def read_pod_group(source: Source) -> PodGroup:
         preemptable=is_preemptable(group.metadata),
         waiting_time=duration_of(notes.get(SLA_KEYS[0]) or notes.get(SLA_KEYS[1])),
         evicted=_evicted(notes.get(EVICTED_KEY)),
-        owner=group.metadata.owner.uid,
+        controller=group.metadata.owner,
+        held_by=held_by(notes),
         status=group.status,
         unsupported=unsupported,
     )
@@ -181,6 +189,7 @@ def unreadable_pod_group(document: Json, problem: str) -> PodGroup:
         created=to_seconds(header.metadata.creation_timestamp),
         min_member=1,
         preemptable=False,
+        controller=header.metadata.owner,
         status=header.status,
         problem=problem,
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
+from hashlib import blake2s
 from typing import Annotated
 
 import msgspec
@@ -32,6 +33,11 @@ BUILT_IN_SPECS: dict[str, Json] = {
     DEFAULT: {"weight": 1, "reclaimable": True},
 }
 CLOSED_BY_PARENT_KEY = "volcano.sh/closed-by-parent"
+KEPT_BY_PROGRAMS = (
+    CLOSED_BY_PARENT_KEY,
+    RECENT_USE_KEY,
+    "kubectl.kubernetes.io/last-applied-configuration",
+)
 TRAVERSE, FIFO = DEQUEUE_STRATEGIES = ("traverse", "fifo")
 LARGEST_WEIGHT = 65535
 # Volcano reads a capability of 0 in these as no limit at all, so we must too.
@@ -104,6 +110,8 @@ class Queue(msgspec.Struct, frozen=True):
     # As written, so that people see their own spelling and can repair an unreadable queue.
     spec: Json = {}
     status: Json = {}
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}  # those that people write
 
     @property
     def is_open(self) -> bool:
@@ -111,8 +119,11 @@ class Queue(msgspec.Struct, frozen=True):
 
     @property
     def revision(self) -> str:
-        """Changes with the spec, and not with the status."""
-        return f"{self.uid}.{self.generation}"
+        """Changes with the spec, the labels and the annotations, and not with the status."""
+        if not (self.labels or self.annotations):
+            return f"{self.uid}.{self.generation}"
+        text = msgspec.json.encode([self.labels, self.annotations], order="sorted")
+        return f"{self.uid}.{self.generation}-{blake2s(text, digest_size=6).hexdigest()}"
 
 
 def read_queue(source: Source) -> Queue:
@@ -152,7 +163,18 @@ def read_queue(source: Source) -> Queue:
         ),
         spec=queue.spec,
         status=queue.status,
+        labels=meta.labels,
+        annotations=_written_by_people(meta.annotations),
     )
+
+
+def _written_by_people(notes: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in notes.items() if key not in KEPT_BY_PROGRAMS}
+
+
+def _texts(value: object) -> dict[str, str]:
+    entries = value.items() if isinstance(value, dict) else ()
+    return {key: text for key, text in entries if isinstance(text, str)}
 
 
 def _managed_by(meta: Metadata) -> str:
@@ -198,6 +220,8 @@ def unreadable_queue(document: Json, problem: str) -> Queue:
         problem=problem,
         spec=spec if isinstance(spec, dict) else {},
         status=status if isinstance(status, dict) else {},
+        labels=_texts(dig(document, "metadata", "labels")),
+        annotations=_written_by_people(_texts(dig(document, "metadata", "annotations"))),
     )
 
 

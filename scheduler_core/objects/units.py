@@ -56,8 +56,14 @@ def plain(number: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    unit, size = next(((unit, size) for unit, size in _SPANS if seconds >= size), ("s", 1))
-    return f"{max(seconds, 0) // size:.0f} {unit}"
+    """In its two largest units, as in "1 h 58 min"."""
+    left = max(int(seconds), 0)
+    parts: list[tuple[int, str]] = []
+    for unit, size in (*_SPANS, ("s", 1)):
+        number, left = divmod(left, size)
+        if number or parts:
+            parts.append((number, unit))
+    return " ".join(f"{number} {unit}" for number, unit in parts[:2] if number) or "0 s"
 
 
 def span(seconds: float) -> str:

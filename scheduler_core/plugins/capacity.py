@@ -28,7 +28,9 @@ class Capacity:
             for account, due in self.divide(limits, {}).items()
         }
 
-    def divide(self, limits: Limits, lately: Ratios) -> dict[Account, Deserved]:
+    def divide(
+        self, limits: Limits, lately: Ratios, *, all_ask: bool = False
+    ) -> dict[Account, Deserved]:
         deserved: dict[Account, Amounts] = {}
         for account in reversed(limits.tree):
             guarantee = limits.guarantee[account] if account is not limits.root else {}

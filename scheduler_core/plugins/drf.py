@@ -49,11 +49,13 @@ class HierarchicalDrf(Drf):
     def entitlements(self, limits: Limits) -> Ratios:
         return {}
 
-    def divide(self, limits: Limits, lately: Ratios) -> dict[Account, Deserved]:
+    def divide(
+        self, limits: Limits, lately: Ratios, *, all_ask: bool = False
+    ) -> dict[Account, Deserved]:
         names = sorted(limits.total)
         total = np.array([limits.total[name] for name in names], dtype=np.float64)
         members: list[Member] = [
-            (each, _path(each), _demand(each, limits, names) / total)
+            (each, _path(each), _demand(each, limits, names, all_ask=all_ask) / total)
             for each in limits.tree
             if each.is_leaf
         ]
@@ -83,8 +85,9 @@ def _path(account: Account) -> Hierarchy:
     return *_path(account.lineage[1]), (f"/{account.name}", 1.0)
 
 
-def _demand(account: Account, limits: Limits, names: list[str]) -> Scores:
-    demand, capability = summed(*account.totals[:3]), limits.capability[account]
+def _demand(account: Account, limits: Limits, names: list[str], *, all_ask: bool) -> Scores:
+    demand = limits.total if all_ask else summed(*account.totals[:3])
+    capability = limits.capability[account]
     cut = [min(demand.get(name, 0), capability.get(name, np.inf)) for name in names]
     return np.array(cut, dtype=np.float64)
 

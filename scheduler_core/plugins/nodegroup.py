@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupAffinity, NodeGroups
+from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupAffinity, GroupLimit, NodeGroups
 from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import noun
@@ -38,8 +38,7 @@ class NodeGroup:
             inside = nodes.label(NODE_GROUP_KEY).among([limit.node_group])
             held = sum(room.tagged(limit)[inside].tolist())
             if limit in shape.tags and held + shape.tags[limit] > limit.most:
-                what = f"{noun(limit.resource)} in the node group {limit.node_group}"
-                yield f"at its queue's limit for {what}", inside
+                yield reason_for(limit), inside
 
     def prefer(self, rules: Rules, nodes: Columns, eligible: Mask) -> Scores:
         affinity = self._affinity(rules) or GroupAffinity()
@@ -72,6 +71,11 @@ class NodeGroup:
             place = preferred.index(group) if self.ordered else 0
             points += 50 * (len(preferred) - place) // len(preferred)
         return points
+
+
+def reason_for(limit: GroupLimit) -> str:
+    """Why the nodes under a limit are ruled out."""
+    return f"at its queue's limit for {noun(limit.resource)} in the node group {limit.node_group}"
 
 
 def _selects(rules: Rules, group: str) -> bool:

@@ -44,12 +44,17 @@ class Proportion:
                 due[child] = {r: max(a * part, least.get(r, 0)) for r, a in due[parent].items()}
         return due
 
-    def divide(self, limits: Limits, lately: Ratios) -> dict[Account, Deserved]:
+    def divide(
+        self, limits: Limits, lately: Ratios, *, all_ask: bool = False
+    ) -> dict[Account, Deserved]:
         deserved: dict[Account, dict[str, int | Fraction]] = {a: {} for a in limits.tree}
-        claimants = [a for a in limits.tree if a.groups or a.children or limits.guarantee[a]]
+        claimants = [
+            a for a in limits.tree if all_ask or a.groups or a.children or limits.guarantee[a]
+        ]
         for name, pool in limits.guarantee[limits.root].items():
             deserved[limits.root][name] = pool
-            for parent, claims in reversed(_claims(limits, claimants, name, lately).items()):
+            by_parent = _claims(limits, claimants, name, lately, pool if all_ask else None)
+            for parent, claims in reversed(by_parent.items()):
                 shares = fill(list(claims.values()), deserved[parent].get(name, 0))
                 for child, share in zip(claims, shares, strict=True):
                     if share:
@@ -71,7 +76,7 @@ def weight_kept(lately: float) -> float:
 
 
 def _claims(
-    limits: Limits, claimants: list[Account], resource: str, lately: Ratios
+    limits: Limits, claimants: list[Account], resource: str, lately: Ratios, each_asks: int | None
 ) -> dict[Account, dict[Account, Claim]]:
     """By parent, each after its children. One that could get nothing is left out."""
     claims: dict[Account, dict[Account, Claim]] = {}
@@ -80,6 +85,8 @@ def _claims(
         if account.children:
             below = ordered[account] = claims.get(account, {})
             demand = sum(claim.most for claim in below.values())
+        elif each_asks is not None:
+            demand = each_asks
         else:
             held, inqueue, pending, _, _, _ = account.totals
             demand = held.get(resource, 0) + inqueue.get(resource, 0) + pending.get(resource, 0)

@@ -48,9 +48,9 @@ class _Player:
         self._fates: list[Fate] = []
         self._totals: dict[Parts, Amounts] = {}
         self._running: dict[int, float] = {}  # since when
+        self._evicted_at: dict[int, float] = {}  # of those that have yet to start again
         self._ends: list[tuple[float, int, float]] = []
         self._finished = self._evictions = 0
-        self._lost_hours = 0.0
         classes = [PriorityClass(str(p), value=p) for p in {job.priority for job in scene.jobs}]
         self._state.apply(Listed(Kind.PRIORITY_CLASS, classes), self._now)
         self._state.apply(Listed(Kind.NODE, scene.nodes), self._now)
@@ -138,6 +138,7 @@ class _Player:
             if number not in self._running and not group.below_minimum:
                 job, fate = self._scene.jobs[number], self._fates[number]
                 fate.wait = now - job.submit if fate.wait is None else fate.wait
+                fate.not_running += now - self._evicted_at.pop(number, job.submit)
                 self._running[number] = now
                 heapq.heappush(self._ends, (now + job.duration, number, now))
         self._binds.clear()
@@ -146,8 +147,9 @@ class _Player:
         self._state.sentences.clear()
         self._state.rolling_back.clear()
         for number in sorted({_number(pod.group) for pod in self._state.leaving.values()}):
-            ran = self._now - self._running.pop(number, self._now)
-            self._lost_hours += ran * self._fates[number].size / 3600
+            if (since := self._running.pop(number, None)) is not None:
+                fate, self._evicted_at[number] = self._fates[number], self._now
+                fate.lost_hours += (self._now - since) * fate.size / 3600
             self._evictions += 1
             self._delete_pods(number)
             self._create_pods(number)
@@ -196,9 +198,9 @@ class _Player:
             overall,
             dict(sorted(summaries((fate.queue, fate) for fate in fates).items())),
             {f"{size:g}": by_size[size] for size in sorted(by_size)},
-            (overall.hours + self._lost_hours) / offered if offered else 0.0,
+            (overall.hours + overall.lost_hours) / offered if offered else 0.0,
             self._evictions,
-            self._lost_hours,
+            overall.lost_hours,
             dict(never.most_common()),
             sampler.moments,
             sampler.curves,

@@ -17,6 +17,8 @@ class Fate(msgspec.Struct, gc=False):
     size: float
     wait: float | None = None  # until its first start
     hours: float | None = None  # once it has finished
+    not_running: float = 0.0  # its wait, and its waits after evictions
+    lost_hours: float = 0.0
 
 
 class Spread(msgspec.Struct):
@@ -31,6 +33,13 @@ class Summary(msgspec.Struct):
     finished: int
     hours: float
     wait_s: Spread
+    not_running_s: Spread | None = None  # None in a result that an earlier release stored
+    lost_hours: float = 0.0
+
+    @property
+    def waited(self) -> Spread:
+        """All the time that jobs were not running, as far as that is known."""
+        return self.not_running_s or self.wait_s
 
 
 class Curves(msgspec.Struct):
@@ -53,10 +62,20 @@ class Result(msgspec.Struct):
 
 
 def summary(fates: Sequence[Fate]) -> Summary:
-    waits = [fate.wait for fate in fates if fate.wait is not None]
     hours = [fate.hours for fate in fates if fate.hours is not None]
-    spread = [np.mean(waits), *np.percentile(waits, [50, 99, 100])] if waits else []
-    return Summary(len(fates), len(hours), round(sum(hours), 6), Spread(*map(float, spread)))
+    return Summary(
+        len(fates),
+        len(hours),
+        round(sum(hours), 6),
+        spread_of([fate.wait for fate in fates if fate.wait is not None]),
+        spread_of([fate.not_running for fate in fates if fate.wait is not None]),
+        round(sum(fate.lost_hours for fate in fates), 6),
+    )
+
+
+def spread_of(waits: Sequence[float]) -> Spread:
+    figures = [np.mean(waits), *np.percentile(waits, [50, 99, 100])] if waits else []
+    return Spread(*map(float, figures))
 
 
 def summaries(fates: Iterable[tuple[K, Fate]]) -> dict[K, Summary]:

@@ -5,13 +5,15 @@ import re
 from msgspec.structs import replace
 
 from scheduler_core.actions.allocate import ask_to_allocate
-from scheduler_core.objects.amounts import Amounts, summed
-from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
+from scheduler_core.objects.amounts import Amounts, larger, summed
+from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import count, duration, in_reading_order, plain, say
+from scheduler_core.reporting.missing_pods import missing_pods, outgrown
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.reporting.shortages import over_limit, too_large
+from scheduler_core.reporting.special_limits import node_group_limit, nodes_down, not_lent
 from scheduler_core.session.admission import Admission
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.gathering import Holds
@@ -21,7 +23,6 @@ from scheduler_core.session.session import Session
 from scheduler_core.session.stages import roles_without_pods
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.groups import Group
-from scheduler_core.state.missing_pods import MISSING_PODS_GRACE_S
 
 _MOST_REASONS = 6
 # These come and go as nodes do, and a condition that named them would be written each time.
@@ -29,6 +30,7 @@ _PASSING = re.compile(
     r"not ready|cordoned|with the taint (node\.kubernetes\.io/|karpenter\.sh/|ToBeDeletedBy)"
 )
 _FOR_WANT_OF_ROOM = (Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.OVERCOMMIT, Code.NODE_FIT)
+_NOT_STARTED = Cause(Code.NOT_STARTED, "vcweb sees nothing in its way, and Volcano has yet to act.")
 _NO_EVICTION = (
     "Eviction would not help: the jobs that it may take from hold too little, or are protected."
 )
@@ -44,16 +46,16 @@ class Explainer:
     def cause(self, group: Group) -> Cause | None:
         """None if nothing is in its way, and the next session will move it on."""
         cause = self._cause(group)
-        if not cause and self._session.state.observing:
-            return Cause(
-                Code.NOT_STARTED, "vcweb sees nothing in its way, and Volcano has yet to act."
-            )
+        if self._session.state.observing:  # no eviction has been tried, so none is ruled out
+            return cause or not_lent(self._session, group) or _NOT_STARTED
         if cause and cause.code in _FOR_WANT_OF_ROOM and self._admission.has_prey(group):
             return replace(cause, detail=f"{cause.detail} {_NO_EVICTION}".lstrip())
         return cause
 
     def _cause(self, group: Group) -> Cause | None:
         session = self._session
+        if group.held_by:
+            return Cause(Code.ON_HOLD, "It is on hold, and keeps its place until it is released.")
         if not session.is_sound(group):
             return self._unsound(group)
         if group.backoff and group.backs_off:
@@ -64,8 +66,12 @@ class Explainer:
             return self._between_stages(group)
         if group.phase is Phase.PENDING and not session.account(group).is_open:
             return self._closed(group)
+        if group.workload and group.outgrows_its_workload and not session.ask(group).has_the_pods:
+            return outgrown(group, group.workload)
         if cause := self._never(group):
-            return cause
+            for_its_size = cause.code in (Code.NEVER_FITS, Code.QUEUE_CEILING)
+            needed = larger(group.unmet, requests_of(session.pods_to_gather(group) or {}))
+            return (nodes_down(session, group, needed, cause) if for_its_size else None) or cause
         tested = not group.admitted and not group.abandoned and "enqueue" in session.policy.actions
         if tested and (older := self._to_admit.ahead_of(group)):
             return _behind(older)
@@ -75,7 +81,7 @@ class Explainer:
             return Cause(Code.NOT_ENOUGH_PODS, "Its Job is restarting, and keeps its place.")
         ask = session.ask(group)
         if not ask.has_the_pods:
-            return _missing_pods(group, Ask(group.waiting, session.policy.minimum(group)))
+            return missing_pods(group, Ask(group.waiting, session.policy.minimum(group)))
         if group.admitted and not group.half_started and (older := self._to_place.ahead_of(group)):
             return _behind(older)
         return self._unplaced(group, ask) if group.admitted else None
@@ -221,7 +227,7 @@ class Explainer:
             by_rules = [reason for reason in by_rules if not _PASSING.match(reason)]
             detail += self._nominated(failure.pod)
         named = sorted(by_rules)[:_MOST_REASONS]
-        return Cause(
+        cause = Cause(
             code,
             summary,
             detail,
@@ -232,6 +238,7 @@ class Explainer:
             rejections=dict(reasons),
             ruled_out=f"It cannot use nodes {'; or '.join(named)}." if named else "",
         )
+        return node_group_limit(self._session, ask, failure, cause) or cause
 
     def _nominated(self, pod: Pod) -> str:
         """A sentence on the room that looks free, and is kept for other schedulers' pods."""
@@ -265,39 +272,6 @@ def _behind(older: Group) -> Cause:
     )
 
 
-def _missing_pods(group: Group, ask: Ask) -> Cause:
-    for pod in sorted(group.pods.values(), key=lambda pod: pod.key) if _set_aside(group) else ():
-        match pod.standing:
-            case Standing.REFUSED:
-                summary = f"The cluster refused to bind pod {_name(pod)}; it will be tried again."
-                return Cause(Code.BIND_REFUSED, summary, pod.refusal)
-            case Standing.FOREIGN:
-                return Cause(
-                    Code.OTHER_SCHEDULER,
-                    f"Pod {_name(pod)} names the scheduler {pod.scheduler or 'default-scheduler'}; "
-                    f"set its schedulerName to {SCHEDULER_NAME}.",
-                )
-            case Standing.GATED:
-                return Cause(Code.GATED, f"Pod {_name(pod)} has a scheduling gate.")
-    minimum = ask.minimum
-    have, wanted, noun = sum(map(len, ask.batches.values())), minimum.pods, "pods"
-    done = group.ready
-    for role, short in minimum.roles if minimum.roles_bind else ():
-        if ask.waiting_as(role) < short:
-            have, wanted, noun = ask.waiting_as(role), short, f"{role} pods"
-            done = group.ready_by_role.get(role, 0)
-    summary = f"Needs {max(wanted + done, 1)} {noun}, and not all of them exist."
-    detail = f"{have + done} of {wanted + done} {noun} exist."
-    if group.abandoned:
-        minutes = plain(MISSING_PODS_GRACE_S / 60)
-        detail += f" None has come for {minutes} minutes, so it reserves nothing."
-    return Cause(Code.NOT_ENOUGH_PODS, summary, detail, "pods", wanted + done, have + done)
-
-
-def _set_aside(group: Group) -> bool:
-    return any(group.counts[s] for s in (Standing.REFUSED, Standing.FOREIGN, Standing.GATED))
-
-
 def _unsupported(what: str) -> Cause:
     return Cause(Code.UNSUPPORTED, f"{what}, which vcweb cannot evaluate; remove it to be placed.")
 
@@ -319,7 +293,3 @@ def _size(requests: Amounts) -> str:
 def _a_pod(pod: Pod) -> str:
     """Not by name: groups that are alike share one cause."""
     return f"a pod of the role {pod.role}" if pod.role else "a pod"
-
-
-def _name(pod: Pod) -> str:
-    return pod.key.partition("/")[2]

@@ -119,6 +119,7 @@ def _steps(session: Session, account: Account, name: str, weights: dict[Account,
     else:
         settled_by = shares_by or "drf"
     by_weight = Fraction(pool * account.spec.weight, weights[parent])
+    assured = session.assured[account]
     return Steps(
         pool=to_number(name, pool),
         by_weight=to_number(name, by_weight),
@@ -126,6 +127,9 @@ def _steps(session: Session, account: Account, name: str, weights: dict[Account,
         demand=to_number(name, demand),
         deserved=to_number(name, deserved),
         settled_by=settled_by,
+        assured=None if settled_by == "unnamed" else to_number(name, assured.get(name, 0)),
+        weight=account.spec.weight,
+        weights=weights[parent] if shares_by == "weight" else 0,
         **_lately(session, account, name),
     )
 

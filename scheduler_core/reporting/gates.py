@@ -22,14 +22,21 @@ class Passage(StrEnum):
 
 _GATES = {
     Gate.OPEN: (Code.QUEUE_INVALID, Code.QUEUE_CLOSED),
-    Gate.LIMIT: (Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.RESOURCE_QUOTA, Code.FIFO),
+    Gate.LIMIT: (
+        *(Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.NODE_GROUP_LIMIT),
+        *(Code.RESOURCE_QUOTA, Code.FIFO),
+    ),
     Gate.OVERCOMMIT: (Code.OVERCOMMIT,),
-    Gate.NODE_FIT: (Code.NEVER_FITS, Code.NODE_FIT, Code.EVICTING, Code.VOLUMES, Code.UNSUPPORTED),
-    Gate.SHARE: (Code.HELD,),
+    Gate.NODE_FIT: (
+        *(Code.NEVER_FITS, Code.NODES_DOWN, Code.NODE_FIT),
+        *(Code.EVICTING, Code.VOLUMES, Code.UNSUPPORTED),
+    ),
+    Gate.SHARE: (Code.HELD, Code.NOT_LENT),
 }
 # A session finds these before it asks for admission, so they say nothing of the gates in between.
 _EARLY = (
     Code.NEVER_FITS,
+    Code.NODES_DOWN,
     Code.VOLUMES,
     Code.UNSUPPORTED,
     Code.INVALID,
@@ -41,6 +48,8 @@ _EARLY = (
 def passages(code: Code, *, admitted: bool) -> dict[Gate, Passage]:
     if code is Code.NOT_STARTED:
         return dict.fromkeys(Gate, Passage.PASSED)
+    if code is Code.ON_HOLD:
+        return dict.fromkeys(Gate, Passage.NOT_REACHED)
     failed = next((gate for gate, codes in _GATES.items() if code in codes), Gate.GANG)
     order = list(Gate)
     passed = order[: order.index(failed)]

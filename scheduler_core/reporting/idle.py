@@ -2,18 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 
-from scheduler_core.objects.amounts import Numbers, Tally, add, without_pods
+from scheduler_core.objects.amounts import Amounts, Numbers, Tally, add, smaller_limit, without_pods
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.session.gathering import Hold
+from scheduler_core.session.limits import Bound
 from scheduler_core.session.session import Session
 from scheduler_core.state.queues import Cohort
 
-_QUOTA = (
-    *(Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.QUEUE_CLOSED),
-    *(Code.OVERCOMMIT, Code.RESOURCE_QUOTA, Code.FIFO),
-)
-_FIT = (Code.NODE_FIT, Code.NEVER_FITS, Code.HELD)
+SHORT_OF = "short of "  # a reason that is followed by the name of a resource
+_REASONS = {
+    **dict.fromkeys((Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.QUEUE_CLOSED), "blocked"),
+    **dict.fromkeys((Code.NODE_GROUP_LIMIT, Code.RESOURCE_QUOTA, Code.NOT_LENT), "blocked"),
+    **dict.fromkeys((Code.NODE_FIT, Code.HELD), "fragmented"),
+    **dict.fromkeys((Code.NEVER_FITS, Code.NODES_DOWN), "never"),
+    Code.FIFO: "order",
+    Code.OVERCOMMIT: "budget",
+}
 
 
 def idle_by_reason(
@@ -23,10 +28,11 @@ def idle_by_reason(
     columns, free, nodes = session.floor.columns, session.floor.room.free, session.state.nodes
     held: dict[int, Tally] = {}
     for hold in holds:
+        cohort = session.state.queues.bookings[hold.group].cohort
+        cause = causes.get(cohort) if cohort else None
         for row, amounts in hold.room.items():
-            add(held.setdefault(row, {}), amounts)
-    blocked, misfit = (_wanted(session, causes, codes) for codes in (_QUOTA, _FIT))
-    idle = {}
+            add(held.setdefault(row, {}), _gathered(amounts, cause))
+    demand, idle = _Demand(session, causes), {}
     for name in without_pods(columns.usable_total):
         unused = free[name].copy()
         for node, kept in nodes.reserved.by_node.items():
@@ -38,8 +44,7 @@ def idle_by_reason(
         claims = {
             "held": left - sum(free[name][columns.usable].clip(min=0).tolist()) + sum(gathered),
             "guaranteed": session.limits.unused_guarantees(name),
-            "blocked": blocked.get(name, 0),
-            "fragmented": misfit.get(name, 0),
+            **demand.claims(name),
             "unwanted": left,
         }
         parts = {"unusable": sum(unused[~columns.usable].tolist())}
@@ -50,13 +55,55 @@ def idle_by_reason(
     return idle
 
 
-def _wanted(
-    session: Session, causes: Mapping[Cohort, Cause | None], codes: tuple[Code, ...]
-) -> Tally:
-    wanted: Tally = {}
-    for cohort, cause in causes.items():
-        if cause and cause.code in codes:
-            figures = session.state.queues.bookings[cohort.head].figures
-            for part in (figures.inqueue, figures.pending):
-                add(wanted, part, len(cohort.entries))
-    return wanted
+class _Demand:
+    """What the waiting groups ask for, by what keeps them from it."""
+
+    def __init__(self, session: Session, causes: Mapping[Cohort, Cause | None]) -> None:
+        self._session = session
+        self._wanted: dict[tuple[str, str | None], Tally] = {}  # by reason, and what is short
+        self._smallest: dict[str, Tally] = {}  # of the pods that are short of each resource
+        for cohort, cause in causes.items():
+            if cause and (reason := _reason_of(cause)):
+                wanted = self._wanted.setdefault((reason, cause.resource), {})
+                figures = session.state.queues.bookings[cohort.head].figures
+                for part in (figures.inqueue, figures.pending):
+                    add(wanted, part, len(cohort.entries))
+                if cause.code is Code.NODE_FIT and (short := cause.resource):
+                    pod = session.outlook(cohort.head).smallest
+                    self._smallest[short] = smaller_limit(self._smallest.get(short, {}), pod)
+
+    def claims(self, name: str) -> Tally:
+        """How much of a resource each reason could account for, the firmest reasons first."""
+        claims = dict.fromkeys(("blocked", "order"), 0)
+        later = dict.fromkeys(("fragmented", "budget", "never"), 0)
+        for (reason, short), wanted in self._wanted.items():
+            amount = stranded = wanted.get(name, 0)
+            if short in (None, name) or reason not in ("fragmented", "budget"):
+                stranded = 0
+            elif reason == "fragmented" and short:
+                stranded = min(amount, self._free_beside_too_little(name, short))
+            add(claims, {f"{SHORT_OF}{short}": stranded})
+            (claims if reason in claims else later)[reason] += amount - stranded
+        return claims | later
+
+    def _free_beside_too_little(self, name: str, short: str) -> int:
+        """On the nodes that have enough of it for a pod, and too little of another resource."""
+        floor, pod = self._session.floor, self._smallest.get(short, {})
+        free = floor.room.free[name]
+        enough = floor.columns.usable & (free >= pod.get(name, 1))
+        lacking = floor.room.free.get(short, 0 * free) < pod.get(short, 1)
+        return int(sum(free[enough & lacking].tolist()))
+
+
+def _gathered(held: Amounts, cause: Cause | None) -> Amounts:
+    """The part of a hold that is idle because its gang is still gathering more of the same.
+
+    If the gang lacks something else, that is the reason.
+    """
+    if not cause or not cause.resource:
+        return held
+    return {name: amount for name, amount in held.items() if name == cause.resource}
+
+
+def _reason_of(cause: Cause) -> str | None:
+    return "budget" if cause.bound is Bound.CLUSTER and cause.sums else _REASONS.get(cause.code)

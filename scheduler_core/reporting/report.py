@@ -11,6 +11,7 @@ from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod_group import Phase, Rule
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.wire import Json
+from scheduler_core.session.limits import Bound
 
 
 class Code(StrEnum):
@@ -22,6 +23,8 @@ class Code(StrEnum):
     QUEUE_CLOSED = "QueueClosed"
     QUEUE_CAPABILITY = "QueueCapability"
     QUEUE_CEILING = "QueueCeiling"
+    NODE_GROUP_LIMIT = "NodeGroupLimit"
+    ON_HOLD = "OnHold"
     OVERCOMMIT = "Overcommit"
     RESOURCE_QUOTA = "ResourceQuota"
     FIFO = "BehindAnOlder"
@@ -31,12 +34,14 @@ class Code(StrEnum):
     OTHER_SCHEDULER = "OtherScheduler"
     BIND_REFUSED = "BindRefused"
     NEVER_FITS = "NeverFits"
+    NODES_DOWN = "NodesUnusable"
     NODE_FIT = "NodeFit"
     HELD = "HeldForAnother"
     EVICTING = "AwaitingEviction"
     VOLUMES = "AwaitingVolumes"
     ACTION_MISSING = "ActionMissing"
     NOT_STARTED = "NotStarted"  # while observing: vcweb sees nothing in its way
+    NOT_LENT = "VolcanoDoesNotLend"  # while observing
     FAILED_CREATE = "FailedCreate"
     CLAIM_MISSING = "PVCError"
     DEPENDENCY_FAILED = "DependencyFailed"
@@ -50,11 +55,13 @@ class Verdict(StrEnum):
     WAIT = "wait"
     CHANGE = "change the job"
     ASK = "ask an operator"
+    RELEASE = "release it"
 
 
 _VERDICTS = {
     **dict.fromkeys((Code.QUEUE_CLOSED, Code.ACTION_MISSING, Code.BIND_REFUSED), Verdict.ASK),
-    Code.SET_ASIDE: Verdict.ASK,
+    **dict.fromkeys((Code.SET_ASIDE, Code.NODES_DOWN), Verdict.ASK),
+    Code.ON_HOLD: Verdict.RELEASE,
     **dict.fromkeys((*OBSTACLES, Code.UNSUPPORTED, Code.NO_POD_GROUP), Verdict.CHANGE),
     **dict.fromkeys((Code.QUEUE_INVALID, Code.OTHER_SCHEDULER, Code.NEVER_FITS), Verdict.CHANGE),
 }
@@ -83,6 +90,7 @@ class Cause(msgspec.Struct, frozen=True):
     sums: Sums | None = None
     rejections: dict[str, int] = {}  # nodes, by reason
     queues_of: dict[str, str] = {}  # the groups that are in the way
+    bound: Bound | None = None  # what sets the limit that is in the way
     ruled_out: str = ""  # the taints and labels among `rejections`, without their counts
 
     @property
@@ -166,6 +174,12 @@ class GroupReport(msgspec.Struct, frozen=True):
     estimate: Estimate | None
     parts: list[tuple[Amounts, int]]  # its placed pods, counted by their requests
     run_time: float  # as they state it, or 0
+    workload: str  # KIND/NAME of what a person submitted
+    workload_api: str  # its apiVersion
+    nodes: dict[str, Numbers]  # what it holds on each, with its pods there
+    lapsed: bool
+    held_by: str
+    priority_class: str
 
 
 class Stint(msgspec.Struct, frozen=True, gc=False):
@@ -202,6 +216,10 @@ class JobReport(msgspec.Struct, frozen=True):
     pod_group: str  # its key, while it exists
     warnings: list[str]
     workflow: str = ""  # the key of the CronJob or JobFlow that made it
+    uid: str = ""
+    labels: Labels = {}
+    held_by: str = ""
+    priority_class: str = ""
 
 
 class StepReport(msgspec.Struct, frozen=True):
@@ -278,6 +296,9 @@ class Steps(msgspec.Struct, frozen=True):
     deserved: float
     # "guarantee" or "capability"; "weight", "drf" or "demand"; "spec", "children" or "unnamed".
     settled_by: str
+    assured: float | None = None  # what it would deserve if every queue asked for everything
+    weight: int = 0
+    weights: int = 0  # its own and its siblings'; 0 where shares do not go by weight
     # With `usage-half-life`: its decayed average, that over its entitlement, and the effect.
     held_lately: float | None = None
     share_lately: float | None = None
@@ -302,6 +323,18 @@ class QueueFigures(msgspec.Struct, frozen=True):
         """Under `capacity`, a queue is not held to a deserved that leaves the resource out."""
         return resource not in self.steps or self.steps[resource].settled_by != "unnamed"
 
+    def due(self, resource: str) -> float | None:
+        """What it may hold without borrowing. None if it is judged by other resources."""
+        if self.is_judged_by(resource):
+            return self.deserved.get(resource, 0)
+        held = self.allocated.keys() & self.steps.keys()
+        return None if any(map(self.is_judged_by, held or self.steps)) else 0
+
+    def assured(self, resource: str) -> float | None:
+        """`due`, if every queue asked for everything. Reclaim could take whatever is above it."""
+        steps = self.steps.get(resource)
+        return steps.assured if steps and steps.assured is not None else self.due(resource)
+
 
 class QueueReport(msgspec.Struct, frozen=True):
     spec: Queue
@@ -318,6 +351,7 @@ class NodeReport(msgspec.Struct, frozen=True):
     allocatable: Numbers
     used: Numbers
     problem: str
+    other_schedulers: Numbers  # their part of `used`
 
 
 class Totals(msgspec.Struct, frozen=True):
@@ -362,6 +396,7 @@ class Report(msgspec.Struct, frozen=True):
     alerts: dict[Alert, str] = {}
     missing_permissions: list[str] = []  # from whoever asks the cluster
     findings: list[Finding] = []  # an observer's
+    since: float = 0.0  # the `as_of` of the earliest report that this one stands for
     set_aside: int = 0  # objects that sessions failed on
     slow_namespaces: dict[str, float] = {}  # from whoever sends: seconds that a write takes there
 
@@ -371,10 +406,13 @@ class Report(msgspec.Struct, frozen=True):
         evictions = earlier.evictions | self.evictions
         if self.first:
             stints = {k: v for k, v in earlier.stints.items() if v.end is not None} | self.stints
-            return msgspec.structs.replace(self, evictions=evictions, stints=stints)
+            return msgspec.structs.replace(
+                self, since=earlier.since, evictions=evictions, stints=stints
+            )
         return msgspec.structs.replace(
             self,
             first=earlier.first,
+            since=earlier.since,
             groups=earlier.groups | self.groups,
             nodes=earlier.nodes | self.nodes,
             jobs=earlier.jobs | self.jobs,

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import lru_cache
 
 from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
 from scheduler_core.objects.events import LONGEST_MESSAGE
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.pod import Standing
+from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Rule
 from scheduler_core.objects.units import count, noun
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
@@ -38,6 +39,7 @@ from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Cohort
+from scheduler_core.state.workloads import name_of
 
 _MOST_WARNINGS = 50
 _MOST_POD_NAMES = 2000
@@ -142,6 +144,7 @@ class Reporter:
         said = (each for each in spec.status.conditions if each.status == "True")
         placed = [pod for pod in group.pods.values() if pod.node]
         shapes = Counter(pod.shape for pod in placed)
+        workload = self._state.workloads.submitted_as(spec)
         return GroupReport(
             key=key,
             queue=spec.queue,
@@ -175,6 +178,12 @@ class Reporter:
             run_time=max(p.run_time for p in placed)
             if placed and all(p.run_time for p in placed)
             else 0,
+            workload=name_of(workload),
+            workload_api=workload.api_version[:LONGEST_MESSAGE],
+            nodes=_by_node(placed),
+            lapsed=group.lapse is not None,
+            held_by=group.held_by,
+            priority_class=spec.priority_class,
         )
 
     def _stints(self) -> dict[str, Stint]:
@@ -200,6 +209,7 @@ class Reporter:
             allocatable=to_numbers(node.allocatable),
             used=to_numbers(self._state.nodes.used.by_node.get(name, {})),
             problem=node.problem,
+            other_schedulers=to_numbers(self._state.nodes.used_by_others.by_node.get(name, {})),
         )
 
     def _alerts(self, session: Session) -> dict[Alert, str]:
@@ -246,6 +256,19 @@ class Reporter:
             ):
                 pods = count(sum(map(len, group.waiting.values())), "pod")
                 yield f"{pods} in {group.key.partition('/')[0]} cannot start. {cause.summary}"
+
+
+def _by_node(placed: list[Pod]) -> dict[str, Numbers]:
+    held: dict[str, Tally] = {}
+    for (node, shape), pods in Counter((p.node, p.shape) for p in placed if p.takes_room).items():
+        add(held.setdefault(node, {}), shape.requests, pods)
+    return {node: _numbers(tuple(amounts.items())) for node, amounts in held.items()}
+
+
+@lru_cache(maxsize=1024)
+def _numbers(amounts: tuple[tuple[str, int], ...]) -> Numbers:
+    """Shared, since most nodes hold the same."""
+    return to_numbers(dict(amounts))
 
 
 def _doubtful_limits(session: Session) -> Iterator[str]:

@@ -147,7 +147,10 @@ class ScaleUp:
 def _beyond(limit: Limit) -> Beyond:
     may_hold = f"queue {limit.queue} may hold {say(limit.resource, limit.most)}"
     if isinstance(limit, GroupLimit):
-        reason, why = "NodeGroupLimit", f"{may_hold} in the node group {limit.node_group}"
+        reason, why = (
+            Code.NODE_GROUP_LIMIT.value,
+            f"{may_hold} in the node group {limit.node_group}",
+        )
     else:
         reason, why = Code.QUEUE_CAPABILITY.value, f"{may_hold}, its capability"
     return Beyond(reason, f"Wait: More nodes would not start it: {why}, and other pods come first.")

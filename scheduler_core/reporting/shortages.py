@@ -49,6 +49,7 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
         to_number(name, shortage.available),
         in_the_way,
         more_nodes_would_help=shortage.bound not in (Bound.CAPABILITY, Bound.QUOTA),
+        bound=shortage.bound,
         sums=Sums(*(to_number(name, amount) for amount in parts)),
     )
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -37,11 +37,17 @@ class Floor:
         self.emptied = Packer(self.eligibility, self.when_drained, policy)
         self.timetable = Timetable(table)
         self._table = table
+        self._policy = policy
         self._free: dict[str, tuple[int, int]] = {}  # at most: on one node, and on all
         self._kinds = lru_cache(_RULES_KEPT)(self._kinds_of_node)
         self._when_empty: dict[Hashable, Picks | None] = {}
         self._refused: dict[Hashable, NoNode] = {}
         self._refused_at = table.releases
+
+    @cached_property
+    def with_every_node(self) -> "Floor | None":
+        """As it would be if every node were ready and uncordoned. None if they all are."""
+        return None if self.columns.usable.all() else Floor(self._table.all_usable(), self._policy)
 
     def pack(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
         """`Packer.pack`, without retrying what cannot have come to fit."""

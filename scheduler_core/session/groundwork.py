@@ -4,8 +4,9 @@ from typing import Self
 
 from scheduler_core.session.floor import Floor
 from scheduler_core.session.limits import Limits, shared_total
-from scheduler_core.session.policy import Policy
+from scheduler_core.session.policy import Deserved, Policy
 from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.queues import Account
 
 
 class Groundwork:
@@ -13,6 +14,7 @@ class Groundwork:
         self.policy = policy
         self.floor = floor or Floor(state.nodes, policy)
         self.limits = Limits(state)
+        self.assured: dict[Account, Deserved] = {}  # a session fills it in
         self.leaves = [account for account in state.queues.tree if account.is_leaf]
 
     def renewed(self, state: ClusterState, policy: Policy) -> Self:

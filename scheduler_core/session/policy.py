@@ -94,8 +94,13 @@ class FairShare(Protocol):
     def entitlements(self, limits: Limits) -> Ratios:
         """The amounts that each queue's recent use is measured against."""
 
-    def divide(self, limits: Limits, lately: Ratios) -> dict[Account, Deserved]:
-        """What every queue of the tree deserves. `lately` is recent use over entitlement."""
+    def divide(
+        self, limits: Limits, lately: Ratios, *, all_ask: bool = False
+    ) -> dict[Account, Deserved]:
+        """What every queue of the tree deserves. `lately` is recent use over entitlement.
+
+        With `all_ask`, every queue is taken to ask for everything.
+        """
 
     def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
         """The resources, of those asked for, in which a queue is held to its deserved."""

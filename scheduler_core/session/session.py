@@ -75,6 +75,14 @@ class Session:
         return shares[0].divide(self.limits, self.lately) if shares else {}
 
     @cached_property
+    def assured(self) -> dict[Account, Deserved]:
+        """What each queue would deserve if every queue asked for everything."""
+        groundwork, shares = self._groundwork, self.policy.fair_shares
+        if shares and (self.lately or not groundwork.assured):
+            groundwork.assured = shares[0].divide(self.limits, self.lately, all_ask=True)
+        return groundwork.assured
+
+    @cached_property
     def lately(self) -> Ratios:
         """What each queue has held lately, over what it is entitled to. Empty if that is off."""
         if not (half_life := self.policy.half_life):
@@ -135,7 +143,8 @@ class Session:
         """One with an unsupported rule is admitted, so that its pods can say why they wait."""
         account = self.account(group)
         known = group.exists or group.restarting
-        return known and not (group.spec.problem or account.problem) and account.is_leaf
+        is_stopped = group.spec.problem or account.problem or group.held_by
+        return known and not is_stopped and account.is_leaf
 
     def may_place(self, group: Group) -> bool:
         """Nothing more of a group is placed while its minimum or its later stages await room."""

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from hashlib import blake2s
 from itertools import count
+from uuid import UUID
 
 from scheduler_core.errors import ConflictError, NotFoundError, RefusedError
 from scheduler_core.objects.changes import Change, Gone, Listed, Put
@@ -79,7 +80,7 @@ class SimulatedCluster:
         if "uid" not in meta:
             # Derived, so that equal input gives equal output, and still new for a recreated object.
             seed = f"{kind.plural}.{kind.api_version}/{key}/{self._deletions}"
-            meta["uid"] = blake2s(seed.encode(), digest_size=16).hexdigest()
+            meta["uid"] = str(UUID(bytes=blake2s(seed.encode(), digest_size=16).digest()))
         meta.setdefault("creationTimestamp", to_timestamp(self.now))
         meta.setdefault("generation", 1)
         if owner := _owner_of(document):

@@ -8,6 +8,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json, dig, key_of
+from scheduler_core.objects.workload import HOLD_KEY
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY, SimulatedCluster
 
 _POOL_LABEL = "node.kubernetes.io/instance-type"
@@ -96,6 +97,7 @@ class Workload:
             for _ in range(team.outstanding):
                 self._submit(team, age=self._random.randint(20, 900))
         self._cluster.restore(_workflows())
+        self._cluster.restore(_to_act_on())
 
     def step(self) -> None:
         """Perhaps submit new Jobs. Call it about once a second."""
@@ -130,6 +132,24 @@ class Workload:
             spec={"queue": team.queue, "ttlSecondsAfterFinished": _KEEP_FINISHED_S, "tasks": tasks},
         )
         self._cluster.create(Kind.JOB, job)
+
+
+def _to_act_on() -> list[Json]:
+    """Priority classes, and a Job that waits to be released."""
+    tasks = [
+        {"name": "main", "replicas": 1, "template": _template("l4", _resources(8, 32, 1), 120)}
+    ]
+    return [
+        *(
+            Kind.PRIORITY_CLASS.document(name, value=v)
+            for name, v in {"low": -10, "high": 10}.items()
+        ),
+        Kind.JOB.document(
+            "inference/canary",
+            metadata={"annotations": {HOLD_KEY: "admin"}},
+            spec={"queue": "inference", "tasks": tasks},
+        ),
+    ]
 
 
 def _workflows() -> list[Json]:

@@ -105,4 +105,5 @@ def _apply(cluster: SimulatedCluster, kind: Kind, document: Json, findings: Find
         namespace = text_at(document, "metadata", "namespace") or "default"
         old = cluster.get(kind, f"{namespace}/{name}" if kind.namespaced else name)
         cluster.delete(kind, key_of(old), old["metadata"]["uid"])
-        return cluster.create(kind, merge_patch(old, document))
+        generation = {"metadata": {"generation": old["metadata"]["generation"] + 1}}
+        return cluster.create(kind, merge_patch(merge_patch(old, document), generation))

@@ -3,7 +3,8 @@
 from scheduler_core.admission.jobs import MOST_REPLICAS
 from scheduler_core.errors import RefusedError
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.wire import Json, dig, key_of
+from scheduler_core.objects.wire import Json, dig, key_of, text_at
+from scheduler_core.objects.workload import MIN_MEMBER_KEY
 from scheduler_core.simulation.cluster import SimulatedCluster
 
 
@@ -21,6 +22,9 @@ def expand(cluster: SimulatedCluster, kind: Kind, workload: Json) -> None:
     pods = 0 if spec.get("suspend") else spec.get(field, 1)
     if kind is Kind.BATCH_JOB and isinstance(spec.get("completions"), int):
         pods = min(pods, spec["completions"])
+    is_gang = text_at(workload, "metadata", "annotations", MIN_MEMBER_KEY).strip() not in ("", "1")
+    if kind is Kind.STATEFUL_SET and is_gang and spec.get("podManagementPolicy") != "Parallel":
+        pods = min(pods, 1)  # the second waits for the first, which waits for its gang
     if pods > MOST_REPLICAS:
         raise RefusedError(
             f"spec.{field}: at most {MOST_REPLICAS:,} pods can be simulated; use fewer"

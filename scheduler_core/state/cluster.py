@@ -22,6 +22,7 @@ from scheduler_core.state.promises import Promise, Sentence
 from scheduler_core.state.queues import Booking, QueueLedger
 from scheduler_core.state.surroundings import Surroundings
 from scheduler_core.state.timers import Timers
+from scheduler_core.state.workloads import Workloads
 
 BIND_RETRY_S = 5.0
 _EVICTED_KEPT = 10_000
@@ -43,14 +44,14 @@ class ClusterState:
         self.rolling_back: dict[str, list[Pod]] = {}  # by group, the pods that have yet to go
         self.being_bound: set[str] = set()  # the claims and volumes of the promises
         self.priority_classes: dict[str, PriorityClass] = {}
-        self.neighbours: dict[Kind, dict[str, Neighbour]] = {kind: {} for kind in NEIGHBOURS}
+        self.workloads = Workloads()
         self.outlines: dict[str, Outline] = {}  # by the UID of the Job
         self.touched: set[str] = set()  # keys of groups that the controllers have yet to look at
         self.changed = True  # since the last session began
         self.unreported: set[str] = set()  # keys of groups
         self.lifetimes: dict[str, tuple[Pod, PodGroup, float | None]] = {}  # unreported, by UID
+        self.evicted_by_volcano: list[Pod] = []  # unreported
         self._now = 0.0
-        self._deadlines: dict[str, float] = {}  # of Kubernetes Jobs, by UID
         self._unsettled: set[Group] = set()
         self.missing_pods = MissingPods()
         self._backing_off = Timers[Group]()
@@ -126,7 +127,7 @@ class ClusterState:
 
     def forget_news(self, ended_before: float) -> None:
         """For one that reports to no one. Pods' recent ends may be news if it takes over."""
-        for news in (self.unreported, self.touched, self.nodes.unreported):
+        for news in (self.unreported, self.touched, self.nodes.unreported, self.evicted_by_volcano):
             news.clear()
         ends = self.lifetimes.items()
         self.lifetimes = {uid: each for uid, each in ends if (each[2] or 0) >= ended_before}
@@ -233,7 +234,8 @@ class ClusterState:
         account = self.queues.accounts.get(group.spec.queue)
         node_groups = account.node_groups if account else None
         outline = self.outlines.get(group.spec.owner)
-        run_time = outline.run_time if outline else self._deadlines.get(group.spec.owner, 0.0)
+        group.workload = workload = self.workloads.by_uid.get(group.spec.owner)
+        run_time = outline.run_time if outline else workload.run_time if workload else 0.0
         if node_groups != group.node_groups or run_time != group.run_time:
             group.node_groups, group.run_time = node_groups, run_time
             self._complete(list(group.pods))
@@ -244,6 +246,8 @@ class ClusterState:
         self.changed = True
         group.outline = outline and self._outline_of(group, outline)
         group.begun = not group.restarting and (group.begun or group.ready > 0)
+        holder = group.spec.held_by or (outline.held_by if outline else "")
+        group.held_by = "" if self.observing or group.begun else holder
         self._follow_start(group, now)
         if group.reserved and not (group.between_stages or group.promised):
             self.reserve(group, [])
@@ -262,6 +266,9 @@ class ClusterState:
         if not self.observing:
             is_new = not group.decided and group not in self.queues.bookings
             self.missing_pods.follow(group, now, is_new=is_new)
+        if group.reserved and group.abandoned and not group.promised:
+            self._settle(group, now)  # it has just lapsed, and gives up its later stages' room
+            return
         group.priority = self.priority_of(group.spec.priority_class)
         self.queues.book(group)
 
@@ -293,7 +300,7 @@ class ClusterState:
         if (run_time := min(stated or pod.deadline, pod.deadline or stated)) != pod.run_time:
             pod = replace(pod, run_time=run_time)
         if pod.node:
-            pod = self.nodes.cut_to_node(pod)
+            pod = self.nodes.capped_at_node(pod)
         return self.surroundings.complete(pod, group.node_groups if group else None)
 
     def _outline_of(self, group: Group, outline: Outline) -> Outline:
@@ -346,7 +353,7 @@ class ClusterState:
                 self._replace_group(key, None)
             case _ if kind in self.surroundings.records:
                 self._replace_surrounding(kind, key, None)
-            case _ if kind in self.neighbours:
+            case _ if kind in NEIGHBOURS:
                 self._replace_neighbour(kind, key, None)
             case Kind.NODE:
                 self._replace_node(key, None)
@@ -362,7 +369,7 @@ class ClusterState:
             Kind.NODE: self.nodes.records,
             Kind.QUEUE: self.queues.accounts,
             Kind.PRIORITY_CLASS: self.priority_classes,
-            **self.neighbours,
+            **self.workloads.by_kind,
             **self.surroundings.records,
         }
         return stores.get(kind, ())
@@ -382,20 +389,18 @@ class ClusterState:
             self._put_node(node)
 
     def _replace_neighbour(self, kind: Kind, key: str, new: Neighbour | None) -> None:
-        if old := self.neighbours[kind].pop(key, None):
-            self._deadlines.pop(old.uid, None)
-            if not (new and new.uid == old.uid) and old.automatic_group in self.groups:
-                self.groups[old.automatic_group].is_orphaned = True
-        if new:
-            self.neighbours[kind][key] = new
-            self._deadlines.update({new.uid: new.run_time} if new.uid and new.run_time else {})
-            if group := self.groups.get(new.automatic_group):
-                self._unsettled.update([group] if group.run_time != new.run_time else ())
+        old = self.workloads.replace(kind, key, new)
+        if old and not (new and new.uid == old.uid) and old.automatic_group in self.groups:
+            self.groups[old.automatic_group].is_orphaned = True
+        if new and new != old and (group := self.groups.get(new.automatic_group)):
+            self._unsettled.add(group)
 
     def _put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.key)
         if old and old.uid == pod.uid:
             pod = with_what_we_know(pod, old)
+            if self.observing and pod.group and pod.evicted_by and not old.evicted_by:
+                self.evicted_by_volcano.append(pod)
         if (pod := self._completed(pod)) != old:
             self._swap_pod(old, pod)
 

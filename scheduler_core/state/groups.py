@@ -14,6 +14,7 @@ from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, larger, 
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Phase, PodGroup
+from scheduler_core.objects.workload import Neighbour
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.outline import Batch, Outline, Part
 
@@ -67,6 +68,8 @@ class Group:
         # Its Job is starting over, and it keeps the Job's place until there is a new PodGroup.
         self.restarting = False
         self.is_orphaned = False  # the workload that it was made for has been deleted
+        self.workload: Neighbour | None = None  # the owner of its plain pods
+        self.held_by = ""  # who has put it on hold. That has no effect once it has begun
         self.backoff: Backoff | None = None
         self.priority = 0
         self.phase = Phase.PENDING
@@ -212,7 +215,8 @@ class Group:
 
     @property
     def between_stages(self) -> bool:
-        return self.begun and self.has_stage_to_come
+        """It has started, and has a claim to the room for its later stages."""
+        return self.begun and self.has_stage_to_come and not self.abandoned
 
     @property
     def ready(self) -> int:
@@ -244,14 +248,20 @@ class Group:
 
     @property
     def lacks_pods(self) -> bool:
-        """It could not reach its minimum if all its pods were placed, and awaits no stage."""
+        """It could not reach its minimum if all its pods were placed."""
         if self.restarting:
             return True
         unplaced = self.unplaced_by_role
         lacks = self.short_pods > sum(unplaced.values())
         if not lacks and self.spec.min_roles and self.roles_bind:
             lacks = bool(beyond(self.short_roles, unplaced))
-        return lacks and not self.between_stages
+        return lacks
+
+    @property
+    def outgrows_its_workload(self) -> bool:
+        """Its minimum is more pods than its workload will make before any has started."""
+        most = self.workload.most_pods if self.workload else None
+        return most is not None and 0 < most < self.spec.min_member and not self.ready
 
     @property
     def abandoned(self) -> bool:
@@ -356,8 +366,9 @@ class Group:
             owes = self.counts[Standing.HOLDING] >= self.spec.min_member or self.has_stage_to_come
         else:
             owes = self.phase in (Phase.PENDING, Phase.INQUEUE) and self.lapse is None
-        owed = self.unmet if owes else {}
-        held, unplaced, kept = self.held, self.unplaced, [p.shape.requests for p in self.reserved]
+        owed = self.unmet if owes and not self.held_by else {}
+        unplaced = _NONE if self.held_by else self.unplaced
+        held, kept = self.held, [pod.shape.requests for pod in self.reserved]
         admitted = self.admitted
         return Figures(
             dict(held) if held else _NONE,
@@ -406,7 +417,7 @@ class Group:
             return self.key
         if self.between_stages or self.reserved:  # the room that is kept for it is its own
             return self.key
-        if self.restarting or self.backoff:
+        if self.restarting or self.backoff or self.held_by or self.outgrows_its_workload:
             return self.key
         return (
             self.phase,

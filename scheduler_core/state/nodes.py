@@ -10,6 +10,10 @@ from scheduler_core.objects.rules import Bond, Term
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.state.columns import Columns, Room, Usage
 
+_OF_UNUSABLE_NODES = [
+    f"node.kubernetes.io/{s}" for s in ("not-ready", "unreachable", "unschedulable")
+]
+
 
 class NodeTable:
     def __init__(self) -> None:
@@ -38,6 +42,15 @@ class NodeTable:
             self._view = columns, Room(columns, self.used, self.reserved)
         return self._view
 
+    def all_usable(self) -> "NodeTable":
+        """A table of the same nodes, all usable, and with only their residents on them."""
+        table = NodeTable()
+        table.used_by_residents = self.used_by_residents
+        for name, node in self.records.items():
+            taints = tuple(each for each in node.taints if each.key not in _OF_UNUSABLE_NODES)
+            table.records[name] = replace(node, ready=True, cordoned=False, taints=taints)
+        return table
+
     def replace(self, name: str, node: Node | None) -> bool:
         """Add, update or remove a node. False if that changed nothing."""
         old = self.records.get(name)
@@ -55,7 +68,7 @@ class NodeTable:
         self._view = None
         return True
 
-    def cut_to_node(self, pod: Pod) -> Pod:
+    def capped_at_node(self, pod: Pod) -> Pod:
         """The pod, asking for no more than its node has if no node could hold it.
 
         Such a pod has named its node itself. One whose node has only shrunk, as when a device

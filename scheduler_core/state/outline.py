@@ -28,3 +28,4 @@ class Outline(NamedTuple):
     replicas: Mapping[str, int]  # of the tasks that are unlocked
     run_time: float = 0.0
     restarted: bool = False
+    held_by: str = ""

@@ -15,7 +15,7 @@ from scheduler_core.state.groups import Figures, Group
 from scheduler_core.state.indexes import count_into
 
 _age_order = attrgetter("age_order")
-_as_read = attrgetter("revision", "state", "hierarchy", "node_group_limits", "managed_by")
+_as_read = attrgetter("revision", "state", "managed_by", "problem")
 _NOTHING = Figures({}, {}, {}, {}, {}, {})
 _MISSING = "Queue {} does not exist; create it, or name another queue."
 DEEPEST = 16

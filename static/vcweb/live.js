@@ -7,6 +7,8 @@
   const twins = (old) => controls().filter((c) => target(c) === target(old) && c.textContent === old.textContent);
   let focused = null;
   let pressing = false;
+  const DOUBLE_CLICK_MS = 1000;
+  let submitted = -Infinity;
 
   addEventListener("pointerdown", () => (pressing = true));
   for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => (pressing = false));
@@ -46,6 +48,24 @@
 
   document.addEventListener("submit", (event) => {
     const question = event.target.dataset.confirm;
-    if (question && !confirm(question)) event.preventDefault();
+    const isRepeat = event.target.method === "post" && event.timeStamp - submitted < DOUBLE_CLICK_MS;
+    if (isRepeat || (question && !confirm(question))) event.preventDefault();
+    else submitted = event.timeStamp;
   });
+
+  // The badge counts on by itself, or it would stay fresh once the server has gone.
+  const firstSeen = new WeakMap();
+  setInterval(() => {
+    const badge = document.getElementById("age");
+    const age = badge.querySelector("[data-seconds]");
+    if (!age) return;
+    if (!firstSeen.has(age)) firstSeen.set(age, Date.now());
+    const seconds = Number(age.dataset.seconds) + Math.floor((Date.now() - firstSeen.get(age)) / 1000);
+    const minutes = Math.floor(seconds / 60);
+    if (seconds < 3600) age.textContent = minutes ? `${minutes} min` : `${seconds} s`;
+    else if (Number(age.dataset.seconds) < 3600) age.textContent = "over 1 h";
+    // A form is never refreshed, so its age says nothing about the server.
+    const kind = document.getElementById("live") ? "stale" : "still";
+    if (!offline.hidden || seconds > Number(badge.dataset.staleAfter)) badge.classList.add(kind);
+  }, 1000);
 })();

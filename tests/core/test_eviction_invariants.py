@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from itertools import count
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from scheduler_core.objects.kinds import Kind
@@ -137,12 +137,16 @@ def rounds(seed, **options):
 
 
 @given(seeds)
-def test_every_eviction_lets_its_gang_start(seed):
+@example(17804)
+def test_every_eviction_lets_its_gang_start_unless_reclaim_would_take_it_at_once(seed):
     for each in rounds(seed):
         world, waiting = each.world, len(each.world.cluster.bound)
         promised = {pod.key for pod in each.pods.values() if pod.nominated and not pod.node}
         assert {e.for_group for e in each.evictions} <= {each.pods[key].group for key in promised}
-        assert promised <= set(world.let_go().cluster.bound[waiting:])
+        for key in promised - set(world.let_go().cluster.bound[waiting:]):
+            figures = world.queue(each.groups[each.pods[key].group].queue)
+            assert "reclaim" in world.policy.actions
+            assert figures.allocated[GPU] >= figures.deserved[GPU]
 
 
 @given(seeds)

@@ -110,7 +110,8 @@ def test_role_minimums(minimum, roles, cpu, running):
 def test_a_role_that_lacks_pods_is_named():
     group = pod_group("g", 3, minTaskMember={"launcher": 1, "worker": 2})
     world = World(node("n1"), group, members("g", 3, "worker", cpu=1))
-    assert (world.running, world.cause("g").detail) == ({}, "0 of 1 launcher pods exist.")
+    assert world.running == {}
+    assert world.cause("g").message == "Needs 1 launcher pod, and it does not exist."
 
 
 def test_a_member_without_requests_waits_for_its_gang():

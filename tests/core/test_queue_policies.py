@@ -195,7 +195,8 @@ def test_nodegroup_limits_bind_and_follow_edits():
     limited = queue("q", affinity=likes("xy"), notes={LIMITS_KEY: '{"x": {"nvidia.com/gpu": 1}}'})
     world = World(GROUPED, limited, hungry("q"), conf=conf(nodegroup={}))
     assert world.nodes_of("q") == {"x": 1, "y": 2}
-    assert "1 at its queue's limit for GPUs in the node group x" in world.cause("q").message
+    assert world.cause("q").code == "NodeGroupLimit"
+    assert "may hold 1 GPU in the node group x. It has 1 allocated" in world.cause("q").message
     world.patch(Kind.QUEUE, "q", metadata={"annotations": {LIMITS_KEY: "{"}})
     assert (world.running, LIMITS_KEY in world.report.warnings[0]) == ({"q": 3}, True)
     assert world.patch(Kind.QUEUE, "q", metadata={"annotations": {LIMITS_KEY: None}}).running == {

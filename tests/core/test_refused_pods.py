@@ -105,3 +105,11 @@ def test_pods_that_only_replace_each_other_are_not_arriving():
 def test_gated_pods_count_as_pods():
     gated = gang("g", 2, spec={"schedulingGates": [{"name": "later"}]}, cpu=1)
     assert reserves(JobWorld(node("n1"), gated).wait(HOUR))
+
+
+def test_a_job_whose_next_stage_is_refused_gives_up_that_room_and_starts_it_later():
+    staged = job("j", task("m", cpu=1), task("w", 4, gpu=2, after=["m"]))
+    world = Rationed(node("n1", gpu=8), staged).add(job("other", task("w", gpu=8))).wait(HOUR)
+    assert (world.tasks("other"), world.job_group().held_room) == ({"w": 1}, {})
+    world.cluster.allowed = 5
+    assert world.end("other-w-0").wait(HOUR).tasks() == {"m": 1, "w": 4}

@@ -3,7 +3,7 @@
 import re
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 import urllib3
@@ -33,7 +33,8 @@ def serving(monkeypatch):
             server = listener.web_server(echo, bound)
             (thread := threading.Thread(target=server.run, daemon=True)).start()
             yield bound.getsockname()[1]
-            server.trigger.pull_trigger(server.close)
+            with suppress(OSError):  # another wake-up has run it, and closed the trigger
+                server.trigger.pull_trigger(server.close)
             thread.join()
             server.task_dispatcher.shutdown()
 

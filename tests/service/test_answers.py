@@ -25,10 +25,11 @@ def test_an_explanation_gives_the_verdict_its_sum_the_gates_and_who_is_in_the_wa
     assert why["text"].splitlines() == [
         "Wait: Needs 3 GPUs. Queue ml may hold 4 GPUs, its capability. It has 4 allocated "
         "(of which 2 elastic, not counted), 2 left.",
+        "This is about PodGroup default/more, in queue ml.",
         "Gates: Queue open passed; Queue limit failed; Cluster overcommit not reached; "
         "Gang not reached; Node fit not reached; Share not reached.",
         "In the way: ml.",
-        "  4 GPUs: default/train",
+        "  4 GPUs: PodGroup default/train",
         "It is about number 2 in its queue; a smaller job may pass it.",
     ]
 
@@ -121,7 +122,7 @@ def test_the_form_previews_warns_of_gitops_and_then_saves_what_was_typed(admin_c
     page = admin_client.post(url, form_data(admin_client.get(url)) | typed)
     assert all(
         said in page.text
-        for said in ("Would start:</b> default/big", "Flux manages", "kind: Queue")
+        for said in ("Would start:</b> PodGroup default/big", "Flux manages", "kind: Queue")
     )
     assert site.settle().running == {"train": 4}
     admin_client.post(url, form_data(page))
@@ -151,7 +152,7 @@ def test_idle_gpus_are_split_by_cause(db):
     busy = gang("busy", 4, on=["n1", "n2", "n3", "n4"], gpu=3)
     Site(*cluster, *capped, busy, gang("wide", gpu=6))
     idle = ClusterStatus.objects.get().idle[GPU]
-    assert idle == {
+    assert {reason: gpus for reason, gpus in idle.items() if gpus} == {
         "unusable": 8,
         "held": 5,
         "guaranteed": 2,

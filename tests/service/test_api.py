@@ -90,7 +90,7 @@ def test_put_replaces_and_takes_back_what_get_gave(api):
         ({"weight": 2, "priority": -1}, "priority", "from 0 to"),
         ({"parent": "nowhere"}, "parent", "create it first"),
         ({"parent": "ml"}, "parent", "its own ancestor"),
-        ({"parent": "default"}, "parent", "takes pod groups"),
+        ({"parent": "default"}, "parent", "takes the jobs that name no queue"),
         ({"name": "other"}, "name", "cannot be renamed"),
         ({"capabilty": {}}, "capabilty", "no such field"),
     ],

@@ -81,8 +81,11 @@ def report_at(site, jump, **fields):
     Recorder(site.cluster, "demo").record(report)
 
 
-def test_nothing_is_counted_or_pruned_on_a_clock_that_the_other_and_the_last_mark_contradict(site):
-    report_at(site, 500 * DAY, alerts={Alert.CLOCK_WRONG: "They disagree."})
+@pytest.mark.parametrize("jump", [500 * DAY, 20 * HOUR])
+def test_nothing_is_counted_or_pruned_on_a_clock_that_the_other_and_the_last_mark_contradict(
+    site, jump
+):
+    report_at(site, jump, alerts={Alert.CLOCK_WRONG: "They disagree."})
     assert (gpu_hours(), Change.objects.count()) == (8 * 48, 1)
     site.wait(HOUR)
     assert (gpu_hours(), ClusterStatus.objects.get().alerts) == (8 * 49, {})
@@ -91,10 +94,31 @@ def test_nothing_is_counted_or_pruned_on_a_clock_that_the_other_and_the_last_mar
 
 
 def test_hours_that_a_believed_jump_made_up_are_dropped_once_the_clock_is_right(site):
-    report_at(site, 100 * DAY)
-    assert gpu_hours() > 8 * 24 * 100
-    site.wait(HOUR)
-    assert gpu_hours() == 8 * 49
+    report_at(site, 20 * DAY)
+    assert gpu_hours() > 8 * 24 * 20
+    site.wait(HOUR / 2)
+    assert gpu_hours() == 8 * 48.5
+
+
+def test_a_jump_of_500_days_that_every_clock_makes_invents_no_hours_and_prunes_nothing(
+    site, caplog
+):
+    for later in (0, HOUR):
+        report_at(site, 500 * DAY + later)
+        assert (gpu_hours(), Change.objects.count()) == (8 * (48 + later / HOUR), 1)
+    assert "500 d past the last report" in caplog.text
+    site.wait(2 * HOUR)
+    assert (gpu_hours(), Change.objects.count()) == (8 * 50, 1)
+
+
+def test_a_clock_that_goes_back_into_a_real_outage_drops_no_usage(site):
+    site.wait(4 * DAY)
+    outage_ended = site.cluster.now
+    site.wait(2 * DAY)
+    Outage.objects.filter(start__gte=outage_ended - 1).delete()
+    assert gpu_hours() == 8 * 24 * 8
+    report_at(site, -3 * DAY)
+    assert gpu_hours() == 8 * 24 * 8
 
 
 def test_a_clock_that_goes_back_counts_nothing_twice_and_says_so(site):

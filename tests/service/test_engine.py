@@ -1,11 +1,16 @@
 """Real threads and a real Celery worker, on a simulated cluster."""
 
+import threading
 from queue import SimpleQueue
+from types import SimpleNamespace
 
 from celery.signals import task_prerun
 
 from scheduler_core.configuration import read_policy
+from scheduler_core.errors import UnavailableError
+from scheduler_core.objects.changes import Resumed
 from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.writes import Bind
 from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import flatten, gang, node
 from tests.support.processes import eventually
@@ -13,7 +18,9 @@ from vcweb.cluster.simulated import SharedSimulation
 from vcweb.engine import term
 from vcweb.engine.engine import Engine
 from vcweb.engine.lease import Lease
+from vcweb.engine.outbox import Outbox
 from vcweb.engine.tasks import scheduling
+from vcweb.engine.term import Term
 
 POLICY = read_policy()
 
@@ -55,6 +62,43 @@ def test_the_leader_runs_the_session_itself_when_the_broker_is_down():
         assert eventually(lambda: all_bound(cluster))
     finally:
         engine.stop()
+
+
+def test_a_watch_that_resumes_during_shutdown_does_not_freeze_the_binds(monkeypatch):
+    (simulated := SimulatedCluster()).restore(flatten([node("n1"), gang("g", 60, cpu=1)]))
+    cluster, began, may_go = SharedSimulation(simulated), threading.Event(), threading.Event()
+    bind, close = cluster.bind, Outbox.close
+    cluster.bind = lambda *about: (began.set(), may_go.wait(), bind(*about))
+    term = Term(cluster, read_policy, lambda: None, lambda: True, observing=False)
+    eventually(lambda: term.run_session() and began.wait(1))
+
+    def close_after_a_resumption(outbox, patience):
+        term._receive(Resumed(Kind.NODE))
+        may_go.set()
+        close(outbox, patience)
+
+    monkeypatch.setattr(Outbox, "close", close_after_a_resumption)
+    term.end(20)
+    assert sum("nodeName" in pod["spec"] for pod in cluster.items(Kind.POD)) == 60
+
+
+def test_a_namespace_that_is_always_throttled_does_not_get_every_sender():
+    asked = []
+
+    def bind(key, *_):
+        asked.append(key)
+        if key.startswith("slow/"):
+            raise UnavailableError("busy", 600)
+
+    store = SimpleNamespace(bind=bind, create=lambda *_: {}, get=lambda *_: {})
+    outbox = Outbox(store, lambda _: None, lambda: True, lambda: True, lambda _: True)
+    for number in range(160):
+        outbox.put(Bind(f"slow/p{number}", "uid", "n1"))
+    eventually(lambda: len(asked) >= 16)
+    outbox.put(Bind("ok/p", "uid", "n1"))
+    eventually(lambda: "ok/p" in asked)
+    outbox.close(0)
+    assert len(asked) == 17
 
 
 def test_without_the_lease_a_session_does_nothing():

@@ -16,7 +16,7 @@ from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.simulation import Simulation
 from scheduler_core.state.cluster import ClusterState
 from tests.support.bending import SPECIMENS
-from tests.support.builders import NOW, flatten, gang, node
+from tests.support.builders import NOW, flatten, gang, node, pod
 from tests.support.processes import eventually
 from vcweb.cluster.simulated import SharedSimulation
 from vcweb.engine import failures
@@ -121,6 +121,37 @@ def test_an_object_is_tried_again_after_a_pause_that_doubles_and_is_forgotten_on
         assert list(set_aside.screen([], began + pause)) == [put]
     blamed(set_aside, put.record, 9000)
     assert list(set_aside.screen([put, Gone(Kind.NODE, "n1"), put], 9000))[-1] == put
+
+
+def failures_until_all_are_aside(documents):
+    set_aside, blames = SetAside(), []
+    puts = [Put(Kind.POD, read(Kind.POD, each)) for each in documents if each["kind"] == "Pod"]
+    while bad := [
+        p for p in set_aside.screen(puts, 0) if "bad" in p.record.key and not p.record.problem
+    ]:
+        blames.append(blamed(set_aside, bad[0].record, 0))
+    return blames, [put.record.key for put in set_aside.screen(puts, 0) if not put.record.problem]
+
+
+def test_a_gang_of_200_bad_pods_costs_two_failures_and_spares_its_neighbour():
+    blames, spared = failures_until_all_are_aside(flatten([gang("bad", 200), gang("good")]))
+    assert (blames[1:], spared) == (["every Pod in default/bad"], ["default/good-w-0"])
+
+
+def test_bad_objects_all_over_a_namespace_cost_five_failures_and_spare_the_others():
+    bad = [gang(f"bad{number}") for number in range(50)]
+    good = pod("good")
+    good["metadata"]["namespace"] = "other"
+    blames, spared = failures_until_all_are_aside(flatten([bad, good]))
+    assert (blames[4:], spared) == (["every Pod in default"], ["other/good"])
+
+
+def test_standing_by_between_failures_does_not_shorten_the_next_pause(caplog):
+    history = failures.Failures()
+    for _ in range(5):
+        history.note_failure(ZeroDivisionError())
+        history.note_standing_by()
+    assert re.findall(r"again in (\d+)", caplog.text) == ["2", "4", "8", "16", "32"]
 
 
 def test_every_kind_has_a_stand_in_that_a_session_can_run_beside():

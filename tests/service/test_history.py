@@ -90,7 +90,7 @@ def test_a_timeline_outlives_its_group_and_says_who_evicted_it(db, get, admin_cl
     assert lines[0] == "Its pod group was dele"
     assert lines[-3:] == ["Started.", "Wait: Needs 2 GPUs. Th", "Submitted to queue a."]
     page = admin_client.get("/pod-groups/default/loan/").text
-    assert "Evicted whole, by reclaim, for default/owner in queue b." in page
+    assert "Evicted whole, by reclaim, for PodGroup default/owner in queue b." in page
     assert get("waits", queue="a", **DAYS).json()["results"] == [
         {"queue": "a", "started": 1, "mean_wait_s": 60, "lost_to_eviction": 2}
     ]

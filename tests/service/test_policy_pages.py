@@ -34,6 +34,8 @@ def test_the_api_lists_each_eviction_with_who_for_whom_and_by_which_rule(api):
         "pods": {"default/loan-w-3": "n1", "default/loan-w-2": "n1"},
         "for_group": "default/owner",
         "for_queue": "b",
+        "workload": "PodGroup/loan",
+        "for_workload": "PodGroup/owner",
     }
     assert api.get("/api/v1/evictions/?queue=b").json()["count"] == 0
 

@@ -24,6 +24,8 @@ from vcweb.queues.access import Access
 DAYS = f"?resource={GPU}&since=2027-01-01&until=2027-02-01"
 EVERYONE = [
     *("/", "/capacity/", "/nodes/", "/jobs/", "/pod-groups/", "/changes/", "/tokens/", "/metrics"),
+    *("/nodes/n1/", "/api/v1/nodes/n1/holders/", "/password/", "/queues/org/", "/?mine=1"),
+    *("/search/?q=e&kind=pod_groups", "/search/?q=e&kind=gone", "/queues/theirs/?all=1"),
     *("/queues/ours/", "/queues/theirs/", "/queues/root/", "/search/?q=e", f"/usage/{DAYS}"),
     *(
         "/fit/?queue=theirs&pods=2&gpus=1",
@@ -77,6 +79,12 @@ OPERATORS = [
     *(("get", "/replays/"), ("post", "/replays/"), ("get", "/replays/1/")),
     *(("post", "/replays/1/delete/"), ("get", "/api/v1/replays/"), ("post", "/api/v1/replays/")),
     *(("get", "/api/v1/replays/1/"), ("delete", "/api/v1/replays/1/")),
+]
+JOB_ACTIONS = [
+    f"{root}/{subject}/{verb}/"
+    for root in ("", "/api/v1")
+    for subject in ("jobs/default/next", "pod-groups/default/mine")
+    for verb in ("hold", "release", "priority", "cancel")
 ]
 CREATES = ["/new-queue/", "/admin/mirror/queue/add/"]
 
@@ -132,6 +140,7 @@ def test_the_tables_here_cover_every_route():
         *EVERYONE,
         *MEMBERS,
         *CREATES,
+        *JOB_ACTIONS,
         *(url for _, url in EVERYONES_WRITES + QUEUE_WRITES + OPERATORS),
     ]
     paths = (url.format(queue="q", change=1, token=1).partition("?")[0] for url in urls)
@@ -171,6 +180,15 @@ def test_a_manager_writes_only_below_its_queue_and_an_operator_anywhere(ask, met
     assert [ask(role, method, url, queue).status_code for role, queue in refused] == [403] * 4
     assert ask("manager", method, url).status_code < 400
     assert ask("operator", method, url, "theirs").status_code in (200, 204, 302, 409)
+
+
+@pytest.mark.parametrize("url", JOB_ACTIONS)
+def test_a_manager_acts_only_on_the_jobs_below_its_queue(ask, url):
+    theirs = re.sub("|".join(_THEIR_NAMES), lambda found: _THEIR_NAMES[found[0]], url)
+    assert turned_away(ask("outsider", "post", url))
+    refused = [("viewer", url), ("member", url), ("manager", theirs)]
+    assert [ask(role, "post", each).status_code for role, each in refused] == [404, 403, 404]
+    assert ask("manager", "post", url).status_code in (200, 204, 302, 400, 409)
 
 
 @pytest.mark.parametrize("url", CREATES)

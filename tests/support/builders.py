@@ -188,6 +188,7 @@ def workload(kind, name, replicas, *, minimum=None, queue="default", **wants):
         spec = {"parallelism": replicas, "completions": replicas}
     else:
         spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}}
+        spec |= {"podManagementPolicy": "Parallel"} if kind is Kind.STATEFUL_SET else {}
         template["spec"]["restartPolicy"] = "Always"
     gang = {"scheduling.volcano.sh/group-min-member": str(minimum)} if minimum else {}
     return kind.document(

@@ -20,3 +20,27 @@ def form_data(page):
 
     Inputs().feed(page.text)
     return data
+
+
+def text_of(page, element="main"):
+    """The words in the element with this id, as a reader sees them."""
+    words = []
+
+    class Text(HTMLParser):
+        tag, depth = None, 0
+
+        def handle_starttag(self, tag, attrs):
+            if dict(attrs).get("id") == element:
+                self.tag, self.depth = tag, 1
+            elif self.depth and tag == self.tag:
+                self.depth += 1
+
+        def handle_endtag(self, tag):
+            self.depth -= tag == self.tag and self.depth > 0
+            words.append(" " * (tag in ("td", "th", "li", "p", "h1", "h2")))
+
+        def handle_data(self, data):
+            words.append(data * (self.depth > 0 and self.lasttag != "script"))
+
+    Text().feed(page.text)
+    return " ".join("".join(words).split())

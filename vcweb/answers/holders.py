@@ -1,7 +1,8 @@
 """Who holds a resource. What a person may not see is added up under its queue."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -13,7 +14,8 @@ from msgspec.structs import replace
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.queue import ROOT
 from vcweb.mirror.models import ClusterStatus, PodGroup, Queue
-from vcweb.queues.access import Access, lineage
+from vcweb.mirror.tree import subtree, within
+from vcweb.queues.access import Access
 
 
 class Holder(msgspec.Struct):
@@ -24,7 +26,10 @@ class Holder(msgspec.Struct):
     group: str | None
     allocated: float
     inqueue: float
-    exposed: bool = False
+    exposed: bool = False  # reclaim could take from it now
+    at_risk: bool = False  # reclaim could if every queue asked
+    workload: str | None = None
+    other_schedulers: bool = False
 
 
 class Holdings(msgspec.Struct):
@@ -36,6 +41,9 @@ class Holdings(msgspec.Struct):
     can_be_reclaimed: bool
     by_owner: list[Holder]
     by_group: list[Holder]
+    assured: float | None  # what it would deserve if every queue asked for everything
+    could_lose: float  # what it, or the queues below it, hold above that
+    jobs_at_risk: int
 
 
 class Reservation(msgspec.Struct):
@@ -45,15 +53,13 @@ class Reservation(msgspec.Struct):
     created: str
     inqueue: dict[str, float]
     flag: str
+    admitted: datetime | None
+    lapsed: bool
+    workload: str | None
 
 
 def amount(field: str, resource: str) -> Coalesce:
     return Coalesce(Cast(KeyTextTransform(resource, field), FloatField()), 0.0)
-
-
-def subtree(names: Collection[str]) -> list[str]:
-    parents = dict(Queue.objects.values_list("name", "parent"))
-    return [queue for queue in parents if any(each in names for each in lineage(queue, parents))]
 
 
 def holdings(
@@ -61,42 +67,78 @@ def holdings(
 ) -> Holdings:
     figures = queue.figures
     allocated = figures.allocated.get(resource, 0)
-    judged = status.divides and figures.is_judged_by(resource)
-    borrowed = max(allocated - figures.deserved.get(resource, 0), 0) if judged else 0
-    queues = None if queue.name == ROOT else subtree([queue.name])
-    groups = _holding(queues, resource).filter(held__gt=0)
+    has_a_share = status.divides and queue.name != ROOT
+    due, assured = (
+        (figures.due(resource), figures.assured(resource)) if has_a_share else (None, None)
+    )
+    borrowed = 0 if due is None else max(allocated - due, 0)
+    queues = list(Queue.objects.filter(name__in=subtree([queue.name])))
+    groups = _holding(within(queue.name), resource).filter(held__gt=0)
     sums = _sums(groups)
     by_owner = _merged(
         Holder(each.queue, each.owner if _sees(access, each) else None, None, each.allocated, 0)
         for each in sums
     )
-    at_risk = bool(borrowed) and queue.reclaimable
+    # With the pods whose PodGroups have gone.
+    whole = [Holder(None, None, None, allocated, sum(each.inqueue for each in sums))]
+    by_group = _by_group(access, groups, sums, most, whole)
+    exposed, now = bool(borrowed) and queue.reclaimable, time.time()
+    threats = _above_assured(queues) if status.divides else {}
+    at_risk = access.only_seen(_at_risk(threats))
+    listed = at_risk.filter(key__in=[each.group for each in by_group])
+    named = set(listed.values_list("key", flat=True))
+    unprotected = set(listed.filter(exposed_from__lte=now).values_list("key", flat=True))
+    for each in by_group:
+        each.at_risk = each.group in named
+        each.exposed = exposed and each.group in unprotected
+    reclaims = "reclaimable" not in status.unread_queue_fields
     return Holdings(
         resource,
         allocated,
         borrowed,
-        at_risk and "reclaimable" not in status.unread_queue_fields,
-        _largest(by_owner, most, by_owner),
-        _by_group(access, groups, sums, most, at_risk=at_risk),
+        exposed and reclaims,
+        _largest(by_owner, most, [replace(whole[0], inqueue=0)]),
+        by_group,
+        assured=assured,
+        could_lose=sum(_excess(each, resource) for each in queues if each.name in threats),
+        jobs_at_risk=_at_risk(threats).count(),
     )
+
+
+def groups_at_risk(queue: str) -> QuerySet[PodGroup]:
+    """The groups in or below a queue that reclaim could take from if every queue asked."""
+    divides = ClusterStatus.objects.filter(divides=True).exists()
+    queues = Queue.objects.filter(name__in=subtree([queue])) if divides else ()
+    return _at_risk(_above_assured(list(queues)))
 
 
 def holders_in(
     access: Access, queues: Collection[str] | None, resource: str, most: int, *, but: str
 ) -> list[Holder]:
-    """The groups that hold or reserve the resource in these queues, or anywhere."""
-    groups = _holding(queues, resource).filter(Q(held__gt=0) | Q(reserved__gt=0)).exclude(key=but)
-    return _by_group(access, groups, _sums(groups), most, at_risk=False)
+    """Who holds or reserves the resource in these queues, or anywhere. `but`'s own wait aside."""
+    groups = _holding(Q() if queues is None else Q(queue__in=queues), resource)
+    groups = groups.filter(Q(held__gt=0) | (Q(reserved__gt=0) & ~Q(key=but)))
+    sums = _sums(groups)
+    if queues is not None or not (status := ClusterStatus.objects.first()):
+        return _by_group(access, groups, sums, most, sums)
+    allocated, reserved = status.totals.allocated.get(resource, 0), sum(h.inqueue for h in sums)
+    holders = _by_group(access, groups, sums, most, [Holder(None, None, None, allocated, reserved)])
+    if others := status.totals.other_schedulers.get(resource):
+        holders.append(Holder(None, None, None, others, 0, other_schedulers=True))
+    return holders
 
 
 def reservations() -> QuerySet[PodGroup]:
+    """The oldest first, and those that have lapsed last."""
     admitted = PodGroup.objects.filter(Q(phase=Phase.INQUEUE) | ~Q(inqueue={}))
-    return admitted.order_by("created", "key")
+    return admitted.order_by("lapsed", "admitted", "created", "key")
 
 
 def reservation(access: Access, group: PodGroup) -> Reservation:
     flags = {
+        "On hold": group.held_by,
         "Can never fit": group.cause_code == "NeverFits",
+        "Lapsed": group.lapsed,
         "Holds room": group.held_room,
         "No pods": not group.pods,
     }
@@ -108,15 +150,43 @@ def reservation(access: Access, group: PodGroup) -> Reservation:
         group.created.isoformat().replace("+00:00", "Z"),
         group.inqueue,
         next((flag for flag, holds in flags.items() if holds), ""),
+        group.admitted,
+        group.lapsed,
+        group.workload if seen else None,
     )
 
 
-def _holding(queues: Collection[str] | None, resource: str) -> QuerySet[Any]:
-    groups = PodGroup.objects.all() if queues is None else PodGroup.objects.filter(queue__in=queues)
+def _above_assured(queues: list[Queue]) -> dict[str, list[str]]:
+    """For each reclaimable leaf, the resources of which it holds more than it is assured."""
+    parents = {queue.parent for queue in queues} | {ROOT}
+    leaves = (queue for queue in queues if queue.reclaimable and queue.name not in parents)
+    found = {q.name: [r for r in q.figures.allocated if _excess(q, r)] for q in leaves}
+    return {name: resources for name, resources in found.items() if resources}
+
+
+def _excess(queue: Queue, resource: str) -> float:
+    figures = queue.figures
+    assured = figures.assured(resource) if resource in figures.steps else None
+    return 0 if assured is None else max(round(figures.allocated.get(resource, 0) - assured, 3), 0)
+
+
+def _at_risk(threats: Mapping[str, list[str]]) -> QuerySet[PodGroup]:
+    """Those that nothing protects for good, and that hold what their queue has too much of."""
+    queues_by_resource: dict[str, list[str]] = {}
+    for queue, resources in threats.items():
+        for resource in resources:
+            queues_by_resource.setdefault(resource, []).append(queue)
+    which = Q(pk__in=[])
+    for resource, queues in queues_by_resource.items():
+        which |= Q(queue__in=queues, allocated__has_key=resource)
+    groups = PodGroup.objects.filter(which, exposed_from__isnull=False)
+    return groups.order_by("priority", "-created", "key")
+
+
+def _holding(which: Q, resource: str) -> QuerySet[Any]:
     held, reserved = amount("allocated", resource), amount("inqueue", resource)
-    return groups.exclude(phase=Phase.PENDING, placed=0, allocated={}).annotate(
-        held=held, reserved=reserved
-    )
+    groups = PodGroup.objects.filter(which).exclude(phase=Phase.PENDING, placed=0, allocated={})
+    return groups.annotate(held=held, reserved=reserved)
 
 
 def _sums(groups: QuerySet[Any]) -> list[Holder]:
@@ -130,16 +200,16 @@ def _sees(access: Access, holder: Holder) -> bool:
 
 
 def _by_group(
-    access: Access, groups: QuerySet[Any], sums: list[Holder], most: int, *, at_risk: bool
+    access: Access, groups: QuerySet[Any], sums: list[Holder], most: int, whole: list[Holder]
 ) -> list[Holder]:
-    now, columns = time.time(), ("queue", "owner", "key", "held", "reserved", "exposed_from")
+    columns = "queue", "owner", "key", "held", "reserved", "workload"
     largest = access.only_seen(groups).order_by(-(F("held") + F("reserved")), "key")[:most]
     named = [
-        Holder(queue, owner, key, held, reserved, at_risk and safe is not None and safe <= now)
-        for queue, owner, key, held, reserved, safe in largest.values_list(*columns)
+        Holder(queue, owner, key, held, reserved, workload=workload)
+        for queue, owner, key, held, reserved, workload in largest.values_list(*columns)
     ]
     hidden = _merged(replace(each, owner=None) for each in sums if not _sees(access, each))
-    return _largest(named + hidden, most, sums)
+    return _largest(named + hidden, most, whole)
 
 
 def _merged(holders: Iterable[Holder]) -> list[Holder]:
@@ -157,4 +227,5 @@ def _largest(holders: list[Holder], most: int, whole: list[Holder]) -> list[Hold
     shown = holders[:most]
     allocated = round(sum(h.allocated for h in whole) - sum(h.allocated for h in shown), 3)
     inqueue = round(sum(h.inqueue for h in whole) - sum(h.inqueue for h in shown), 3)
-    return [*shown, Holder(None, None, None, allocated, inqueue)] if allocated or inqueue else shown
+    rest = Holder(None, None, None, max(allocated, 0), max(inqueue, 0))
+    return [*shown, rest] if rest.allocated or rest.inqueue else shown

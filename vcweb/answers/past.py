@@ -1,17 +1,18 @@
 """A queue's history, and who used what."""
 
 import csv
-import io
 from datetime import UTC, date, datetime, time, timedelta
 
 import msgspec
-from django.db.models import Avg, Count, F, Q, Sum
+from django.db.models import Avg, Count, F, Sum
+from django.http import HttpResponse
 
 from scheduler_core.objects.quantity import is_bytes
-from scheduler_core.objects.queue import ROOT
-from vcweb.answers.holders import amount, subtree
-from vcweb.mirror.history import Change, Outage, Run, Sample, Tally, Usage
+from vcweb.answers.holders import amount
+from vcweb.mirror.changes import changes_of
+from vcweb.mirror.history import Outage, Run, Sample, Tally, Usage
 from vcweb.mirror.models import Eviction
+from vcweb.mirror.tree import within
 from vcweb.queues.access import Access
 
 _MOST_MARKS = 500
@@ -66,7 +67,7 @@ def history(queue: str, resource: str, since: datetime, until: datetime) -> Hist
         steps = [each for each in steps if not outage.start < each[0] <= outage.end]
         steps += [(max(outage.start, start), None), *((outage.end, each) for each in known[-1:])]
         steps.sort(key=lambda step: step[0])
-    edits = Change.objects.filter(queue=queue, at__gte=since)
+    edits = changes_of(queue).filter(at__gte=since)
     evictions = Eviction.objects.filter(queue=queue, at__gte=since)
     return History(
         resource,
@@ -83,14 +84,14 @@ def history(queue: str, resource: str, since: datetime, until: datetime) -> Hist
 def usage(access: Access, resource: str, first: date, last: date, queue: str = "") -> list[Use]:
     """The largest first."""
     rows = Usage.objects.filter(resource=resource, day__range=(first, last))
-    rows = rows.filter(_within(queue))
+    rows = rows.filter(within(queue))
     sums: dict[tuple[str, str | None], tuple[float, float]] = {}
-    for name, owner, within, borrowed in rows.values_list("queue", "owner").annotate(
+    for name, owner, deserved, borrowed in rows.values_list("queue", "owner").annotate(
         Sum("within"), Sum("borrowed")
     ):
         key = name, owner if access.sees(name) else None
         before = sums.get(key, (0.0, 0.0))
-        sums[key] = before[0] + within, before[1] + borrowed
+        sums[key] = before[0] + deserved, before[1] + borrowed
     uses = (
         Use(*key, resource, *(round(h / _unit(resource), 3) for h in (sum(parts), *parts)))
         for key, parts in sums.items()
@@ -100,11 +101,11 @@ def usage(access: Access, resource: str, first: date, last: date, queue: str = "
 
 def experiences(resource: str, first: date, last: date, queue: str = "") -> list[Experience]:
     start, end = (datetime.combine(day, time(), UTC) for day in (first, last + timedelta(days=1)))
-    within = _within(queue)
-    runs = Run.objects.filter(within, started__gte=start.timestamp(), started__lt=end.timestamp())
+    inside = within(queue)
+    runs = Run.objects.filter(inside, started__gte=start.timestamp(), started__lt=end.timestamp())
     waits = runs.values_list("queue").annotate(Count("uid"), wait=Avg(F("started") - F("created")))
     found = {queue: Experience(queue, jobs, max(wait, 0), 0.0) for queue, jobs, wait in waits}
-    evictions = Eviction.objects.filter(within, at__gte=start, at__lt=end).order_by()
+    evictions = Eviction.objects.filter(inside, at__gte=start, at__lt=end).order_by()
     for queue, lost in evictions.values_list("queue").annotate(
         lost=Sum(amount("lost_hours", resource))
     ):
@@ -118,20 +119,18 @@ def counted_until() -> datetime | None:
     return datetime.fromtimestamp(tally.until, UTC) if tally else None
 
 
-def to_csv(uses: list[Use]) -> str:
+def as_csv(uses: list[Use], first: date, last: date) -> HttpResponse:
     """A spreadsheet takes a cell that starts with one of a few signs for a formula."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(Use.__struct_fields__)
+    disposition = f'attachment; filename="usage-{first}-to-{last}.csv"'
+    file = HttpResponse(
+        content_type="text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
+    )
+    writer = csv.writer(file)
+    writer.writerow([*Use.__struct_fields__, "since", "until"])
     for use in uses:
-        cells = msgspec.structs.astuple(use)
+        cells = *msgspec.structs.astuple(use), first, last
         writer.writerow(f"'{c}" if str(c).startswith(tuple("=+-@\t\r")) else c for c in cells)
-    return text.getvalue()
-
-
-def _within(queue: str) -> Q:
-    """A queue that has been deleted still has its hours, and they count for root."""
-    return Q() if queue in ("", ROOT) else Q(queue__in=[queue, *subtree([queue])])
+    return file
 
 
 def _unit(resource: str) -> int:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 from django.conf import settings
+from django.db.models import Count
 
 from scheduler_core.errors import UnavailableError
 from scheduler_core.objects import queue as records
@@ -15,20 +16,22 @@ from scheduler_core.objects.amounts import Numbers, Tally, add
 from scheduler_core.objects.pod import SCHEDULER_NAME, read_pod
 from scheduler_core.objects.pod_group import PodGroup
 from scheduler_core.rehearsal import Groups, Rehearsal
-from scheduler_core.reporting.report import QueueFigures, QueueReport, Verdict
+from scheduler_core.reporting.report import Code, QueueFigures, QueueReport, Verdict
 from vcweb.accounts.limits import Limit
 from vcweb.answers.waiting import Explanation, about
 from vcweb.collector import collector_paused
 from vcweb.engine.snapshots import current_snapshot
+from vcweb.mirror import models
+from vcweb.mirror.workloads import workloads_of
 from vcweb.queues.access import Access
 
 DEADLINE_S = 10.0
 MOST_PODS = 10_000
 _LISTS = ("would_start", "would_grow", "would_admit", "would_stall", "reclaimable", "would_evict")
-MOST_IN_HAND = 3  # running or waiting. Each ties up one of the web server's threads
+MOST_IN_FLIGHT = 3  # running or waiting. Each ties up one of the web server's threads
 _MOST_FOR_ONE_PERSON = 2
 _one_at_a_time = threading.Lock()  # each holds a copy of the whole state
-_askers: list[object] = []  # of the previews that are in hand
+_askers: list[object] = []  # of the previews that are in flight
 _askers_lock = threading.Lock()
 
 
@@ -61,6 +64,7 @@ class Effect(msgspec.Struct):
     reclaimable: list[str]
     would_evict: list[str]
     hidden: dict[str, int]
+    workloads: dict[str, str]  # of the groups that are listed
 
 
 class Size(msgspec.Struct):
@@ -69,12 +73,14 @@ class Size(msgspec.Struct):
     requests: dict[str, str]
     node_selector: dict[str, str]
     priority_class: str
+    namespace: str
 
 
 class Fit(msgspec.Struct):
     answer: Literal["yes", "later", "never"]
     evicts: int
     why: Explanation | None
+    namespace: str  # whose ResourceQuotas were checked
 
 
 def preview(access: Access, queue: records.Queue) -> Effect:
@@ -85,6 +91,7 @@ def preview(access: Access, queue: records.Queue) -> Effect:
     return Effect(
         {n: Shift(_status(found.before, n), _status(found.after, n)) for n in found.after},
         hidden={name: len(lists[name]) - len(seen[name]) for name in _LISTS},
+        workloads=workloads_of(key for keys in seen.values() for key in keys),
         **seen,
     )
 
@@ -97,18 +104,33 @@ def fit(access: Access, size: Size) -> Fit:
         "nodeSelector": size.node_selector,
         "tolerations": [{"key": name, "operator": "Exists"} for name in size.requests],
     }
-    sample = read_pod({"metadata": {"namespace": "(new)"}, "spec": spec})
+    namespace = size.namespace or _usual_namespace(access, size.queue)
+    sample = read_pod({"metadata": {"namespace": namespace}, "spec": spec})
     least: Tally = {}
     add(least, sample.shape.requests, size.pods)
-    group = PodGroup("(new)/job", "new", size.queue, min_member=size.pods, min_resources=least)
+    group = PodGroup(
+        f"{namespace}/(new)",
+        "new",
+        size.queue,
+        min_member=size.pods,
+        min_resources=least,
+        # No limit is below its request.
+        quota_usage=least | {f"limits.{name}": amount for name, amount in least.items()},
+        priority_class=size.priority_class,
+    )
     with _rehearsal(access) as rehearsal:
-        outcome = rehearsal.submit(
-            msgspec.structs.replace(group, priority_class=size.priority_class), sample
-        )
+        outcome = rehearsal.submit(group, sample)
     if not (cause := outcome.cause):
-        return Fit("yes" if outcome.starts else "later", len(outcome.evicts), None)
+        return Fit("yes" if outcome.starts else "later", len(outcome.evicts), None, namespace)
     why = about(access, cause.to_json() | {"queues_of": cause.queues_of}, admitted=outcome.admitted)
-    return Fit("later" if cause.verdict is Verdict.WAIT else "never", 0, why)
+    in_time = cause.verdict is Verdict.WAIT or cause.code is Code.NODES_DOWN
+    return Fit("later" if in_time else "never", 0, why, namespace)
+
+
+def _usual_namespace(access: Access, queue: str) -> str:
+    groups = access.only_seen(models.PodGroup.objects.filter(queue=queue))
+    counted = groups.values_list("namespace").annotate(groups=Count("key"))
+    return next((name for name, _ in counted.order_by("-groups", "namespace")[:1]), "default")
 
 
 @contextmanager
@@ -134,7 +156,7 @@ def _rehearsal(access: Access) -> Iterator[Rehearsal]:
 @contextmanager
 def _place_in_line(asker: object) -> Iterator[None]:
     with _askers_lock:
-        if len(_askers) >= MOST_IN_HAND or _askers.count(asker) >= _MOST_FOR_ONE_PERSON:
+        if len(_askers) >= MOST_IN_FLIGHT or _askers.count(asker) >= _MOST_FOR_ONE_PERSON:
             raise TooManyError("other previews are waiting; try again in a moment", 2)
         _askers.append(asker)
     try:

@@ -1,6 +1,7 @@
 """The forms behind the questions, which pages and the API both take in the URL."""
 
 from datetime import date, datetime, timedelta
+from difflib import get_close_matches
 from typing import Any
 
 from django import forms
@@ -8,6 +9,7 @@ from django.utils import timezone
 
 from scheduler_core.admission.queues import quantity_fault
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY
+from scheduler_core.objects.queue import ROOT
 from vcweb.answers.previews import MOST_PODS, Size
 from vcweb.answers.resources import resources_of
 from vcweb.mirror.history import Usage
@@ -31,6 +33,28 @@ class SizeForm(forms.Form):
     node_selector = forms.CharField(required=False, help_text="Labels, as KEY=VALUE with commas.")
     priority_class = forms.CharField(required=False, max_length=253)
 
+    namespace = forms.RegexField(
+        r"^[a-z0-9-]{1,63}$",
+        required=False,
+        strip=True,
+        help_text="For its ResourceQuotas. By default, where most of the queue's jobs are.",
+        error_messages={"invalid": "use up to 63 lower-case letters, digits and '-'"},
+    )
+
+    def clean_queue(self) -> str:
+        name: str = self.cleaned_data["queue"]
+        parents = dict(Queue.objects.values_list("name", "parent"))
+        if name not in parents:
+            close = "".join(
+                f"; did you mean {each}?" for each in get_close_matches(name, parents, 1)
+            )
+            raise forms.ValidationError(f"there is no queue {name}{close}")
+        if children := [q for q, above in parents.items() if (above or ROOT) == name and q != ROOT]:
+            raise forms.ValidationError(
+                f"jobs go to the queues below {name}; ask about one such as {children[0]}"
+            )
+        return name
+
     def clean_other(self) -> dict[str, str]:
         return _pairs(self.cleaned_data["other"])
 
@@ -48,9 +72,8 @@ class SizeForm(forms.Form):
     @property
     def size(self) -> Size:
         data, requests = self.cleaned_data, {name: amount for _, name, amount in self._requests()}
-        return Size(
-            data["queue"], data["pods"], requests, data["node_selector"], data["priority_class"]
-        )
+        rest = (data[name] for name in ("node_selector", "priority_class", "namespace"))
+        return Size(data["queue"], data["pods"], requests, *rest)
 
     def _requests(self) -> list[tuple[str, str, str]]:
         data, named = self.cleaned_data, {"gpus": GPU, "cpu": CPU, "memory": MEMORY}
@@ -88,9 +111,9 @@ class UsageForm(forms.Form):
             if (day := data.get(field)) and not _EARLIEST < day < _LATEST:
                 self.add_error(field, "give a day of this millennium")
         data["until"] = data.get("until") or timezone.now().date()
-        data["since"] = data.get("since") or data["until"] - timedelta(days=29)
-        if data["since"] > data["until"]:
+        if data.get("since") and data["since"] > data["until"]:
             self.add_error("since", "it is after the last day; swap them")
+        data["since"] = data.get("since") or data["until"] - timedelta(days=29)
         return data
 
 

@@ -15,11 +15,13 @@ from scheduler_core.objects.units import count, duration, figure, phrase
 from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.gates import Gate, Passage, passages
 from scheduler_core.reporting.report import Code, Estimate, Sums, Verdict
-from vcweb.answers.holders import Holder, holders_in, subtree
-from vcweb.mirror.chronicle import size_of
+from vcweb.answers.holders import Holder, holders_in
 from vcweb.mirror.history import Moment, Run
 from vcweb.mirror.models import ClusterStatus, Job, PodGroup
+from vcweb.mirror.timelines import size_of
+from vcweb.mirror.tree import subtree
 from vcweb.mirror.upkeep import TIMELINES_KEPT_S
+from vcweb.mirror.workloads import full_name, workloads_of
 from vcweb.queues.access import Access
 
 _MOST_HOLDERS = 8
@@ -67,6 +69,9 @@ class Explanation(msgspec.Struct):
     estimated_start: Start | None = None
     is_estimate: bool = False
     volcano_says: str = ""
+    held_by: str = ""
+    workload: str = ""  # KIND/NAME
+    workloads: dict[str, str] = {}  # of the other groups that are named here
 
 
 class Line(msgspec.Struct):
@@ -86,19 +91,25 @@ def in_the_way(access: Access, cause: Json) -> list[str]:
 
 def explain(access: Access, subject: Job | PodGroup) -> Explanation:
     cause: Any = subject.cause
+    name = full_name(subject.key, subject.workload)
     if not cause:
-        return Explanation(f"{subject.key} is {subject.phase}, and waits for nothing.")
+        text = f"{name} is {subject.phase}, and waits for nothing."
+        return Explanation(text, workload=subject.workload)
     group = subject.pod_group if isinstance(subject, Job) else subject
     observing = ClusterStatus.objects.filter(mode="observe").exists()
     admitted = group is not None and group.phase != Phase.PENDING
     answer = about(access, cause, admitted=admitted, own=group.key if group else "")
-    answer.is_estimate = observing
+    answer.is_estimate, answer.workload = observing, subject.workload
+    answer.held_by = group.held_by if group else ""
     if group and observing:
         answer.volcano_says = group.condition
     if group and answer.verdict is Verdict.WAIT and group.placed < max(group.min_member, 1):
         answer.place_in_line, answer.past_waits = _place(group), _past_waits(group)
         answer.estimated_start = _start(access, group) if group.estimate else None
-    answer.text = "\n".join(_lines(answer))
+    if start := answer.estimated_start:
+        answer.workloads |= workloads_of(each.group for each in start.last_to_end)
+    first, *rest = _lines(answer)
+    answer.text = "\n".join([first, f"This is about {name}, in queue {subject.queue}.", *rest])
     return answer
 
 
@@ -108,7 +119,7 @@ def about(access: Access, cause: Json, *, admitted: bool, own: str = "") -> Expl
     holders = []
     if resource and code in _CLUSTER_WIDE and resource != PODS:
         holders = holders_in(access, None, resource, _MOST_HOLDERS, but=own)
-    elif resource and sums and obstacles:
+    elif resource and sums and obstacles and code is not Code.NODE_GROUP_LIMIT:
         holders = holders_in(access, subtree(obstacles), resource, _MOST_HOLDERS, but=own)
     answer = Explanation(
         "",
@@ -121,6 +132,7 @@ def about(access: Access, cause: Json, *, admitted: bool, own: str = "") -> Expl
         cause.get("rejections", {}),
         obstacles,
         holders,
+        workloads=workloads_of(obstacles),
     )
     answer.text = "\n".join(_lines(answer))
     return answer
@@ -133,11 +145,14 @@ def timeline(access: Access, key: str) -> list[Line]:
     moments = access.only_seen(Moment.objects.filter(group=key)).order_by("-at", "-id")
     lines = [Line(datetime.fromtimestamp(m.at, UTC), m.text) for m in moments[:_MOST_MOMENTS]]
     for each in access.evictions().filter(victim=key).values()[:_MOST_MOMENTS]:
-        winner = f"{each['winner']} in" if each["winner"] else "a job in"
-        what = "Evicted whole" if each["whole"] else f"Lost {count(len(each['pods']), 'pod')}"
-        lines.append(
-            Line(each["at"], f"{what}, by {each['rule']}, for {winner} queue {each['for_queue']}.")
+        winner = full_name(each["winner"], each["for_workload"]) if each["winner"] else "a job"
+        cause = (
+            f"for {winner} in queue {each['for_queue']}"
+            if each["for_queue"]
+            else "for a job not known"
         )
+        what = "Evicted whole" if each["whole"] else f"Lost {count(len(each['pods']), 'pod')}"
+        lines.append(Line(each["at"], f"{what}, by {each['rule']}, {cause}."))
     return sorted(lines, key=lambda line: line.at, reverse=True)
 
 
@@ -174,13 +189,18 @@ def _past_waits(group: PodGroup) -> Waits | None:
 def _lines(answer: Explanation) -> Iterator[str]:
     estimate = " (vcweb's estimate)" * answer.is_estimate
     yield f"{(answer.verdict or '').capitalize()}{estimate}: {answer.message}"
+    if answer.held_by:
+        yield f"Held by: {answer.held_by}."
     if answer.volcano_says:
         yield f"Volcano says: {answer.volcano_says}"
     yield f"Gates: {'; '.join(f'{gate} {passage}' for gate, passage in answer.gates.items())}."
     if answer.in_the_way:
-        yield f"In the way: {', '.join(answer.in_the_way)}."
+        names = (full_name(n, answer.workloads[n]) if "/" in n else n for n in answer.in_the_way)
+        yield f"In the way: {', '.join(names)}."
     for each in answer.holders:
-        who = each.group or (f"jobs in queue {each.queue}" if each.queue else "other jobs")
+        who = "other schedulers' pods" if each.other_schedulers else "other jobs"
+        who = f"jobs in queue {each.queue}" if each.queue else who
+        who = full_name(each.group, each.workload or "") if each.group else who
         resource = answer.resource or ""
         reserved = f" ({figure(resource, each.inqueue)} only reserved)" if each.inqueue else ""
         yield f"  {phrase(resource, each.allocated + each.inqueue)}{reserved}: {who}"

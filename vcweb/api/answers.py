@@ -35,11 +35,14 @@ class GroupExplanation(APIView):
 
     @extend_schema(responses={200: described(waiting.Explanation)})
     def get(self, request: Request, namespace: str, name: str) -> Response:
-        """Why it waits. `text` is what `vcweb explain` prints."""
-        access = access_of(request)
-        subject: Any = get_object_or_404(
-            access.only_seen(self.model.objects.all()), key=f"{namespace}/{name}"
-        )
+        """Why it waits. `text` is what `vcweb explain` prints.
+
+        A pod group may also be named by its workload or one of its pods.
+        """
+        access, key = access_of(request), f"{namespace}/{name}"
+        if self.model is PodGroup:
+            key = search.group_named(access, namespace, name)
+        subject: Any = get_object_or_404(access.only_seen(self.model.objects.all()), key=key)
         return Response(to_builtins(waiting.explain(access, subject)))
 
 
@@ -51,8 +54,9 @@ class Timeline(APIView):
     @extend_schema(responses={200: page_of(waiting.Line)}, parameters=_PAGING)
     def get(self, request: Request, namespace: str, name: str) -> Response:
         """The latest first. It outlives the group."""
-        key = f"{namespace}/{name}"
-        if not (lines := waiting.timeline(access_of(request), key)):
+        access = access_of(request)
+        key = search.group_named(access, namespace, name) or f"{namespace}/{name}"
+        if not (lines := waiting.timeline(access, key)):
             raise NotFound
         return _paged(request, lines)
 
@@ -95,7 +99,7 @@ class Fit(APIView):
 class Reservations(APIView):
     @extend_schema(responses={200: page_of(holders.Reservation)}, parameters=_PAGING)
     def get(self, request: Request) -> Response:
-        """What admitted groups have reserved, the oldest first."""
+        """What admitted groups have reserved: the oldest first, and the lapsed last."""
         access, groups = access_of(request), holders.reservations()
         return _paged(request, groups, lambda group: holders.reservation(access, group))
 
@@ -130,10 +134,8 @@ class UsageCsv(AnyFormat):
     )
     def get(self, request: Request) -> HttpResponse:
         """All of `usage/`, as a file."""
-        headers = {"Content-Disposition": 'attachment; filename="usage.csv"'}
-        return HttpResponse(
-            past.to_csv(_usage(request)), "text/csv; charset=utf-8", headers=headers
-        )
+        data = _valid(UsageForm, request).cleaned_data
+        return past.as_csv(_usage(request), data["since"], data["until"])
 
 
 class Waits(APIView):

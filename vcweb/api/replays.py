@@ -74,11 +74,12 @@ class ReplaySerializer(serializers.ModelSerializer[Replay]):
 
 class ReplayResultSerializer(ReplaySerializer):
     notes = serializers.ListField(child=serializers.CharField())
+    recorded = serializers.DictField(help_text="The waits that the jobs really had, by queue.")
     before = serializers.SerializerMethodField()
     after = serializers.SerializerMethodField()
 
     class Meta(ReplaySerializer.Meta):
-        fields = [*ReplaySerializer.Meta.fields, "notes", "before", "after"]
+        fields = [*ReplaySerializer.Meta.fields, "notes", "recorded", "before", "after"]
 
     @extend_schema_field(described(Result | None))
     def get_before(self, replay: Replay) -> object:

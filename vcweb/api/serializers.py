@@ -11,7 +11,9 @@ from vcweb.answers.waiting import in_the_way
 from vcweb.api.schema import described
 from vcweb.mirror.history import Change
 from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue, Workflow
+from vcweb.mirror.workloads import guessed
 from vcweb.queues.access import access_of
+from vcweb.queues.doubts import doubts_about
 from vcweb.queues.forms import LONGEST_REASON
 
 
@@ -23,6 +25,20 @@ class Numbers(serializers.ReadOnlyField):
 def _quantities(help_text: str) -> serializers.DictField:
     child = serializers.CharField(allow_null=True, allow_blank=True)
     return serializers.DictField(child=child, required=False, allow_null=True, help_text=help_text)
+
+
+def _text() -> serializers.CharField:
+    return serializers.CharField(allow_null=True, allow_blank=True, trim_whitespace=False)
+
+
+class _Extra(serializers.DictField):
+    """One of a queue's `extras`. A PUT that omits it keeps it."""
+
+    def __init__(self, help_text: str, **options: Any) -> None:
+        super().__init__(required=False, allow_null=True, help_text=help_text, **options)
+
+    def get_attribute(self, queue: Any) -> Any:
+        return (queue.extras or {}).get(self.field_name, {})
 
 
 class QueueStatusSerializer(serializers.Serializer[Queue]):
@@ -55,6 +71,10 @@ class QueueSerializer(serializers.Serializer[Queue]):
     capability = _quantities("The most that it may hold. A missing resource is unlimited.")
     guarantee = _quantities("Kept free for it, even while it is idle.")
     deserved = _quantities("Its share under the plugin capacity.")
+    affinity = _Extra("As in the Queue's spec: the node groups that it may use.")
+    labels = _Extra("Its labels.", child=_text())
+    annotations = _Extra("Those that people write.", child=_text())
+    other_spec = _Extra("The fields of its spec that vcweb does not read.")
     version = serializers.CharField(
         required=False, allow_null=True, help_text="Opaque. A write with a stale one is refused."
     )
@@ -65,7 +85,8 @@ class QueueSerializer(serializers.Serializer[Queue]):
     status = QueueStatusSerializer(source="*", read_only=True)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if unknown := self.initial_data.keys() - self.fields.keys():
+        # A client may send back what a write answered.
+        if unknown := self.initial_data.keys() - self.fields.keys() - {"warnings"}:
             known = ", ".join(
                 name for name in self.fields.fields if not self.fields[name].read_only
             )
@@ -75,6 +96,19 @@ class QueueSerializer(serializers.Serializer[Queue]):
         if attrs.get("parent") == "":
             attrs["parent"] = None
         return attrs
+
+
+class SavedQueueSerializer(QueueSerializer):
+    warnings = serializers.SerializerMethodField(help_text="Amounts that are unlikely to be meant.")
+
+    def get_warnings(self, queue: Queue) -> list[str]:
+        return [f"{field}: {doubt}" for field, doubt in doubts_about(self.context["edit"])]
+
+
+class ReasonSerializer(serializers.Serializer[Any]):
+    reason = serializers.CharField(
+        default="", allow_blank=True, max_length=LONGEST_REASON, help_text="For the change log."
+    )
 
 
 class QueueReplacementSerializer(QueueSerializer):
@@ -116,7 +150,8 @@ class PodGroupSerializer(serializers.ModelSerializer[PodGroup]):
         fields = [
             *("namespace", "name", "queue", "phase", "priority", "created", "min_member"),
             *("min_resources", "pods", "placed", "roles", "allocated", "inqueue", "pending"),
-            *("held_room", "cause", "owner"),
+            *("held_room", "cause", "owner", "workload", "priority_class", "held_by"),
+            *("admitted", "lapsed"),
         ]
 
 
@@ -135,6 +170,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     minimum = serializers.IntegerField()
     placed = serializers.IntegerField()
     tasks = TaskSerializer(many=True)
+    owner = serializers.CharField()
     pod_group = serializers.CharField(source="pod_group_id", allow_null=True)
     cause = CauseSerializer(allow_null=True)
     warnings = serializers.ListField(child=serializers.CharField())
@@ -144,6 +180,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         fields = [
             *("namespace", "name", "queue", "phase", "reason", "message", "created", "retries"),
             *("minimum", "placed", "tasks", "pod_group", "cause", "warnings", "workflow"),
+            *("owner", "priority_class", "held_by"),
         ]
 
 
@@ -168,10 +205,29 @@ class EvictionSerializer(serializers.ModelSerializer[Eviction]):
     group = serializers.CharField(source="victim", help_text="Empty if it may not be seen.")
     for_group = serializers.CharField(source="winner", help_text="Empty if it may not be seen.")
     pods = serializers.SerializerMethodField(help_text="Each with its node.")
+    workload = serializers.SerializerMethodField(help_text="KIND/NAME, as `group` is shown.")
+    for_workload = serializers.SerializerMethodField()
 
     class Meta:
         model = Eviction
-        fields = ["at", "rule", "group", "queue", "whole", "pods", "for_group", "for_queue"]
+        fields = [
+            "at",
+            "rule",
+            "group",
+            "queue",
+            "whole",
+            "pods",
+            "for_group",
+            "for_queue",
+            "workload",
+            "for_workload",
+        ]
+
+    def get_workload(self, eviction: Any) -> str:
+        return str(eviction.workload or guessed(eviction.victim)) if eviction.victim else ""
+
+    def get_for_workload(self, eviction: Any) -> str:
+        return str(eviction.for_workload or guessed(eviction.winner)) if eviction.winner else ""
 
     def get_pods(self, eviction: Any) -> dict[str, str]:
         return eviction.pods if eviction.victim else {}
@@ -183,7 +239,19 @@ class ChangeSerializer(serializers.ModelSerializer[Change]):
 
     class Meta:
         model = Change
-        fields = ["id", "at", "queue", "actor", "source", "reason", "before", "after", "confirmed"]
+        fields = [
+            "id",
+            "at",
+            "queue",
+            "actor",
+            "source",
+            "reason",
+            "before",
+            "after",
+            "confirmed",
+            "kind",
+            "job",
+        ]
 
 
 class NodeSerializer(serializers.ModelSerializer[Node]):

@@ -2,7 +2,8 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.routers import SimpleRouter
 
-from vcweb.api import answers, replays, tokens, views
+from vcweb.api import answers, job_actions, replays, tokens, views
+from vcweb.queues.job_actions import Action
 
 router = SimpleRouter()
 router.register("queues", views.QueueViewSet, "api-queue")
@@ -25,6 +26,11 @@ urlpatterns = [
         "v1/pod-groups/<str:namespace>/<str:name>/explanation/", answers.GroupExplanation.as_view()
     ),
     path("v1/pod-groups/<str:namespace>/<str:name>/timeline/", answers.Timeline.as_view()),
+    *(
+        path(f"v1/{kind}/<str:namespace>/<str:name>/{verb}/", view.as_view(verb=verb))
+        for kind, view in (("jobs", job_actions.JobAction), ("pod-groups", job_actions.GroupAction))
+        for verb in Action
+    ),
     path("v1/queues/<str:name>/holders/", answers.Holders.as_view()),
     path("v1/queues/<str:name>/history/", answers.History.as_view()),
     path("v1/fit/", answers.Fit.as_view()),

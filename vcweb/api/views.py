@@ -1,5 +1,6 @@
 """Translates HTTP. Reads come from the mirror, and writes go to `queues.service`."""
 
+from contextlib import suppress
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
@@ -10,17 +11,29 @@ from drf_spectacular.views import SpectacularSwaggerSplitView
 from msgspec import to_builtins
 from rest_framework import generics, permissions, viewsets
 from rest_framework.decorators import action
-from rest_framework.exceptions import NotAuthenticated, NotFound, ValidationError
+from rest_framework.exceptions import (
+    NotAuthenticated,
+    NotFound,
+    ParseError,
+    UnsupportedMediaType,
+    ValidationError,
+)
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.serializers import Serializer
 from rest_framework.views import APIView
 
 from scheduler_core.objects.wire import Json
-from vcweb.answers import previews
+from vcweb.answers import nodes, previews
 from vcweb.api import serializers
 from vcweb.api.answers import current_status
 from vcweb.api.schema import described
-from vcweb.api.serializers import ErrorSerializer, QueueReplacementSerializer, QueueSerializer
+from vcweb.api.serializers import (
+    ErrorSerializer,
+    QueueReplacementSerializer,
+    QueueSerializer,
+    SavedQueueSerializer,
+)
 from vcweb.mirror.filters import (
     ChangeFilter,
     EvictionFilter,
@@ -65,22 +78,25 @@ class QueueViewSet(viewsets.ReadOnlyModelViewSet[Queue]):
     lookup_field = "name"
     lookup_value_regex = "[^/]+"
 
-    @extend_schema(responses={201: QueueSerializer, **_REFUSALS})
+    @extend_schema(responses={201: SavedQueueSerializer, **_REFUSALS})
     def create(self, request: Request) -> Response:
         edit = _validated(QueueSerializer(data=request.data))
         edit.pop("version", None)
         name, reason = edit.pop("name"), edit.pop("reason", "")
         queue = service.create_queue(request.user, name, edit, reason)
-        return Response(QueueSerializer(queue).data, status=201)
+        return Response(SavedQueueSerializer(queue, context={"edit": edit}).data, status=201)
 
     @extend_schema(
-        request=QueueReplacementSerializer, responses={200: QueueSerializer, **_REFUSALS}
+        request=QueueReplacementSerializer, responses={200: SavedQueueSerializer, **_REFUSALS}
     )
     def update(self, request: Request, name: str) -> Response:
-        """Replaces the queue's settings: what is left out is reset, but for `dequeue_strategy`."""
+        """Replaces the queue's settings: what is left out is reset.
+
+        `dequeue_strategy`, `affinity`, `labels`, `annotations` and `other_spec` are kept instead.
+        """
         return self._update(request, name, replace=True)
 
-    @extend_schema(responses={200: QueueSerializer, **_REFUSALS})
+    @extend_schema(responses={200: SavedQueueSerializer, **_REFUSALS})
     def partial_update(self, request: Request, name: str) -> Response:
         """Merges, inside the resource maps too. `null` removes a key."""
         return self._update(request, name, replace=False)
@@ -126,7 +142,7 @@ class QueueViewSet(viewsets.ReadOnlyModelViewSet[Queue]):
         queue = service.update_queue(
             request.user, name, edit, version=version, replace=replace, reason=reason
         )
-        return Response(QueueSerializer(queue).data)
+        return Response(SavedQueueSerializer(queue, context={"edit": edit}).data)
 
 
 def _edit(request: Request, name: str) -> tuple[Json, str | None, str]:
@@ -137,11 +153,15 @@ def _edit(request: Request, name: str) -> tuple[Json, str | None, str]:
 
 
 def _reason(request: Request) -> str:
-    given = QueueReplacementSerializer(data={"reason": request.query_params.get("reason", "")})
-    return str(_validated(given)["reason"])
+    """From a JSON body, or else the query. Any other body is ignored."""
+    body: Any = {}
+    with suppress(ParseError, UnsupportedMediaType):
+        body = request.data
+    reason = body.get("reason") or request.query_params.get("reason", "")
+    return str(_validated(serializers.ReasonSerializer(data={"reason": reason}))["reason"])
 
 
-def _validated(serializer: QueueSerializer) -> Json:
+def _validated(serializer: Serializer[Any]) -> Json:
     serializer.is_valid(raise_exception=True)
     return dict(serializer.validated_data)
 
@@ -203,13 +223,16 @@ class EvictionList(generics.ListAPIView[Eviction]):
 
 
 class ChangeViewSet(viewsets.ReadOnlyModelViewSet[Change]):
-    """Every edit of a queue, the latest first. Those made outside vcweb have no `actor`."""
+    """The change log, the latest first. Changes made outside vcweb have no `actor`."""
 
     queryset = Change.objects.all()
     serializer_class = serializers.ChangeSerializer
     filterset_class = ChangeFilter
     permission_classes = [WritersOnly]
     lookup_value_regex = "[0-9]{1,18}"
+
+    def get_queryset(self) -> QuerySet[Change]:
+        return access_of(self.request).changes()
 
     @extend_schema(request=None, responses={204: None, **_REFUSALS})
     @action(detail=True, methods=["post"])
@@ -225,6 +248,12 @@ class NodeViewSet(viewsets.ReadOnlyModelViewSet[Node]):
     filterset_class = NodeFilter
     lookup_field = "name"
     lookup_value_regex = "[^/]+"
+
+    @extend_schema(responses={200: described(nodes.Occupancy)})
+    @action(detail=True)
+    def holders(self, request: Request, name: str) -> Response:
+        """Whose pods are on it, and for whom room is held there."""
+        return Response(to_builtins(nodes.occupancy(access_of(request), self.get_object())))
 
 
 class ClusterDetail(generics.RetrieveAPIView[ClusterStatus]):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from scheduler_core.errors import InputError
+from vcweb.cli.client_flags import JOB_ACTIONS
 from vcweb.cli.parser import COMMANDS, build_parser
 from vcweb.collector import collect_rarely
 
@@ -45,7 +46,8 @@ def _run(words: list[str]) -> None:
         os.environ.pop("VCWEB_REDIS_URL", None)
     collect_rarely()
     # Imported only now, so that each command loads no more than it needs.
-    import_module(f"vcweb.cli.{options.command}").run(options)
+    module = "job_actions" if options.command in JOB_ACTIONS else options.command
+    import_module(f"vcweb.cli.{module}").run(options)
 
 
 def _is_djangos(word: str, *rest: str) -> bool:

@@ -1,6 +1,5 @@
 """`vcweb doctor`: what a move between Volcano and vcweb would break or change. It only reads."""
 
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -24,6 +23,7 @@ from scheduler_core.scheduler import Scheduler
 from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
 from vcweb.cli.joining import Joining
+from vcweb.cli.terminal import print_json
 from vcweb.cluster.kubernetes.connection import Connection
 from vcweb.cluster.kubernetes.lists import list_records
 from vcweb.cluster.kubernetes.permissions import SCHEDULING, Permission, by_effect, missing
@@ -44,7 +44,7 @@ def run(options: Namespace) -> None:
     blockers = sum(each.blocks and each.move == move for each in findings)
     if options.output == "json":
         result = {"move": move, "blockers": blockers, "findings": findings}
-        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
+        print_json(result)
     else:
         from vcweb.cli.tables import print_findings
 

@@ -1,57 +1,33 @@
-"""`vcweb explain`: asks a server, or reads a data folder as an operator."""
+"""`vcweb explain`: why a job waits, or what became of it."""
 
-import os
 from argparse import Namespace
-from http.client import HTTPException
-from urllib.error import HTTPError
-from urllib.parse import quote
-from urllib.request import Request, urlopen
-
-import msgspec
+from contextlib import suppress
 
 from scheduler_core.errors import InputError
-from vcweb.cli.database import opened_database
-
-
-class _Reply(msgspec.Struct):
-    text: str
+from scheduler_core.objects.wire import Json
+from vcweb.cli.client import Api, MissingError, api_at
+from vcweb.cli.terminal import print_json
 
 
 def run(options: Namespace) -> None:
-    text = _ask(options.server, options.key) if options.server else _read(options.key)
-    if text is None:
-        raise InputError(
-            f"there is no Job or PodGroup {options.key} that you may see; check its name"
-        )
-    print(text)
+    with api_at(options.server) as api:
+        answer = _explanation(api, options.key)
+    if options.output == "json":
+        print_json(answer)
+    else:
+        print(answer["text"])
 
 
-def _read(key: str) -> str | None:
-    with opened_database():
-        from django.contrib.auth.models import User
-
-        from vcweb.answers.waiting import explain
-        from vcweb.mirror.models import Job, PodGroup
-        from vcweb.queues.access import Access
-
-        subject = Job.objects.filter(key=key).first() or PodGroup.objects.filter(key=key).first()
-        # Whoever can read the folder can make any token, so there is nothing to hide from them.
-        return explain(Access(User(is_superuser=True)), subject).text if subject else None
-
-
-def _ask(server: str, key: str) -> str | None:
-    if not (token := os.environ.get("VCWEB_TOKEN", "").strip()):
-        raise InputError("set VCWEB_TOKEN to an API token; make one under Tokens in the dashboard")
+def _explanation(api: Api, key: str) -> Json:
     for kind in ("jobs", "pod-groups"):
-        try:
-            request = Request(f"{server.rstrip('/')}/api/v1/{kind}/{quote(key)}/explanation/")
-            request.add_unredirected_header("Authorization", f"Bearer {token}")
-            with urlopen(request, timeout=30) as reply:
-                return msgspec.json.decode(reply.read(), type=_Reply).text
-        except HTTPError as error:
-            if error.code != 404:
-                raise InputError(f"{server} answered {error.code}; check VCWEB_TOKEN") from None
-        except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
-            reason = getattr(error, "reason", type(error).__name__)
-            raise InputError(f"cannot ask {server} ({reason}); check --server") from None
-    return None
+        with suppress(MissingError):
+            return dict(api.get(f"{kind}/{key}/explanation/"))
+    try:
+        timeline = list(api.rows(f"pod-groups/{key}/timeline/"))
+    except MissingError:
+        raise InputError(
+            f"there is no Job, workload or pod {key} that you may see; check its name"
+        ) from None
+    lines = (f"{each['at'][:19].replace('T', ' ')} UTC  {each['text']}" for each in timeline[::-1])
+    text = "\n".join([f"{key} is no longer in the cluster. What became of it:", *lines])
+    return {"text": text, "gone": True, "timeline": timeline}

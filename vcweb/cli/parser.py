@@ -1,24 +1,17 @@
 """The commands' flags."""
 
-import math
 import os
-import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from importlib.metadata import version
 from pathlib import Path
 
+from vcweb.cli import values
+from vcweb.cli.client_flags import JOB_ACTIONS, add_client_commands
+
 COMMANDS = (
-    "demo",
-    "doctor",
-    "explain",
-    "migrate",
-    "replay",
-    "serve",
-    "simulate",
-    "token",
-    "validate",
-    "web",
-    "worker",
+    *("demo", "serve", "web", "worker", "migrate", "token"),
+    *("doctor", "replay", "simulate", "validate"),
+    *("explain", "queues", "jobs", "usage", *JOB_ACTIONS),
 )
 
 
@@ -41,7 +34,7 @@ def build_parser() -> ArgumentParser:
     _add_files(demo, "objects to hold in place of the demo's own workload", required=False)
 
     serve = command("serve", "Observe or schedule a real cluster, and run the dashboard.")
-    _add_server_flags(serve, _DATA_DIR)
+    _add_server_flags(serve, values.DATA_DIR_HELP)
     _add_cluster_flags(serve)
 
     command("migrate", "Bring PostgreSQL up to date, and create admin the first time.")
@@ -56,7 +49,7 @@ def build_parser() -> ArgumentParser:
     _add_host(worker)
     worker.add_argument(
         "--health-port",
-        type=_port,
+        type=values.port,
         metavar="PORT",
         default=os.environ.get("VCWEB_HEALTH_PORT") or None,
         help="serve /healthz and /readyz here (default: listen nowhere)",
@@ -64,16 +57,7 @@ def build_parser() -> ArgumentParser:
 
     _add_doctor_flags(command("doctor", "List what a move from Volcano, or back, would break."))
 
-    explain = command("explain", "Say why a Job or a PodGroup waits.")
-    explain.add_argument("key", type=_key, metavar="NAMESPACE/NAME")
-    explain.add_argument("--data-dir", type=Path, metavar="DIR", help=_DATA_DIR)
-    explain.add_argument(
-        "--server",
-        type=_url,
-        metavar="URL",
-        default=os.environ.get("VCWEB_SERVER") or None,
-        help="ask this vcweb, with the token in VCWEB_TOKEN, in place of reading a data folder",
-    )
+    add_client_commands(command)
 
     simulate = command("simulate", "Show what would run, given some nodes, queues and pods.")
     _add_files(simulate, "objects to schedule", required=True)
@@ -87,11 +71,8 @@ def build_parser() -> ArgumentParser:
 
     token = command("token", "Print a new API token.")
     token.add_argument("user", metavar="USER")
-    token.add_argument("--data-dir", type=Path, metavar="DIR", help=_DATA_DIR)
+    token.add_argument("--data-dir", type=Path, metavar="DIR", help=values.DATA_DIR_HELP)
     return parser
-
-
-_DATA_DIR = "the server's database and secret key (default: ~/.local/share/vcweb)"
 
 
 def _add_server_flags(parser: ArgumentParser, data_dir: str) -> None:
@@ -107,7 +88,7 @@ def _add_doctor_flags(parser: ArgumentParser) -> None:
     _add_config_map(parser)
     parser.add_argument(
         "--service-account",
-        type=_key,
+        type=values.key,
         metavar="NAMESPACE/NAME",
         help="check this account's permissions (default: those of the kubeconfig)",
     )
@@ -124,7 +105,7 @@ def _add_replay_flags(parser: ArgumentParser) -> None:
     _add_files(parser, "nodes and queues", required=True)
     parser.add_argument(
         "--columns",
-        type=_columns,
+        type=values.columns,
         default={},
         metavar="submit=A,duration=B,gpus=C,queue=D",
         help="the trace's headings; also estimate, and start and end in place of duration",
@@ -140,7 +121,7 @@ def _add_replay_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--estimates",
-        type=_factor,
+        type=values.factor,
         metavar="FACTOR",
         help="have each job state this many times its true run time (default: none is stated)",
     )
@@ -158,7 +139,9 @@ def _add_address(parser: ArgumentParser) -> None:
     _add_host(parser)
     # Not VCWEB_PORT: Kubernetes sets that for a Service named vcweb.
     port = os.environ.get("VCWEB_HTTP_PORT")
-    parser.add_argument("--port", type=_port, default=port or "8000", help="default: %(default)s")
+    parser.add_argument(
+        "--port", type=values.port, default=port or "8000", help="default: %(default)s"
+    )
 
 
 def _add_kubeconfig(parser: ArgumentParser) -> None:
@@ -174,7 +157,7 @@ def _add_kubeconfig(parser: ArgumentParser) -> None:
 def _add_config_map(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scheduler-configmap",
-        type=_key,
+        type=values.key,
         metavar="NAMESPACE/NAME",
         default=os.environ.get("VCWEB_SCHEDULER_CONFIGMAP") or None,
         help="use this ConfigMap in the cluster, in place of --scheduler-conf",
@@ -191,7 +174,7 @@ def _add_cluster_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--volcano-metrics",
-        type=_url,
+        type=values.url,
         metavar="URL",
         default=os.environ.get("VCWEB_VOLCANO_METRICS") or None,
         help="while observing, show Volcano's own deserved from its scheduler's /metrics",
@@ -218,40 +201,3 @@ def _add_files(parser: ArgumentParser, purpose: str, *, required: bool) -> None:
         metavar="FILE",
         help=f"{purpose}: a YAML or JSON file, a folder of them, or - (may be repeated)",
     )
-
-
-def _port(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) > 65535:
-        raise ArgumentTypeError(f"{text!r} is not a port; use a number up to 65535")
-    return int(text)
-
-
-def _columns(text: str) -> dict[str, str]:
-    meanings = ("submit", "duration", "gpus", "queue", "estimate", "start", "end")
-    # A heading may hold a comma.
-    pairs = [each.partition("=") for each in re.split(r",(?=[^,=]*=)", text.strip(" ,"))]
-    columns = {meaning.strip().lower(): heading.strip() for meaning, _, heading in pairs}
-    if len(columns) < len(pairs) or not all(m in meanings and h for m, h in columns.items()):
-        raise ArgumentTypeError(
-            f"write MEANING=HEADING, once each, for any of {', '.join(meanings)}"
-        )
-    return columns
-
-
-def _factor(text: str) -> float:
-    number = text.strip().lower().removesuffix("x").replace(",", ".")
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", number) or not 0 < float(number) < math.inf:
-        raise ArgumentTypeError(f"{text!r} is no factor; 1 is exact, and 3 overstates threefold")
-    return float(number)
-
-
-def _key(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", text.strip()):
-        raise ArgumentTypeError(f"{text!r} is not NAMESPACE/NAME; write one such as default/train")
-    return text.strip()
-
-
-def _url(text: str) -> str:
-    if not re.fullmatch(r"https?://\S+", text.strip()):
-        raise ArgumentTypeError(f"{text!r} is not an address; start it with http:// or https://")
-    return text.strip()

@@ -1,12 +1,10 @@
 """`vcweb replay`."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import msgspec
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress, TaskID
@@ -27,6 +25,7 @@ from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.loading import load
 from vcweb.cli.inputs import load_configuration, load_manifests, note, read_file
 from vcweb.cli.tables import print_waits
+from vcweb.cli.terminal import print_json
 from vcweb.collector import collect_rarely
 
 _MOST_FAULTS = 20
@@ -51,7 +50,7 @@ def run(options: Namespace) -> None:
     if options.output == "json":
         each = {name: _to_json(result) for name, result in results.items()}
         document = next(iter(each.values())) | {"configurations": each}
-        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+        print_json(document)
     else:
         print_waits(results)
     if options.report:
@@ -120,6 +119,8 @@ def _to_json(result: Result) -> Json:
             "finished": each.finished,
             "gpu_hours": each.hours,
             "wait_s": each.wait_s,
+            "not_running_s": each.waited,
+            "lost_gpu_hours": each.lost_hours,
         }
 
     return figures(result.overall) | {
@@ -127,7 +128,6 @@ def _to_json(result: Result) -> Json:
         "by_size": {size: figures(each) for size, each in result.by_size.items()},
         "utilisation": result.utilisation,
         "evictions": result.evictions,
-        "lost_gpu_hours": result.lost_hours,
     }
 
 

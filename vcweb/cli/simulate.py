@@ -1,11 +1,8 @@
 """`vcweb simulate`."""
 
 import gc
-import sys
 import time
 from argparse import Namespace
-
-import msgspec
 
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json
@@ -15,6 +12,7 @@ from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.loading import load, moment_of
 from scheduler_core.simulation.simulation import Simulation
 from vcweb.cli.inputs import load_configuration, load_manifests, note
+from vcweb.cli.terminal import print_json
 from vcweb.collector import collect_rarely
 
 
@@ -28,7 +26,7 @@ def run(options: Namespace) -> None:
     pods = {key: pod.node or None for key, pod in sorted(simulation.scheduler.state.pods.items())}
     if options.output == "json":
         result = {"pods": pods, **_to_json(report), "timing": timing}
-        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
+        print_json(result)
     else:
         from vcweb.cli.tables import print_report
 
@@ -65,6 +63,7 @@ def _to_json(report: Report) -> Json:
         "pod_groups": {
             key: {
                 "phase": group.phase,
+                "workload": group.workload,
                 "cause": group.cause.to_json() if group.cause else None,
                 "held_room": group.held_room,
             }

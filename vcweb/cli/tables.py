@@ -1,13 +1,9 @@
 """Reports, findings and replays as tables for a terminal."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
+from rich.table import Table
 
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.times import to_timestamp
@@ -15,14 +11,14 @@ from scheduler_core.objects.units import count, figure, in_reading_order, label,
 from scheduler_core.replay.results import Result, Summary
 from scheduler_core.reporting.report import Finding, GroupReport, Report, WorkflowReport
 from scheduler_core.state.cluster import ClusterState
+from vcweb.cli.terminal import new_console, table_of
 
 MOST_GROUPS = 100
 _MOST_NODES = 4
-_PIPED_WIDTH = 160
 
 
 def print_report(report: Report, state: ClusterState) -> None:
-    console = _console()
+    console = new_console()
     groups = sorted(filter(None, report.groups.values()), key=lambda g: (not g.cause, g.key))
     console.print(_queues(report), _budget(report))
     if groups:
@@ -32,8 +28,17 @@ def print_report(report: Report, state: ClusterState) -> None:
     if workflows := [each for _, each in sorted(report.workflows.items()) if each]:
         console.print(_workflows(workflows[:MOST_GROUPS]))
     if evictions := list(report.evictions.values()):
-        rows = ([e.group, e.rule, e.for_group, plain(len(e.pods))] for e in evictions[:MOST_GROUPS])
-        console.print(_table("Evicted", ["Group", "Rule", "For"], ["Pods"], rows))
+        names = {group.key: _named(group) for group in groups}
+        rows = (
+            [
+                names.get(e.group, e.group),
+                e.rule,
+                names.get(e.for_group, e.for_group),
+                plain(len(e.pods)),
+            ]
+            for e in evictions[:MOST_GROUPS]
+        )
+        console.print(table_of("Evicted", ["Group", "Rule", "For"], ["Pods"], rows))
     placed = sum(bool(pod.node) for pod in state.pods.values())
     waiting = sum(bool(group.cause) for group in groups)
     console.print(
@@ -43,17 +48,17 @@ def print_report(report: Report, state: ClusterState) -> None:
 
 
 def print_findings(move: str, findings: Sequence[Finding]) -> None:
-    console = _console()
+    console = new_console()
     if not findings:
         console.print(f"Nothing stands in the way of {move}.")
         return
     rows = (["Blocker" if f.blocks else "Warning", f.subject, f.message] for f in findings)
-    console.print(_table(f"For {move}", ["", "What", "Why"], [], rows))
+    console.print(table_of(f"For {move}", ["", "What", "Why"], [], rows))
 
 
 def print_waits(results: Mapping[str, Result]) -> None:
     """Several configurations stand side by side."""
-    console, first = _console(), next(iter(results.values()))
+    console, first = new_console(), next(iter(results.values()))
     rows = (
         [
             name,
@@ -61,13 +66,19 @@ def print_waits(results: Mapping[str, Result]) -> None:
             f"{r.utilisation:.0%}",
             *_waits(r.overall),
             plain(r.evictions),
+            plain(r.lost_hours),
         ]
         for name, r in results.items()
     )
     title = f"{count(first.overall.jobs, 'job')} on {count(first.capacity, 'GPU')}"
     waits = ["Mean wait", "Median", "99th", "Longest"]
     console.print(
-        _table(title, ["Configuration"], ["Finished", "Utilisation", *waits, "Evictions"], rows)
+        table_of(
+            title,
+            ["Configuration"],
+            ["Finished", "Utilisation", *waits, "Evictions", "Lost GPU-hours"],
+            rows,
+        )
     )
     shown = slice(None, None, 3 if len(results) > 1 else 1)
     if len(results) > 1:
@@ -85,21 +96,14 @@ def print_waits(results: Mapping[str, Result]) -> None:
             ]
             for key, each in parts[0].items()
         )
-        console.print(_table("", [heading], ["Jobs", "GPU-hours", *waits], rows))
+        console.print(table_of("", [heading], ["Jobs", "GPU-hours", *waits], rows))
 
 
 def _waits(summary: Summary) -> list[str]:
-    waits = summary.wait_s
+    waits = summary.waited
     return [
         span(s) if summary.finished else "-" for s in (waits.mean, waits.p50, waits.p99, waits.max)
     ]
-
-
-def _console() -> Console:
-    console = Console(highlight=False)
-    if not console.is_terminal and "COLUMNS" not in os.environ:
-        console.width = _PIPED_WIDTH
-    return console
 
 
 def _queues(report: Report) -> Table:
@@ -114,7 +118,7 @@ def _queues(report: Report) -> Table:
             figures[0] = figures[0] if report.divides and f.is_judged_by(r) else "-"
             rows.append(["" if position else name, label(r), *figures, capability])
     numbers = ["Deserved", "Allocated", "Inqueue", "Pending", "Capability"]
-    return _table("Queues", ["Queue", "Resource"], numbers, rows)
+    return table_of("Queues", ["Queue", "Resource"], numbers, rows)
 
 
 def _budget(report: Report) -> Table:
@@ -131,7 +135,7 @@ def _budget(report: Report) -> Table:
         for r in in_reading_order(allocatable)
     ]
     title = f"Cluster (overcommit factor {overcommit.factor:g})" if overcommit.factor else "Cluster"
-    return _table(title, ["Resource"], ["Allocatable", "Used", "Inqueue", "Budget"], rows)
+    return table_of(title, ["Resource"], ["Allocatable", "Used", "Inqueue", "Budget"], rows)
 
 
 def _groups(groups: Iterable[GroupReport], state: ClusterState) -> Table:
@@ -144,10 +148,16 @@ def _groups(groups: Iterable[GroupReport], state: ClusterState) -> Table:
         where += [f"and {len(nodes) - _MOST_NODES} more"] * (len(nodes) > _MOST_NODES)
         why = group.cause.message if group.cause else ""
         placed = f"{group.placed} of {group.pods} (min {group.min_member})"
-        rows.append([group.key, group.queue, group.phase, placed, ", ".join(where), why])
-    return _table(
+        rows.append([_named(group), group.queue, group.phase, placed, ", ".join(where), why])
+    return table_of(
         "Pod groups", ["Group", "Queue", "Phase", "Placed", "On", "Why it waits"], [], rows
     )
+
+
+def _named(group: GroupReport) -> str:
+    """As kubectl would name what was submitted, unless that is the PodGroup itself."""
+    kind, _, name = group.workload.partition("/")
+    return group.key if kind == "PodGroup" else f"{group.key.partition('/')[0]}/{name} ({kind})"
 
 
 def _workflows(workflows: Iterable[WorkflowReport]) -> Table:
@@ -156,17 +166,4 @@ def _workflows(workflows: Iterable[WorkflowReport]) -> Table:
         kind, _, name = each.key.partition("/")
         next_run = f"Its next run is at {to_timestamp(each.next_run)}." if each.next_run else ""
         rows.append([name, kind, each.state, f"{each.message} {next_run}".strip()])
-    return _table("Workflows", ["Workflow", "Kind", "State", "How it stands"], [], rows)
-
-
-def _table(
-    title: str, words: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]
-) -> Table:
-    columns = [Column(heading, overflow="fold") for heading in words]
-    columns += [Column(Text(heading), justify="right") for heading in numbers]
-    table = Table(
-        *columns, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD
-    )
-    for row in rows:
-        table.add_row(*map(Text, row))  # as Text, so that names are not read as markup
-    return table
+    return table_of("Workflows", ["Workflow", "Kind", "State", "How it stands"], [], rows)

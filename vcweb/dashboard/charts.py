@@ -48,9 +48,7 @@ class Bullet:
             figures.inqueue.get(resource, 0),
             figures.pending.get(resource, 0),
             figures.guarantee.get(resource, 0),
-            figures.deserved.get(resource, 0)
-            if divides and resource != "pods" and figures.is_judged_by(resource)
-            else None,
+            figures.due(resource) if divides and resource != "pods" else None,
             capability,
             ceiling if lower else None,
         )

@@ -1,17 +1,18 @@
 """Replays side by side, for the dashboard and for `vcweb replay --report`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from html import escape
 from pathlib import Path
 
 from django.contrib.staticfiles import finders
 from django.template.loader import render_to_string
+from msgspec.structs import astuple
 
 from scheduler_core.objects.queue import ROOT
-from scheduler_core.objects.units import label
+from scheduler_core.objects.units import count, label, plain, span
 from scheduler_core.objects.wire import Json
-from scheduler_core.replay.results import Result
+from scheduler_core.replay.results import Result, Spread
 from vcweb.dashboard.assets import plotly_source
 from vcweb.dashboard.charts import AXIS, COLOURS, base_layout
 
@@ -19,15 +20,21 @@ Results = Mapping[str, Result]
 
 _DATED_FROM = 1e8  # earlier moments count from a trace's start, and not from 1970
 _MOST_BARS = 24
+_MOST_NAMED = 5
 
 
-def comparison(results: Results) -> Json:
-    """What `parts/comparison.html` shows."""
-    first = next(iter(results.values()))
+def comparison(results: Results, recorded: Mapping[str, Spread] | None = None) -> Json:
+    """What `parts/comparison.html` shows. `recorded` has the real waits, by queue."""
+    first, *others = results.values()
     queues = [name for name in first.curves if name != ROOT]
     return {
         "results": results,
         "first": first,
+        "recorded": recorded or {},
+        "differences": _differences(first, others[0]) if len(others) == 1 else None,
+        "verdicts": [
+            (name, who_gains(first, result)) for name, result in list(results.items())[1:]
+        ],
         "utilisation": _over_time(results, ROOT),
         "waits": _waits_by_size(results),
         "tables": {
@@ -50,6 +57,44 @@ def self_contained_page(title: str, results: Results, notes: Sequence[str]) -> s
     }
     context = comparison(results) | parts | {"title": title, "notes": notes}
     return render_to_string("replay_report.html", context)
+
+
+def who_gains(before: Result, after: Result) -> str:
+    """The queues whose mean wait changes by a twentieth or more, the largest changes first."""
+    changes = {}
+    for name, old in before.by_queue.items():
+        change = after.by_queue[name].waited.mean - old.waited.mean
+        if abs(change) >= max(1, old.waited.mean / 20):
+            changes[name] = change
+    ordered = sorted(changes, key=lambda name: -abs(changes[name]))
+
+    def listed(sign: int, word: str) -> str:
+        queues = [name for name in ordered if changes[name] * sign > 0]
+        parts = [f"{name} ({span(abs(changes[name]))} {word})" for name in queues[:_MOST_NAMED]]
+        parts += [count(len(queues) - _MOST_NAMED, "more queue")] * (len(queues) > _MOST_NAMED)
+        return ", ".join(parts) or "no queue"
+
+    said = f"By mean wait, {listed(-1, 'less')} would gain, and {listed(1, 'more')} would lose."
+    if fewer := [q for q, s in after.by_queue.items() if s.finished < before.by_queue[q].finished]:
+        said += f" Some jobs of {', '.join(fewer[:_MOST_NAMED])} would no longer run at all."
+    return said
+
+
+def _differences(before: Result, after: Result) -> list[str]:
+    """One for each column of the outcome."""
+
+    def signed(number: float, show: Callable[[float], str]) -> str:
+        text = show(abs(number))
+        return "–" if text == show(0) else f"{'+' if number > 0 else '−'}{text}"
+
+    waits = zip(astuple(before.overall.waited), astuple(after.overall.waited), strict=True)
+    return [
+        signed(after.overall.finished - before.overall.finished, plain),
+        signed(after.utilisation - before.utilisation, "{:.0%}".format),
+        *(signed(new - old, span) for old, new in waits),
+        signed(after.evictions - before.evictions, plain),
+        signed(after.lost_hours - before.lost_hours, plain),
+    ]
 
 
 def _over_time(results: Results, queue: str) -> Json:
@@ -85,14 +130,14 @@ def _waits_by_size(results: Results) -> Json:
     first = next(iter(results.values()))
     commonest = sorted(first.by_size, key=lambda size: -first.by_size[size].jobs)[:_MOST_BARS]
     sizes = sorted(commonest, key=float)
-    longest = max(each.by_size[size].wait_s.mean for each in results.values() for size in sizes)
+    longest = max(each.by_size[size].waited.mean for each in results.values() for size in sizes)
     unit, seconds = ("h", 3600) if longest >= 3600 else ("min", 60) if longest >= 60 else ("s", 1)
     data = [
         {
             "type": "bar",
             "name": escape(name),
             "x": sizes,
-            "y": [round(result.by_size[size].wait_s.mean / seconds, 2) for size in sizes],
+            "y": [round(result.by_size[size].waited.mean / seconds, 2) for size in sizes],
             "marker": {"color": COLOURS[number % len(COLOURS)]},
         }
         for number, (name, result) in enumerate(results.items())

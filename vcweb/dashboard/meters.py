@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from scheduler_core.objects.units import noun
+from scheduler_core.reporting.idle import SHORT_OF
 from vcweb.answers.resources import resources_of
 from vcweb.mirror.models import ClusterStatus
 
@@ -12,13 +14,23 @@ _IDLE = {
         "Kept for one that gathers, or awaits victims, volumes or a stage.",
     ),
     "guaranteed": ("Held by guarantees", "Kept for queues that do not use their guarantee."),
-    "blocked": ("Blocked by quota", "Jobs want it, and their queue's limit or the budget says no."),
+    "blocked": (
+        "Blocked by quota",
+        "Jobs want it, and their queue is closed, or a queue's or a namespace's limit says no.",
+    ),
+    "order": ("Behind an older job", "Jobs want it, and their queue is first in, first out."),
     "fragmented": (
         "Fragmented",
         "Jobs want it, and it is in the wrong pieces or on the wrong nodes.",
     ),
+    "budget": ("Reserved for others", "Jobs want it, and admitted ones have used up the budget."),
+    "never": (
+        "Of no use to waiting jobs",
+        "They would not fit even if every usable node were empty.",
+    ),
     "unwanted": ("Unwanted", "No job that is ready to be placed asks for it."),
 }
+_ALWAYS_SHOWN = ("unusable", "held", "guaranteed", "blocked", "fragmented", "unwanted")
 
 
 class Segment(NamedTuple):
@@ -75,10 +87,17 @@ def idle_meter(status: ClusterStatus, resource: str) -> tuple[float, list[tuple[
     """All that is idle, and its parts with what each means."""
     parts = status.idle.get(resource, {})
     whole = sum(parts.values())
-    numbers = {name: parts.get(reason, 0) for reason, (name, _) in _IDLE.items()}
-    return whole, list(
-        zip(_segments(numbers, whole), (why for _, why in _IDLE.values()), strict=True)
-    )
+    reasons = [r for r in _IDLE | parts if parts.get(r) or r in _ALWAYS_SHOWN]
+    words = [_words_for(reason) for reason in reasons]
+    numbers = {name: parts.get(r, 0) for r, (name, _) in zip(reasons, words, strict=True)}
+    return whole, list(zip(_segments(numbers, whole), (why for _, why in words), strict=True))
+
+
+def _words_for(reason: str) -> tuple[str, str]:
+    if reason in _IDLE:
+        return _IDLE[reason]
+    short = noun(reason.removeprefix(SHORT_OF))
+    return f"Short of {short}", f"Jobs want it, and lack the {short} to go with it."
 
 
 def _segments(numbers: dict[str, float], end: float) -> list[Segment]:

@@ -28,6 +28,7 @@ def page(
     context |= {
         "status": status,
         "stale": stale,
+        "stale_after": STALE_AFTER.seconds,
         "unrecorded": stale and recording_fault(),
         "observing": status and status.mode == "observe",
         "resources": resources_of(status) if status else [],

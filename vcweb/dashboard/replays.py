@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import yaml
 from django import forms
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -10,10 +11,12 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS
+from scheduler_core.configuration import read_policy
 from scheduler_core.errors import ClusterError
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import noun
 from scheduler_core.objects.wire import Json
+from vcweb.dashboard.changes import changed_lines
 from vcweb.dashboard.comparison import comparison
 from vcweb.dashboard.page import page
 from vcweb.mirror.history import Replay, Run
@@ -22,6 +25,7 @@ from vcweb.queues.access import access_of
 from vcweb.queues.forms import UNLIMITED
 from vcweb.queues.service import InvalidEditError
 from vcweb.replays import asking
+from vcweb.replays.running import AFTER, BEFORE
 
 _MOST_QUEUES = 50
 _SETTINGS = ("weight", "deserved", "guarantee", "capability")
@@ -39,19 +43,19 @@ class ReplayForm(forms.Form):
     def __init__(self, data: QueryDict | None, status: ClusterStatus) -> None:
         super().__init__(data, initial={"configuration": status.configuration}, label_suffix="")
         self.resource = asking.measure_of(status)
-        self._settings = [each for each in _SETTINGS if each not in status.unread_queue_fields]
-        self.headings = [each.title() for each in self._settings]
+        # All are offered, since the configuration can be edited to one that reads the others.
+        self.headings = [(each.title(), each in status.unread_queue_fields) for each in _SETTINGS]
         jobs = dict(Run.objects.values_list("queue").annotate(Count("uid")))
         queues = sorted(Queue.objects.exclude(name=ROOT), key=lambda q: -jobs.get(q.name, 0))
         if data is not None:  # the busiest may be others by now
             queues.sort(key=lambda queue: f"{queue.name}/guarantee" not in data)
         self._queues = sorted(queues[:_MOST_QUEUES], key=str)
         for queue in self._queues:
-            for setting in self._settings:
+            for setting in _SETTINGS:
                 self.fields[f"{queue}/{setting}"] = self._field(queue, setting)
 
     def rows(self) -> Iterator[tuple[Queue, list[forms.BoundField]]]:
-        return ((q, [self[f"{q}/{setting}"] for setting in self._settings]) for q in self._queues)
+        return ((q, [self[f"{q}/{setting}"] for setting in _SETTINGS]) for q in self._queues)
 
     def edits(self) -> dict[str, Json]:
         edits: dict[str, Json] = {}
@@ -99,7 +103,10 @@ def replays(request: HttpRequest) -> HttpResponse:
 
 def replay(request: HttpRequest, number: int) -> HttpResponse:
     asked = get_object_or_404(asking.replays_for(access_of(request)), pk=number)
-    shown: Any = comparison(asked.results) | {"notes": asked.notes} if asked.outcome else {}
+    shown: Any = {}
+    if asked.outcome:
+        shown = comparison(asked.results, asked.recorded_waits) | {"notes": asked.notes}
+    edited = asked.configuration or asked.baseline
     status = ClusterStatus.objects.first()
     return page(
         request,
@@ -107,6 +114,8 @@ def replay(request: HttpRequest, number: int) -> HttpResponse:
         status,
         replay=asked,
         edited=_edited(asked),
+        configurations={BEFORE: _summary(asked.baseline), AFTER: _summary(edited)},
+        diff="\n".join(changed_lines(asked.baseline, edited)),
         chart=bool(shown),
         **shown,
     )
@@ -116,6 +125,14 @@ def replay(request: HttpRequest, number: int) -> HttpResponse:
 def delete(request: HttpRequest, number: int) -> HttpResponse:
     asking.replays_for(access_of(request)).filter(pk=number).delete()
     return redirect("replays")
+
+
+def _summary(configuration: str) -> str:
+    """Its actions and its plugins."""
+    document = yaml.safe_load(read_policy(configuration.encode()).source) or {}
+    tiers = document.get("tiers") or ()
+    plugins = ", ".join(each["name"] for tier in tiers for each in tier.get("plugins") or ())
+    return f"the actions {document.get('actions') or 'none'}, and the plugins {plugins or 'none'}"
 
 
 def _edited(asked: Replay) -> list[str]:

@@ -1,35 +1,21 @@
-"""How each queue and the cluster stand, in a word. It reads the report and decides nothing."""
+"""How each queue stands, in a word. It reads the report and decides nothing."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from itertools import takewhile
 from typing import NamedTuple
 
-from django.db.models import Count
-from django.urls import reverse
-from django.utils import timezone
-
-from scheduler_core.objects.job import ACTIVE
-from scheduler_core.objects.pod_group import Phase
-from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.queue import ROOT
-from scheduler_core.objects.units import count, in_reading_order, phrase
-from scheduler_core.reporting.report import OBSTACLES, Code, QueueFigures
-from vcweb.mirror.models import ClusterStatus, Job, PodGroup, Queue, Workflow
-from vcweb.queues.access import Access
+from scheduler_core.objects.units import in_reading_order
+from scheduler_core.reporting.report import Code, QueueFigures
+from vcweb.dashboard.charts import Bullet
+from vcweb.mirror.models import ClusterStatus, Queue
+from vcweb.mirror.tree import lineage
 
-OLD_RESERVATION = timedelta(hours=1)
-_WANTS_ROOM = (Code.NODE_FIT, Code.OVERCOMMIT, Code.QUEUE_CEILING, Code.HELD)
-_NEEDS_A_PERSON = {
-    Code.NEVER_FITS: "can never fit this cluster",
-    Code.INVALID: "cannot be read",
-    Code.UNSUPPORTED: "cannot be placed, for a rule that vcweb does not evaluate",
-    Code.QUEUE_INVALID: "cannot start, for a missing or broken queue",
-    Code.SET_ASIDE: "made the scheduler fail, which is a bug",
-    Code.BIND_REFUSED: "had a bind refused by the cluster",
-}
-_MOST_STARVED = 3
+_WANTS_ROOM = (Code.NODE_FIT, Code.OVERCOMMIT, Code.QUEUE_CEILING, Code.HELD, Code.NODES_DOWN)
+
+Lacks = dict[str, set[str]]  # by the cause of a wait, the resources that are short
 
 
 class Word(NamedTuple):
@@ -46,25 +32,28 @@ class Standing:
     queue: Queue
     depth: int
     word: Word
+    starved_of: list[str]
     has_children: bool
     is_open: bool = False  # its children are shown, where there are too many queues for all to be
-
-
-class Problem(NamedTuple):
-    text: str
-    url: str = ""
 
 
 def standings(resource: str) -> list[Standing]:
     """Every queue but root, in tree order."""
     queues = list(Queue.objects.exclude(name=ROOT))
+    parents = {queue.name: ROOT if queue.problem else queue.parent or ROOT for queue in queues}
     children: dict[str, list[Queue]] = {}
+    lacks: dict[str, Lacks] = {}
     for queue in queues:
-        children.setdefault(ROOT if queue.problem else queue.parent or ROOT, []).append(queue)
+        children.setdefault(parents[queue.name], []).append(queue)
+        for code, short in queue.figures.waiting.items():
+            for name in lineage(queue.name, parents):
+                lacks.setdefault(name, {}).setdefault(code, set()).update(short)
 
     def below(parent: str, depth: int) -> Iterator[Standing]:
         for queue in children.pop(parent, ()):
-            yield Standing(queue, depth, word_for(queue, resource), queue.name in children)
+            own = lacks.get(queue.name, {})
+            word, starved = _word(queue, own, resource), _starved_of(queue.figures, own)
+            yield Standing(queue, depth, word, starved, queue.name in children)
             yield from below(queue.name, depth + 1)
 
     in_tree = list(below(ROOT, 0))
@@ -86,75 +75,43 @@ def family_of(queue: Queue, tree: list[Standing]) -> tuple[list[Queue], list[Sta
     return [], []
 
 
-def word_for(queue: Queue, preferred: str) -> Word:
-    figures = queue.figures
-    # The resource behind each cause that its groups have.
-    waits = {
-        c: preferred if preferred in short else min(short) for c, short in figures.waiting.items()
-    }
+def bullets_of(queues: Iterable[Standing], resource: str, status: ClusterStatus) -> list[Bullet]:
+    return [
+        Bullet.of(q.queue.name, q.queue.figures, resource, divides=status.divides) for q in queues
+    ]
+
+
+def _word(queue: Queue, lacks: Lacks, resource: str) -> Word:
+    """It is about the resource on show, and names another only if that keeps work waiting."""
     if queue.problem:
         return Word("Broken")
     if queue.state != "Open":
         return Word(queue.state)
-    used = sorted(in_reading_order(figures.allocated), key=lambda name: name != preferred)
-    if full := [n for n in used if figures.allocated[n] >= figures.capability.get(n, float("inf"))]:
-        return Word("At limit", full[0])
-    if Code.QUEUE_CAPABILITY in waits:
-        return Word("At limit", waits[Code.QUEUE_CAPABILITY])
-    if over := [n for n in used if figures.allocated[n] > figures.deserved.get(n, float("inf"))]:
-        return Word("Borrowing", over[0])
-    if (shared := [n for n in used if n != PODS]) and not any(map(figures.is_judged_by, shared)):
-        return Word("Borrowing", shared[0])
-    short = _shortfalls(figures)
-    if short and len(short) == len(_wanted(figures)) and any(code in waits for code in _WANTS_ROOM):
-        return Word("Starved", preferred if preferred in short else short[0])
-    return Word(
-        "Within share"
-        if figures.allocated
-        else "Waiting"
-        if waits or figures.pending or figures.inqueue
-        else "Idle"
-    )
-
-
-def _wanted(figures: QueueFigures) -> list[str]:
-    return in_reading_order({*figures.inqueue, *figures.pending} & figures.deserved.keys())
-
-
-def _shortfalls(figures: QueueFigures) -> list[str]:
-    return [n for n in _wanted(figures) if figures.allocated.get(n, 0) < figures.deserved[n]]
-
-
-def problems(status: ClusterStatus, queues: Iterable[Standing], access: Access) -> list[Problem]:
-    found = []
-    starved = [each for each in queues if each.word.text == "Starved"]
-    for each in starved[:_MOST_STARVED]:
-        name, figures = each.word.resource, each.queue.figures
-        has, due = (phrase(name, p.get(name, 0)) for p in (figures.allocated, figures.deserved))
-        text = f"Queue {each.queue} has work waiting, and holds {has} while it deserves {due}."
-        found.append(Problem(text, each.queue.get_absolute_url()))
-    if more := len(starved[_MOST_STARVED:]):
-        found.append(Problem(f"So it is with {count(more, 'more queue')}."))
-    stuck = PodGroup.objects.filter(cause_code__in=_NEEDS_A_PERSON).order_by("cause_code")
-    for code, groups in stuck.values_list("cause_code").annotate(Count("key")):
-        text = f"{count(groups, 'pod group')} {_NEEDS_A_PERSON[Code(code)]}."
-        found.append(Problem(text, f"{reverse('pod-groups')}?cause={code}"))
-    if blocked := Job.objects.filter(reason__in=OBSTACLES, phase__in=ACTIVE).count():
-        text = f"{count(blocked, 'Job')} cannot have pods made, for a mistake or a refusal."
-        found.append(Problem(text, f"{reverse('jobs')}?phase=Pending"))
-    if invalid := Workflow.objects.filter(state=Code.INVALID).count():
-        text = f"{count(invalid, 'workflow')} cannot make Jobs, for a mistake."
-        found.append(Problem(text, f"{reverse('workflows')}?state={Code.INVALID}"))
-    long_ago = timezone.now() - OLD_RESERVATION
-    if (
-        old := PodGroup.objects.filter(phase=Phase.INQUEUE, created__lt=long_ago)
-        .exclude(inqueue={})
-        .count()
+    figures = queue.figures
+    allocated = figures.allocated.get(resource, 0)
+    due = figures.due(resource) if resource in figures.steps else None
+    if due is not None and allocated > due:
+        return Word("Borrowing", resource)
+    if allocated and allocated >= figures.capability.get(resource, math.inf):
+        return Word("At limit", resource)
+    for text, short in (
+        ("Starved", _starved_of(figures, lacks)),
+        ("At limit", sorted(lacks.get(Code.QUEUE_CAPABILITY, ()))),
     ):
-        text = f"{count(old, 'reservation')} held for a group that is over an hour old."
-        found.append(Problem(text, reverse("capacity")))
-    return found + [
-        Problem(warning)
-        for warning in [*status.warnings, *(status.private_warnings if access.sees_all else ())]
-        if warning not in status.alerts.values()  # those are above every page
-    ]
+        if short:
+            return Word(text, resource if resource in short else short[0])
+    if allocated or (figures.allocated and not lacks):
+        return Word("Within share" if due is not None and allocated else "In use")
+    return Word("Waiting" if lacks or figures.pending or figures.inqueue else "Idle")
+
+
+def _starved_of(figures: QueueFigures, lacks: Lacks) -> list[str]:
+    """The resources of which it holds less than it deserves, while its work waits for room.
+
+    A queue always deserves more of what is plentiful than it holds while it waits for what is
+    scarce. So a resource counts only if it is the one that is short, or if all are below deserved.
+    """
+    short = {resource for code in _WANTS_ROOM for resource in lacks.get(code, ())}
+    wanted = in_reading_order({*figures.inqueue, *figures.pending} & figures.deserved.keys())
+    below = [name for name in wanted if figures.allocated.get(name, 0) < figures.deserved[name]]
+    return [name for name in below if name in short] or (below if short and below == wanted else [])

@@ -44,13 +44,11 @@ def extremes(tree: list[Standing], resource: str) -> list[Gap]:
     gaps = []
     for each in tree:
         figures = each.queue.figures
-        gap = figures.allocated.get(resource, 0) - figures.deserved.get(resource, 0)
+        if each.has_children or (due := figures.due(resource)) is None:
+            continue
+        gap = figures.allocated.get(resource, 0) - due
         wants = figures.inqueue.get(resource) or figures.pending.get(resource)
-        if (
-            not each.has_children
-            and figures.is_judged_by(resource)
-            and (gap > 0 or (gap and wants))
-        ):
+        if gap > 0 or (gap and wants):
             gaps.append((gap, each.queue.name))
     gaps.sort()
     shown = [g for g in gaps if g[0] < 0][:_EXTREMES] + [g for g in gaps if g[0] > 0][-_EXTREMES:]

@@ -1,14 +1,30 @@
 from django.urls import path, re_path
 
-from vcweb.dashboard import assets, editing, records, replays, views, work, workflows
+from vcweb.dashboard import (
+    account,
+    assets,
+    capacity,
+    changes,
+    editing,
+    job_actions,
+    nodes,
+    overview,
+    queues,
+    replays,
+    usage,
+    work,
+    workflows,
+)
+from vcweb.mirror.models import Job, PodGroup
+from vcweb.queues.job_actions import Action
 
 _NUMBER = "(?P<number>[0-9]{1,18})"
 
 urlpatterns = [
-    path("", views.overview, name="overview"),
-    path("capacity/", views.capacity, name="capacity"),
+    path("", overview.overview, name="overview"),
+    path("capacity/", capacity.capacity, name="capacity"),
     path("new-queue/", editing.edit_queue, name="new-queue"),
-    path("queues/<name>/", views.queue, name="queue"),
+    path("queues/<name>/", queues.queue, name="queue"),
     path("queues/<name>/edit/", editing.edit_queue, name="edit-queue"),
     path("queues/<name>/open/", editing.change_queue, {"verb": "open"}, name="open-queue"),
     path("queues/<name>/close/", editing.change_queue, {"verb": "close"}, name="close-queue"),
@@ -19,16 +35,28 @@ urlpatterns = [
     path("workflows/<kind>/<namespace>/<name>/", workflows.workflow, name="workflow"),
     path("pod-groups/", work.pod_groups, name="pod-groups"),
     path("pod-groups/<namespace>/<name>/", work.pod_group, name="pod-group"),
+    *(
+        path(
+            f"{kind}s/<namespace>/<name>/{verb}/",
+            job_actions.act,
+            {"model": model, "verb": verb},
+            name=f"{verb}-{kind}",
+        )
+        for kind, model in (("job", Job), ("pod-group", PodGroup))
+        for verb in Action
+    ),
     path("fit/", work.fit, name="fit"),
     path("search/", work.find, name="search"),
-    path("nodes/", views.nodes, name="nodes"),
-    path("usage/", records.usage, name="usage"),
-    path("changes/", records.changes, name="changes"),
-    re_path(f"^changes/{_NUMBER}/revert/$", records.revert, name="revert"),
+    path("nodes/", nodes.nodes, name="nodes"),
+    path("nodes/<name>/", nodes.node, name="node"),
+    path("usage/", usage.usage, name="usage"),
+    path("changes/", changes.changes, name="changes"),
+    re_path(f"^changes/{_NUMBER}/revert/$", changes.revert, name="revert"),
     path("replays/", replays.replays, name="replays"),
     re_path(f"^replays/{_NUMBER}/$", replays.replay, name="replay"),
     re_path(f"^replays/{_NUMBER}/delete/$", replays.delete, name="delete-replay"),
-    path("tokens/", records.tokens, name="tokens"),
-    re_path(f"^tokens/{_NUMBER}/revoke/$", records.revoke, name="revoke"),
+    path("tokens/", account.tokens, name="tokens"),
+    re_path(f"^tokens/{_NUMBER}/revoke/$", account.revoke, name="revoke"),
+    path("password/", account.password, name="password"),
     path(f"assets/plotly-{assets.PLOTLY_VERSION}.js", assets.plotly_script, name="plotly"),
 ]

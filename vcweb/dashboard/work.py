@@ -11,16 +11,24 @@ from scheduler_core.objects.units import in_reading_order
 from scheduler_core.reporting.report import OBSTACLES, Code
 from vcweb.answers import previews
 from vcweb.answers.questions import SizeForm
-from vcweb.answers.search import search
+from vcweb.answers.search import matches, search
 from vcweb.answers.waiting import explain, timeline
+from vcweb.dashboard.job_actions import buttons
 from vcweb.dashboard.page import ROWS_A_PAGE, evictions, page, paged, resource_of
 from vcweb.mirror.filters import JobFilter, PodGroupFilter
 from vcweb.mirror.history import Run
 from vcweb.mirror.models import ClusterStatus, Job, PodGroup, Queue
+from vcweb.mirror.workloads import full_name, guessed, workloads_of
 from vcweb.queues.access import access_of
 
 _NEVER_A_GROUPS = {Code.NO_POD_GROUP, *OBSTACLES} - {Code.INVALID}
-_UID_LENGTH = 36
+_FOUND_TITLES = {
+    "queues": "Queues",
+    "jobs": "Volcano Jobs",
+    "workflows": "Workflows",
+    "pod_groups": "Workloads, by their name or a pod's",
+    "gone": "Gone from the cluster",
+}
 
 
 def jobs(request: HttpRequest) -> HttpResponse:
@@ -50,6 +58,7 @@ def job(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
         "job.html",
         ClusterStatus.objects.first(),
         job=row,
+        actions=buttons(access, row),
         why=explain(access, row),
         has_queue=Queue.objects.filter(name=row.queue).exists(),
         timeline=timeline(access, group),
@@ -82,12 +91,16 @@ def pod_group(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
     if not (group := access.only_seen(PodGroup.objects.filter(key=key)).first()):
         if not past["timeline"]:
             raise Http404
-        return page(request, "gone.html", status, namespace=namespace, name=name, **past)
+        run = access.only_seen(Run.objects.filter(group=key)).order_by("created").last()
+        title = full_name(key, run.workload if run else "")
+        pods = run.pod_names.split()[:ROWS_A_PAGE] if run else []
+        return page(request, "gone.html", status, title=title, pods=pods, **past)
     return page(
         request,
         "pod_group.html",
         status,
         group=group,
+        actions=buttons(access, group),
         why=explain(access, group),
         names=in_reading_order({*group.min_resources, *group.allocated, *group.pending}),
         has_queue=Queue.objects.filter(name=group.queue).exists(),
@@ -113,12 +126,26 @@ def fit(request: HttpRequest) -> HttpResponse:
 
 
 def find(request: HttpRequest) -> HttpResponse:
-    found = search(access_of(request), request.GET.get("q", ""))
-    return page(request, "search.html", ClusterStatus.objects.first(), found=found)
+    """The first few of each kind, or with `kind` in the address, all of that one."""
+    access, text = access_of(request), request.GET.get("q", "")
+    found, kind, rows = search(access, text), request.GET.get("kind", ""), None
+    sections = {each: getattr(found, each) for each in _FOUND_TITLES}
+    if kind in sections:
+        rows = paged(request, matches(access, text)[kind], ROWS_A_PAGE)
+        sections, found.workloads = {kind: list(rows)}, workloads_of(rows)
+    return page(
+        request,
+        "search.html",
+        ClusterStatus.objects.first(),
+        found=found,
+        sections=[(each, _FOUND_TITLES[each], keys) for each, keys in sections.items() if keys],
+        rows=rows,
+    )
 
 
 def _last_group_of(request: HttpRequest, job_key: str) -> str:
-    """A Job's PodGroup is named after it and its UID."""
+    """A Job's PodGroup is named after it, with its UID after that."""
     runs = Run.objects.filter(group__range=(f"{job_key}-", f"{job_key}-g")).order_by("-created")
-    keys = access_of(request).only_seen(runs).values_list("group", flat=True)
-    return next((key for key in keys if len(key) == len(job_key) + 1 + _UID_LENGTH), "")
+    known = access_of(request).only_seen(runs).values_list("group", "workload")
+    wanted = f"Job/{job_key.partition('/')[2]}"
+    return next((key for key, workload in known if (workload or guessed(key)) == wanted), "")

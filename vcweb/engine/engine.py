@@ -135,7 +135,7 @@ class Engine:
             self._on_report(replace(report, ledger_repairs=self._repairs))
             self._failures.note_success()
         elif not term.leading and term.sees_the_cluster:
-            self._failures.note_success()  # it stands by, which is all that is asked of it
+            self._failures.note_standing_by()
         if wrong := term.audit():
             self._repairs += 1
             log.error("The ledger is wrong for %s; rebuilding it", ", ".join(wrong[:5]))

@@ -25,13 +25,9 @@ class Failures:
 
     def __init__(self) -> None:
         self.set_aside = SetAside()
-        self._unblamed = 0  # in a row
+        self.is_failing = False  # the last session failed, and no object could be blamed
+        self._unblamed = 0  # since this engine last led without one
         self._paused_until = 0.0
-
-    @property
-    def is_failing(self) -> bool:
-        """The last session failed, and no object could be blamed."""
-        return self._unblamed > 0
 
     @property
     def is_paused(self) -> bool:
@@ -48,10 +44,15 @@ class Failures:
         else:
             pause = min(FIRST_PAUSE_S * 2 ** min(self._unblamed, 10), _LONGEST_PAUSE_S)
             self._unblamed += 1
+            self.is_failing = True
             self._paused_until = time.monotonic() + pause
             log.error("A session failed; listing again in %.0f s", pause, exc_info=error)
         cache.add(_COUNT_KEY, 0, None)
         cache.incr(_COUNT_KEY)
 
     def note_success(self) -> None:
-        self._unblamed = 0
+        self._unblamed, self.is_failing = 0, False
+
+    def note_standing_by(self) -> None:
+        """That is all that is asked of it now. It does not show that it could lead."""
+        self.is_failing = False

@@ -17,7 +17,7 @@ class Inbox:
         self._changes: deque[Change] = deque()
         self._unlisted = set(WATCHED)
         # Times that we were out of touch with the nodes or their pods, which unsent binds rest on.
-        self.blind_spells = 0
+        self.interruptions = 0
         self.nodes: set[str] = set()  # ahead of the state, and while no session runs
         self.watch = cluster.watch(self.receive)
 
@@ -40,7 +40,7 @@ class Inbox:
         if isinstance(change, Listed):
             self._unlisted.discard(change.kind)
         if isinstance(change, Listed | Resumed) and change.kind in (Kind.NODE, Kind.POD):
-            self.blind_spells += 1
+            self.interruptions += 1
         if not (isinstance(change, Put) and _is_only_bound(change.record)):
             self._wake()
 

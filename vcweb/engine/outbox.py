@@ -95,12 +95,14 @@ class Outbox:
         while write := self._next(sender):
             retry = self._courier.send(write)
             again_at = retry and time.monotonic() + retry.delay * random.uniform(0.5, 1)
+            # When the server asks for a pause, or is down, the sender slows down too. It is still
+            # its namespace's meanwhile, or one that is always throttled would get them all.
+            if retry:
+                self._closed.wait(max(retry.throttled, 0.01) * random.uniform(1, 1.5))
             with self._progress:
                 self._backlog.done(write, again_at or None)
                 self._slow.end(sender, time.monotonic())
                 self._progress.notify()
-            if retry:  # when the server asks for a pause, or is down, the sender slows down too
-                self._closed.wait(max(retry.throttled, 0.01) * random.uniform(1, 1.5))
 
     def _next(self, sender: int) -> Write | None:
         with self._has_work:

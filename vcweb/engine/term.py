@@ -54,7 +54,8 @@ class Term:
         self._inbox = Inbox(cluster, self._wake_if_leading)
         self._clock = clock or Clock()
         self._set_aside = set_aside or SetAside()
-        self._blind_spells_seen = 0
+        self._interruptions_seen = 0
+        self._is_ending = False
         # An observer has no outbox, so nothing could carry a write out.
         self._outbox = None
         if not observing:
@@ -81,7 +82,7 @@ class Term:
         """Lists again, since our watch may not have shown the last leader's last binds."""
         self._inbox.watch.stop()
         self._stand_by()
-        self._inbox, self._blind_spells_seen = Inbox(self._cluster, self._wake), 0
+        self._inbox, self._interruptions_seen = Inbox(self._cluster, self._wake), 0
         self.leading = leading
 
     def run_session(self) -> Report | None:
@@ -136,6 +137,7 @@ class Term:
         return lambda: Snapshot(copy.result(), at)
 
     def end(self, patience: float) -> None:
+        self._is_ending = True
         if self._outbox:
             self._outbox.close(patience)
         self._inbox.watch.stop()
@@ -153,13 +155,13 @@ class Term:
         self._scheduler.follow(self._changes(), self._now())
 
     def _catch_up(self, now: float) -> None:
-        blind_spells = self._inbox.blind_spells
+        interruptions = self._inbox.interruptions
         if changes := self._changes():
             self._scheduler.apply(changes, now)
             self._next_idle_report = 0.0
-        if self._outbox and blind_spells != self._blind_spells_seen:
+        if self._outbox and interruptions != self._interruptions_seen:
             self._scheduler.apply(self._outbox.withdraw_binds(), now)
-        self._blind_spells_seen = blind_spells
+        self._interruptions_seen = interruptions
 
     def _report(self, now: float) -> Report:
         began = time.monotonic()
@@ -188,7 +190,9 @@ class Term:
         return bool(self.leading and self.leading())
 
     def _is_current(self) -> bool:
-        return self._inbox.current and self._blind_spells_seen == self._inbox.blind_spells
+        """After an interruption, binds wait to be decided afresh, unless no session will come."""
+        is_decided = self._is_ending or self._interruptions_seen == self._inbox.interruptions
+        return self._inbox.current and is_decided
 
     def _has_node(self, name: str) -> bool:
         return name in self._inbox.nodes

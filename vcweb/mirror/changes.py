@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS
@@ -27,15 +28,22 @@ class Author(NamedTuple):
 
     @classmethod
     def of(cls, document: Json) -> "Author":
-        """Kubernetes records the program that last wrote the spec, and not who ran it."""
+        """Kubernetes records the program that last wrote a setting, and not who ran it."""
         entries = dig(document, "metadata", "managedFields") or ()
-        writers = [each for each in entries if dig(each, "fieldsV1", "f:spec")]
+        writers = [each for each in entries if _sets_something(dig(each, "fieldsV1"))]
         latest = max(writers, key=lambda each: text_at(each, "time"), default=None)
         return cls(source=text_at(latest, "manager")) if latest else cls()
 
 
+def _sets_something(fields: object) -> bool:
+    notes = dig(fields, "f:metadata", "f:annotations") or ()
+    by_people = any(key != "." and key[2:] not in records.KEPT_BY_PROGRAMS for key in notes)
+    return bool(dig(fields, "f:spec") or dig(fields, "f:metadata", "f:labels") or by_people)
+
+
 def settings_of(row: Queue) -> Json:
-    return {name: getattr(row, name) for name in SETTINGS} | {"open": row.state == "Open"}
+    settings = {name: getattr(row, name) for name in SETTINGS} | {"open": row.state == "Open"}
+    return settings | (row.extras or {})
 
 
 def settings_in(queue: records.Queue) -> Json:
@@ -54,20 +62,21 @@ def announced(name: str, after: records.Queue | None, author: Author) -> Iterato
     The entry gives way to the real one. It stays, unconfirmed, if the outcome is never learnt.
     """
     old = Queue.objects.filter(name=name).first()
-    entry = Change.objects.create(
-        at=timezone.now(),
-        queue=name,
-        before=old and settings_of(old),
-        after=after and settings_in(after),
-        confirmed=False,
-        **author._asdict(),
-    )
-    try:
+    before, settings = old and settings_of(old), after and settings_in(after)
+    with unconfirmed(author, queue=name, before=before, after=settings) as entry:
         yield
+    entry.delete()
+
+
+@contextmanager
+def unconfirmed(author: Author, **fields: object) -> Iterator[Change]:
+    """An entry for a write that is about to be sent. It goes if the cluster refuses that."""
+    entry = Change.objects.create(at=timezone.now(), confirmed=False, **author._asdict(), **fields)
+    try:
+        yield entry
     except (ConflictError, NotFoundError, RefusedError):
         entry.delete()
         raise
-    entry.delete()
 
 
 @transaction.atomic
@@ -78,6 +87,8 @@ def store_queue(queue: records.Queue, author: Author) -> Queue:
         return old
     row = Queue.objects.update_or_create(name=queue.key, defaults=queue_fields(queue))[0]
     # What was there before vcweb first looked, or before a migration, is no change.
+    if old and old.extras is None:
+        old.extras = row.extras
     if author.actor or (old.version if old else _is_news(queue.key)):
         _log(queue.key, settings_of(old) if old else None, settings_of(row), author)
     return row
@@ -91,8 +102,27 @@ def forget_queue(name: str, author: Author) -> None:
     Queue.objects.filter(name=name).delete()
 
 
+def log_configuration(source: str) -> None:
+    """Call before the status that has it is stored."""
+    before = ClusterStatus.objects.values_list("configuration", flat=True).first()
+    if before and source and before != source:
+        Change.objects.create(
+            kind=Change.Kind.CONFIGURATION,
+            at=timezone.now(),
+            source="the scheduler's configuration",
+            before={"configuration": before},
+            after={"configuration": source},
+        )
+
+
+def changes_of(queue: str) -> QuerySet[Change]:
+    """The edits of the queue itself."""
+    return Change.objects.filter(kind=Change.Kind.QUEUE, queue=queue)
+
+
 def _is_newer(version: str, queue: records.Queue) -> bool:
-    uid, _, generation = version.rpartition(".")
+    uid, _, rest = version.rpartition(".")
+    generation = rest.partition("-")[0]
     return uid == queue.uid and generation.isdecimal() and int(generation) > queue.generation
 
 
@@ -102,12 +132,12 @@ def _is_news(name: str) -> bool:
 
 def _log(name: str, before: Json | None, after: Json | None, author: Author) -> None:
     if before != after:
-        at, asked = timezone.now(), Change.objects.filter(queue=name, confirmed=False)
+        at, asked = timezone.now(), changes_of(name).filter(confirmed=False)
         if entry := next((e for e in asked if (e.before, e.after) == (before, after)), None):
             author = author if author.actor else Author(entry.actor, entry.reason, entry.source)
             entry.delete()
         Change.objects.create(at=at, queue=name, before=before, after=after, **author._asdict())
-    elif author.actor and (last := Change.objects.filter(queue=name, confirmed=True).first()):
+    elif author.actor and (last := changes_of(name).filter(confirmed=True).first()):
         # The watch can bring a person's edit a moment before their own reply does.
         just_now = timezone.now() - last.at < _REPLY_LAG
         if just_now and not last.actor and last.after == after:

@@ -2,36 +2,26 @@
 
 import json
 import logging
-from collections.abc import Iterator
 from functools import lru_cache
 
 from django.db import transaction
 
-from scheduler_core.objects.amounts import Numbers, to_numbers, without_pods
-from scheduler_core.objects.pod_group import Phase
-from scheduler_core.objects.quantity import MEMORY
-from scheduler_core.objects.units import in_reading_order
+from scheduler_core.objects.amounts import to_numbers, without_pods
+from scheduler_core.objects.units import duration
 from scheduler_core.reporting import report as reports
-from scheduler_core.reporting.report import Alert, GroupReport, QueueFigures, Report
+from scheduler_core.reporting.report import Alert, QueueFigures, Report
 from vcweb.mirror import rows
-from vcweb.mirror.clock_jumps import STEP_BACK_S, behind_warning, undo_jump
+from vcweb.mirror.clock_jumps import LONGEST_OUTAGE_S, STEP_BACK_S, behind_warning, undo_jump
 from vcweb.mirror.history import Moment, Outage, Run, Sample, Stint, Tally
 from vcweb.mirror.models import ClusterStatus
 from vcweb.mirror.storing import storable, upsert
+from vcweb.mirror.timelines import advance, new_run, news_of
 
 log = logging.getLogger(__name__)
 
 SLOT_S = 10  # a queue has one sample in so long at most
 OUTAGE_S = 60
 NO_QUEUE = "(no queue)"
-MOST_MOMENTS = 200  # of causes, for one run
-_PHASES = {
-    Phase.PENDING: "Went back to wait for admission.",
-    Phase.INQUEUE: "Admitted.",
-    Phase.UNKNOWN: "Fell below its minimum.",
-    Phase.COMPLETED: "Finished.",
-    Phase.RUNNING: "Started.",
-}
 
 
 class Chronicle:
@@ -48,8 +38,11 @@ class Chronicle:
         last_seen = self._last_seen(report)
         if report.as_of - last_seen > OUTAGE_S:
             Outage.objects.update_or_create(start=last_seen, defaults={"end": report.as_of})
+        if (gap := report.as_of - last_seen) > LONGEST_OUTAGE_S:
+            log.warning("The clock is %s past the last report; that is not counted", duration(gap))
         if report.first:
-            Tally.objects.get_or_create(pk=1, defaults={"until": _slot(report.as_of)})
+            # Scheduling starts before the database is ready, and a session before its report.
+            Tally.objects.get_or_create(pk=1, defaults={"until": _slot(report.since) - SLOT_S})
             # The report opens again those that still run. The rest went while we were away.
             Stint.objects.filter(end=None).update(end=last_seen)
         stints = [_stint(uid, each) for uid, each in report.stints.items()]
@@ -59,6 +52,10 @@ class Chronicle:
         if not self.clock_fault:
             self._sample(report)
         self._follow(report)
+
+    def admitted_at(self, key: str) -> float | None:
+        """Of a group in the last report, if it is admitted."""
+        return run.admitted if self._runs and (run := self._runs.get(key)) else None
 
     def _last_seen(self, report: Report) -> float:
         """The latest moment that history knows of, once a jump of the clock has been undone."""
@@ -101,9 +98,9 @@ class Chronicle:
                     Moment(None, key, run.queue, report.as_of, "Its pod group was deleted.")
                 )
             if group:
-                run = self._runs.setdefault(key, _new_run(group))
-                unsized = run.parts is None
-                if (news := list(_advance(run, group, report.as_of))) or (unsized and run.parts):
+                run = self._runs[key] = self._runs.get(key) or new_run(group)
+                news = news_of(run, group, report.as_of)
+                if advance(run, group, report.as_of) or news:
                     runs[run.uid] = run
                     moments += (Moment(None, key, group.queue, at, text) for at, text in news)
         if runs:
@@ -112,42 +109,12 @@ class Chronicle:
                 Moment.objects.bulk_create(map(storable, moments))
 
 
-def size_of(numbers: Numbers) -> str:
-    """Its scarcest resource, to the next power of two."""
-    name = next(iter(in_reading_order(numbers)), MEMORY)
-    return f"{name} {max(round(numbers.get(name, 0)) - 1, 0).bit_length()}"
-
-
-def _new_run(group: GroupReport) -> Run:
-    return Run(group.uid, group.key, group.queue, "", group.created, None, None, "", "", 0)
-
-
-def _advance(run: Run, group: GroupReport, now: float) -> Iterator[tuple[float, str]]:
-    """Bring the run up to date, saying what is new."""
-    if not run.phase:
-        yield group.created, f"Submitted to queue {group.queue}."
-    if group.phase != (run.phase or Phase.PENDING):
-        first_start = group.phase is Phase.RUNNING and run.started is None
-        yield (first_start and group.started) or now, _PHASES[group.phase]
-    cause = group.cause.condition if group.cause else ""
-    if cause and cause != run.cause and run.moments < MOST_MOMENTS:
-        run.moments += 1
-        yield now, cause
-    run.queue, run.phase, run.cause = group.queue, group.phase.value, cause or run.cause
-    run.size = size_of(group.min_resources or group.pending or group.allocated)
-    if run.started is None:
-        run.started = group.started
-    if run.started and run.parts is None and group.parts:
-        run.parts, run.priority, run.run_time = group.parts, group.priority, group.run_time
-    run.ended = (run.ended or now) if group.phase is Phase.COMPLETED else None
-
-
 def _figures(figures: QueueFigures, divides: bool) -> dict[str, list[float | None]]:
     parts = figures.allocated, figures.inqueue, figures.pending
     return {
         name: [
             figures.allocated.get(name, 0),
-            figures.deserved.get(name, 0) if divides and figures.is_judged_by(name) else None,
+            figures.due(name) if divides else None,
             sum(part.get(name, 0) for part in parts),
         ]
         for name in {name for part in (*parts, figures.deserved) for name in part}

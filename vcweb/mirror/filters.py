@@ -5,12 +5,13 @@ from typing import Any
 
 import django_filters as filters
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django_filters.rest_framework import FilterSet
 
 from scheduler_core.objects.queue import ROOT, QueueState
 from vcweb.mirror.history import Change
-from vcweb.mirror.models import Eviction, Job, Node, PodGroup, Queue, Workflow
+from vcweb.mirror.models import OBSTRUCTED, Eviction, Job, Node, PodGroup, Queue, Workflow
+from vcweb.mirror.tree import within
 
 # At the calendar's ends, a change of time zone overflows.
 _PLAUSIBLE = [
@@ -48,31 +49,67 @@ class QueueFilter(FilterSet):  # type: ignore[misc]
         return queues.filter(parent__in=named).exclude(name=ROOT)
 
 
+class Whether(filters.ChoiceFilter):  # type: ignore[misc]
+    """`true` keeps the rows that meet a condition, and `false` the others."""
+
+    def __init__(self, condition: Q, label: str) -> None:
+        super().__init__(choices=[(w, w) for w in ("true", "false", "True", "False")], label=label)
+        self.condition = condition
+
+    def filter(self, qs: QuerySet[Any], value: str) -> QuerySet[Any]:
+        return (
+            qs.filter(self.condition if value.lower() == "true" else ~self.condition)
+            if value
+            else qs
+        )
+
+
+class Below(filters.CharFilter):  # type: ignore[misc]
+    def filter(self, qs: QuerySet[Any], value: str) -> QuerySet[Any]:
+        return qs.filter(within(value))
+
+
+def named_in_part(text: str, key: str) -> Q:
+    """The groups or runs with the text in their key, their workload or a pod's name."""
+    namespace, slash, name = text.rpartition("/")
+    inside = Q(workload__icontains=name) | Q(pod_names__icontains=name)
+    inside &= Q(**{f"{key}__icontains": namespace + slash}) if slash else Q()
+    return Q(**{f"{key}__icontains": text}) | Q(workload__icontains=text) | inside
+
+
 class PodGroupFilter(FilterSet):  # type: ignore[misc]
-    search = filters.CharFilter("key", "icontains", label="Part of NAMESPACE/NAME")
-    owner = filters.CharFilter()
-    cause = filters.CharFilter("cause_code", label="The cause's code")
-    waiting = filters.TypedChoiceFilter(
-        "cause",
-        "isnull",
-        choices=[(word, word) for word in ("true", "false", "True", "False")],
-        coerce=lambda word: word.lower() == "false",
-        label="Whether it has a cause",
+    search = filters.CharFilter(
+        method="by_name", label="Part of its name, its workload's or a pod's"
     )
+    owner = filters.CharFilter()
+    workload = filters.CharFilter(label="KIND/NAME")
+    below = Below(label="A queue, with those below it")
+    cause = filters.CharFilter("cause_code", label="The cause's code")
+    waiting = Whether(Q(cause_code__gt=""), "Whether it has a cause")
+    holding = Whether(~Q(allocated={}), "Whether it holds anything")
     ordering = Ordering(fields=["name", "namespace", "queue", "phase", "priority", "created"])
 
     class Meta:
         model = PodGroup
         fields = ["queue", "namespace", "phase"]
 
+    def by_name(self, groups: QuerySet[PodGroup], field: str, text: str) -> QuerySet[PodGroup]:
+        return groups.filter(named_in_part(text, "key"))
+
 
 class JobFilter(FilterSet):  # type: ignore[misc]
     search = filters.CharFilter("key", "icontains", label="Part of NAMESPACE/NAME")
+    below = Below(label="A queue, with those below it")
+    owner = filters.CharFilter(method="by_owner")
+    obstructed = Whether(OBSTRUCTED, "Whether its pods cannot be made")
     ordering = Ordering(fields=["name", "namespace", "queue", "phase", "created"])
 
     class Meta:
         model = Job
         fields = ["queue", "namespace", "phase"]
+
+    def by_owner(self, jobs: QuerySet[Job], field: str, owner: str) -> QuerySet[Job]:
+        return jobs.filter(Q(labelled_owner=owner) | Q(labelled_owner="", namespace=owner))
 
 
 class WorkflowFilter(FilterSet):  # type: ignore[misc]
@@ -100,11 +137,12 @@ class EvictionFilter(FilterSet):  # type: ignore[misc]
 class ChangeFilter(FilterSet):  # type: ignore[misc]
     search = filters.CharFilter("queue", "icontains", label="Part of the queue's name")
     since = Moment("at", "gte", validators=_PLAUSIBLE)
+    until = Moment("at", "lte", validators=_PLAUSIBLE)
     ordering = Ordering(fields=["at", "queue", "actor"])
 
     class Meta:
         model = Change
-        fields = ["queue", "actor"]
+        fields = ["kind", "queue", "actor"]
 
 
 class NodeFilter(FilterSet):  # type: ignore[misc]

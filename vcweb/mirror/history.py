@@ -8,15 +8,25 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
-from scheduler_core.replay.results import Result
+from scheduler_core.replay.results import Result, Spread
 
 DAY_S = 86400
 REPLAY_SILENT_S = 120
 
 
 class Change(models.Model):
-    """An edit of a queue. `before` is null for its creation, and `after` for its deletion."""
+    """An edit of a queue or of the configuration, or an action on a job.
 
+    `before` is null for a queue's creation, and `after` for its deletion.
+    """
+
+    class Kind(models.TextChoices):
+        QUEUE = "queue"
+        JOB = "job"
+        CONFIGURATION = "configuration"
+
+    kind = models.CharField(max_length=16, choices=Kind.choices, db_default=Kind.QUEUE.value)
+    job = models.TextField(db_default="")  # NAMESPACE/KIND/NAME
     at = models.DateTimeField(db_index=True)
     queue = models.CharField(max_length=253, db_index=True)
     actor = models.TextField(blank=True)  # empty if it was made outside vcweb
@@ -76,6 +86,10 @@ class Run(models.Model):
     priority = models.IntegerField(default=0)
     run_time = models.FloatField(default=0)
     ended = models.FloatField(null=True)
+    workload = models.TextField(db_default="")
+    pod_names = models.TextField(db_default="")  # of those that have gone too
+    admitted = models.FloatField(null=True)  # most recently, and while that holds
+    noted = models.FloatField(db_default=0)  # the time of its latest moment
 
     class Meta:
         indexes = [models.Index(fields=["queue", "started"])]
@@ -155,6 +169,7 @@ class Replay(models.Model):
     error = models.TextField(blank=True)
     outcome = models.TextField(blank=True)
     notes = models.JSONField(default=list)
+    recorded = models.JSONField(db_default={})  # the waits that the jobs really had, by queue
 
     class Meta:
         ordering = ["-id"]
@@ -179,3 +194,8 @@ class Replay(models.Model):
     @property
     def results(self) -> dict[str, Result]:
         return msgspec.json.decode(self.outcome or "{}", type=dict[str, Result])
+
+    @property
+    def recorded_waits(self) -> dict[str, Spread]:
+        """Root's are those of all the jobs."""
+        return msgspec.convert(self.recorded, dict[str, Spread])

@@ -1,3 +1,4 @@
+import shlex
 from functools import cached_property
 
 import msgspec
@@ -13,6 +14,7 @@ from scheduler_core.reporting.report import OBSTACLES, Budget, Cause, Code, Queu
 from vcweb.mirror import history  # noqa: F401  (so that Django finds those models)
 
 JOB_PHASES = [(phase.value, phase.value) for phase in JobPhase]
+OBSTRUCTED = models.Q(reason__in=OBSTACLES, phase__in=ACTIVE)  # Jobs whose pods cannot be made
 
 
 class Queue(models.Model):
@@ -38,6 +40,8 @@ class Queue(models.Model):
         default=""
     )  # the one that those figures were worked out for
     volcano_deserved = models.JSONField(null=True)
+    # Its affinity, labels, annotations and other fields. Null in a row of an earlier release.
+    extras = models.JSONField(null=True)
 
     class Meta:
         ordering = ["name"]
@@ -53,7 +57,19 @@ class Queue(models.Model):
         return msgspec.convert(self.reported, QueueFigures)
 
 
-class PodGroup(models.Model):
+class Work(models.Model):
+    """What a PodGroup and a Job both have, for acting on them."""
+
+    uid = models.TextField(db_default="")
+    labelled_owner = models.TextField(db_default="")  # empty if it has no owner label
+    held_by = models.TextField(db_default="")
+    priority_class = models.TextField(db_default="")
+
+    class Meta:
+        abstract = True
+
+
+class PodGroup(Work):
     key = models.CharField(primary_key=True, max_length=320)
     namespace = models.TextField()
     name = models.TextField()
@@ -78,6 +94,11 @@ class PodGroup(models.Model):
     rank = models.TextField(default="")  # sorts as the scheduler does
     exposed_from = models.FloatField(null=True)
     estimate = models.JSONField(null=True)
+    workload = models.TextField(db_default="")  # KIND/NAME of what a person submitted
+    workload_api = models.TextField(db_default="")
+    nodes = models.JSONField(db_default={})
+    admitted = models.DateTimeField(null=True)
+    lapsed = models.BooleanField(db_default=False)
 
     class Meta:
         ordering = ["-created", "key"]
@@ -93,8 +114,21 @@ class PodGroup(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("pod-group", args=[self.namespace, self.name])
 
+    @property
+    def size(self) -> int:
+        """Its pods, or its minimum while it has none."""
+        return self.pods or self.min_member
 
-class Job(models.Model):
+    @property
+    def kubectl_delete(self) -> str:
+        """The command that deletes what was submitted."""
+        kind, _, name = (self.workload or f"PodGroup/{self.name}").partition("/")
+        group = self.workload_api.rpartition("/")[0]
+        resource = f"{kind.lower()}.{group}".rstrip(".")
+        return shlex.join(["kubectl", "delete", "-n", self.namespace, resource, name])
+
+
+class Job(Work):
     key = models.CharField(primary_key=True, max_length=320)
     namespace = models.TextField()
     name = models.TextField()
@@ -123,8 +157,24 @@ class Job(models.Model):
         return reverse("job", args=[self.namespace, self.name])
 
     @property
+    def workload(self) -> str:
+        return f"Job/{self.name}"
+
+    @property
+    def owner(self) -> str:
+        return self.labelled_owner or self.namespace
+
+    @property
+    def kubectl_delete(self) -> str:
+        return f"kubectl delete -n {self.namespace} job.batch.volcano.sh {self.name}"
+
+    @property
     def placed(self) -> int:
         return sum(task["placed"] for task in self.tasks)
+
+    @property
+    def size(self) -> int:
+        return sum(task["replicas"] for task in self.tasks)
 
     @property
     def minimum(self) -> int:
@@ -178,6 +228,8 @@ class Eviction(models.Model):
     for_group = models.CharField(max_length=320, db_index=True)
     for_queue = models.CharField(max_length=253, db_index=True)
     lost_hours = models.JSONField(default=dict)
+    workload = models.TextField(db_default="")
+    for_workload = models.TextField(db_default="")
 
     class Meta:
         ordering = ["-at", "key"]
@@ -199,6 +251,7 @@ class Node(models.Model):
     taints = models.JSONField(default=list)
     allocatable = models.JSONField(default=dict)
     used = models.JSONField(default=dict)
+    other_schedulers = models.JSONField(db_default={})
     problem = models.TextField(blank=True)
 
     class Meta:
@@ -206,6 +259,9 @@ class Node(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("node", args=[self.name])
 
     @property
     def free(self) -> Numbers:

@@ -5,10 +5,12 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Protocol, TypeVar
 
 from django.core.cache import cache
 from django.db import connection, transaction
+from django.db.models import Q
 from msgspec import to_builtins
 from msgspec.structs import replace
 
@@ -17,12 +19,13 @@ from scheduler_core.objects import queue as records
 from scheduler_core.objects.kinds import Kind, read_any_queue
 from scheduler_core.objects.wire import key_of
 from scheduler_core.objects.writes import Store
-from scheduler_core.reporting.report import Alert, QueueReport, Report
+from scheduler_core.reporting.report import Alert, GroupReport, QueueReport, Report
 from vcweb.mirror import rows
-from vcweb.mirror.changes import Author, forget_queue, lock_queues, store_queue
+from vcweb.mirror.changes import Author, forget_queue, lock_queues, log_configuration, store_queue
 from vcweb.mirror.chronicle import Chronicle
 from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue, Workflow
 from vcweb.mirror.storing import Row, plain, upsert
+from vcweb.mirror.workloads import workloads_of
 from vcweb.tray import Tray
 
 log = logging.getLogger(__name__)
@@ -71,7 +74,8 @@ class Recorder:
             self._thread.join(5)
 
     def record(self, report: Report) -> None:
-        _sync(Eviction, report.evictions, rows.eviction_row, whole=False)
+        if report.evictions:
+            _record_evictions(report)
         if self.source and not self.source.leads:
             return  # the new leader's reports are later than this
         stored = ClusterStatus.objects.values_list("leader", "as_of").first()
@@ -84,7 +88,7 @@ class Recorder:
         self._chronicle.record(report)
         if fault := self._chronicle.clock_fault:
             report = replace(report, alerts=report.alerts | {Alert.CLOCK_WRONG: fault})
-        _sync(PodGroup, report.groups, rows.group_row, whole=report.first)
+        _sync(PodGroup, report.groups, self._group_row, whole=report.first)
         _sync(Job, report.jobs, rows.job_row, whole=report.first)
         _sync(Workflow, report.workflows, rows.workflow_row, whole=report.first)
         _sync(Node, report.nodes, rows.node_row, whole=report.first)
@@ -94,6 +98,7 @@ class Recorder:
         with transaction.atomic():
             lock_queues()
             self._record_figures(report.queues)
+            log_configuration(status.configuration)
             upsert(ClusterStatus, [status])
         self._last_written = status.leader, status.as_of
 
@@ -108,6 +113,9 @@ class Recorder:
             self.tray.put_back(report)
             return False
         return True
+
+    def _group_row(self, group: GroupReport) -> PodGroup:
+        return rows.group_row(group, self._chronicle.admitted_at(group.key))
 
     def _run(self) -> None:
         failing = False
@@ -154,13 +162,22 @@ class Recorder:
         self._recorded_queues = reported
 
 
+def _record_evictions(report: Report) -> None:
+    keys = [key for each in report.evictions.values() for key in (each.group, each.for_group)]
+    reported = {key: group.workload for key in keys if (group := report.groups.get(key))}
+    to_row = partial(rows.eviction_row, workloads=workloads_of(keys) | reported)
+    _sync(Eviction, report.evictions, to_row, whole=False)
+
+
 def _version(queue: records.Queue) -> tuple[str, str]:
     return queue.revision, queue.state or records.QueueState.OPEN
 
 
 def _stored_versions() -> dict[str, tuple[str, str]]:
-    stored = Queue.objects.values_list("name", "version", "state")
-    return {name: (version, state) for name, version, state in stored}
+    """A row that an earlier release wrote lacks some settings, and so has no version."""
+    queues = Queue.objects.annotate(is_whole=Q(extras__isnull=False))
+    stored = queues.values_list("name", "version", "state", "is_whole")
+    return {name: (version * is_whole, state) for name, version, state, is_whole in stored}
 
 
 def _sync(

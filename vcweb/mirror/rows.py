@@ -9,6 +9,7 @@ from typing import Any
 from django.conf import settings
 from msgspec import to_builtins
 
+from scheduler_core.admission.queue_extras import extras_of
 from scheduler_core.admission.queues import RESOURCE_FIELDS, resource_list
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.queue import FIFO, TRAVERSE, QueueState
@@ -50,6 +51,7 @@ def queue_fields(queue: records.Queue) -> dict[str, Any]:
         "dequeue_strategy": FIFO if queue.fifo else TRAVERSE,
         "managed_by": queue.managed_by,
         "state": (queue.state or QueueState.OPEN).value,
+        "extras": extras_of(queue),
         **quantities,
     }
     return {name: fitted(Queue._meta.get_field(name), value) for name, value in fields.items()}
@@ -60,13 +62,22 @@ def owner_of(namespace: str, *labels: Mapping[str, str]) -> str:
     return next(filter(None, (each.get(settings.OWNER_LABEL) for each in labels)), namespace)
 
 
+def _to_act_on(work: GroupReport | JobReport) -> dict[str, str]:
+    return {
+        "uid": work.uid,
+        "labelled_owner": owner_of("", work.labels),
+        "held_by": work.held_by,
+        "priority_class": work.priority_class,
+    }
+
+
 def _sortable(rank: Sequence[float]) -> str:
     """Text that sorts as the numbers do."""
     bits = (struct.unpack(">q", struct.pack(">d", number + 0.0))[0] for number in rank)
     return "".join(f"{each + 2**63 if each >= 0 else ~each:016x}" for each in bits)
 
 
-def group_row(group: GroupReport) -> PodGroup:
+def group_row(group: GroupReport, admitted: float | None) -> PodGroup:
     namespace, _, name = group.key.partition("/")
     cause = group.cause
     return PodGroup(
@@ -94,6 +105,12 @@ def group_row(group: GroupReport) -> PodGroup:
         estimate=to_builtins(group.estimate),
         rank=_sortable(group.rank),
         exposed_from=group.exposed_from if group.exposed_from < math.inf else None,
+        workload=group.workload,
+        workload_api=group.workload_api,
+        nodes=group.nodes,
+        admitted=None if admitted is None else _moment(admitted),
+        lapsed=group.lapsed,
+        **_to_act_on(group),
     )
 
 
@@ -113,6 +130,7 @@ def job_row(job: JobReport) -> Job:
         warnings=job.warnings,
         workflow=job.workflow,
         pod_group_id=job.pod_group or None,
+        **_to_act_on(job),
     )
 
 
@@ -135,8 +153,13 @@ def workflow_row(workflow: WorkflowReport) -> Workflow:
     )
 
 
-def eviction_row(eviction: EvictionReport) -> Eviction:
-    return Eviction(**to_builtins(eviction) | {"at": _moment(eviction.at)})
+def eviction_row(eviction: EvictionReport, workloads: Mapping[str, str]) -> Eviction:
+    """`workloads` is by group."""
+    return Eviction(
+        **to_builtins(eviction) | {"at": _moment(eviction.at)},
+        workload=workloads.get(eviction.group, ""),
+        for_workload=workloads.get(eviction.for_group, ""),
+    )
 
 
 def node_row(node: NodeReport) -> Node:
@@ -149,6 +172,7 @@ def node_row(node: NodeReport) -> Node:
         taints=node.taints,
         allocatable=node.allocatable,
         used=node.used,
+        other_schedulers=node.other_schedulers,
         problem=node.problem,
     )
 

@@ -9,12 +9,14 @@ from django.db.models.functions import Coalesce, Greatest, Least
 
 from scheduler_core.reporting.report import Alert
 from vcweb.mirror.chronicle import SLOT_S
+from vcweb.mirror.clock_jumps import jumps
 from vcweb.mirror.history import DAY_S, Change, Moment, Outage, Run, Sample, Stint, Tally, Usage
 from vcweb.mirror.models import ClusterStatus, Eviction
 
 TIMELINES_KEPT_S = 30 * DAY_S
 HISTORY_KEPT_S = 90 * DAY_S
 ACCOUNTS_KEPT_S = 400 * DAY_S  # usage and changes
+_LONGEST_DOUBTFUL_S = 900
 # Past the first age, only the last sample in each span of the second is kept.
 _THINNING = ((3600, 300), (2 * DAY_S, 3600))
 
@@ -26,11 +28,16 @@ def roll_up() -> None:
     until = int(status.as_of.timestamp()) // SLOT_S * SLOT_S - SLOT_S  # whose sample is final
     with transaction.atomic():
         for tally in Tally.objects.select_for_update().filter(until__lt=until):
-            if until - tally.until > DAY_S and Alert.CLOCK_WRONG in status.alerts:
+            if until - tally.until > _LONGEST_DOUBTFUL_S and Alert.CLOCK_WRONG in status.alerts:
                 return  # only clocks that agree can vouch for so long a gap
             while tally.until < until:
                 end = min(until, (tally.until // DAY_S + 1) * DAY_S)
-                _count(tally, end)
+                jump = jumps().filter(end__gte=tally.until + 1).order_by("start").first()
+                if jump and jump.start < tally.until + 1:
+                    end = min(until, int(jump.end))
+                    _borrowed_parts(tally, end)  # only to keep up with the samples
+                else:
+                    _count(tally, end := min(end, int(jump.start)) if jump else end)
                 tally.until = end
             tally.save()
             Stint.objects.filter(end__lte=until).delete()
@@ -99,21 +106,35 @@ def prune() -> None:
     if ClusterStatus.objects.filter(alerts__has_key=Alert.CLOCK_WRONG).exists():
         return
     now = tally.until  # and not the clock, so that nothing goes before it is counted
-    Moment.objects.filter(at__lt=now - TIMELINES_KEPT_S).delete()
-    Run.objects.filter(gone__lt=now - TIMELINES_KEPT_S).delete()
-    Sample.objects.filter(at__lt=now - HISTORY_KEPT_S).delete()
-    Outage.objects.filter(end__lt=now - HISTORY_KEPT_S).delete()
-    Eviction.objects.filter(at__lt=_moment(now - HISTORY_KEPT_S)).delete()
-    Change.objects.filter(at__lt=_moment(now - ACCOUNTS_KEPT_S)).delete()
-    Usage.objects.filter(day__lt=_moment(now - ACCOUNTS_KEPT_S).date()).delete()
+    timelines, history, accounts = (
+        _ago(now, age) for age in (TIMELINES_KEPT_S, HISTORY_KEPT_S, ACCOUNTS_KEPT_S)
+    )
+    Moment.objects.filter(at__lt=timelines).delete()
+    Run.objects.filter(gone__lt=timelines).delete()
+    Sample.objects.filter(at__lt=history).delete()
+    Outage.objects.filter(end__lt=history).exclude(
+        pk__in=jumps().filter(end__gte=accounts)
+    ).delete()
+    Eviction.objects.filter(at__lt=_moment(history)).delete()
+    Change.objects.filter(at__lt=_moment(accounts)).delete()
+    Usage.objects.filter(day__lt=_moment(accounts).date()).delete()
     for age, span in _THINNING:
-        old = Sample.objects.filter(at__lt=(now - age) // span * span)
+        old = Sample.objects.filter(at__lt=_ago(now, age) // span * span)
         later = Sample.objects.filter(
             queue=OuterRef("queue"),
             at__gt=OuterRef("at"),
             at__lt=(OuterRef("at") / span + 1) * span,
         )
         old.filter(Exists(later)).delete()
+
+
+def _ago(now: float, age: float) -> float:
+    """The moment that is so old, leaving out the time that the clock has jumped over."""
+    moment = now - age
+    for jump in jumps().filter(start__lt=now).order_by("-end"):
+        if jump.end > moment:
+            moment -= min(jump.end, now) - jump.start
+    return moment
 
 
 def _moment(seconds: float) -> datetime:

@@ -1,6 +1,6 @@
 """Who may see and change what. A role on a queue reaches every queue below it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,20 +10,12 @@ from django.db.models import Case, F, Q, QuerySet, Value, When
 
 from scheduler_core.objects.queue import ROOT
 from vcweb.accounts.models import Role
+from vcweb.mirror.history import Change
 from vcweb.mirror.models import Eviction, Queue, Workflow
+from vcweb.mirror.tree import lineage
 
 Actor = AbstractBaseUser | AnonymousUser
 Rows = TypeVar("Rows", bound=QuerySet[Any])
-
-
-def lineage(name: str, parents: Mapping[str, str]) -> Iterator[str]:
-    """The queue, then its ancestors as far as they can be followed, and root."""
-    seen = {ROOT}
-    while name not in seen:
-        seen.add(name)
-        yield name
-        name = parents.get(name) or ROOT
-    yield ROOT
 
 
 class Access:
@@ -72,6 +64,12 @@ class Access:
             winner=Case(When(won, then=F("for_group")), default=Value("")),
         )
 
+    def changes(self) -> QuerySet[Change]:
+        """An action on a job is hidden as the job is."""
+        if self.sees_all:
+            return Change.objects.all()
+        return Change.objects.filter(~Q(kind=Change.Kind.JOB) | Q(queue__in=self.mine))
+
     @property
     def writes_any(self) -> bool:
         return self.is_operator or bool(self.managed)
@@ -84,6 +82,11 @@ class Access:
 
     def may_write(self, queue: Queue) -> bool:
         return self.is_operator or (queue.name != ROOT and self.divides(queue.parent))
+
+
+def roles_without_a_queue() -> QuerySet[Role]:
+    """A role outlives its queue, so that reverting a deletion restores who may see it."""
+    return Role.objects.exclude(queue="").exclude(queue__in=Queue.objects.values("name"))
 
 
 def access_of(request: Any) -> Access:

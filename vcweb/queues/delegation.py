@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from django.core.exceptions import PermissionDenied
 
+from scheduler_core.admission.queue_extras import extras_of
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.queue import ROOT
 from vcweb.accounts.models import Role
@@ -35,6 +36,10 @@ def check_powers(access: Access, new: records.Queue, queues: Queues) -> None:
     old = queues.get(new.key, records.Queue(new.key))
     if (old.priority, old.reclaimable) != (new.priority, new.reclaimable):
         raise PermissionDenied("Only an operator may change priority or reclaimable.")
+    if extras_of(old) != extras_of(new):
+        raise PermissionDenied(
+            "Only an operator may change a queue's affinity, labels, annotations or other fields."
+        )
     before = _uncovered(queues)
     for (name, field, resource), amount in _uncovered({**queues, new.key: new}).items():
         if amount > before.get((name, field, resource), 0):

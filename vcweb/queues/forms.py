@@ -1,17 +1,23 @@
 """The queue form, on the dashboard and in the admin. It sends only what the person changed."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from django import forms
+from django.db.models import Max
 from django.http import QueryDict
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS, Problem
+from scheduler_core.objects.amounts import MOST_RESOURCE_NAMES
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 from scheduler_core.objects.queue import BUILT_IN_SPECS, FIFO, TRAVERSE
 from scheduler_core.objects.units import in_reading_order, label
 from scheduler_core.objects.wire import Json
+from vcweb.mirror.changes import changes_of
+from vcweb.mirror.history import Change
 from vcweb.mirror.models import ClusterStatus, PodGroup, Queue
+from vcweb.queues.differences import Difference
 
 LONGEST_REASON = 500
 UNLIMITED = "unlimited"
@@ -22,6 +28,8 @@ _UNREAD = {
     "reclaimable": "No effect now: nothing is configured to reclaim.",
 }
 _OTHER = "other"  # the row for a resource that no node offers yet
+_NO_SETTINGS = ("version", "last_change", "doubted", "reason", _OTHER)
+_ABOUT_THE_API = re.compile(r" \([^()]* in the API\)")
 
 
 class ResourceRow(NamedTuple):
@@ -33,6 +41,9 @@ class ResourceRow(NamedTuple):
 class QueueForm(forms.Form):
     name = forms.CharField(max_length=253, help_text="Lower-case letters, digits, '-' and '.'.")
     version = forms.CharField(required=False, widget=forms.HiddenInput)
+    # The latest entry of the change log when the page was made, and the doubts that it showed.
+    last_change = forms.IntegerField(required=False, max_value=2**62, widget=forms.HiddenInput)
+    doubted = forms.CharField(required=False, widget=forms.HiddenInput)
     weight = forms.IntegerField(
         initial=1, help_text="Busy queues divide the cluster in proportion to their weights."
     )
@@ -69,25 +80,25 @@ class QueueForm(forms.Form):
         super().__init__(data, initial=initial, label_suffix="")
         self.queue = queue
         self.preview: object = None  # what the edit would do, once that has been asked
+        self.conflicts: list[tuple[Change, list[Difference]]] = []  # since the page was made
+        self.doubts: list[Problem] = []
         if queue:
             del self.fields["name"]
+            latest = changes_of(queue.name).filter(confirmed=True).aggregate(Max("pk"))
+            self.initial["last_change"] = latest["pk__max"] or 0
         elif data is None:
             self.initial["parent"] = parent
         status = ClusterStatus.objects.first()
         self.unread: list[str] = status.unread_queue_fields if status else []
         for unread in self.fields.keys() & self.unread:
             self.fields[unread].help_text = _UNREAD[unread]
-        self.resources = _resources(queue, status)
+        self.resources = _resources(queue, status, data)
         for resource in (*self.resources, _OTHER):
             for field in RESOURCE_FIELDS:
                 self.fields[f"{field}.{resource}"] = _quantity_field(queue, field, resource)
         for field_name, each in self.fields.items():
             # What was changed is judged against what the page showed, not what is stored by now.
-            each.show_hidden_initial = queue is not None and field_name not in (
-                "version",
-                "reason",
-                _OTHER,
-            )
+            each.show_hidden_initial = queue is not None and field_name not in _NO_SETTINGS
 
     @property
     def settings(self) -> list[forms.BoundField]:
@@ -142,7 +153,18 @@ class QueueForm(forms.Form):
         for path, message in problems:
             field, _, resource = path.partition(".")
             name = f"{field}.{_OTHER}" if other and resource == other else path
-            self.add_error(name if name in self.fields else None, message)
+            self.add_error(name if name in self.fields else None, _ABOUT_THE_API.sub("", message))
+
+    def on_top_of(self, current: Queue) -> "QueueForm":
+        """The form as if it had been opened just now, and the same changes had been typed."""
+        typed = {name for name in self.changed_data if name in self.data or name == "reclaimable"}
+        typed -= {"version", "last_change"}
+        fresh, data = QueueForm(self.data, current), QueryDict(mutable=True)  # type: ignore[arg-type]
+        for name in fresh.fields:
+            initial = fresh[name].initial
+            data[f"initial-{name}"] = shown = "" if initial is None else str(initial)
+            data[name] = self.data.get(name, "") if name in typed else shown
+        return QueueForm(data, current)
 
     def _changed_quantities(self) -> list[tuple[str, str, str]]:
         """The name of each input, with its spec field and its resource."""
@@ -155,10 +177,19 @@ class QueueForm(forms.Form):
         ]
 
 
-def _resources(queue: Queue | None, status: ClusterStatus | None) -> list[str]:
+def _resources(
+    queue: Queue | None, status: ClusterStatus | None, data: QueryDict | None
+) -> list[str]:
+    """With those of the page that was sent, in case someone has removed one since."""
+    sent = [name.partition(".")[2] for name in data or () if name.startswith("initial-capability.")]
     offered = [*status.totals.allocatable, *status.totals.unusable] if status else []
     named = [name for field in RESOURCE_FIELDS for name in getattr(queue, field, ())]
-    return [*in_reading_order({CPU, MEMORY, *offered, *named} - {PODS, _OTHER}), PODS]
+    return [
+        *in_reading_order(
+            {CPU, MEMORY, *offered, *named, *sent[:MOST_RESOURCE_NAMES]} - {PODS, _OTHER}
+        ),
+        PODS,
+    ]
 
 
 def _quantity_field(queue: Queue | None, field: str, resource: str) -> forms.CharField:
@@ -174,3 +205,9 @@ def _quantity_field(queue: Queue | None, field: str, resource: str) -> forms.Cha
 
 def _quantity(field: str, typed: str) -> str | None:
     return None if not typed or (field == "capability" and typed.lower() == UNLIMITED) else typed
+
+
+class ReasonForm(forms.Form):
+    reason = forms.CharField(
+        required=False, max_length=LONGEST_REASON, help_text="For the change log."
+    )

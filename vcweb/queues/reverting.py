@@ -1,18 +1,19 @@
 """Undoes one logged change through the write path. Later changes to other keys stay."""
 
-from collections.abc import Iterator
-
 from scheduler_core.errors import ConflictError, NotFoundError
 from scheduler_core.objects.wire import Json, difference
-from vcweb.mirror.changes import settings_of
+from vcweb.mirror.changes import changes_of, settings_of
 from vcweb.mirror.history import Change
 from vcweb.mirror.models import Queue
 from vcweb.queues import service
 from vcweb.queues.access import Actor
+from vcweb.queues.differences import differences
 
 
 def revert(actor: Actor, change: Change) -> None:
     name, reason = change.queue, f"Reverts change {change.pk}"
+    if change.kind != Change.Kind.QUEUE:
+        raise ConflictError("only an edit of a queue can be reverted")
     if not change.confirmed:
         raise ConflictError("that change was never seen to happen")
     if change.after is None:
@@ -22,11 +23,10 @@ def revert(actor: Actor, change: Change) -> None:
         return
     if not (row := Queue.objects.filter(name=name).first()):
         raise NotFoundError(f"there is no queue {name}")
-    if Change.objects.filter(
-        queue=name, pk__gt=change.pk, after__isnull=True, confirmed=True
-    ).exists():
+    if changes_of(name).filter(pk__gt=change.pk, after__isnull=True, confirmed=True).exists():
         raise ConflictError(f"queue {name} has been deleted since, and this is another")
-    since = {key for key, _, _ in differences(change.after, settings_of(row))}
+    logged = {field: value for field, value in settings_of(row).items() if field in change.after}
+    since = {key for key, _, _ in differences(change.after, logged)}
     if change.before is None:
         if since:
             raise ConflictError(f"{min(since)} has changed since; delete the queue instead")
@@ -38,20 +38,6 @@ def revert(actor: Actor, change: Change) -> None:
         service.update_queue(actor, name, edit, version=row.version, reason=reason)
     if change.before["open"] != change.after["open"]:
         (service.open_queue if change.before["open"] else service.close_queue)(actor, name, reason)
-
-
-def differences(before: Json | None, after: Json | None) -> Iterator[tuple[str, object, object]]:
-    """Each setting that differs, such as `weight` or `capability.cpu`, with None where unset."""
-    old, new = _flat(before or {}), _flat(after or {})
-    return ((k, old.get(k), new.get(k)) for k in old | new if old.get(k) != new.get(k))
-
-
-def _flat(settings: Json) -> Json:
-    flat: Json = {}
-    for field, value in settings.items():
-        nested = value.items() if isinstance(value, dict) else None
-        flat |= {field: value} if nested is None else {f"{field}.{r}": q for r, q in nested}
-    return {key: value for key, value in flat.items() if value != ""}
 
 
 def _edit(now: Json, wanted: Json) -> Json:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 from django.core.exceptions import PermissionDenied
 
-from scheduler_core.admission.queues import Problem, check_edit, replacing, to_spec_patch
+from scheduler_core.admission.queues import Problem, check_edit, document_of, explicit, to_patch
 from scheduler_core.errors import ConflictError, NotFoundError
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.kinds import Kind, read_any_queue
@@ -45,7 +45,7 @@ def create_queue(actor: Actor, name: str, edit: Json, reason: str = "") -> Queue
     new = _proposed(name, edit, queues)
     check_powers(access, new, queues)
     with announced(name, new, author := _author(actor, reason)):
-        reply = current_cluster().create(Kind.QUEUE, Kind.QUEUE.document(name, spec=new.spec))
+        reply = current_cluster().create(Kind.QUEUE, document_of(new))
         return store_queue(read_any_queue(reply), author)
 
 
@@ -63,9 +63,9 @@ def update_queue(
     def patch_for(access: Access, queue: records.Queue, queues: Queues) -> Json:
         if version and version != queue.revision:
             raise StaleEditError(Queue.objects.get(name=name))
-        whole = replacing(queue.spec, edit) if replace else edit
+        whole = explicit(queue, edit, replace=replace)
         check_powers(access, _proposed(name, whole, queues), queues)
-        return {"spec": to_spec_patch(whole)}
+        return to_patch(whole)
 
     return _patch(actor, name, reason, patch_for)
 
@@ -136,8 +136,9 @@ def _patch(
     for _ in range(_ATTEMPTS):
         access, queues = _begin(actor, name)
         check_reach(access, queue := _existing(name, queues), queues)
-        patch = patch_for(access, queue, queues) | {"metadata": {"resourceVersion": queue.version}}
-        now = Kind.QUEUE.document(name, spec=queue.spec, status={"state": queue.state or "Open"})
+        patch = patch_for(access, queue, queues)
+        patch["metadata"] = patch.get("metadata", {}) | {"resourceVersion": queue.version}
+        now = document_of(queue) | {"status": {"state": queue.state or "Open"}}
         after, author = read_any_queue(merge_patch(now, patch)), _author(actor, reason)
         with suppress(ConflictError), announced(name, after, author):
             reply = current_cluster().patch(Kind.QUEUE, name, patch, status="status" in patch)
@@ -164,11 +165,12 @@ def _author(actor: Actor, reason: str) -> Author:
 
 
 def _proposed(name: str, edit: Json, queues: Queues) -> records.Queue:
-    _check(name, edit, queues)
     old = queues.get(name) or records.Queue(name, spec=BUILT_IN_SPECS[DEFAULT])
-    spec = merge_patch(old.spec, to_spec_patch(edit))
-    new = read_any_queue(Kind.QUEUE.document(name, spec=spec))
-    kept = ("uid", "created", "state", "closed_by_parent", "hierarchy", "node_group_limits")
+    _check(name, edit, queues)
+    new = read_any_queue(
+        merge_patch(document_of(old), to_patch(explicit(old, edit, replace=False)))
+    )
+    kept = ("uid", "created", "state", "closed_by_parent")
     return msgspec.structs.replace(
         new, generation=old.generation + 1, **{f: getattr(old, f) for f in kept}
     )
@@ -185,9 +187,20 @@ def _check(name: str, edit: Json, queues: Queues) -> None:
     parent = edit.get("parent")
     moved = parent in queues and (name not in queues or queues[name].parent != parent)
     if not problems and moved and parent != ROOT and (parent == DEFAULT or _groups_in(str(parent))):
-        problems = [("parent", f"{parent} takes pod groups, which a parent cannot; choose another")]
+        problems = [("parent", how_to_divide(str(parent)))]
     if problems:
         raise InvalidEditError(problems)
+
+
+def how_to_divide(name: str) -> str:
+    """For a queue that takes pod groups."""
+    if name == DEFAULT:
+        return "default takes the jobs that name no queue, which a parent cannot; choose another"
+    return (
+        f"{name} has jobs, and a queue with children runs none of its own. Either close it, let "
+        "its jobs end, open it and then divide it; or ask an operator to make a new queue, move "
+        f"{name} below that, and make you its manager"
+    )
 
 
 def _children(name: str, queues: Queues) -> list[str]:

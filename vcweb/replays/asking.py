@@ -9,13 +9,13 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from scheduler_core.admission.queues import Problem, check_edit, to_spec_patch
+from scheduler_core.admission.queues import Problem, check_edit
 from scheduler_core.configuration import read_policy
 from scheduler_core.errors import ConflictError, InputError, UnavailableError
 from scheduler_core.objects.kinds import Kind, read_any_queue
 from scheduler_core.objects.quantity import CPU
 from scheduler_core.objects.units import in_reading_order
-from scheduler_core.objects.wire import Json, key_of, merge_patch
+from scheduler_core.objects.wire import Json, key_of
 from vcweb.cluster import current_cluster
 from vcweb.mirror.changes import lock_queues
 from vcweb.mirror.history import DAY_S, Replay
@@ -24,7 +24,7 @@ from vcweb.mirror.storing import storable
 from vcweb.mirror.upkeep import TIMELINES_KEPT_S
 from vcweb.queues.access import Access
 from vcweb.queues.service import InvalidEditError
-from vcweb.replays.running import runs_within
+from vcweb.replays.running import edited, runs_within
 from vcweb.replays.tasks import run_replay
 
 MOST_DAYS = TIMELINES_KEPT_S // DAY_S
@@ -87,10 +87,7 @@ def ask(access: Access, days: int, edits: Mapping[str, Json], configuration: str
 
 def _queue_problems(edits: Mapping[str, Json], documents: dict[str, Json]) -> Iterator[Problem]:
     """Each edit is judged with the others made."""
-    after = {
-        name: read_any_queue(merge_patch(each, {"spec": to_spec_patch(edits.get(name, {}))}))
-        for name, each in documents.items()
-    }
+    after = {name: edited(each, edits.get(name, {})) for name, each in documents.items()}
     for name, edit in edits.items():
         if name not in documents:
             yield f"queues.{name}", "there is no such queue"

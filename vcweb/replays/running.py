@@ -7,17 +7,19 @@ from datetime import timedelta
 from functools import partial
 
 import msgspec
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from scheduler_core.admission.queues import to_spec_patch
+from scheduler_core.admission.queues import explicit, to_patch
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.amounts import read_amounts
 from scheduler_core.objects.kinds import read_any_queue
 from scheduler_core.objects.node import Node
+from scheduler_core.objects.queue import ROOT, Queue
 from scheduler_core.objects.units import count
-from scheduler_core.objects.wire import key_of, merge_patch
+from scheduler_core.objects.wire import Json, key_of, merge_patch
 from scheduler_core.replay.player import replay
+from scheduler_core.replay.results import spread_of
 from scheduler_core.replay.scene import Job, scene_of, shape_for
 from vcweb.mirror import models
 from vcweb.mirror.history import Replay, Run
@@ -37,6 +39,11 @@ def runs_within(days: int) -> QuerySet[Run]:
     return Run.objects.exclude(Q(gone__lt=since) | Q(ended__lt=since))
 
 
+def edited(document: Json, edit: Json) -> Queue:
+    patch = to_patch(explicit(read_any_queue(document), edit, replace=False))
+    return read_any_queue(merge_patch(document, patch))
+
+
 def carry_out(number: int) -> None:
     with suppress(CancelledError, Replay.DoesNotExist):
         _Runner(Replay.objects.get(pk=number)).run()
@@ -54,16 +61,17 @@ class _Runner:
         if not jobs:
             self._store(error="No job on record ran in that time.")
             return
-        patches = {name: {"spec": to_spec_patch(edit)} for name, edit in asked.edits.items()}
-        edited = [merge_patch(each, patches.get(key_of(each), {})) for each in asked.queues]
-        sides = (BEFORE, asked.queues, asked.baseline), (AFTER, edited, asked.configuration)
+        before = list(map(read_any_queue, asked.queues))
+        after = [edited(each, asked.edits.get(key_of(each), {})) for each in asked.queues]
+        sides = (BEFORE, before, asked.baseline), (AFTER, after, asked.configuration)
         for side, (name, queues, configuration) in enumerate(sides):
-            scene = scene_of(nodes, map(read_any_queue, queues), jobs, asked.resource, notes)
+            scene = scene_of(nodes, queues, jobs, asked.resource, notes)
             policy = read_policy((configuration or asked.baseline).encode())
             results[name] = replay(scene, policy, partial(self._tell, side))
         # As text, since PostgreSQL keeps no order of keys.
         outcome = msgspec.json.encode(results).decode()
-        self._store(progress=1, outcome=outcome, notes=plain([*scene.notes, *policy.warnings]))
+        notes = plain([*scene.notes, *policy.warnings])
+        self._store(progress=1, outcome=outcome, notes=notes, recorded=self._recorded_waits())
 
     def _jobs(self) -> tuple[list[Job], list[str]]:
         jobs, now, unfinished = [], time.time(), 0
@@ -84,6 +92,15 @@ class _Runner:
         if unknown := runs.filter(parts__isnull=True).count():
             notes.append(f"Left out, since no start is on record: {count(unknown, 'job')}.")
         return jobs, notes
+
+    def _recorded_waits(self) -> Json:
+        """From submission to first start, by queue. Root has them all."""
+        waits: dict[str, list[float]] = {}
+        runs = runs_within(self._asked.days).filter(parts__isnull=False)
+        for queue, wait in runs.values_list("queue", F("started") - F("created")).iterator():
+            for name in {queue, ROOT}:
+                waits.setdefault(name, []).append(max(wait, 0))
+        return {name: msgspec.to_builtins(spread_of(each)) for name, each in waits.items()}
 
     def _tell(self, side: int, part: float) -> None:
         if time.monotonic() >= self._next_word:

@@ -23,6 +23,7 @@ from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, 
 from scheduler_core.objects.job import ACTIVE, FINAL, Command, Job, JobPhase, JobStatus
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import difference
+from scheduler_core.objects.workload import held_by
 from scheduler_core.objects.writes import SetStatus, Urgency
 from scheduler_core.reporting.report import OBSTACLES, Cause, Code, JobReport
 from scheduler_core.state.cluster import ClusterState
@@ -259,6 +260,7 @@ class JobController:
             had=tracked.had or recorded,
             refusal=tracked.refusal or tracked.pacing.refusal,
             allowances=allowances,
+            is_held=bool(group and group.held_by),
             is_awaited=lambda kind, key: self._dispatcher.awaits(kind, key, now),
         )
 
@@ -349,4 +351,4 @@ class JobController:
 
 def _reviewed(job: Job) -> object:
     """What a review depends on."""
-    return job.spec, job.status.version, job.problem
+    return job.spec, job.status.version, job.problem, held_by(job.metadata.annotations)

@@ -11,11 +11,12 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import ROLE_KEY, SCHEDULER_NAME, Pod, read_pod
 from scheduler_core.objects.pod_group import PodGroup, read_pod_group
 from scheduler_core.objects.wire import Json
+from scheduler_core.objects.workload import HOLD_KEY, held_by
 from scheduler_core.state.outline import Batch, Outline, Part
 
 PARTITION_KEY = "volcano.sh/partition-id"
 OTHER_SCHEDULERS_KEY = "vcweb/other-schedulers"
-_NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration",)
+_NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration", HOLD_KEY)
 
 
 class Minimums(NamedTuple):
@@ -70,9 +71,8 @@ def outline_of(blueprint: Blueprint, minimums: Minimums, pods: Pods) -> Outline:
     job = blueprint.job
     replicas = {task.name: task.replicas for task in pods.unlocked(blueprint.spec)}
     restarted = job.status.retry_count > 0
-    return Outline(
-        parts, job.created, minimums.samples, replicas, blueprint.spec.run_time, restarted
-    )
+    run_time, holder = blueprint.spec.run_time, held_by(job.metadata.annotations)
+    return Outline(parts, job.created, minimums.samples, replicas, run_time, restarted, holder)
 
 
 def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> Json:

@@ -43,8 +43,12 @@ def judge(
     now: float,
     *,
     gang_is_broken: bool,
+    pending_from: float,
 ) -> Verdict:
-    """`had` is how many pods each task was last seen with."""
+    """`had` is how many pods each task was last seen with.
+
+    No pod counts as Pending before `pending_from`.
+    """
     fired, running, wake_at = None, {}, math.inf
     if not spec.policies and not any(task.policies for task in spec.tasks.values()):
         return Verdict(None, {}, math.inf)
@@ -53,7 +57,8 @@ def judge(
         if (policy := _policy_for(spec, trigger)) is None:
             continue
         began = timers.get(trigger.timer) or to_timestamp(math.ceil(now))
-        due = (trigger.since or from_timestamp(began)) + policy.timeout if policy.timeout else now
+        since = max(trigger.since, pending_from) if trigger.since else from_timestamp(began)
+        due = since + policy.timeout if policy.timeout else now
         if due <= now and not fired:
             fired = policy.action, trigger
             continue

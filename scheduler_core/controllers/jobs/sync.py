@@ -20,11 +20,13 @@ from scheduler_core.controllers.pod_groups import spec_patch
 from scheduler_core.objects.job import ACTIVE, FINAL, Command, JobPhase, JobStatus
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod_group import Phase, PodGroup
-from scheduler_core.objects.times import from_timestamp
+from scheduler_core.objects.times import from_timestamp, to_timestamp
 from scheduler_core.objects.writes import Create, Delete, Write
 from scheduler_core.reporting.report import OBSTACLES, Code
 
 COMMAND_KEY = "command"  # the UID of the last Command that was obeyed
+RELEASED_KEY = "released"  # when its last hold ended
+_NOT_YET = "not yet"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Surroundings:
     had: Mapping[str, int]  # each task's pods, when last seen
     refusal: str  # why the cluster would not create something
     allowances: Mapping[str, int]  # pods at a time, for the tasks that the cluster has refused
+    is_held: bool
     is_awaited: Callable[[Kind, str], bool]
 
 
@@ -99,14 +102,27 @@ def _decide(blueprint: Blueprint, around: Surroundings, now: float) -> tuple[Job
         timers = {key: value for key, value in notes.items() if key.startswith(TIMER_PREFIX)}
         whole = all(len(pods.current[name]) == task.replicas for name, task in spec.tasks.items())
         broken = whole and around.group is not None and around.group.phase is Phase.UNKNOWN
-        fired, running, wake_at = judge(spec, pods, around.had, timers, now, gang_is_broken=broken)
         others = {key: value for key, value in notes.items() if key not in timers}
+        pending_from = _note_release(others, now, is_held=around.is_held)
+        fired, running, wake_at = judge(
+            spec, pods, around.had, timers, now, gang_is_broken=broken, pending_from=pending_from
+        )
         status = replace(status, controlled_resources=others | running)
         if fired:
             return lifecycle.acted_on(job, spec, status, *fired, now), wake_at
     after = lifecycle.progressed(job, spec, status, pods, now, has_group=bool(around.group))
     # A policy whose timer is running may yet rescue it.
     return (status if after.phase is JobPhase.FAILED and wake_at < math.inf else after), wake_at
+
+
+def _note_release(notes: dict[str, str], now: float, *, is_held: bool) -> float:
+    """When its pods' time as Pending starts to count. Time on hold must not use up its retries."""
+    if is_held:
+        notes[RELEASED_KEY] = _NOT_YET
+        return math.inf
+    if notes.get(RELEASED_KEY) == _NOT_YET:
+        notes[RELEASED_KEY] = to_timestamp(now)
+    return from_timestamp(notes.get(RELEASED_KEY, ""))
 
 
 def _decisions(status: JobStatus) -> object:

@@ -12,6 +12,7 @@ from scheduler_core.controllers.jobs.pacing import Pacing
 from scheduler_core.objects.job import ACTIVE, FINAL, Job, JobPhase, JobStatus
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.workflows import workflow_key_of
+from scheduler_core.objects.workload import held_by
 from scheduler_core.reporting.report import Code, JobReport, TaskReport
 from scheduler_core.state.groups import Group
 
@@ -55,6 +56,7 @@ class Tracked:
     def report(self, group: Group | None) -> JobReport:
         job, status = self.job, self.status
         named = self.spec.queue if self.spec else str(job.spec.get("queue") or DEFAULT)[:253]
+        samples = self.minimums.samples.values() if self.minimums else ()
         return JobReport(
             key=job.key,
             queue=self.queue or named,
@@ -67,6 +69,10 @@ class Tracked:
             pod_group=group.key if group and group.exists else "",
             warnings=self.findings.warnings[:20],
             workflow=workflow_key_of(job),
+            uid=job.metadata.uid,
+            labels={**next((pod.labels for pod in samples), {}), **job.metadata.labels},
+            held_by=held_by(job.metadata.annotations),
+            priority_class=self.spec.priority_class if self.spec else "",
         )
 
     def _tasks(self, group: Group | None) -> list[TaskReport]:

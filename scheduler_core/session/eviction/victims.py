@@ -58,7 +58,8 @@ def exposed_from(group: Group, policy: Policy, rule: Rule) -> float:
         return math.inf
     if group.short_pods < 0:
         return min(moments)
-    return max(*moments, respite_ends(group)) if rule in policy.breaks_gangs else math.inf
+    may_break = rule in policy.breaks_gangs or group.below_minimum
+    return max(*moments, respite_ends(group)) if may_break else math.inf
 
 
 class Pool:

@@ -31,10 +31,10 @@ log = logging.getLogger(__name__)
 _WATCH_S = {Kind.POD: 10, Kind.NODE: 10}
 _OTHERS_WATCH_S = 45
 _MARGIN_S = 5
-_CATCH_UP_S = 1  # nothing marks the end of what was missed, but a watch that ends has sent it
+_CATCH_UP_S = 1  # nothing marks the end of what was missed, and the server sends that first
 _LONGEST_PAUSE_S = 10.0
 _ASK_AGAIN_S = 10.0  # for an optional kind that the cluster lacks or withholds
-_NOT_TO_BE_HAD = (NotFoundError, RefusedError)
+_ABSENT_OR_FORBIDDEN = (NotFoundError, RefusedError)
 
 
 class _Event(Wire, frozen=True):
@@ -70,7 +70,7 @@ class Follower:
             try:
                 self._follow_until_stopped()
             except Exception as error:
-                if self._kind in OPTIONAL and isinstance(error, _NOT_TO_BE_HAD):
+                if self._kind in OPTIONAL and isinstance(error, _ABSENT_OR_FORBIDDEN):
                     self._do_without()
                     pause = _ASK_AGAIN_S
                     continue

@@ -1,6 +1,5 @@
 """Amounts and ages as people read them. Units are worked out here, never in the browser."""
 
-import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
@@ -12,7 +11,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from scheduler_core.objects import units
-from scheduler_core.objects.workload import AUTOMATIC_PREFIX
+from vcweb.mirror.workloads import full_name, guessed
 
 register = template.Library()
 register.filter("label", units.label)
@@ -20,8 +19,6 @@ register.filter("duration", units.duration)
 register.filter("span", units.span)
 register.filter("plain", units.plain)
 register.filter("noun", units.noun)
-
-_UID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 
 
 @register.filter
@@ -40,20 +37,37 @@ def of(numbers: Mapping[str, float], resource: str) -> float:
 
 
 @register.filter
+def at(mapping: Mapping[str, object], key: str) -> object:
+    return mapping.get(key, "")
+
+
+@register.filter
 def paired(first: Iterable[object], second: Iterable[object]) -> list[tuple[object, object]]:
     return list(zip(first, second, strict=True))
 
 
 @register.filter
 def listed(numbers: Mapping[str, float]) -> str:
-    names = units.in_reading_order(numbers)
+    names = units.in_reading_order(name for name in numbers if numbers[name])
     return ", ".join(units.phrase(name, numbers[name]) for name in names) or "–"
 
 
 @register.filter
-def without_uid(name: str) -> str:
-    """A Job's PodGroup is named after the Job and its UID. In a list, the first is enough."""
-    return name if name.rpartition("/")[2].startswith(AUTOMATIC_PREFIX) else _UID.sub("", name)
+def named(key: str, workload: str) -> str:
+    return full_name(key, workload)
+
+
+@register.simple_tag
+def workload_link(key: str, workload: str, url: str = "") -> SafeString:
+    """A link to a group, under the name of what was submitted, with its kind and namespace."""
+    kind, _, name = (workload or guessed(key)).partition("/")
+    return format_html(
+        '<a href="{}">{}</a> <span class="muted small">{} in {}</span>',
+        url or url_of(key, "pod-group"),
+        name,
+        kind,
+        key.partition("/")[0],
+    )
 
 
 @register.filter
@@ -64,7 +78,12 @@ def kind_and_name(workflow_key: str) -> str:
 
 @register.filter
 def age(moment: datetime) -> str:
-    return units.duration((timezone.now() - moment).total_seconds())
+    return units.duration(seconds_ago(moment))
+
+
+@register.filter
+def seconds_ago(moment: datetime) -> int:
+    return int((timezone.now() - moment).total_seconds())
 
 
 @register.filter

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.admin.utils import unquote
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from scheduler_core.errors import ClusterError
 from vcweb.answers.editing import handle_form
+from vcweb.dashboard.editing import carry_out, reason_form
 from vcweb.mirror.models import Queue
-from vcweb.queues import service
 
 _LIST = "admin:mirror_queue_changelist"
 
@@ -46,14 +45,10 @@ class QueueAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         self, request: HttpRequest, object_id: str, extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
         queue = get_object_or_404(Queue, name=unquote(object_id))
-        if request.method != "POST":
-            return self._page(request, "admin/queue_delete.html", title=f"Delete queue {queue}?")
-        try:
-            service.delete_queue(request.user, queue.name)
-        except ClusterError as error:
-            messages.error(request, f"Not deleted: {error}.")
-        else:
-            messages.success(request, f"Queue {queue} was deleted from the cluster.")
+        if not (form := reason_form(request)).is_valid():
+            title = f"Delete queue {queue}?"
+            return self._page(request, "admin/queue_delete.html", title=title, form=form)
+        carry_out(request, queue.name, "delete", form.cleaned_data["reason"])
         return redirect(_LIST)
 
     def _page(self, request: HttpRequest, template: str, **context: object) -> HttpResponse:

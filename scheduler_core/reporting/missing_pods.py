@@ -1,0 +1,67 @@
+"""Why a group has too few pods that the scheduler could place."""
+
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
+from scheduler_core.objects.units import count, plain
+from scheduler_core.objects.workload import MIN_MEMBER_KEY, Neighbour
+from scheduler_core.reporting.report import Cause, Code, Verdict
+from scheduler_core.session.packing import Ask
+from scheduler_core.state.groups import Group
+from scheduler_core.state.missing_pods import MISSING_PODS_GRACE_S
+
+
+def outgrown(group: Group, workload: Neighbour) -> Cause:
+    """Its workload will never make as many pods as its minimum."""
+    least, most = group.spec.min_member, workload.most_pods or 0
+    key = MIN_MEMBER_KEY.partition("/")[2]
+    if workload.is_ordered:
+        why = "its StatefulSet makes each only once the one before is ready"
+        advice = "Set podManagementPolicy to Parallel."
+    elif workload.owner.kind == Kind.DEPLOYMENT.title:
+        why = f"its Deployment has asked for only {plain(most)} of this version"
+        advice = f"In a rolling update, use the strategy Recreate; otherwise lower {key}."
+    else:
+        why, advice = f"its workload makes only {plain(most)} at a time", f"Lower {key}."
+    summary = f"Needs {count(least, 'pod')} at once, and {why}. {advice}"
+    return Cause(Code.NOT_ENOUGH_PODS, summary, "", "pods", least, most, unusual=Verdict.CHANGE)
+
+
+def missing_pods(group: Group, ask: Ask) -> Cause:
+    for pod in (
+        sorted(group.pods.values(), key=lambda pod: pod.key) if _has_unplaceable_pods(group) else ()
+    ):
+        match pod.standing:
+            case Standing.REFUSED:
+                summary = f"The cluster refused to bind pod {_name(pod)}; it will be tried again."
+                return Cause(Code.BIND_REFUSED, summary, pod.refusal)
+            case Standing.FOREIGN:
+                return Cause(
+                    Code.OTHER_SCHEDULER,
+                    f"Pod {_name(pod)} names the scheduler {pod.scheduler or 'default-scheduler'}; "
+                    f"set its schedulerName to {SCHEDULER_NAME}.",
+                )
+            case Standing.GATED:
+                return Cause(Code.GATED, f"Pod {_name(pod)} has a scheduling gate.")
+    minimum = ask.minimum
+    have, wanted, noun = sum(map(len, ask.batches.values())), minimum.pods, "pod"
+    done = group.ready
+    for role, short in minimum.roles if minimum.roles_bind else ():
+        if ask.waiting_as(role) < short:
+            have, wanted, noun = ask.waiting_as(role), short, f"{role} pod"
+            done = group.ready_by_role.get(role, 0)
+    least = max(wanted + done, 1)
+    absent = "it does not exist" if least == 1 else "not all of them exist"
+    summary = f"Needs {least} {noun}{'s' * (least > 1)}, and {absent}."
+    detail = f"{have + done} of {least} {noun}s exist." if least > 1 else ""
+    if group.abandoned:
+        minutes = plain(MISSING_PODS_GRACE_S / 60)
+        detail += f" None has come for {minutes} minutes, so it reserves nothing."
+    return Cause(Code.NOT_ENOUGH_PODS, summary, detail.lstrip(), "pods", wanted + done, have + done)
+
+
+def _has_unplaceable_pods(group: Group) -> bool:
+    return any(group.counts[s] for s in (Standing.REFUSED, Standing.FOREIGN, Standing.GATED))
+
+
+def _name(pod: Pod) -> str:
+    return pod.key.partition("/")[2]

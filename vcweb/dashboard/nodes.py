@@ -1,0 +1,44 @@
+"""The list of nodes, and each node's page."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.objects.units import in_reading_order
+from vcweb.answers.nodes import occupancy
+from vcweb.answers.resources import resources_of
+from vcweb.dashboard.page import ROWS_A_PAGE, page, paged
+from vcweb.mirror.filters import NodeFilter
+from vcweb.mirror.models import ClusterStatus, Node
+from vcweb.queues.access import access_of
+
+_MOST_DEVICES = 3  # columns in the list; a node's own page has every resource
+
+
+def nodes(request: HttpRequest) -> HttpResponse:
+    status = ClusterStatus.objects.first()
+    found = NodeFilter(request.GET, Node.objects.all())
+    pools = Node.objects.exclude(pool="").order_by("pool").values_list("pool", flat=True)
+    devices = [name for name in resources_of(status) if "/" in name] if status else []
+    return page(
+        request,
+        "nodes.html",
+        status,
+        nodes=paged(request, found.qs, ROWS_A_PAGE),
+        errors=found.errors,
+        names=[*devices[:_MOST_DEVICES], CPU, MEMORY, PODS],
+        pools=pools.distinct(),
+        states=Node.State.choices,
+    )
+
+
+def node(request: HttpRequest, name: str) -> HttpResponse:
+    row = get_object_or_404(Node, name=name)
+    return page(
+        request,
+        "node.html",
+        ClusterStatus.objects.first(),
+        node=row,
+        names=[*in_reading_order({*row.allocatable, *row.used} - {PODS}), PODS],
+        occupancy=occupancy(access_of(request), row),
+    )

@@ -1,0 +1,45 @@
+"""Amounts that a queue may have, and that no one is likely to mean."""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from scheduler_core.admission.queues import RESOURCE_FIELDS, Problem
+from scheduler_core.errors import InputError
+from scheduler_core.objects.quantity import PODS, is_bytes, parse_amount, to_number
+from scheduler_core.objects.units import phrase
+from scheduler_core.objects.wire import Json
+from vcweb.mirror.models import ClusterStatus
+
+_LARGE_SUFFIX = re.compile(r"([0-9.]+)[MGTPE]")
+
+
+def doubts_about(edit: Json) -> list[Problem]:
+    """Judged against all the nodes, usable or not."""
+    status = ClusterStatus.objects.first()
+    usable, unusable = (status.totals.allocatable, status.totals.unusable) if status else ({}, {})
+    has = {name: usable.get(name, 0) + unusable.get(name, 0) for name in usable | unusable}
+    return [
+        (f"{field}.{resource}", doubt)
+        for field in RESOURCE_FIELDS
+        for resource, text in (edit.get(field) or {}).items()
+        if text is not None
+        for doubt in _doubts(field, resource, str(text), has)
+    ]
+
+
+def _doubts(field: str, resource: str, text: str, has: dict[str, float]) -> Iterator[str]:
+    try:
+        number = to_number(resource, parse_amount(resource, text))
+    except InputError:
+        return
+    if not is_bytes(resource) and (found := _LARGE_SUFFIX.fullmatch(text)):
+        yield f"{text} means {phrase(resource, number)}; did you mean {found[1]}?"
+    elif resource == PODS or not has:
+        return
+    elif resource not in has:
+        close = get_close_matches(resource, has, n=1, cutoff=0.8)
+        yield f"no node has {resource}" + "".join(f"; did you mean {each}?" for each in close)
+    elif field != "capability" and number > has[resource]:
+        asked, whole = (phrase(resource, each) for each in (number, has[resource]))
+        yield f"a {field} of {asked} is more than the {whole} that the cluster has"
