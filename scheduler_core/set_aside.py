@@ -33,12 +33,12 @@ _MOST_IN_A_NAMESPACE = 4
 class Scope(NamedTuple):
     """Some objects of one type: a single one, the pods of a group, or all in a namespace."""
 
-    type: type[Any]
+    of_type: type[Any]
     extent: Literal["one", "group", "namespace"]
     key: str
 
     def __str__(self) -> str:
-        name = self.type.__name__
+        name = self.of_type.__name__
         return f"{name} {self.key}" if self.extent == "one" else f"every {name} in {self.key}"
 
 
@@ -59,7 +59,7 @@ class SetAside:
 
     def blame(self, error: Exception, now: float) -> str | None:
         """Set aside the object that was being processed, and name it. None if there is none."""
-        for scopes in sorted(_suspects(error), key=lambda each: each[0].type is Pod):
+        for scopes in sorted(_suspects(error), key=lambda each: each[0].of_type is Pod):
             if any(map(self._is_aside, scopes)):
                 continue  # setting it aside has not helped
             scope = self._scope_to_blame(scopes)

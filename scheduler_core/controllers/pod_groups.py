@@ -8,7 +8,7 @@ from scheduler_core.objects.pod import ADMITTED_IN_KEY, GROUP_KEY, Pod
 from scheduler_core.objects.pod_group import PodGroup, read_pod_group
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.wire import Json, Owner
-from scheduler_core.objects.workload import MIN_MEMBER_KEY, QUEUE_KEY, Neighbour
+from scheduler_core.objects.workload import HOLD_KEY, MIN_MEMBER_KEY, QUEUE_KEY, Neighbour, held_by
 from scheduler_core.objects.writes import Create, Delete, Patch, Urgency, Write
 from scheduler_core.state.groups import Group
 
@@ -40,10 +40,10 @@ def sync_automatic_group(group: Group, neighbours: Neighbours, now: float) -> It
         reference = pod.origin.owner
         if not reference.uid:
             reference = Owner("v1", Kind.POD.title, pod.key.partition("/")[2], pod.uid)
-        metadata = {
-            "annotations": {k: v for k, v in notes.items() if k.startswith("volcano.sh/")},
-            "ownerReferences": [reference.to_json()],
-        }
+        handed_down = {k: v for k, v in notes.items() if k.startswith("volcano.sh/")}
+        if holder := pod.origin.held_by or held_by(notes):
+            handed_down[HOLD_KEY] = holder
+        metadata = {"annotations": handed_down, "ownerReferences": [reference.to_json()]}
         yield Create(
             Kind.POD_GROUP, Kind.POD_GROUP.document(group.key, metadata=metadata, spec=spec)
         )

@@ -25,6 +25,7 @@ from scheduler_core.objects.workload import (
     QUEUE_KEY,
     automatic_name,
     duration_of,
+    held_by,
     is_preemptable,
 )
 
@@ -69,6 +70,7 @@ class Origin(msgspec.Struct, frozen=True, cache_hash=True):
     priority_class: str = ""
     topology_mode: str = ""
     job_version: int = 0
+    held_by: str = ""
 
 
 _NO_ORIGIN = Origin()
@@ -265,5 +267,6 @@ def _origin(pod: PodDocument) -> Origin:
         pod.spec.priority_class_name,
         notes.get(_TOPOLOGY_MODE_KEY, ""),
         int(version) if _SMALL_INTEGER.fullmatch(version) else 0,
+        held_by(notes),
     )
     return _shared(origin)

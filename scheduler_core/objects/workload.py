@@ -44,7 +44,7 @@ class _Document(Wire, frozen=True):
 class Neighbour(msgspec.Struct, frozen=True):
     key: str
     uid: str = ""
-    annotations: Mapping[str, str] = {}  # Volcano's only
+    annotations: Mapping[str, str] = {}  # Volcano's only, and a hold
     replicas: int | None = None
     run_time: float = 0.0  # a Kubernetes Job's deadline
     deleting: bool = False
@@ -68,7 +68,7 @@ class Neighbour(msgspec.Struct, frozen=True):
 def read_neighbour(source: Source, *, is_stateful_set: bool = False) -> Neighbour:
     document = decode(source, _Document)
     meta = document.metadata
-    notes = {key: value for key, value in meta.annotations.items() if "volcano.sh/" in key}
+    notes = {k: v for k, v in meta.annotations.items() if "volcano.sh/" in k or k == HOLD_KEY}
     run_time = as_run_time(document.spec.active_deadline_seconds)
     deleting = meta.deletion_timestamp is not None
     spec = document.spec

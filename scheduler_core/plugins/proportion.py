@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple, Self
 
 from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.queue import QueueState
 from scheduler_core.plugins.arguments import Arguments
 from scheduler_core.session.limits import Limits
 from scheduler_core.session.policy import Deserved, Ratios, share_of
@@ -86,7 +87,7 @@ def _claims(
             below = ordered[account] = claims.get(account, {})
             demand = sum(claim.most for claim in below.values())
         elif each_asks is not None:
-            demand = each_asks
+            demand = 0 if account.spec.state is QueueState.CLOSED else each_asks
         else:
             held, inqueue, pending, _, _, _ = account.totals
             demand = held.get(resource, 0) + inqueue.get(resource, 0) + pending.get(resource, 0)

@@ -13,7 +13,8 @@ from scheduler_core.state.queues import Cohort
 SHORT_OF = "short of "  # a reason that is followed by the name of a resource
 _REASONS = {
     **dict.fromkeys((Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.QUEUE_CLOSED), "blocked"),
-    **dict.fromkeys((Code.NODE_GROUP_LIMIT, Code.RESOURCE_QUOTA, Code.NOT_LENT), "blocked"),
+    **dict.fromkeys((Code.NODE_GROUP_LIMIT, Code.RESOURCE_QUOTA), "blocked"),
+    **dict.fromkeys((Code.NOT_LENT, Code.NOT_STARTED), "volcano"),
     **dict.fromkeys((Code.NODE_FIT, Code.HELD), "fragmented"),
     **dict.fromkeys((Code.NEVER_FITS, Code.NODES_DOWN), "never"),
     Code.FIFO: "order",
@@ -27,6 +28,8 @@ def idle_by_reason(
     """By resource. The parts add up to all that no pod requests, on usable nodes or not."""
     columns, free, nodes = session.floor.columns, session.floor.room.free, session.state.nodes
     held: dict[int, Tally] = {}
+    if session.state.observing:
+        holds = ()  # they are what vcweb would hold
     for hold in holds:
         cohort = session.state.queues.bookings[hold.group].cohort
         cause = causes.get(cohort) if cohort else None
@@ -74,7 +77,7 @@ class _Demand:
 
     def claims(self, name: str) -> Tally:
         """How much of a resource each reason could account for, the firmest reasons first."""
-        claims = dict.fromkeys(("blocked", "order"), 0)
+        claims = dict.fromkeys(("blocked", "order", "volcano"), 0)
         later = dict.fromkeys(("fragmented", "budget", "never"), 0)
         for (reason, short), wanted in self._wanted.items():
             amount = stranded = wanted.get(name, 0)

@@ -74,6 +74,7 @@ class Sums(msgspec.Struct, frozen=True):
     allocated: float
     inqueue: float
     elastic: float
+    queue: str = ""  # whose they are, where that is not among those in the way
 
 
 class Cause(msgspec.Struct, frozen=True):

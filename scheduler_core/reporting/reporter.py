@@ -8,6 +8,7 @@ from functools import lru_cache
 from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
 from scheduler_core.objects.events import LONGEST_MESSAGE
 from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Rule
 from scheduler_core.objects.units import count, noun
@@ -165,7 +166,7 @@ class Reporter:
             held_room=self._held.get(key, {}),
             cause=self.cause_of(group),
             uid=spec.uid,
-            labels={**next((pod.labels for pod in group.pods.values()), {}), **spec.labels},
+            labels=_labels_of(group),
             pod_names=[key.partition("/")[2] for key in sorted(group.pods)[:_MOST_POD_NAMES]],
             rank=[float(each) for each in session.rank_group(group)[:-2]],
             started=group.started,
@@ -290,3 +291,9 @@ def _doubtful_limits(session: Session) -> Iterator[str]:
             f"The guarantees of {noun(name)} add up to more than there is, so each is cut in "
             "proportion, and queues without one get none."
         )
+
+
+def _labels_of(group: Group) -> Labels:
+    """Its own, over those of a pod, or of a Job's template while it has no pods."""
+    pods = group.pods or (group.outline.samples if group.outline else {})
+    return {**next((pod.labels for pod in pods.values()), {}), **group.spec.labels}

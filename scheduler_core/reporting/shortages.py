@@ -40,6 +40,8 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
         case Bound.CLUSTER:
             why = f"With that, queue {queue} would hold and reserve more than the cluster has."
     parts = shortage.limit, shortage.allocated, shortage.inqueue, shortage.elastic
+    most, allocated, inqueue, elastic = (to_number(name, amount) for amount in parts)
+    whose = shortage.account.name if shortage.bound is Bound.GUARANTEES else ""
     return Cause(
         code,
         f"{'Its next pod needs' if more else 'Needs'} {say(name, shortage.needed)}. {why}",
@@ -50,7 +52,7 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
         in_the_way,
         more_nodes_would_help=shortage.bound not in (Bound.CAPABILITY, Bound.QUOTA),
         bound=shortage.bound,
-        sums=Sums(*(to_number(name, amount) for amount in parts)),
+        sums=Sums(most, allocated, inqueue, elastic, whose),
     )
 
 

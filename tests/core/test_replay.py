@@ -105,6 +105,7 @@ def test_an_evicted_job_starts_over_and_its_wait_is_until_its_first_start():
     result = play(jobs, nodes(1, gpu=8), configuration=conf("enqueue, allocate, reclaim"))
     assert (result.evictions, result.lost_hours, result.overall.wait_s.max) == (1, 4, 0)
     assert (result.overall.hours, result.utilisation) == (20, 24 / 32)
+    assert (result.overall.waited.max, result.by_queue["a"].lost_hours) == (HOUR, 4)
 
 
 def test_stated_run_times_let_a_short_job_use_held_room():

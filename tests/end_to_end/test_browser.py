@@ -49,7 +49,7 @@ def test_no_page_is_wider_than_a_phone(demo):
             "queues/llm/edit/",
             "jobs/",
             "pod-groups/",
-            "nodes/",
+            *("nodes/", "nodes/l4-01/", "changes/", "usage/"),
         ):
             page.goto(f"{demo.url}/{path}")
             assert page.evaluate("document.documentElement.scrollWidth") == 390, path

@@ -32,6 +32,42 @@ def metrics():
         listener.shutdown()
 
 
+def observing(plane, tmp_path):
+    flags = "--kubeconfig", plane.kubeconfig("observer"), "--data-dir", tmp_path / "data"
+    return server(tmp_path, "serve", *flags)
+
+
+def test_an_observer_says_what_volcano_will_not_lend_and_records_what_it_evicts(plane, tmp_path):
+    runs, waits = gang("runs", queue="a", on="n1", gpu=4), gang("waits", queue="a", gpu=2)
+    wide = gang("wide", 2, queue="b", gpu=3, spec={"nodeSelector": {"zone": "b"}})
+    for group in (runs[0], waits[0]):
+        group["status"] = {"phase": "Inqueue"}
+    plane.add(node("n1", gpu=8), queue("a"), queue("b"), runs, waits, wide)
+    with observing(plane, tmp_path) as running:
+        token = vcweb("token", "admin", "--data-dir", tmp_path / "data").stdout.strip()
+
+        def get(path):
+            return running.request("GET", f"/api/v1/{path}", token).json()
+
+        cause = get("pod-groups/default/waits/")["cause"]
+        assert get("cluster/")["idle"][GPU]["volcano"] == 2
+        assert (cause["code"], "vcweb would" in cause["message"]) == ("VolcanoDoesNotLend", True)
+        fit = get("fit/?queue=a&pods=1&gpus=1")
+        assert (fit["answer"], fit["why"]["code"]) == ("later", "VolcanoDoesNotLend")
+        assert (
+            running.request("POST", "/api/v1/pod-groups/default/waits/hold/", token).status == 409
+        )
+
+        said = {"type": "Ready", "status": "False", "reason": "Evict"}
+        said |= {"message": "Pod is evicted, because of reclaim"}
+        plane.store.patch(
+            Kind.POD, "default/runs-w-0", {"status": {"conditions": [said]}}, status=True
+        )
+        plane.kubectl("delete", "pod", "runs-w-0", "--wait=false")
+        (eviction,) = eventually(lambda: get("evictions/")["results"])
+        assert (eviction["workload"], eviction["rule"]) == ("PodGroup/runs", "reclaim")
+
+
 def objects(plane):
     """But for the API server's events about its own Service."""
     found = (each for kind in WATCHED for each in plane.store.items(kind))

@@ -83,7 +83,7 @@ def test_why_is_my_job_waiting_and_when_will_it_start(demo):
     visit = (
         Visit(demo, 1).click("next").shows("#why", r"Wait Needs 4 GPUs.*may hold 6 GPUs.*3 left")
     )
-    visit.shows("#in-the-way", "default/train").shows(
+    visit.shows("#in-the-way", "train PodGroup in default").shows(
         "#when", "number 1 in its queue.*1 job of its size"
     )
 
@@ -91,8 +91,8 @@ def test_why_is_my_job_waiting_and_when_will_it_start(demo):
 def test_who_evicted_me(demo):
     visit = Visit(demo, 2).type(**{"Find a queue, job or pod": "sweep"})
     visit.page.keyboard.press("Enter")
-    visit.click("default/sweep").shows(
-        "#timeline", "Lost 1 pod, by reclaim, for default/train in queue ml"
+    visit.click("sweep").shows(
+        "#timeline", "Lost 1 pod, by reclaim, for PodGroup default/train in queue ml"
     )
 
 
@@ -103,11 +103,13 @@ def test_would_this_size_start_now(demo):
 
 def test_who_is_using_our_quota_and_what_could_we_lose(demo):
     visit = a_queue(demo, "vision").shows("#holders", r"its 13 GPUs.*ann\s+vision\s+13")
-    visit.shows("#at-risk", "3 GPUs of that are above").shows("#holders", "default/sweep Exposed")
+    visit.shows("#at-risk", "3 GPUs of that are above").shows(
+        "#holders", r"sweep PodGroup in default\s+Exposed"
+    )
 
 
 def test_why_is_our_share_this_size(demo):
-    a_queue(demo, "ml", 2).shows("#share", "Cut to its capability")
+    a_queue(demo, "ml", 2).shows("#share", r"16 × 1/5 = 3.2 by weight, plus 2.8 of the")
 
 
 def test_is_all_healthy_and_fair(demo):
@@ -121,19 +123,19 @@ def test_is_all_healthy_and_fair(demo):
 
 def test_why_do_gpus_idle_and_what_is_clogging_admission(demo):
     visit = Visit(demo, 1).click("Capacity").shows("#idle", r"Why 8 GPUs stand idle.*Unusable\s*8")
-    visit.shows("#reservations", r"ghost default\s+No pods\s+slow")
+    visit.shows("#reservations", r"ghost PodGroup in default\s+No pods\s+slow")
 
 
 def test_add_and_retire_a_team(demo):
     Visit(demo, 4).click("New queue").type(Name="new").click("Save to the cluster", "button").shows(
         "h1", "new"
     )
-    a_queue(demo, "old", 4).click("Close", "button").shows("#remaining", "1 Running")
+    a_queue(demo, "old", 4).click("Close").click("Close", "button").shows("#remaining", "1 Running")
 
 
 def test_change_a_capability_and_find_and_revert_the_change(demo):
     visit = a_queue(demo, "ml", 4).click("Edit").type(GPUs_capability="7", Reason="a deadline")
-    visit.click("Preview", "button").shows("#preview", "Would start: default/next")
+    visit.click("Preview", "button").shows("#preview", "Would start: PodGroup default/next")
     visit.click("Save to the cluster", "button").shows("#confirmed", "in effect").shows(
         "#holders", "7 GPUs"
     )
@@ -145,7 +147,7 @@ def test_what_did_we_use_last_month(demo):
     def downloaded():
         visit = Visit(demo, 3).click("Usage")
         with visit.page.expect_download() as download:
-            visit.click("CSV")
+            visit.click("CSV", "button")
         return re.search(r"vision,ann,nvidia.com/gpu,0\.\d+", download.value.path().read_text())
 
     assert eventually(downloaded, 120)
@@ -158,7 +160,7 @@ def test_axe_finds_no_serious_violation(demo, scheme):
     paths = ["", "capacity/", "queues/vision/", "queues/ml/edit/", "jobs/", "pod-groups/", "nodes/"]
     paths += [
         "pod-groups/default/sweep/",
-        "usage/",
+        *("usage/", "nodes/n1/", "password/", "queues/old/", "pod-groups/default/next/hold/"),
         "changes/",
         "tokens/",
         "search/?q=e",

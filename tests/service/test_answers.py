@@ -21,7 +21,7 @@ def get(api, path, **query):
 def test_an_explanation_gives_the_verdict_its_sum_the_gates_and_who_is_in_the_way(api, site):
     site.add(gang("more", 3, queue="ml", gpu=1))
     why = get(api, "pod-groups/default/more/explanation")
-    assert why["sums"] == {"limit": 4, "allocated": 4, "inqueue": 0, "elastic": 2}
+    assert why["sums"] == {"limit": 4, "allocated": 4, "inqueue": 0, "elastic": 2, "queue": ""}
     assert why["text"].splitlines() == [
         "Wait: Needs 3 GPUs. Queue ml may hold 4 GPUs, its capability. It has 4 allocated "
         "(of which 2 elastic, not counted), 2 left.",

@@ -4,9 +4,11 @@ import yaml
 
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.kinds import Kind
-from tests.support.builders import queue
+from tests.support.builders import NOW, queue
 from tests.support.eviction import RECLAIM
 from tests.support.html import form_data, text_of
+from vcweb.cli.inputs import load_manifests
+from vcweb.cluster.demo import Demo
 from vcweb.mirror.history import Change
 
 LIMITS = "volcano.sh/nodegroup-resource-limits"
@@ -86,3 +88,15 @@ def test_changes_are_numbered_and_filtered_by_person_and_time(admin_client, api,
     assert f"{by_admin.pk} spare 1 Mar, 02:00:00 admin" in text_of(admin_client.get("/changes/"))
     assert listed(actor="admin") == listed(until="2026-03-01T06:00") == ["spare"]
     assert listed(since="2026-03-01T06:00") == ["ml"]
+
+
+def test_a_demo_that_restarts_with_the_same_file_keeps_edits_and_applies_what_is_new(tmp_path):
+    def started_with(*queues):
+        (file := tmp_path / "queues.yaml").write_text(yaml.safe_dump_all(queues))
+        return Demo(tmp_path / "cluster.json", load_manifests([str(file)]))
+
+    first = started_with(queue("a"), queue("b"))
+    first.cluster.patch(Kind.QUEUE, "a", {"spec": {"weight": 5}})
+    first.step(NOW)
+    second = started_with(queue("a"), queue("b", weight=7)).cluster
+    assert [second.get(Kind.QUEUE, name)["spec"]["weight"] for name in "ab"] == [5, 7]

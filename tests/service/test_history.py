@@ -9,6 +9,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import key_of
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY
+from scheduler_core.simulation.demo import Workload
 from tests.service.conftest import Site, client_of
 from tests.support.builders import HOUR, conf, gang, node, queue
 from tests.support.eviction import RECLAIM
@@ -114,7 +115,8 @@ def test_old_samples_are_thinned_and_everything_is_pruned_in_its_time(transactio
         site.finish(group["metadata"]["name"]).delete(Kind.POD_GROUP, key_of(group))
 
     def left_after(days):
-        site.wait(days * 24 * HOUR)
+        for span in (*[20] * (days // 20), days % 20):  # a longer gap would be taken for a jump
+            site.wait(span * 24 * HOUR)
         housekeeping.roll_up()
         housekeeping.prune()
         return [model.objects.exists() for model in (Moment, Run, Eviction, Usage)]
@@ -217,3 +219,29 @@ def test_a_closed_queue_whose_deletion_is_reverted_comes_back_closed(api, site):
 def test_a_reason_stays_text(api, admin_client):
     api.patch("/api/v1/queues/ml/", {"weight": 9, "reason": "<script>%{x}"}, format="json")
     assert "&lt;script&gt;%{x}" in admin_client.get("/changes/").text
+
+
+def test_the_csv_button_exports_the_days_and_the_queue_that_were_typed(admin_client):
+    Site(node("n1", gpu=2), queue("a"), gang("g", queue="a", gpu=1), gang("h", gpu=1)).wait(HOUR)
+    upkeep.roll_up()
+    typed = {"queue": "a", "since": "2027-01-15", "until": "2027-01-16", "format": "csv"}
+    file = admin_client.get("/usage/", typed)
+    assert "usage-2027-01-15-to-2027-01-16.csv" in file["Content-Disposition"]
+    (row,) = file.text.splitlines()[1:]
+    assert (row.startswith("a,default,"), row.endswith(",2027-01-15,2027-01-16")) == (True, True)
+    page = admin_client.get("/usage/", typed | {"queue": "nope"})
+    assert ("was left out" in page.text, round(page.context["total"])) == (True, 2)
+
+
+def test_no_timeline_of_the_demo_has_a_wait_or_an_admission_after_its_start(db):
+    site = Site()
+    (demo := Workload(site.cluster)).build_cluster()
+    for _ in range(30):
+        site.cluster.advance(site.cluster.now + 10)
+        demo.step()
+        site.settle()
+    started = Moment.objects.filter(text="Started.")
+    assert len(started) > 20
+    for start in started:
+        later = Moment.objects.filter(group=start.group, at__gt=start.at)
+        assert not later.filter(text__regex="^(Admitted|Wait)")

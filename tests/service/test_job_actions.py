@@ -2,14 +2,18 @@
 
 import pytest
 
+from scheduler_core.errors import InputError
 from scheduler_core.objects.kinds import Kind
+from scheduler_core.simulation.workloads import expand
 from tests.service.conftest import Site, client_of
 from tests.service.people import person
 from tests.service.test_finding_work import deploy
-from tests.support.builders import HOUR, gang, job, node, priority_class, queue, task
+from tests.support.builders import HOUR, gang, job, node, pod, priority_class, queue, task, workload
 from tests.support.eviction import PRIORITIES
 from tests.support.html import text_of
 from tests.support.jobs import JobWorld
+from vcweb.cli.client import Api
+from vcweb.cli.job_actions import _path_of
 from vcweb.mirror.history import Change
 from vcweb.mirror.models import ClusterStatus
 
@@ -160,3 +164,41 @@ def test_a_closed_queue_lists_what_will_never_leave_and_offers_to_cancel_it(site
     admin_client.post(url := f"/pod-groups/{site.job_group('young').key}/cancel/")
     assert url in page.text
     assert site.settle().job_status("young")["state"]["phase"] == "Terminated"
+
+
+def test_a_job_that_started_since_the_last_report_cannot_be_held(site, admin_user):
+    site.cluster.patch(Kind.JOB, "default/j", {"status": {"running": 1}}, status=True)
+    assert client_of(admin_user).post("/api/v1/jobs/default/j/hold/").status_code == 409
+
+
+def test_a_pod_or_a_workload_can_be_submitted_on_hold_and_then_released(site, admin_user):
+    batch = workload(Kind.BATCH_JOB, "batch", 1, cpu=1)
+    batch["metadata"]["annotations"] = hold = {"vcweb/hold": "ann"}
+    expand(site.cluster, Kind.BATCH_JOB, site.cluster.create(Kind.BATCH_JOB, batch))
+    site.add(pod("plain", cpu=1, annotations=hold))
+    held = [key for key, group in site.report.groups.items() if group.held_by == "ann"]
+    assert [site.report.groups[key].placed for key in held] == [0, 0]
+    for key in held:
+        client_of(admin_user).post(f"/api/v1/pod-groups/{key}/release/")
+    assert [site.settle().report.groups[key].placed for key in held] == [1, 1]
+
+
+def test_the_command_line_does_not_guess_between_two_workloads_of_one_name(site, admin_user):
+    def send(path, body):
+        reply = client_of(admin_user).get(path)
+        return reply.status_code, reply.content
+
+    assert _path_of(Api(send), "default/j") == "jobs/default/j/"
+    deploy(site, Kind.BATCH_JOB, "j", 1, cpu=1)
+    with pytest.raises(InputError, match=r"several.*batch/v1 Job"):
+        _path_of(Api(send), "default/j")
+
+
+def test_a_job_without_pods_and_its_group_have_the_owner_that_its_template_names(
+    site, admin_client
+):
+    templated = job("t", task("w", gpu=8), queue="ours")
+    templated["spec"]["tasks"][0]["template"]["metadata"] = {"labels": {"vcweb/owner": "ann"}}
+    site.add(templated)
+    for kind in ("jobs", "pod-groups"):
+        assert admin_client.get(f"/api/v1/{kind}/?owner=ann").json()["count"] == 1

@@ -7,8 +7,8 @@ from scheduler_core.objects.quantity import GPU
 from tests.core.test_backfill_by_time import OVERDUE, timed
 from tests.service.conftest import Site, client_of
 from tests.service.people import person
-from tests.support.builders import HOUR, conf, gang, nodes, queue
-from tests.support.html import form_data
+from tests.support.builders import HOUR, by_capacity, conf, gang, nodes, queue
+from tests.support.html import form_data, text_of
 from vcweb.mirror.history import Replay
 from vcweb.replays.running import carry_out
 
@@ -102,3 +102,20 @@ def test_an_estimated_start_is_shown_as_one_and_names_no_other_teams_job(db, dja
     api.force_login(member)
     page = api.get("/pod-groups/default/big/").text
     assert ("15 Jan, 09:00: a job in queue theirs" in page, "secret" in page) == (True, False)
+
+
+def test_the_result_names_what_was_compared_and_who_gains_beside_the_real_waits(api, admin_client):
+    by_deserved = {"a": {"deserved": {GPU: "2"}}}
+    number = played(api, queues=by_deserved, configuration=by_capacity().decode())["id"]
+    page = admin_client.get(f"/replays/{number}/")
+    said = text_of(page, "outcome")
+    assert "a (1.0 h less) would gain, and b (1.0 h more) would lose" in said
+    assert text_of(page, "recorded").startswith("As recorded, to first start 1.5 h")
+    assert text_of(page, "difference").startswith("Difference –")
+    before, after = text_of(page, "configurations").split("With the edits:")
+    assert ("proportion" in before, "capacity" in before, "capacity" in after) == (
+        True,
+        False,
+        True,
+    )
+    assert "a/deserved" in form_data(admin_client.get("/replays/"))

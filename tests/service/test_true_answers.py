@@ -65,6 +65,27 @@ def test_under_capacity_a_queue_without_a_deserved_borrows_all_that_it_holds(rea
     assert {use.within for use in Usage.objects.filter(resource=GPU)} == {0}
 
 
+@pytest.mark.parametrize("protected", ["org", "team"])
+def test_a_parents_page_goes_by_whether_the_queue_below_it_is_reclaimable(read, protected):
+    tree = [
+        queue(name, parent=parent, deserved={"gpu": 4}, reclaimable=name != protected)
+        for name, parent in (("org", ""), ("team", "org"), ("b", ""))
+    ]
+    loan = gang("loan", 8, minimum=1, queue="team", gpu=1)
+    site = Site(node("n1", gpu=8), tree, loan, conf=RECLAIM_BY_CAPACITY)
+    is_threatened = "may take that back" in read("/queues/org/", "holders")
+    assert (
+        is_threatened == bool(site.add(gang("g", queue="b", gpu=4)).evicted) == (protected == "org")
+    )
+
+
+def test_a_closed_queue_is_not_counted_among_those_that_could_ask(read):
+    site = Site(node("n1", gpu=12), queue("a"), queue("b"), gang("loan", queue="a", gpu=12))
+    assert "it would deserve 4 GPUs" in read("/queues/a/", "could-lose")
+    site.patch(Kind.QUEUE, "b", status={"state": "Closed"})
+    assert "it would deserve 6 GPUs" in read("/queues/a/", "could-lose")
+
+
 def test_a_share_is_given_as_a_sum_with_the_queues_that_left_the_rest(read):
     busy = [gang(name, 104, minimum=1, queue=name, gpu=1) for name in "ab"]
     queues = queue("a"), queue("b", weight=4), queue("c", weight=4)
@@ -187,6 +208,14 @@ def test_who_holds_the_gpus_has_other_schedulers_pods(read):
     )
     said = read("/pod-groups/default/next/", "in-the-way")
     assert "ours PodGroup in default default 5 0 Other schedulers' pods – 3 0" in said
+
+
+def test_behind_a_guarantee_the_holders_are_those_of_the_sum(admin_client):
+    work = gang("kept", queue="kept", gpu=1), gang("ours", gpu=4)
+    Site(node("n1", gpu=8), queue("kept", guarantee={"gpu": 4}), *work).add(gang("next", gpu=1))
+    why = admin_client.get("/api/v1/pod-groups/default/next/explanation/").json()
+    assert (why["in_the_way"], why["sums"]["allocated"]) == (["kept"], 4)
+    assert [(each["group"], each["allocated"]) for each in why["holders"]] == [("default/ours", 4)]
 
 
 def test_a_reservation_is_as_old_as_its_admission_and_a_lapsed_one_is_marked_and_last(admin_client):

@@ -39,7 +39,7 @@ class Installation(ExitStack):
 
     def web(self, **variables):
         kubeconfig = self.plane.service_account("web")
-        return self._start(VCWEB, "web", "--kubeconfig", kubeconfig, "--port", **variables)
+        return self.start(VCWEB, "web", "--kubeconfig", kubeconfig, "--port", **variables)
 
     def worker(self, *flags, direct=False, command=VCWEB, **variables):
         """It reaches the API server through a proxy of its own, unless `direct`."""
@@ -49,7 +49,7 @@ class Installation(ExitStack):
             file, token = self.folder / f"{proxy.server_port}.yaml", self.plane.token_of("worker")
             kubeconfig = write_kubeconfig(file, {"server": proxy.url}, token)
         flags = *flags, "--kubeconfig", kubeconfig, "--health-port"
-        worker = self._start(command, "worker", *flags, **variables)
+        worker = self.start(command, "worker", *flags, **variables)
         worker.proxy = proxy
         return worker
 
@@ -66,7 +66,7 @@ class Installation(ExitStack):
             assert "Traceback" not in output, output
             assert not [each for each in secret if each in output]
 
-    def _start(self, command, *arguments, **variables):
+    def start(self, command, *arguments, **variables):
         port = free_port()
         log, argv = self.folder / f"{arguments[0]}-{port}.log", [*command, *arguments, port]
         variables = self.variables | self.settings | variables

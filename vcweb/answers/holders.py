@@ -44,6 +44,7 @@ class Holdings(msgspec.Struct):
     assured: float | None  # what it would deserve if every queue asked for everything
     could_lose: float  # what it, or the queues below it, hold above that
     jobs_at_risk: int
+    reclaimable: bool  # for a parent, as the queues below it that borrow are
 
 
 class Reservation(msgspec.Struct):
@@ -82,26 +83,30 @@ def holdings(
     # With the pods whose PodGroups have gone.
     whole = [Holder(None, None, None, allocated, sum(each.inqueue for each in sums))]
     by_group = _by_group(access, groups, sums, most, whole)
-    exposed, now = bool(borrowed) and queue.reclaimable, time.time()
+    # Reclaim goes by the queue that a job is in, whatever its ancestors say.
+    leaves = _leaves(queues)
+    borrowers = [each.name for each in leaves if each.reclaimable and _borrows(each, resource)]
     threats = _above_assured(queues) if status.divides else {}
     at_risk = access.only_seen(_at_risk(threats))
     listed = at_risk.filter(key__in=[each.group for each in by_group])
     named = set(listed.values_list("key", flat=True))
-    unprotected = set(listed.filter(exposed_from__lte=now).values_list("key", flat=True))
+    unprotected = listed.filter(queue__in=borrowers, exposed_from__lte=time.time())
+    exposed = set(unprotected.values_list("key", flat=True)) if borrowed else set()
     for each in by_group:
         each.at_risk = each.group in named
-        each.exposed = exposed and each.group in unprotected
+        each.exposed = each.group in exposed
     reclaims = "reclaimable" not in status.unread_queue_fields
     return Holdings(
         resource,
         allocated,
         borrowed,
-        exposed and reclaims,
+        bool(borrowed and borrowers) and reclaims,
         _largest(by_owner, most, [replace(whole[0], inqueue=0)]),
         by_group,
         assured=assured,
         could_lose=sum(_excess(each, resource) for each in queues if each.name in threats),
         jobs_at_risk=_at_risk(threats).count(),
+        reclaimable=bool(borrowers) if borrowed else any(each.reclaimable for each in leaves),
     )
 
 
@@ -156,10 +161,19 @@ def reservation(access: Access, group: PodGroup) -> Reservation:
     )
 
 
+def _leaves(queues: list[Queue]) -> list[Queue]:
+    parents = {queue.parent for queue in queues} | {ROOT}
+    return [queue for queue in queues if queue.name not in parents]
+
+
+def _borrows(queue: Queue, resource: str) -> bool:
+    due = queue.figures.due(resource)
+    return due is not None and queue.figures.allocated.get(resource, 0) > due
+
+
 def _above_assured(queues: list[Queue]) -> dict[str, list[str]]:
     """For each reclaimable leaf, the resources of which it holds more than it is assured."""
-    parents = {queue.parent for queue in queues} | {ROOT}
-    leaves = (queue for queue in queues if queue.reclaimable and queue.name not in parents)
+    leaves = (queue for queue in _leaves(queues) if queue.reclaimable)
     found = {q.name: [r for r in q.figures.allocated if _excess(q, r)] for q in leaves}
     return {name: resources for name, resources in found.items() if resources}
 

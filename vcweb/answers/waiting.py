@@ -120,7 +120,8 @@ def about(access: Access, cause: Json, *, admitted: bool, own: str = "") -> Expl
     if resource and code in _CLUSTER_WIDE and resource != PODS:
         holders = holders_in(access, None, resource, _MOST_HOLDERS, but=own)
     elif resource and sums and obstacles and code is not Code.NODE_GROUP_LIMIT:
-        holders = holders_in(access, subtree(obstacles), resource, _MOST_HOLDERS, but=own)
+        queues = subtree([sums.queue] if sums.queue else obstacles)
+        holders = holders_in(access, queues, resource, _MOST_HOLDERS, but=own)
     answer = Explanation(
         "",
         Verdict(cause.get("verdict", Verdict.WAIT)),

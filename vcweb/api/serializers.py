@@ -123,7 +123,7 @@ class CauseSerializer(serializers.Serializer[Any]):
     available = serializers.FloatField(allow_null=True)
     in_the_way = serializers.SerializerMethodField()
     verdict = serializers.ChoiceField([each.value for each in Verdict], allow_null=True)
-    sums = serializers.DictField(child=serializers.FloatField(), allow_null=True)
+    sums = serializers.DictField(allow_null=True)
     rejections = serializers.DictField(child=serializers.IntegerField(), allow_null=True)
 
     def get_in_the_way(self, cause: dict[str, Any]) -> list[str]:
@@ -151,7 +151,7 @@ class PodGroupSerializer(serializers.ModelSerializer[PodGroup]):
             *("namespace", "name", "queue", "phase", "priority", "created", "min_member"),
             *("min_resources", "pods", "placed", "roles", "allocated", "inqueue", "pending"),
             *("held_room", "cause", "owner", "workload", "priority_class", "held_by"),
-            *("admitted", "lapsed"),
+            *("workload_api", "admitted", "lapsed"),
         ]
 
 

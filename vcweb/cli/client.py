@@ -1,6 +1,7 @@
 """The REST API, for the commands that use it: on a server, or on a data folder as an operator."""
 
 import os
+from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -32,7 +33,9 @@ class Api:
 
     def get(self, path: str, **query: object) -> Any:
         given = {name: value for name, value in query.items() if value}
-        return self._call(f"{quote(path)}?{urlencode(given)}", None)
+        return self._call(
+            f"{quote(path, errors='replace')}?{urlencode(given, errors='replace')}", None
+        )
 
     def post(self, path: str, body: Json) -> None:
         self._call(quote(path), body)
@@ -50,6 +53,14 @@ class Api:
             if not page["next"]:
                 return
 
+    def require_queue(self, name: str | None) -> None:
+        """So that a mistyped filter does not read as an empty list."""
+        try:
+            if name:
+                self.get(f"queues/{name.replace('/', '_')}/")
+        except MissingError:
+            raise InputError(f"there is no queue {name}; `vcweb queues` lists them") from None
+
     def _call(self, path: str, body: Json | None) -> Any:
         status, content = self._send(f"/api/v1/{path}", body)
         if status == 404:
@@ -66,7 +77,11 @@ class Api:
 
 
 @contextmanager
-def api_at(server: str | None) -> Iterator[Api]:
+def api_at(options: Namespace) -> Iterator[Api]:
+    """A flag counts for more than a variable."""
+    server = options.server
+    if getattr(options, "data_dir", None) and server == os.environ.get("VCWEB_SERVER", "").strip():
+        server = None
     if not server:
         with opened_database():
             yield Api(_send_in_process)

@@ -10,7 +10,7 @@ from vcweb.cli.terminal import print_json
 
 
 def run(options: Namespace) -> None:
-    with api_at(options.server) as api:
+    with api_at(options) as api:
         answer = _explanation(api, options.key)
     if options.output == "json":
         print_json(answer)
@@ -19,9 +19,13 @@ def run(options: Namespace) -> None:
 
 
 def _explanation(api: Api, key: str) -> Json:
+    """A Volcano Job and another workload may share a name. The one that waits is meant."""
+    answers: list[Json] = []
     for kind in ("jobs", "pod-groups"):
         with suppress(MissingError):
-            return dict(api.get(f"{kind}/{key}/explanation/"))
+            answers.append(api.get(f"{kind}/{key}/explanation/"))
+    if answers:
+        return next((each for each in answers if each["verdict"]), answers[0])
     try:
         timeline = list(api.rows(f"pod-groups/{key}/timeline/"))
     except MissingError:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from datetime import UTC, datetime
 
+from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.units import duration, in_reading_order, phrase
 from scheduler_core.objects.wire import Json
 from vcweb.cli.client import Api, api_at
@@ -12,8 +13,10 @@ _SHARED = ("namespace", "queue", "owner", "phase", "priority_class", "created", 
 
 
 def run(options: Namespace) -> None:
-    with api_at(options.server) as api:
+    with api_at(options) as api:
         found = _listed(api, options)
+        if not found:
+            api.require_queue(options.queue)
     if options.output == "json":
         print_json(found)
     else:
@@ -37,6 +40,7 @@ def _listed(api: Api, options: Namespace) -> list[Json]:
 def _of_group(group: Json) -> Json:
     kind, _, name = (group.get("workload") or f"PodGroup/{group['name']}").partition("/")
     return {"kind": kind, "name": name, **{field: group.get(field) for field in _SHARED}} | {
+        "api_version": group.get("workload_api"),
         "pod_group": f"{group['namespace']}/{group['name']}",
         "pods": group["pods"] or group["min_member"],
         "allocated": group["allocated"],
@@ -45,6 +49,7 @@ def _of_group(group: Json) -> Json:
 
 def _of_job(job: Json) -> Json:
     return {"kind": "Job", "name": job["name"], **{field: job.get(field) for field in _SHARED}} | {
+        "api_version": Kind.JOB.api_version,
         "pod_group": job["pod_group"],
         "pods": sum(task["replicas"] for task in job["tasks"]),
         "allocated": {},

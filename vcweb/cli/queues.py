@@ -14,9 +14,10 @@ _FIGURES = ("deserved", "allocated", "inqueue", "pending")
 
 
 def run(options: Namespace) -> None:
-    with api_at(options.server) as api:
+    with api_at(options) as api:
         filters = {"search": options.search, "state": options.state, "parent": options.parent}
         queues = list(api.rows("queues/", **filters))
+        api.require_queue(options.parent)
         totals = api.get("cluster/")
     if options.output == "json":
         print_json(queues)

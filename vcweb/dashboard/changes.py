@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterator
 
 from django.contrib import messages
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
@@ -43,6 +44,10 @@ def revert(request: HttpRequest, number: int) -> HttpResponse:
     change = get_object_or_404(access_of(request).changes(), pk=number)
     try:
         reverting.revert(request.user, change)
+    except PermissionDenied as error:
+        if not _may_revert(access_of(request), change):
+            raise
+        messages.error(request, f"Not reverted: {error}")
     except (ClusterError, InvalidEditError) as error:
         messages.error(request, f"{outcome_of(error, 'reverted')}: {error}.")
     else:
@@ -64,5 +69,9 @@ def _row(access: Access, change: Change) -> dict[str, object]:
     if change.kind == Change.Kind.JOB:
         namespace, _, workload = change.job.partition("/")
         return row | {"subject": full_name(f"{namespace}/", workload)}
-    may_revert = change.confirmed and access.divides((change.after or change.before)["parent"])
-    return row | {"subject": change.queue, "may_revert": may_revert}
+    return row | {"subject": change.queue, "may_revert": _may_revert(access, change)}
+
+
+def _may_revert(access: Access, change: Change) -> bool:
+    """For showing the button. The write path has the last word."""
+    return change.confirmed and access.divides((change.after or change.before)["parent"])

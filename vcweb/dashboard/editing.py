@@ -16,7 +16,7 @@ from vcweb.queues.forms import ReasonForm
 _CHANGES = {
     "open": (service.open_queue, "opened", "It admits jobs again."),
     "close": (service.close_queue, "closed", "It admits nothing new. What it admitted runs on."),
-    "delete": (service.delete_queue, "deleted", "The change log can bring it back."),
+    "delete": (service.delete_queue, "deleted", "An operator can revert that under Changes."),
 }
 
 

@@ -41,7 +41,8 @@ class PriorityForm(ReasonForm):
         super().__init__(data, initial={"priority_class": current}, label_suffix="")
         field: Any = self.fields["priority_class"]
         classes = job_actions.priority_classes()
-        field.choices = [(each.key, f"{each.key} ({plain(each.value)})") for each in classes]
+        named = [(each.key, f"{each.key} ({plain(each.value)})") for each in classes]
+        field.choices = [("", "Choose one"), *named]
         field.help_text = "" if classes else "This cluster has no PriorityClass for jobs."
 
 

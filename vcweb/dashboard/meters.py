@@ -23,6 +23,7 @@ _IDLE = {
         "Fragmented",
         "Jobs want it, and it is in the wrong pieces or on the wrong nodes.",
     ),
+    "volcano": ("Not placed by Volcano", "Jobs want it, and vcweb would give it to them."),
     "budget": ("Reserved for others", "Jobs want it, and admitted ones have used up the budget."),
     "never": (
         "Of no use to waiting jobs",

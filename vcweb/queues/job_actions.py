@@ -116,7 +116,8 @@ class _Acting:
     def _hold(self) -> None:
         if holder := held_by(self._metadata.annotations):
             raise ConflictError(f"it is on hold already, by {holder}")
-        if _has_started(self._work):
+        status = self._document.get("status") or {}  # the mirror may be a moment behind
+        if _has_started(self._work) or status.get("running") or status.get("succeeded"):
             raise ConflictError("it has started, and only a job that waits can be held")
         # The annotation reads "false" as no hold, and that is a possible name.
         holder = self._name if held_by({HOLD_KEY: self._name}) else f"user {self._name}"

@@ -18,6 +18,7 @@ class RoleForm(forms.ModelForm):  # type: ignore[type-arg]
         name: str = self.cleaned_data["queue"]
         queues = list(Queue.objects.values_list("name", flat=True))
         if name and name not in queues:
+            self.instance.queue = name  # or the model would complain that it has none
             close = "".join(f" Did you mean {each}?" for each in get_close_matches(name, queues, 1))
             raise forms.ValidationError(f"There is no queue {name}.{close}")
         return name
