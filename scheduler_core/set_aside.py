@@ -111,7 +111,8 @@ class SetAside:
 
     def _scope_to_blame(self, scopes: list[Scope]) -> Scope:
         """The widest in which others have failed already, or else the object's own."""
-        for scope in reversed(scopes[1:]):
+        widest_first: list[Scope] = scopes[:0:-1]
+        for scope in widest_first:
             within = (each for each in self._entries.values() if scope in each.wider)
             failed = sum(each.until is not None for each in within)
             if failed >= (1 if scope.extent == "group" else _MOST_IN_A_NAMESPACE):

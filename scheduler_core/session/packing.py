@@ -47,7 +47,10 @@ class Ask(NamedTuple):
 
     @property
     def likeness(self) -> Hashable:
-        return self.minimum, frozenset((batch, len(pods)) for batch, pods in self.batches.items())
+        sizes = [(batch, len(pods)) for batch, pods in self.batches.items()]
+        if len(sizes) > 1:  # pods' names break ties between batches
+            sizes.sort(key=lambda each: self.batches[each[0]][0].key)
+        return self.minimum, *sizes
 
 
 class Plan(NamedTuple):

@@ -4,8 +4,7 @@ import random
 from collections import Counter
 from itertools import count
 
-from hypothesis import example, given
-from hypothesis import strategies as st
+import yaml
 
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
@@ -13,13 +12,12 @@ from scheduler_core.objects.wire import key_of
 from tests.support import builders as b
 from tests.support.eviction import HIGH, LOW, MID, PRIORITIES, SlowToGo
 from tests.support.invariants import records, requested
-
-seeds = st.integers(0, 2**32)
+from tests.support.properties import exercised
 
 
 class Crowd:
     def __init__(self, seed, *, plain=False):
-        """Pods of one `plain` gang are alike and have no rules, so arithmetic can judge a fit."""
+        """A `plain` one has no rules, limits or gathering, so arithmetic can judge a fit."""
         self.random = random.Random(seed)
         self._plain = plain
         self._serial = count()
@@ -48,11 +46,15 @@ class Crowd:
             self.queue("c"),
         ]
         running = [self.running() for _ in range(12)]
-        return SlowToGo(PRIORITIES, cluster, queues, running, conf=configure(actions, **plugins))
+        configuration = yaml.safe_load(configure(actions, **plugins))
+        arguments = {"name": "allocate", "arguments": {"gather": not self._plain}}
+        text = yaml.safe_dump(configuration | {"configurations": [arguments]}).encode()
+        return SlowToGo(PRIORITIES, cluster, queues, running, conf=text)
 
     def queue(self, name, **spec):
         share = self.random.randint(1, max(self._gpus // 3, 1))
-        spec |= self.maybe(0.25, guarantee={"gpu": self.random.randint(1, share)})
+        if not self._plain:
+            spec |= self.maybe(0.25, guarantee={"gpu": self.random.randint(1, share)})
         spec |= self.maybe(0.1, reclaimable=False)
         spec |= {} if self._plain else self.maybe(0.2, capability={"gpu": 2 * share})
         return b.queue(name, weight=self.random.randint(1, 3), deserved={"gpu": share}, **spec)
@@ -136,8 +138,7 @@ def rounds(seed, **options):
         world.come_to_rest()
 
 
-@given(seeds)
-@example(17804)
+@exercised(at_least=0.5)
 def test_every_eviction_lets_its_gang_start_unless_reclaim_would_take_it_at_once(seed):
     for each in rounds(seed):
         world, waiting = each.world, len(each.world.cluster.bound)
@@ -147,19 +148,16 @@ def test_every_eviction_lets_its_gang_start_unless_reclaim_would_take_it_at_once
             figures = world.queue(each.groups[each.pods[key].group].queue)
             assert "reclaim" in world.policy.actions
             assert figures.allocated[GPU] >= figures.deserved[GPU]
+        yield from each.evictions
 
 
-@given(seeds)
+@exercised(at_least=0.5)
 def test_sparing_any_one_victim_would_not_let_the_gang_start(seed):
     for each in rounds(seed, plain=True):
         own = [pod for pod in each.pods.values() if pod.group == each.group]
         others_wait = any(p.nominated and not p.node for p in each.pods.values() if p not in own)
-        if others_wait or any(queue.guarantee for queue in records(each.world.cluster, Kind.QUEUE)):
+        if others_wait:
             continue  # then more than the nodes' room is in its way
-        if any(
-            group.held_room for key, group in each.world.report.groups.items() if key != each.group
-        ):
-            continue
 
         def fits(spared, each=each, own=own):
             staying, slots = each.staying(but=spared), 0
@@ -178,9 +176,10 @@ def test_sparing_any_one_victim_would_not_let_the_gang_start(seed):
             assert fits(())
             for spared in [eviction.pods] if eviction.whole else [[key] for key in eviction.pods]:
                 assert not fits(spared)
+            yield
 
 
-@given(seeds)
+@exercised(at_least=0.5)
 def test_no_protection_is_broken_and_no_gang_is_left_below_its_minimum(seed):
     for each in rounds(seed):
         assert all(p.preemptable and not p.critical and not p.cooldown for p in each.victims)
@@ -188,9 +187,10 @@ def test_no_protection_is_broken_and_no_gang_is_left_below_its_minimum(seed):
         for group, lost in Counter(pod.group for pod in each.victims).items():
             assert lost <= each.budgets.get(group, lost)
             assert left[group] == 0 or left[group] >= each.groups[group].min_member
+            yield
 
 
-@given(seeds)
+@exercised(at_least=0.2)
 def test_each_rule_takes_only_from_those_that_it_may(seed):
     for each in rounds(seed):
         world, queues = each.world, {q.key: q for q in records(each.world.cluster, Kind.QUEUE)}
@@ -212,6 +212,7 @@ def test_each_rule_takes_only_from_those_that_it_may(seed):
                 for r, due in figures.deserved.items()
                 if r in figures.allocated
             )
+            yield
 
 
 def requested_by_nominees(each, queue):
@@ -219,7 +220,7 @@ def requested_by_nominees(each, queue):
     return sum(p.shape.requests[GPU] for p in nominees if each.groups[p.group].queue == queue)
 
 
-@given(seeds)
+@exercised(at_least=0.5)
 def test_a_cluster_with_no_arrivals_comes_to_rest(seed):
     *_, last = rounds(seed)
     world = last.world.live(100 * b.HOUR)  # past every cooldown, respite and long wait
@@ -227,6 +228,7 @@ def test_a_cluster_with_no_arrivals_comes_to_rest(seed):
     assert world.live(1000 * b.HOUR).evicted == evicted
     assert world.restart().evicted == {}
     assert world.state.promises == world.state.sentences == []
+    yield from evicted
 
 
 def test_the_seeded_clusters_do_evict_in_every_way():
@@ -236,11 +238,12 @@ def test_the_seeded_clusters_do_evict_in_every_way():
     assert len(seen) == 4
 
 
-@given(seeds)
+@exercised(at_least=0.5)
 def test_no_pod_is_started_and_evicted_in_one_instant(seed):
     for each in rounds(seed):
         assert [pod.key for pod in each.victims if not each.before.get(pod.key, pod).node] == []
         assert {pod.key for pod in each.victims} <= each.before.keys()
+        yield from each.evictions
 
 
 def test_room_is_not_lent_to_a_pod_that_the_same_session_would_evict():

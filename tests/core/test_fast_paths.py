@@ -1,21 +1,18 @@
 """Each short cut gives the placements that the plain way gives."""
 
 import random
-from unittest.mock import patch
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler_core.session.fit import Fitter
-from scheduler_core.session.groundwork import Groundwork
 from scheduler_core.session.packing import Ask
 from scheduler_core.session.policy import Minimum
-from scheduler_core.session.session import Session
-from scheduler_core.state import cluster
 from scheduler_core.state.groups import Group
 from tests.core.test_invariants import Dice, history
 from tests.support.builders import NOW, conf, gang, node, pod, queue
+from tests.support.histories import History
+from tests.support.uncached import uncached
 from tests.support.world import World
 
 seeds = st.integers(0, 2**32)
@@ -97,15 +94,27 @@ def test_clusters_fare_the_same_with_every_short_cut_turned_off(seed, dice):
             for world, _ in history(seed, dice)
         ]
 
-    with (
-        patch.object(Ask, "plain_batch", None),
-        patch.object(Group, "is_plain", False),
-        patch.object(Fitter, "_score_one", Fitter._score),
-        patch.object(Session, "may_fit", lambda *_: True),
-        patch.object(Session, "is_capped", lambda *_: False),
-        patch.object(Session, "outlook", Session._outlook),
-        patch.object(Groundwork, "renewed", lambda _, state, policy: Groundwork(state, policy)),
-        patch.object(cluster, "plain_batch", lambda *_: None),
-    ):
+    with uncached():
         plain = placements()
     assert placements() == plain
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(seeds)
+def test_so_do_histories_with_jobs_stages_affinity_volumes_run_times_and_eviction(seed):
+    with uncached():
+        plain = list(History(seed).decisions())
+    for cached, expected in zip(History(seed).decisions(), plain, strict=True):
+        # Behind an older group that is just like it, a group is given that one's cause.
+        behind = {name for name, cause in expected["causes"].items() if "first in, first" in cause}
+        for name in behind & cached["causes"].keys():
+            cached["causes"][name] = expected["causes"][name]
+        assert cached == expected
+
+
+def test_those_histories_evict_gather_and_wait_for_stages_and_volumes():
+    steps = [step for seed in range(12) for step in History(seed).decisions()]
+    assert {each[0] for step in steps for each in step["evictions"]} == {"preempt", "reclaim"}
+    assert any(step["held"] for step in steps)
+    causes = " ".join(cause for step in steps for cause in step["causes"].values())
+    assert ("first in, first out" in causes, "volume" in causes) == (True, True)

@@ -37,6 +37,8 @@ class LingeringCluster(CheckedCluster):
     def replace_terminating(self, most=None):
         for pod in self.terminating[:most]:
             super().delete(Kind.POD, key_of(pod), pod["metadata"]["uid"])
+            if pod["metadata"].get("ownerReferences"):
+                continue  # its Job replaces it
             meta = {part: pod["metadata"][part] for part in ("labels", "annotations")}
             name = f"default/{meta['labels']['group']}-again-{next(self._again)}"
             spec = pod["spec"] | {"nodeName": None}

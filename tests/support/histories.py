@@ -1,0 +1,130 @@
+"""Seeded histories of a busy cluster, with every kind of work, and what was decided in them."""
+
+import random
+from itertools import count
+
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.wire import dig, key_of
+from scheduler_core.simulation.cluster import RUN_SECONDS_KEY
+from tests.support import builders as b
+from tests.support import storage
+from tests.support.eviction import HIGH, LOW, MID, PRIORITIES, SlowToGo
+
+STEPS = 8
+
+
+class History:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self._serial = count()
+        machines = [self._node(f"n{i}") for i in range(self.random.randint(2, 5))]
+        disks = [storage.volume(f"disk{i}", on=key_of(each)) for i, each in enumerate(machines)]
+        below = self._maybe(0.4, parent="org")
+        queues = [b.queue("org"), self._queue("a", **below), self._queue("b", **below)]
+        self.world = SlowToGo(
+            PRIORITIES,
+            machines,
+            [*queues, self._queue("c")],
+            [storage.local_disks(), *disks],
+            [self._work() for _ in range(self.random.randint(2, 5))],
+            conf=self._configuration(),
+        )
+
+    def decisions(self):
+        """What stands decided at first, and after each change."""
+        yield self._decided()
+        for _ in range(STEPS):
+            self._change()
+            yield self._decided()
+
+    def _decided(self):
+        report, pods = self.world.report, self.world.cluster.items(Kind.POD)
+        groups = {_name(key, g): g for key, g in report.groups.items() if g}
+        return {
+            "binds": {key_of(pod): dig(pod, "spec", "nodeName") for pod in pods},
+            "evictions": sorted(
+                (each.rule.value, *each.pods) for each in report.evictions.values()
+            ),
+            "phases": {name: group.phase.value for name, group in groups.items()},
+            "causes": {name: g.cause.message for name, g in groups.items() if g.cause},
+            "held": {name: group.held_room for name, group in groups.items() if group.held_room},
+        }
+
+    def _change(self):
+        world, choice = self.world, self.random.randrange(10)
+        running = sorted(
+            key_of(p) for p in world.cluster.items(Kind.POD) if "nodeName" in p["spec"]
+        )
+        if choice < 4:
+            world.add(self._work())
+        elif choice < 6:
+            world.let_go()
+        elif choice < 8 or not running:
+            world.wait(self.random.choice([90, 700, 2 * b.HOUR]))
+        elif choice == 8:
+            world.patch(Kind.POD, self.random.choice(running), status={"phase": "Succeeded"})
+        else:
+            world.patch(Kind.NODE, "n0", spec={"unschedulable": self.random.random() < 0.5})
+
+    def _maybe(self, chance, **options):
+        return options if self.random.random() < chance else {}
+
+    def _configuration(self):
+        evicting = self.random.sample(["reclaim", "preempt"], self.random.choice([0, 1, 2, 2]))
+        actions = ", ".join(["enqueue, allocate", *evicting, "backfill"])
+        configure = self.random.choice([b.conf, b.conf, b.by_capacity])
+        return configure(actions, gather_after=self.random.choice(["10m", "48h"]))
+
+    def _node(self, name):
+        gpus = self.random.choice([2, 4, 8])
+        return b.node(name, gpu=gpus, cpu=4 * gpus, labels={"zone": self.random.choice("xy")})
+
+    def _queue(self, name, **spec):
+        spec |= self._maybe(0.2, guarantee={"gpu": 1})
+        spec |= self._maybe(0.2, capability={"gpu": 8})
+        spec |= self._maybe(0.15, dequeueStrategy="fifo")
+        share = {"gpu": self.random.randint(2, 6)}
+        return b.queue(name, weight=self.random.randint(1, 3), deserved=share, **spec)
+
+    def _wants(self):
+        return {"gpu": self.random.choice([1, 1, 2, 4]), "cpu": self.random.randint(1, 4)}
+
+    def _work(self):
+        """One to three that are alike."""
+        make = self.random.choice([self._gang, self._gang, self._job, self._with_a_claim])
+        seed, about = self.random.random(), self.random.choice([LOW, LOW, MID, HIGH])
+        about = about | {"queue": self.random.choice("aabc")}
+        made = []
+        for _ in range(self.random.choice([1, 1, 2, 3])):
+            self.random.seed(seed)
+            made.append(make(f"w{next(self._serial)}", about))
+        return made
+
+    def _gang(self, name, about):
+        pods, own = self.random.randint(1, 4), b.selecting("zone", group=name)
+        rules = [{}, {}, {}, b.near(own), b.near(own), b.apart(b.selecting(group=name))]
+        spec, notes = self.random.choice([*rules, b.spread(own)]), {}
+        if seconds := self.random.choice([0, 600, b.HOUR]):
+            spec, notes = spec | {"activeDeadlineSeconds": seconds}, {RUN_SECONDS_KEY: str(seconds)}
+        options = {"spec": spec, "annotations": notes, "age": self.random.choice([0, b.HOUR])}
+        least = self.random.randint(1, pods)
+        gang = b.gang(name, pods, minimum=least, **options, **about, **self._wants())
+        return gang + b.members(name, self.random.choice([0, 0, 1]), "extra", cpu=1)
+
+    def _job(self, name, about):
+        tasks = [b.task("a", self.random.randint(1, 2), **self._wants())]
+        if self.random.random() < 0.6:
+            after = self._maybe(0.7, after=["a"])
+            tasks.append(b.task("b", self.random.randint(1, 2), **after, **self._wants()))
+        return b.job(name, *tasks, **about, **self._maybe(0.3, runningEstimate="20m"))
+
+    def _with_a_claim(self, name, about):
+        return [
+            storage.claim(name),
+            b.gang(name, spec=storage.using(name), **about, **self._wants()),
+        ]
+
+
+def _name(key, group):
+    """A Job's PodGroup has a UID in its name."""
+    return group.workload or key
