@@ -27,7 +27,8 @@ _FORGETFUL = """
 import django, os, sys
 os.environ["DJANGO_SETTINGS_MODULE"] = "vcweb.settings"
 django.setup()
-from vcweb import cli, housekeeping
+from vcweb import cli
+from vcweb.tasks import housekeeping
 housekeeping.upkeep.TIMELINES_KEPT_S, housekeeping.PRUNE_EVERY_S = 300, 60
 sys.exit(cli.main())
 """

@@ -23,7 +23,7 @@ from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import Json
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.simulation import Simulation
-from vcweb.collector import collect_rarely
+from vcweb.config.collector import collect_rarely
 
 QUEUES, PARENTS, NODES, GROUPS, RUNS = 500, 20, 5000, 20_000, 20
 READS = [

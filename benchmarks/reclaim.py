@@ -15,7 +15,7 @@ from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import Json
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.simulation import Simulation
-from vcweb.collector import collect_rarely
+from vcweb.config.collector import collect_rarely
 
 NODES, GPUS_A_NODE, PODS, BORROWERS, RUNS = 1000, 8, 512, 4, 5
 # The borrowers' groups as GPUs a pod, pods and minimum; then the GPUs of each of the gang's pods.

@@ -13,13 +13,13 @@ import yaml
 from scheduler_core.actions import ACTIONS
 from scheduler_core.admission.documents import parse_documents
 from scheduler_core.errors import InputError
+from scheduler_core.framework import policy as hooks
+from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.policy import GATHER_AFTER_S, Policy
 from scheduler_core.objects.pod_group import Rule
 from scheduler_core.objects.wire import Json, text_at
 from scheduler_core.plugins import PLUGINS
-from scheduler_core.plugins.arguments import Arguments
 from scheduler_core.plugins.priority import Priority
-from scheduler_core.session import policy as hooks
-from scheduler_core.session.policy import GATHER_AFTER_S, Policy
 
 DEFAULT_CONFIGURATION = b"""\
 actions: "enqueue, allocate, backfill"

@@ -13,13 +13,13 @@ from scheduler_core.controllers.jobs.minimums import next_group, work_out
 from scheduler_core.controllers.jobs.tracked import Tracked
 from scheduler_core.controllers.jobs.view import Blueprint
 from scheduler_core.controllers.workflows.controller import TrackedWorkflow
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.job import FINAL, Job
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.units import count
 from scheduler_core.reporting.report import Finding
 from scheduler_core.scheduler import Scheduler
-from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
 
 _MOST_LISTED = 5

@@ -10,14 +10,14 @@ from scheduler_core.actions import ACTIONS
 from scheduler_core.controllers.manager import Controllers
 from scheduler_core.controllers.statuses import StatusWriter
 from scheduler_core.controllers.volcanos_evictions import VolcanosEvictions
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.changes import Change
 from scheduler_core.objects.writes import Emit, Write
+from scheduler_core.preemption.false_starts import binds_that_stand
+from scheduler_core.preemption.nominations import keep_promises, take_over
 from scheduler_core.reporting.report import Report
 from scheduler_core.reporting.reporter import Reporter
-from scheduler_core.session.eviction.false_starts import binds_that_stand
-from scheduler_core.session.eviction.keeping import keep_promises, take_over
-from scheduler_core.session.groundwork import Groundwork
-from scheduler_core.session.policy import Policy
+from scheduler_core.session.cache import Groundwork
 from scheduler_core.session.rollback import roll_back_broken_starts
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import environ
 
-from vcweb import environment
-from vcweb.data_folder import DataFolder
+from vcweb.config import environment
+from vcweb.config.data_folder import DataFolder
 
 env = environ.Env()
 env.prefix = "VCWEB_"
@@ -54,12 +54,12 @@ INSTALLED_APPS = [
     "vcweb.mirror",
 ]
 MIDDLEWARE = [
-    "vcweb.middleware.monitored_by_address",
+    "vcweb.http.middleware.monitored_by_address",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "vcweb.middleware.content_security_policy",
-    "vcweb.middleware.without_nul",
-    "vcweb.middleware.short_searches",
+    "vcweb.http.middleware.content_security_policy",
+    "vcweb.http.middleware.without_nul",
+    "vcweb.http.middleware.short_searches",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -104,10 +104,10 @@ MIGRATE_ON_START = environment.switch("MIGRATE_ON_START")
 if _redis := environment.redis_url():
     CACHES = {
         "default": {
-            "BACKEND": "vcweb.cache.SharedCache",
+            "BACKEND": "vcweb.config.cache.SharedCache",
             "LOCATION": [_redis],
             "KEY_PREFIX": "vcweb",
-            "OPTIONS": {"serializer": "vcweb.cache.PlainData", **environment.REDIS_TIMEOUTS},
+            "OPTIONS": {"serializer": "vcweb.config.cache.PlainData", **environment.REDIS_TIMEOUTS},
         }
     }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -182,7 +182,7 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"lines": {"()": environment.log_formatter()}},
-    "filters": {"repeats": {"()": "vcweb.logs.DropRepeats"}},
+    "filters": {"repeats": {"()": "vcweb.config.logs.DropRepeats"}},
     "handlers": {
         "stderr": {"class": "logging.StreamHandler", "formatter": "lines", "filters": ["repeats"]}
     },

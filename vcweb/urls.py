@@ -3,11 +3,11 @@ from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from vcweb import failures, health
 from vcweb.accounts.views import SignIn
 from vcweb.api.metrics import Metrics
+from vcweb.http import errors, health
 
-handler500 = failures.server_error
+handler500 = errors.server_error
 
 urlpatterns = [
     path("", include("vcweb.dashboard.urls")),

@@ -3,14 +3,14 @@
 from functools import partial
 
 from scheduler_core.actions.enqueue import is_candidate
-from scheduler_core.actions.fill_gaps import fill_gaps
-from scheduler_core.session.eviction.false_starts import would_be_evicted
+from scheduler_core.actions.timed_backfill import fill_gaps
+from scheduler_core.framework.policy import ONE_POD
+from scheduler_core.placement.placer import Ask, Plan
+from scheduler_core.preemption.false_starts import would_be_evicted
 from scheduler_core.session.fifo import Fifo
-from scheduler_core.session.gathering import Holds
-from scheduler_core.session.packing import Ask, Plan
-from scheduler_core.session.policy import ONE_POD
+from scheduler_core.session.order import take_turns
+from scheduler_core.session.reservations import Holds
 from scheduler_core.session.session import Session
-from scheduler_core.session.turns import take_turns
 from scheduler_core.state.groups import Group
 
 

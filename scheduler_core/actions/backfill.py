@@ -1,11 +1,11 @@
 """Places pods that ask for nothing but a pod slot. It has nothing to do with run times."""
 
 from scheduler_core.actions.allocate import place
+from scheduler_core.placement.placer import Ask
 from scheduler_core.session.fifo import Fifo
-from scheduler_core.session.gathering import Holds
-from scheduler_core.session.packing import Ask
+from scheduler_core.session.order import take_turns
+from scheduler_core.session.reservations import Holds
 from scheduler_core.session.session import Session
-from scheduler_core.session.turns import take_turns
 from scheduler_core.state.groups import Group
 
 

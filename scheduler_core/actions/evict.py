@@ -3,11 +3,11 @@
 from scheduler_core.actions.allocate import ask_to_allocate, asks_for_resources
 from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.pod_group import Rule
-from scheduler_core.session.eviction.false_starts import would_be_evicted
-from scheduler_core.session.eviction.planner import Planner
+from scheduler_core.preemption.false_starts import would_be_evicted
+from scheduler_core.preemption.planner import Planner
 from scheduler_core.session.fifo import Fifo
+from scheduler_core.session.order import take_turns
 from scheduler_core.session.session import Session
-from scheduler_core.session.turns import take_turns
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Account
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from scheduler_core.controllers.dispatch import Dispatcher
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.amounts import Numbers, Tally, add, to_numbers, without_pods
 from scheduler_core.objects.events import event
 from scheduler_core.objects.kinds import Kind
@@ -13,10 +14,9 @@ from scheduler_core.objects.pod_group import EVICTED_KEY, Rule
 from scheduler_core.objects.units import count
 from scheduler_core.objects.writes import Evict, Patch
 from scheduler_core.reporting.report import EvictionReport
-from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
-from scheduler_core.state.promises import PATIENCE_S, Sentence, Verdict
+from scheduler_core.state.nominations import PATIENCE_S, Sentence, Verdict
 
 
 class EvictionController:

@@ -12,6 +12,7 @@ from scheduler_core.controllers.queues import sync_queues
 from scheduler_core.controllers.rollbacks import RollbackController
 from scheduler_core.controllers.volumes import start_bindings
 from scheduler_core.controllers.workflows.controller import WorkflowController
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.changes import Change, CreateRefused, Gone, Listed, Put, SecretExists
 from scheduler_core.objects.events import event
 from scheduler_core.objects.job import Command, Job
@@ -20,7 +21,6 @@ from scheduler_core.objects.workflows import Workflow
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX, Neighbour
 from scheduler_core.objects.writes import Emit
 from scheduler_core.reporting.report import Cause, JobReport
-from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
 
 

@@ -15,8 +15,8 @@ from scheduler_core.objects.times import to_seconds, to_timestamp
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
 from scheduler_core.objects.writes import SetStatus, Urgency, Write
+from scheduler_core.placement.placer import Picks
 from scheduler_core.reporting.report import Cause, Code
-from scheduler_core.session.packing import Picks
 from scheduler_core.state.groups import Group
 
 # Volcano's own strings, which operators match on.

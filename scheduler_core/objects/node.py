@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from scheduler_core.objects.amounts import Amounts, read_amounts
-from scheduler_core.objects.rules import Taint
+from scheduler_core.objects.constraints import Taint
 from scheduler_core.objects.shape import LARGEST_ON_A_NODE
 from scheduler_core.objects.wire import (
     Condition,

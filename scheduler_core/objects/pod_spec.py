@@ -5,9 +5,15 @@ from typing import Any
 
 import msgspec
 
+from scheduler_core.objects.constraints import (
+    HostPort,
+    PreferredNodeTerm,
+    Rules,
+    Toleration,
+    Unsupported,
+)
 from scheduler_core.objects.labels import NodeSelector
 from scheduler_core.objects.pod_terms import PodAffinity, Spread, read_terms
-from scheduler_core.objects.rules import HostPort, PreferredNodeTerm, Rules, Toleration, Unsupported
 from scheduler_core.objects.wire import PREFERRED, REQUIRED, Condition, Metadata, Quantities, Wire
 
 _FRACTIONAL_GPUS = ("volcano.sh/vgpu-", "volcano.sh/gpu-")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
+from scheduler_core.objects.constraints import Bond, Term
 from scheduler_core.objects.labels import LabelSelector, PodSelector, Requirement, Requirements
-from scheduler_core.objects.rules import Bond, Term
 from scheduler_core.objects.wire import PREFERRED, REQUIRED, Metadata, Wire
 
 

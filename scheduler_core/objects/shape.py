@@ -7,7 +7,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.objects.rules import Attachment, Rules, Term
+from scheduler_core.objects.constraints import Attachment, Rules, Term
 
 # Node columns are 64-bit. Nodes are cut to this and pods to one more, so that sums cannot
 # overflow and an absurd pod still fits nowhere.

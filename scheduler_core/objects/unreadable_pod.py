@@ -11,9 +11,9 @@ from scheduler_core.objects.amounts import (
     MOST_RESOURCE_NAMES,
     is_resource,
 )
+from scheduler_core.objects.constraints import Rules
 from scheduler_core.objects.pod import Pod, read_pod
 from scheduler_core.objects.quantity import GPU, parse_amount
-from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import LARGEST_ON_A_NODE, shape_of
 from scheduler_core.objects.wire import Condition, Json, Metadata, decode, dig, text_at
 

@@ -1,8 +1,8 @@
-"""The policy, as small values that answer the hooks of `session.policy`."""
+"""The policy, as small values that answer the hooks of `framework.hooks`."""
 
 from collections.abc import Callable
 
-from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.framework.arguments import Arguments
 from scheduler_core.plugins.binpack import Binpack
 from scheduler_core.plugins.capacity import Capacity
 from scheduler_core.plugins.cdp import Cooldown

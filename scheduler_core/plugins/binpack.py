@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.policy import Fill
 from scheduler_core.objects.quantity import CPU, MEMORY
 from scheduler_core.objects.shape import Shape
-from scheduler_core.plugins.arguments import Arguments
-from scheduler_core.session.policy import Fill
 
 
 @dataclass(frozen=True)

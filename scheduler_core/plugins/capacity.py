@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.policy import Deserved, Ratios, share_of
 from scheduler_core.objects.amounts import Amounts, summed, without_pods
-from scheduler_core.plugins.arguments import Arguments
-from scheduler_core.session.limits import Limits
-from scheduler_core.session.policy import Deserved, Ratios, share_of
+from scheduler_core.state.limits import Limits
 from scheduler_core.state.queues import Account
 
 

@@ -5,13 +5,13 @@ from fractions import Fraction
 
 import numpy as np
 
+from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.policy import Deserved, Ratios, share_of
 from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.queue import Hierarchy
-from scheduler_core.plugins.arguments import Arguments
-from scheduler_core.session.limits import Limits
-from scheduler_core.session.policy import Deserved, Ratios, share_of
 from scheduler_core.state.columns import Scores
 from scheduler_core.state.groups import Group
+from scheduler_core.state.limits import Limits
 from scheduler_core.state.queues import Account
 
 _TOLERANCE = 1e-6

@@ -1,7 +1,7 @@
 """All or nothing, for `minMember` and for each role's minimum."""
 
+from scheduler_core.framework.policy import ONE_POD, Minimum
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.session.policy import ONE_POD, Minimum
 from scheduler_core.state.groups import Group
 
 

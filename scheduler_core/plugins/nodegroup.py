@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
+from scheduler_core.framework.arguments import Arguments
+from scheduler_core.objects.constraints import Rules
 from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupAffinity, GroupLimit, NodeGroups
-from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import noun
-from scheduler_core.plugins.arguments import Arguments
 from scheduler_core.state.columns import Columns, Mask, Room, Scores
 
 

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.policy import Fill
+from scheduler_core.objects.constraints import Rules
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY, PODS
-from scheduler_core.objects.rules import Rules
 from scheduler_core.objects.shape import Shape
-from scheduler_core.plugins.arguments import Arguments
-from scheduler_core.plugins.neighbours import affinity_points, spread_points
-from scheduler_core.session.policy import Fill
+from scheduler_core.plugins.inter_pod import affinity_points, spread_points
 from scheduler_core.state.columns import Column, Columns, Mask, Room, Scores
 
 

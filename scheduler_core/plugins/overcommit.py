@@ -6,10 +6,10 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Self
 
+from scheduler_core.framework.arguments import Arguments
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.quantity import PODS
-from scheduler_core.plugins.arguments import Arguments
-from scheduler_core.session.limits import Bound, Limits, Shortage
+from scheduler_core.state.limits import Bound, Limits, Shortage
 from scheduler_core.state.queues import Account
 
 DEFAULT_FACTOR = "1.2"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from scheduler_core.objects.labels import meets
 from scheduler_core.objects.pod import Pod
-from scheduler_core.state.surroundings import Surroundings
+from scheduler_core.state.related import Surroundings
 
 
 class DisruptionBudgets:

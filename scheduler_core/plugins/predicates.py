@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from scheduler_core.framework.arguments import Arguments
+from scheduler_core.objects.constraints import Attachment, Bond, Rules, Volumes
 from scheduler_core.objects.labels import NodeTerm
-from scheduler_core.objects.rules import Attachment, Bond, Rules, Volumes
 from scheduler_core.objects.shape import Shape
-from scheduler_core.plugins import neighbours
-from scheduler_core.plugins.arguments import Arguments
+from scheduler_core.plugins import inter_pod
 from scheduler_core.state.columns import Column, Columns, Mask, Room
 
 _SWITCHES = {
@@ -64,12 +64,12 @@ class Predicates:
     def bar(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
         rules = shape.rules
         for port in rules.ports if self.ports else ():
-            yield f"with the host port {port.number} in use", neighbours.port_in_use(port, room)
+            yield f"with the host port {port.number} in use", inter_pod.port_in_use(port, room)
         for term in rules.all_terms:
             if not term.weight and term.bond in self.bonds:
-                yield neighbours.barred_by(term, rules, nodes, room)
+                yield inter_pod.barred_by(term, rules, nodes, room)
         if Bond.ANTI_AFFINITY in self.bonds:
-            for mask in neighbours.repelled(rules, nodes, room):
+            for mask in inter_pod.repelled(rules, nodes, room):
                 yield "barred by another pod's anti-affinity", mask
         for supply in rules.volumes.supplies if Bond.SHARED_VOLUME in self.bonds else ():
             offers, stock = nodes.offering(supply)

@@ -2,7 +2,7 @@
 
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.state.groups import Group
-from scheduler_core.state.outline import Batch
+from scheduler_core.state.pod_templates import Batch
 
 
 class Priority:

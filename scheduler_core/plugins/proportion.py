@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, Self
 
+from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.policy import Deserved, Ratios, share_of
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.queue import QueueState
-from scheduler_core.plugins.arguments import Arguments
-from scheduler_core.session.limits import Limits
-from scheduler_core.session.policy import Deserved, Ratios, share_of
+from scheduler_core.state.limits import Limits
 from scheduler_core.state.queues import Account
 
 

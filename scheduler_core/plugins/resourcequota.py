@@ -1,9 +1,9 @@
 """Admits a group only if its namespace's ResourceQuotas would let its pods be created."""
 
 from scheduler_core.objects.amounts import quota_resource
-from scheduler_core.session.limits import Bound, Shortage
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
+from scheduler_core.state.limits import Bound, Shortage
 
 
 class ResourceQuotas:

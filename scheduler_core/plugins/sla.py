@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+from scheduler_core.framework.arguments import Arguments
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.plugins.arguments import Arguments
 from scheduler_core.state.groups import Group
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.replay.results import Curves
-from scheduler_core.replay.scene import Scene
+from scheduler_core.replay.scenario import Scene
 from scheduler_core.scheduler import Scheduler
 
 MOST_CURVES = 60

@@ -4,25 +4,25 @@ import re
 
 from msgspec.structs import replace
 
+from scheduler_core.actions.admission import Admission
 from scheduler_core.actions.allocate import ask_to_allocate
 from scheduler_core.objects.amounts import Amounts, larger, summed
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import count, duration, in_reading_order, plain, say
+from scheduler_core.placement.placer import Ask, NoNode, OverLimit, Packer, Plan, requests_of
 from scheduler_core.reporting.missing_pods import missing_pods, outgrown
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.reporting.shortages import over_limit, too_large
 from scheduler_core.reporting.special_limits import node_group_limit, nodes_down, not_lent
-from scheduler_core.session.admission import Admission
 from scheduler_core.session.fifo import Fifo
-from scheduler_core.session.gathering import Holds
-from scheduler_core.session.limits import Bound, Shortage
-from scheduler_core.session.packing import Ask, NoNode, OverLimit, Packer, Plan, requests_of
+from scheduler_core.session.reservations import Holds
 from scheduler_core.session.session import Session
 from scheduler_core.session.stages import roles_without_pods
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.groups import Group
+from scheduler_core.state.limits import Bound, Shortage
 
 _MOST_REASONS = 6
 # These come and go as nodes do, and a condition that named them would be written each time.

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from fractions import Fraction
 
+from scheduler_core.framework.policy import share_of
 from scheduler_core.objects.amounts import Amounts, Numbers, beyond, to_numbers, without_pods
 from scheduler_core.objects.quantity import PODS, to_number
 from scheduler_core.plugins.overcommit import Overcommit
 from scheduler_core.plugins.proportion import weight_kept
 from scheduler_core.reporting.report import Budget, Cause, QueueFigures, QueueReport, Steps, Totals
-from scheduler_core.session.policy import share_of
 from scheduler_core.session.session import Session
 from scheduler_core.state.columns import total_of
 from scheduler_core.state.indexes import count_into

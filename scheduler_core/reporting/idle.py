@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from scheduler_core.objects.amounts import Amounts, Numbers, Tally, add, smaller_limit, without_pods
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.reporting.report import Cause, Code
-from scheduler_core.session.gathering import Hold
-from scheduler_core.session.limits import Bound
+from scheduler_core.session.reservations import Hold
 from scheduler_core.session.session import Session
+from scheduler_core.state.limits import Bound
 from scheduler_core.state.queues import Cohort
 
 SHORT_OF = "short of "  # a reason that is followed by the name of a resource

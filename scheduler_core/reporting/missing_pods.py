@@ -4,8 +4,8 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
 from scheduler_core.objects.units import count, plain
 from scheduler_core.objects.workload import MIN_MEMBER_KEY, Neighbour
+from scheduler_core.placement.placer import Ask
 from scheduler_core.reporting.report import Cause, Code, Verdict
-from scheduler_core.session.packing import Ask
 from scheduler_core.state.groups import Group
 from scheduler_core.state.missing_pods import MISSING_PODS_GRACE_S
 

@@ -11,7 +11,7 @@ from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod_group import Phase, Rule
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.wire import Json
-from scheduler_core.session.limits import Bound
+from scheduler_core.state.limits import Bound
 
 
 class Code(StrEnum):

@@ -13,6 +13,8 @@ from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Rule
 from scheduler_core.objects.units import count, noun
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
+from scheduler_core.placement.placer import Picks
+from scheduler_core.preemption.victims import exposed_from
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.estimates import estimate_of
 from scheduler_core.reporting.figures import (
@@ -33,9 +35,7 @@ from scheduler_core.reporting.report import (
     Stint,
 )
 from scheduler_core.reporting.scale_up import Beyond, ScaleUp
-from scheduler_core.session.eviction.victims import exposed_from
-from scheduler_core.session.gathering import Holds
-from scheduler_core.session.packing import Picks
+from scheduler_core.session.reservations import Holds
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupLimit
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import say
+from scheduler_core.placement.placer import Picks
 from scheduler_core.plugins.nodegroup import NodeGroup
 from scheduler_core.reporting.report import Cause, Code
-from scheduler_core.session.packing import Picks
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Account, Cohort

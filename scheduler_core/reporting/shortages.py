@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import figure, say
 from scheduler_core.reporting.report import Cause, Code, Sums, Verdict
-from scheduler_core.session.limits import Bound, Limits, Shortage
+from scheduler_core.state.limits import Bound, Limits, Shortage
 
 _ADVICE = {
     Bound.CAPABILITY: "Ask for less, or have the capability raised.",

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from operator import attrgetter
 
+from scheduler_core.session.order import Line
 from scheduler_core.session.session import Session
-from scheduler_core.session.turns import Line
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import Account
 

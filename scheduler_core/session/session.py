@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.framework.policy import Deserved, Ratios
 from scheduler_core.objects.amounts import Amounts, Tally, beyond, without_pods
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.writes import Bind, Emit
-from scheduler_core.session.fit import NO_FIT
-from scheduler_core.session.groundwork import Groundwork
-from scheduler_core.session.limits import Shortage
-from scheduler_core.session.packing import Ask, Outcome, Picks, Plan, requests_of
-from scheduler_core.session.policy import Deserved, Ratios
+from scheduler_core.placement.placer import Ask, Outcome, Picks, Plan, requests_of
+from scheduler_core.placement.scoring import NO_FIT
+from scheduler_core.placement.statement import Trial
+from scheduler_core.session.cache import Groundwork
 from scheduler_core.session.stages import can_begin, is_stand_in, roles_without_pods, whole_minimum
-from scheduler_core.session.trial import Trial
 from scheduler_core.session.volumes import bindings_for
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
-from scheduler_core.state.promises import PATIENCE_S, Promise
+from scheduler_core.state.limits import Shortage
+from scheduler_core.state.nominations import PATIENCE_S, Promise
 from scheduler_core.state.queues import Account, Cohort
 
 Rank = tuple[Any, ...]

@@ -7,11 +7,11 @@ then keep their nodes, as reservations, until the real pods take them over.
 from collections.abc import Sequence
 from functools import lru_cache
 
+from scheduler_core.framework.policy import Minimum
 from scheduler_core.objects.pod import Pod
-from scheduler_core.session.packing import Ask
-from scheduler_core.session.policy import Minimum
+from scheduler_core.placement.placer import Ask
 from scheduler_core.state.groups import Group
-from scheduler_core.state.outline import Batch
+from scheduler_core.state.pod_templates import Batch
 
 
 def is_stand_in(pod: Pod) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from scheduler_core.session.trial import Step
+from scheduler_core.placement.statement import Step
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import Columns
-from scheduler_core.state.promises import Binding
+from scheduler_core.state.nominations import Binding
 
 PROVISIONING_S = 600.0  # as long as kube-scheduler waits
 _SECOND_TRY_S = 10.0

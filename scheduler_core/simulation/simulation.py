@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Callable
 
 from scheduler_core.errors import ClusterError
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.changes import BindRefused, Change
 from scheduler_core.objects.writes import Bind, Write, refusal_of
 from scheduler_core.reporting.report import Report
 from scheduler_core.scheduler import Scheduler
-from scheduler_core.session.policy import Policy
 from scheduler_core.simulation.cluster import SimulatedCluster
 
 _MOST_ROUNDS = 1000

@@ -16,11 +16,11 @@ from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.groups import Group, Lapse, Start
 from scheduler_core.state.missing_pods import MissingPods
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.outline import Outline
+from scheduler_core.state.nominations import Promise, Sentence
+from scheduler_core.state.pod_templates import Outline
 from scheduler_core.state.pods import footprint, is_on_record, plain_batch, with_what_we_know
-from scheduler_core.state.promises import Promise, Sentence
 from scheduler_core.state.queues import Booking, QueueLedger
-from scheduler_core.state.surroundings import Surroundings
+from scheduler_core.state.related import Surroundings
 from scheduler_core.state.timers import Timers
 from scheduler_core.state.workloads import Workloads
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler_core.objects.amounts import Amounts, Tally, add
+from scheduler_core.objects.constraints import EACH_NODE, WHOLE_CLUSTER, Supply, Taint
 from scheduler_core.objects.labels import NodeTerm, Reach, Requirement
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.rules import EACH_NODE, WHOLE_CLUSTER, Supply, Taint
 from scheduler_core.objects.shape import Shape, Tags
 from scheduler_core.state.indexes import count_into
 

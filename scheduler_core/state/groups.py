@@ -16,7 +16,7 @@ from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Phase, PodGroup
 from scheduler_core.objects.workload import Neighbour
 from scheduler_core.state.backoff import Backoff
-from scheduler_core.state.outline import Batch, Outline, Part
+from scheduler_core.state.pod_templates import Batch, Outline, Part
 
 pod_order = attrgetter("index", "created", "key")
 

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Tally, larger
+from scheduler_core.objects.constraints import Bond, Term
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.quantity import PODS
-from scheduler_core.objects.rules import Bond, Term
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.state.columns import Columns, Room, Usage
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state.groups import Group
-from scheduler_core.state.outline import Batch
+from scheduler_core.state.pod_templates import Batch
 
 
 def footprint(pod: Pod | None) -> object:

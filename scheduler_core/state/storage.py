@@ -2,10 +2,7 @@
 
 from collections import Counter
 
-from scheduler_core.objects.csi import CsiDriver, CsiNode, StorageCapacity
-from scheduler_core.objects.labels import NodeTerm, Reach, Requirement
-from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.rules import (
+from scheduler_core.objects.constraints import (
     EACH_NODE,
     WHOLE_CLUSTER,
     Attachment,
@@ -14,6 +11,9 @@ from scheduler_core.objects.rules import (
     Term,
     Volumes,
 )
+from scheduler_core.objects.csi import CsiDriver, CsiNode, StorageCapacity
+from scheduler_core.objects.labels import NodeTerm, Reach, Requirement
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import Claim, Disk, StorageClass, Volume
 from scheduler_core.state.indexes import discard
 from scheduler_core.state.storage_capacity import with_capacity

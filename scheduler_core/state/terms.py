@@ -6,10 +6,10 @@ Pods are indexed only by the label keys that some term asks for, so without term
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from scheduler_core.objects.constraints import Bond, Term
 from scheduler_core.objects.labels import Requirement
 from scheduler_core.objects.namespace import Namespace
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.rules import Bond, Term
 from scheduler_core.state.indexes import discard
 
 _NAME_KEY = "kubernetes.io/metadata.name"

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from scheduler_core.objects.rules import Term
+from scheduler_core.objects.constraints import Term
 from scheduler_core.state.columns import Column, Columns, Mask, Room
 
 

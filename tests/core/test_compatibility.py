@@ -7,8 +7,8 @@ import yaml
 
 from scheduler_core.actions import ACTIONS
 from scheduler_core.configuration import ABSENT_ACTIONS, ABSENT_PLUGINS, ALIASES, read_policy
+from scheduler_core.framework.arguments import Arguments
 from scheduler_core.plugins import PLUGINS
-from scheduler_core.plugins.arguments import Arguments
 from tests.support.processes import REPOSITORY
 
 PAGE = (REPOSITORY / "docs/compatibility.md").read_text()

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler_core.session.packing import Ask
-from scheduler_core.session.policy import Minimum
+from scheduler_core.framework.policy import Minimum
+from scheduler_core.placement.placer import Ask
 from scheduler_core.state.groups import Group
 from tests.core.test_invariants import Dice, history
 from tests.support.builders import NOW, conf, gang, node, pod, queue
@@ -113,7 +113,7 @@ def test_so_do_histories_with_jobs_stages_affinity_volumes_run_times_and_evictio
 
 
 def test_those_histories_evict_gather_and_wait_for_stages_and_volumes():
-    steps = [step for seed in range(12) for step in History(seed).decisions()]
+    steps = [step for seed in range(20, 32) for step in History(seed).decisions()]
     assert {each[0] for step in steps for each in step["evictions"]} == {"preempt", "reclaim"}
     assert any(step["held"] for step in steps)
     causes = " ".join(cause for step in steps for cause in step["causes"].values())

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scheduler_core.objects.amounts import to_numbers
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import key_of
-from scheduler_core.session.floor import Floor
+from scheduler_core.placement.node_view import Floor
 from tests.support import builders as b
 from tests.support.invariants import records, requested
 from tests.support.jobs import SlowKubelets

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.kinds import Kind, read
 from scheduler_core.objects.quantity import GPU
-from scheduler_core.replay.player import replay
-from scheduler_core.replay.scene import scene_of_trace
+from scheduler_core.replay.replayer import replay
+from scheduler_core.replay.scenario import scene_of_trace
 from scheduler_core.replay.trace import Row
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY
 from tests.support.builders import HOUR, NOW, conf, gang, node, nodes, queue, taint

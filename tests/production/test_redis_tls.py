@@ -10,7 +10,7 @@ from scheduler_core.errors import InputError
 from tests.support.builders import node, queue
 from tests.support.processes import eventually
 from tests.support.stores import redis_server
-from vcweb import environment
+from vcweb.config import environment
 from vcweb.engine.broker import celery_app
 from vcweb.engine.relay import redis_fault
 

@@ -11,8 +11,8 @@ import urllib3
 from scheduler_core.errors import InputError
 from tests.service.conftest import client_of
 from tests.support.processes import REPOSITORY
-from vcweb import environment
 from vcweb.cli import listener
+from vcweb.config import environment
 
 IMAGES_HOST = re.search(r"VCWEB_HTTP_HOST=(\S+)", (REPOSITORY / "Dockerfile").read_text())[1]
 

@@ -15,12 +15,12 @@ from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import flatten, gang, node
 from tests.support.processes import eventually
 from vcweb.cluster.simulated import SharedSimulation
-from vcweb.engine import term
+from vcweb.engine import scheduler_run
 from vcweb.engine.engine import Engine
 from vcweb.engine.lease import Lease
 from vcweb.engine.outbox import Outbox
+from vcweb.engine.scheduler_run import Term
 from vcweb.engine.tasks import scheduling
-from vcweb.engine.term import Term
 
 POLICY = read_policy()
 
@@ -69,16 +69,16 @@ def test_a_watch_that_resumes_during_shutdown_does_not_freeze_the_binds(monkeypa
     cluster, began, may_go = SharedSimulation(simulated), threading.Event(), threading.Event()
     bind, close = cluster.bind, Outbox.close
     cluster.bind = lambda *about: (began.set(), may_go.wait(), bind(*about))
-    term = Term(cluster, read_policy, lambda: None, lambda: True, observing=False)
-    eventually(lambda: term.run_session() and began.wait(1))
+    scheduler_run = Term(cluster, read_policy, lambda: None, lambda: True, observing=False)
+    eventually(lambda: scheduler_run.run_session() and began.wait(1))
 
     def close_after_a_resumption(outbox, patience):
-        term._receive(Resumed(Kind.NODE))
+        scheduler_run._receive(Resumed(Kind.NODE))
         may_go.set()
         close(outbox, patience)
 
     monkeypatch.setattr(Outbox, "close", close_after_a_resumption)
-    term.end(20)
+    scheduler_run.end(20)
     assert sum("nodeName" in pod["spec"] for pod in cluster.items(Kind.POD)) == 60
 
 
@@ -126,7 +126,7 @@ def test_an_unforeseen_error_does_not_end_the_leases_thread(monkeypatch):
 
 
 def test_a_ledger_that_has_drifted_is_rebuilt_logged_and_counted(monkeypatch, caplog):
-    monkeypatch.setattr(term, "AUDIT_EVERY_S", 0)
+    monkeypatch.setattr(scheduler_run, "AUDIT_EVERY_S", 0)
     cluster, reports = cluster_with_a_gang(), []
     with scheduling(cluster, lambda: POLICY, "kube-system", reports.append) as engine:
         eventually(lambda: reports and all_bound(cluster))
@@ -139,7 +139,7 @@ def test_a_ledger_that_has_drifted_is_rebuilt_logged_and_counted(monkeypatch, ca
 
 def test_a_standby_keeps_its_state_current_and_piles_up_no_news():
     cluster = cluster_with_a_gang()
-    standby = term.Term(cluster, lambda: POLICY, lambda: None, None, observing=False)
+    standby = scheduler_run.Term(cluster, lambda: POLICY, lambda: None, None, observing=False)
     cluster.create(Kind.NODE, node("n2"))
     assert standby.run_session() is None
     state = standby._scheduler.state

@@ -22,7 +22,7 @@ from vcweb.cluster.simulated import SharedSimulation
 from vcweb.engine import failures
 from vcweb.engine.engine import Engine
 from vcweb.engine.lease import Lease
-from vcweb.health import checking
+from vcweb.http.health import checking
 
 POLICY = read_policy()
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from scheduler_core.errors import InputError
-from vcweb import environment, logs
+from vcweb.config import environment, logs
 
 
 def attempt(client, password, path="/login/", address="192.0.2.1"):

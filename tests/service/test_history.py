@@ -13,11 +13,11 @@ from scheduler_core.simulation.demo import Workload
 from tests.service.conftest import Site, client_of
 from tests.support.builders import HOUR, conf, gang, node, queue
 from tests.support.eviction import RECLAIM
-from vcweb import housekeeping
 from vcweb.mirror import upkeep
 from vcweb.mirror.history import Change, Moment, Run, Sample, Stint, Usage
 from vcweb.mirror.models import Eviction
 from vcweb.queues import service
+from vcweb.tasks import housekeeping
 
 DAYS = {"resource": GPU, "since": "2027-01-01", "until": "2029-01-01"}
 

@@ -15,7 +15,7 @@ from scheduler_core.state.audit import mismatches
 from tests.support.builders import NOW, flatten, gang, job, node, nodes, pod_group, queue, task
 from tests.support.chaos import TICK_S, HandOutbox, Worker, virtual_time
 from tests.support.invariants import CheckedCluster, records
-from vcweb.engine import clock, term
+from vcweb.engine import clock, scheduler_run
 from vcweb.mirror.history import Tally, Usage
 from vcweb.mirror.models import PodGroup
 from vcweb.mirror.upkeep import roll_up
@@ -55,9 +55,9 @@ class Witness(CheckedCluster):
 class Chaos:
     def __init__(self, seed, monkeypatch):
         self.dice, self.cluster, self.policy = random.Random(seed), Witness(), read_policy()
-        for module in (term, clock):
+        for module in (scheduler_run, clock):
             monkeypatch.setattr(module, "time", virtual_time(self.cluster))
-        monkeypatch.setattr(term, "Outbox", HandOutbox)
+        monkeypatch.setattr(scheduler_run, "Outbox", HandOutbox)
         self.failure_rate, self.database_is_down, self.leaderless_ticks = 0.0, False, 0
         self.add(nodes(3, gpu=4), queue("q"))
         self.leader, self.standby, self.deposed = Worker(self, "0"), Worker(self, "1"), []

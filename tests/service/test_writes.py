@@ -8,9 +8,9 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.writes import Bind, Create, SetStatus, Urgency
 from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import pod
-from vcweb.engine.backlog import EVENTS_KEPT, POD_EVENTS_KEPT, SENDERS, Backlog
-from vcweb.engine.courier import Courier, deliver
 from vcweb.engine.slow_namespaces import SlowNamespaces
+from vcweb.engine.write_queue import EVENTS_KEPT, POD_EVENTS_KEPT, SENDERS, Backlog
+from vcweb.engine.write_sender import Courier, deliver
 
 
 def bind(name):

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 from django.db import OperationalError, transaction
 
 from scheduler_core.errors import ClusterError, RefusedError, UnavailableError
-from vcweb.engine.backlog import Backlog
-from vcweb.engine.courier import Courier
-from vcweb.engine.term import Term
+from vcweb.engine.scheduler_run import Term
+from vcweb.engine.write_queue import Backlog
+from vcweb.engine.write_sender import Courier
 from vcweb.mirror.recorder import Recorder
 
 TICK_S = 5

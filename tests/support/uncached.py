@@ -3,13 +3,13 @@
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from scheduler_core.session import fit, floor, timetable
-from scheduler_core.session.eviction.planner import Planner
-from scheduler_core.session.eviction.search import Search
-from scheduler_core.session.fit import Fitter
-from scheduler_core.session.floor import Floor
-from scheduler_core.session.groundwork import Groundwork
-from scheduler_core.session.packing import Ask
+from scheduler_core.placement import node_view, release_times, scoring
+from scheduler_core.placement.node_view import Floor
+from scheduler_core.placement.placer import Ask
+from scheduler_core.placement.scoring import Fitter
+from scheduler_core.preemption.planner import Planner
+from scheduler_core.preemption.search import Search
+from scheduler_core.session.cache import Groundwork
 from scheduler_core.session.session import Session
 from scheduler_core.state import cluster
 from scheduler_core.state.groups import Group
@@ -37,8 +37,8 @@ def uncached():
         (Planner, "_proved", always_empty(dict)),
         (Planner, "_hopeless", always_empty(dict)),
         (Search, "_refused", always_empty(set)),
-        *((module, "_SHAPES_KEPT", 0) for module in (fit, timetable)),
-        (floor, "_RULES_KEPT", 0),
+        *((module, "_SHAPES_KEPT", 0) for module in (scoring, release_times)),
+        (node_view, "_RULES_KEPT", 0),
     ]
     with ExitStack() as stack:
         for owner, name, value in replacements:

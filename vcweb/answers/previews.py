@@ -15,11 +15,11 @@ from scheduler_core.objects import queue as records
 from scheduler_core.objects.amounts import Numbers, Tally, add
 from scheduler_core.objects.pod import SCHEDULER_NAME, read_pod
 from scheduler_core.objects.pod_group import PodGroup
-from scheduler_core.rehearsal import Groups, Rehearsal
+from scheduler_core.preview import Groups, Rehearsal
 from scheduler_core.reporting.report import Code, QueueFigures, QueueReport, Verdict
 from vcweb.accounts.limits import Limit
 from vcweb.answers.waiting import Explanation, about
-from vcweb.collector import collector_paused
+from vcweb.config.collector import collector_paused
 from vcweb.engine.snapshots import current_snapshot
 from vcweb.mirror import models
 from vcweb.mirror.workloads import workloads_of

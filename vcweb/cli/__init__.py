@@ -9,7 +9,7 @@ from importlib import import_module
 from scheduler_core.errors import InputError
 from vcweb.cli.client_flags import JOB_ACTIONS
 from vcweb.cli.parser import COMMANDS, build_parser
-from vcweb.collector import collect_rarely
+from vcweb.config.collector import collect_rarely
 
 
 def main(argv: Sequence[str] | None = None) -> int:

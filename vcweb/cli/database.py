@@ -8,7 +8,7 @@ import django
 from django.db import DatabaseError
 
 from scheduler_core.errors import InputError
-from vcweb.data_folder import DataFolder
+from vcweb.config.data_folder import DataFolder
 
 _SHORTEST_KEY = 50
 _SHARED = {

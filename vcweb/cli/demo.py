@@ -9,7 +9,7 @@ from vcweb.cli.inputs import load_configuration, load_manifests, note
 from vcweb.cli.listener import listening
 from vcweb.cli.server import serve
 from vcweb.cluster.demo import Demo
-from vcweb.data_folder import DataFolder
+from vcweb.config.data_folder import DataFolder
 
 
 def run(options: Namespace) -> None:

@@ -15,12 +15,12 @@ from scheduler_core.errors import (
     RefusedError,
     UnavailableError,
 )
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.changes import Listed
 from scheduler_core.objects.kinds import WATCHED, Kind
 from scheduler_core.objects.units import count
 from scheduler_core.reporting.report import Finding
 from scheduler_core.scheduler import Scheduler
-from scheduler_core.session.policy import Policy
 from scheduler_core.state.cluster import ClusterState
 from vcweb.cli.joining import Joining
 from vcweb.cli.terminal import print_json
@@ -29,8 +29,8 @@ from vcweb.cluster.kubernetes.lists import list_records
 from vcweb.cluster.kubernetes.permissions import SCHEDULING, Permission, by_effect, missing
 from vcweb.cluster.kubernetes.preflight import unreachable
 from vcweb.cluster.kubernetes.survey import survey_kinds
+from vcweb.config.environment import lease_namespace
 from vcweb.engine.lease import SCHEDULERS_LEASE
-from vcweb.environment import lease_namespace
 
 _MOVES = {"to-vcweb": "the move to vcweb", "back": "the move back to Volcano"}
 _BIND = Permission("create", Kind.POD, "binding")

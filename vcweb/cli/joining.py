@@ -11,9 +11,9 @@ from vcweb.cli.inputs import load_configuration
 from vcweb.cluster.kubernetes.adapter import Kubernetes
 from vcweb.cluster.kubernetes.connection import Connection
 from vcweb.cluster.kubernetes.preflight import check_cluster
+from vcweb.config.environment import lease_namespace
 from vcweb.engine.last_good import LastGood
 from vcweb.engine.reloading import Configuration
-from vcweb.environment import lease_namespace
 
 VOLCANOS_CONFIG_MAP = "volcano-system/volcano-scheduler-configmap"
 

@@ -11,22 +11,22 @@ from rich.progress import Progress, TaskID
 
 from scheduler_core.admission.manifests import Manifest
 from scheduler_core.errors import InputError
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.kinds import Kind, kind_of, read, read_any_queue
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, dig
-from scheduler_core.replay.player import replay
+from scheduler_core.replay.replayer import replay
 from scheduler_core.replay.results import Result, Summary
-from scheduler_core.replay.scene import Scene, scene_of_trace
+from scheduler_core.replay.scenario import Scene, scene_of_trace
 from scheduler_core.replay.table import LARGEST_TRACE
 from scheduler_core.replay.trace import MOST_GPUS, Row, read_trace
-from scheduler_core.session.policy import Policy
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.loading import load
 from vcweb.cli.inputs import load_configuration, load_manifests, note, read_file
 from vcweb.cli.tables import print_waits
 from vcweb.cli.terminal import print_json
-from vcweb.collector import collect_rarely
+from vcweb.config.collector import collect_rarely
 
 _MOST_FAULTS = 20
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from vcweb.cli.joining import Joining
 from vcweb.cli.listener import listening
 from vcweb.cli.server import serve
-from vcweb.data_folder import DataFolder
+from vcweb.config.data_folder import DataFolder
 
 
 def run(options: Namespace) -> None:

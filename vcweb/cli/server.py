@@ -14,13 +14,13 @@ from scheduler_core.errors import InputError
 from vcweb.cli.inputs import note
 from vcweb.cli.listener import address_of, serve_pages
 from vcweb.cluster import Cluster, connected
-from vcweb.collector import collect_rarely
-from vcweb.data_folder import DataFolder
+from vcweb.config.collector import collect_rarely
+from vcweb.config.data_folder import DataFolder
 from vcweb.engine.engine import Engine
 from vcweb.engine.reloading import Configuration
 from vcweb.engine.surveyor import Surveyor
 from vcweb.engine.tasks import IDENTITY, scheduling
-from vcweb.tray import Tray
+from vcweb.mirror.report_buffer import Tray
 
 _FIRST_SESSION_PATIENCE_S = 2.0
 # A sender gives the interpreter up several times in each request, and by default waits 5 ms for it.
@@ -72,8 +72,8 @@ def serve(
     lease = None if mode == "observe" else settings.LEASE_NAMESPACE
     # Scheduling needs no database, so it starts while that is being prepared.
     with connected(cluster), leading(cluster, configuration, mode, lease) as (engine, record):
-        from vcweb.health import checking
-        from vcweb.housekeeping import housekeeping
+        from vcweb.http.health import checking
+        from vcweb.tasks.housekeeping import housekeeping
 
         password = _prepare_database()
         record()

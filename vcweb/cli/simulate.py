@@ -4,16 +4,16 @@ import gc
 import time
 from argparse import Namespace
 
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.report import Report
-from scheduler_core.session.policy import Policy
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.loading import load, moment_of
 from scheduler_core.simulation.simulation import Simulation
 from vcweb.cli.inputs import load_configuration, load_manifests, note
 from vcweb.cli.terminal import print_json
-from vcweb.collector import collect_rarely
+from vcweb.config.collector import collect_rarely
 
 
 def run(options: Namespace) -> None:

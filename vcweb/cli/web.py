@@ -13,7 +13,7 @@ from vcweb.cli.migrate import migrate_now_or_later
 from vcweb.cluster import connected
 from vcweb.cluster.kubernetes.adapter import Kubernetes
 from vcweb.cluster.kubernetes.connection import Connection
-from vcweb.collector import collect_rarely
+from vcweb.config.collector import collect_rarely
 from vcweb.engine.snapshots import Snapshot, snapshots_from
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def run(options: Namespace) -> None:
         cluster = Kubernetes(Connection(options.kubeconfig))
         django.setup()
         from vcweb.engine.relay import redis_fault
-        from vcweb.health import checking
+        from vcweb.http.health import checking
 
         def cluster_fault() -> str:
             try:

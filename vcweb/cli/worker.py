@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
         cluster, configuration = joining.join()
         django.setup()
         from vcweb.engine import relay  # noqa: F401  (so that Celery knows its task)
-        from vcweb.housekeeping import housekeeping
+        from vcweb.tasks.housekeeping import housekeeping
 
         for warning in configuration.policy.warnings:
             log.warning("%s", warning)
@@ -53,7 +53,7 @@ def _health(engine: Engine, request: WSGIEnvironment, begin: StartResponse) -> I
     from django.db import connection
 
     from vcweb.engine.relay import redis_fault
-    from vcweb.health import database_fault, verdict
+    from vcweb.http.health import database_fault, verdict
 
     faults = {"sessions": engine.fault}
     if (path := request["PATH_INFO"]) == "/readyz":

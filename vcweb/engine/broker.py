@@ -9,7 +9,7 @@ from celery import Celery
 from kombu import Queue
 from kombu.transport import memory
 
-from vcweb.environment import REDIS_TIMEOUTS, redis_url
+from vcweb.config.environment import REDIS_TIMEOUTS, redis_url
 
 _arrived = threading.Event()
 

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from scheduler_core.errors import ClusterError, UnavailableError
+from scheduler_core.framework.policy import Policy
 from scheduler_core.reporting.report import Report
-from scheduler_core.session.policy import Policy
 from vcweb.cluster import Cluster
 from vcweb.engine.clock import Clock
 from vcweb.engine.failures import Failures
 from vcweb.engine.lease import LOOK_S, Lease
+from vcweb.engine.scheduler_run import Term
 from vcweb.engine.snapshots import Snapshot
-from vcweb.engine.term import Term
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from scheduler_core.errors import UnavailableError
-from vcweb.collector import collector_paused
+from vcweb.config.collector import collector_paused
 
 _PATIENCE_S = 30
 

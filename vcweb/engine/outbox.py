@@ -11,9 +11,9 @@ from scheduler_core.objects.changes import BindRefused, Change, CreateRefused
 from scheduler_core.objects.events import pod_event
 from scheduler_core.objects.writes import Bind, Create, Store, Write, task_of
 from vcweb.cluster import Sink
-from vcweb.engine.backlog import SENDERS, Backlog, namespace_of
-from vcweb.engine.courier import Courier
 from vcweb.engine.slow_namespaces import SlowNamespaces
+from vcweb.engine.write_queue import SENDERS, Backlog, namespace_of
+from vcweb.engine.write_sender import Courier
 
 _LOOK_AGAIN_S = 0.05
 

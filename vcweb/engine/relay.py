@@ -19,10 +19,10 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from scheduler_core.errors import UnavailableError
+from vcweb.config.environment import REDIS_TIMEOUTS, redis_url
 from vcweb.engine.broker import queue_named
 from vcweb.engine.snapshots import Snapshot, current_snapshot
 from vcweb.engine.tasks import app, queue_of
-from vcweb.environment import REDIS_TIMEOUTS, redis_url
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from scheduler_core.errors import (
     RefusedError,
     UnavailableError,
 )
-from scheduler_core.session.policy import Policy
+from scheduler_core.framework.policy import Policy
 from vcweb.engine.last_good import LastGood
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from scheduler_core.framework.policy import Policy
 from scheduler_core.reporting.report import Report
-from scheduler_core.session.policy import Policy
 from vcweb.cluster import Cluster
 from vcweb.engine.broker import celery_app, start_worker
 from vcweb.engine.engine import PERIOD_S, Engine

@@ -22,11 +22,11 @@ from scheduler_core.objects.writes import Store
 from scheduler_core.reporting.report import Alert, GroupReport, QueueReport, Report
 from vcweb.mirror import rows
 from vcweb.mirror.changes import Author, forget_queue, lock_queues, log_configuration, store_queue
-from vcweb.mirror.chronicle import Chronicle
+from vcweb.mirror.history_writer import Chronicle
 from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue, Workflow
+from vcweb.mirror.report_buffer import Tray
 from vcweb.mirror.storing import Row, plain, upsert
 from vcweb.mirror.workloads import workloads_of
-from vcweb.tray import Tray
 
 log = logging.getLogger(__name__)
 

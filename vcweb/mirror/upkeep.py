@@ -8,9 +8,9 @@ from django.db.models import Exists, OuterRef, Q, Sum
 from django.db.models.functions import Coalesce, Greatest, Least
 
 from scheduler_core.reporting.report import Alert
-from vcweb.mirror.chronicle import SLOT_S
 from vcweb.mirror.clock_jumps import jumps
 from vcweb.mirror.history import DAY_S, Change, Moment, Outage, Run, Sample, Stint, Tally, Usage
+from vcweb.mirror.history_writer import SLOT_S
 from vcweb.mirror.models import ClusterStatus, Eviction
 
 TIMELINES_KEPT_S = 30 * DAY_S

@@ -6,7 +6,7 @@ import django
 os.nice(19)
 django.setup()
 
-from vcweb.collector import collect_rarely  # noqa: E402
+from vcweb.config.collector import collect_rarely  # noqa: E402
 from vcweb.replays.running import carry_out  # noqa: E402
 
 collect_rarely()

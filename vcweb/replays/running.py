@@ -18,9 +18,9 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.queue import ROOT, Queue
 from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, key_of, merge_patch
-from scheduler_core.replay.player import replay
+from scheduler_core.replay.replayer import replay
 from scheduler_core.replay.results import spread_of
-from scheduler_core.replay.scene import Job, scene_of, shape_for
+from scheduler_core.replay.scenario import Job, scene_of, shape_for
 from vcweb.mirror import models
 from vcweb.mirror.history import Replay, Run
 from vcweb.mirror.storing import plain

@@ -12,7 +12,7 @@ from scheduler_core.objects.pod import ROLE_KEY, SCHEDULER_NAME, Pod, read_pod
 from scheduler_core.objects.pod_group import PodGroup, read_pod_group
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.workload import HOLD_KEY, held_by
-from scheduler_core.state.outline import Batch, Outline, Part
+from scheduler_core.state.pod_templates import Batch, Outline, Part
 
 PARTITION_KEY = "volcano.sh/partition-id"
 OTHER_SCHEDULERS_KEY = "vcweb/other-schedulers"

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from scheduler_core.admission.job_spec import JobSpec
 from scheduler_core.admission.schema import Findings
-from scheduler_core.controllers.jobs.companions import Companions
 from scheduler_core.controllers.jobs.minimums import Minimums
 from scheduler_core.controllers.jobs.pacing import Pacing
+from scheduler_core.controllers.jobs.resources import Companions
 from scheduler_core.objects.job import ACTIVE, FINAL, Job, JobPhase, JobStatus
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.workflows import workflow_key_of

@@ -1,0 +1,171 @@
+"""A claim's victims by node, and the cheapest of them that would make room on each."""
+
+import heapq
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler_core.objects.amounts import Amounts, Tally, add, beyond
+from scheduler_core.objects.shape import Shape
+from scheduler_core.placement.scoring import NO_FIT, Free
+from scheduler_core.preemption.policies import Claim
+from scheduler_core.preemption.victims import Pool, Toll, Victim
+
+Rank = tuple[float, ...]
+Cost = tuple[Rank, ...]
+Heap = list[tuple[Cost, int]]  # nodes by row, the cheapest first. A cost may be out of date.
+Test = Callable[[Sequence[Victim]], bool]
+
+_GRADE = 5  # the leading part of a rank, which no saving in size outweighs
+
+
+class Shortlist:
+    def __init__(self, pool: Pool, claim: Claim) -> None:
+        self.pool = pool
+        self.claim = claim
+        self.prey = [pool.prey(group) for group in sorted(claim.groups(), key=lambda g: g.key)]
+        self._room = pool.session.floor.room
+        self._grade = cache(claim.grade)
+        self._ranks: dict[Victim, Rank] = {}
+        self._heaps: dict[Hashable, Heap] = {}
+
+    @cached_property
+    def victims(self) -> list[Victim]:
+        """In the order in which they should go."""
+        return sorted((each for prey in self.prey for each in prey.victims), key=self.rank)
+
+    @cached_property
+    def by_row(self) -> dict[int, list[Victim]]:
+        by_row: dict[int, list[Victim]] = {}
+        for victim in self.victims:
+            for row in victim.on:
+                by_row.setdefault(row, []).append(victim)
+        return by_row
+
+    def rank(self, victim: Victim) -> Rank:
+        """Lowest priority first, surplus before whole gangs, then the small and the young."""
+        if (rank := self._ranks.get(victim)) is None:
+            prey, group = victim.prey, victim.prey.group
+            breaks_a_gang = victim.whole and not group.below_minimum
+            own = 0 if victim.whole else victim.pods[0].priority
+            kin, share = self._grade(prey.account)
+            grade = prey.account.spec.priority, group.priority, breaks_a_gang, kin, own
+            rank = self._ranks[victim] = (*grade, victim.size, share, -prey.started)
+        return rank
+
+    def cost(self, victims: Sequence[Victim]) -> Cost:
+        if not victims:
+            return ()
+        worst = max(map(self.rank, victims))
+        amount = round(sum(each.size for each in victims), 12), sum(len(v.pods) for v in victims)
+        return worst[:_GRADE], amount, worst[_GRADE + 1 :]
+
+    def free_without_them(self) -> Free:
+        """At least what each node would have free with every victim gone."""
+        return {name: free + self._held.get(name, 0) for name, free in self._room.free.items()}
+
+    @cached_property
+    def _held(self) -> Free:
+        lists = {name: [0] * len(free) for name, free in self._room.free.items()}
+        for prey in self.prey:
+            victims = prey.victims
+            for victim in victims[-1:] if victims and victims[-1].whole else victims:
+                for row, amounts in victim.on.items():
+                    for name, amount in amounts.items():
+                        lists[name][row] += amount
+        return {name: np.array(each, dtype=np.int64) for name, each in lists.items()}
+
+    def lacking(self, shape: Shape, row: int, kept: Amounts) -> Tally:
+        free = self._room.free
+        return {
+            name: short
+            for name, amount in shape.requests.items()
+            if (short := amount + kept.get(name, 0) - int(free[name][row])) > 0
+        }
+
+    def likeness(self, shape: Shape) -> Hashable:
+        """Shapes that differ only in what no node lacks have the same victims."""
+        free, rows = self._room.free, self._rows
+        scarce = [(r, a) for r, a in shape.requests.items() if (free[r][rows] < a).any()]
+        return shape.rules, *scarce
+
+    @cached_property
+    def _rows(self) -> NDArray[np.intp]:
+        return np.fromiter(self.by_row, np.intp)
+
+    @cached_property
+    def _lower_bounds(self) -> Heap:
+        return sorted((min(self.cost([v]) for v in each), row) for row, each in self.by_row.items())
+
+    def heap(self, shape: Shape) -> Heap:
+        """The caller's own copy of one that is kept between plans, with its top made current."""
+        if (likeness := self.likeness(shape)) not in self._heaps:
+            points = self.pool.session.floor.eligibility.points(shape.rules)
+            eligible = (points != NO_FIT).tolist()
+            self._heaps[likeness] = [each for each in self._lower_bounds if eligible[each[1]]]
+        heap, nothing = self._heaps[likeness], Toll(self.pool)
+        while heap:
+            known, row = heap[0]
+            victims = self.cheapest(self.by_row[row], row, self.lacking(shape, row, {}), nothing)
+            if victims is None:
+                heapq.heappop(heap)
+            elif (cost := self.cost(victims)) > known:
+                heapq.heapreplace(heap, (cost, row))
+            else:
+                break
+        return heap.copy()
+
+    def cheapest(
+        self, offers: list[Victim], row: int, lacking: Amounts, toll: Toll, test: Test | None = None
+    ) -> list[Victim] | None:
+        """Small pods can use up a surplus or a budget of which one large pod would have done."""
+        found = [_clear(offers, row, lacking, toll, test)]
+        rationed = [each for each in offers if each.budgets or not each.whole]
+        if len({each.size for each in rationed}) > 1:
+            large_first = sorted(offers, key=lambda each: (self.rank(each)[:_GRADE], -each.size))
+            found.append(_clear(large_first, row, lacking, toll, test))
+        possible = [each for each in found if each is not None]
+        return min(possible, key=self.cost) if possible[1:] else next(iter(possible), None)
+
+
+def _clear(
+    offers: Iterable[Victim], row: int, lacking: Amounts, toll: Toll, test: Test | None
+) -> list[Victim] | None:
+    """The first of `offers` that free `lacking` on a node, less any that prove needless.
+
+    `lacking` may also name pods, by key, that must go whatever room there is.
+    """
+    chosen: list[Victim] = []
+    short = dict(lacking)
+    for offer in offers:
+        if not short or max(short.values()) < 0:
+            break
+        victim = offer.prey.current(offer)
+        if not victim or not toll.bears(victim, chosen):
+            continue
+        within = [each for each in chosen if each.prey is victim.prey] if victim.whole else []
+        gain = _gain(victim, row, lacking, within + toll.within(victim))
+        more = [*(each for each in chosen if each not in within), victim]
+        if any(short.get(name, 0) > 0 for name in gain) and (not test or test(more)):
+            chosen = more
+            add(short, gain, -1)
+    if any(amount > 0 for amount in short.values()):
+        return None
+    for victim in chosen[-2::-1]:
+        gain = _gain(victim, row, lacking, toll.within(victim))
+        if all(short.get(name, 0) + amount <= 0 for name, amount in gain.items()):
+            chosen.remove(victim)
+            add(short, gain)
+    return chosen
+
+
+def _gain(victim: Victim, row: int, lacking: Amounts, counted: Sequence[Victim]) -> Amounts:
+    here = victim.on.get(row, {})
+    gain = {name: here[name] for name in lacking if name in here}
+    if len(gain) < len(lacking):
+        gain |= {pod.key: 1 for pod in victim.pods if pod.key in lacking}
+    for each in counted:
+        gain = beyond(gain, _gain(each, row, lacking, ()))
+    return gain

@@ -1,0 +1,251 @@
+"""What may be evicted at all, whoever asks: a group's surplus pods one by one, or all of it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from scheduler_core.framework.policy import Policy, Protection
+from scheduler_core.objects.amounts import Amounts, Tally, add, summed
+from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.quantity import PODS
+from scheduler_core.placement.statement import Step
+from scheduler_core.session.session import Session
+from scheduler_core.state.groups import Group, pod_order
+from scheduler_core.state.indexes import count_into
+from scheduler_core.state.queues import Account
+
+FIRST_RESPITE_S = 600.0
+_MOST_DOUBLINGS = 20
+
+
+@dataclass(eq=False, slots=True)
+class Victim:
+    """Pods that go together."""
+
+    prey: "Prey"
+    whole: bool
+    pods: Sequence[Pod]
+    steps: Sequence[Step]  # those on nodes that exist
+    requests: Amounts
+    on: dict[int, Amounts]  # by row
+    budgets: Amounts  # the disruptions that it takes from each
+    size: float  # its dominant share of the cluster
+
+
+def safe_until(pod: Pod, protections: Iterable[Protection]) -> float:
+    if not pod.preemptable or pod.resident:
+        return math.inf
+    return max([pod.safe_until, *(each.safe_until(pod) for each in protections)])
+
+
+def respite_ends(group: Group) -> float:
+    """So that a trickle of small jobs cannot keep a large one from ever finishing."""
+    times = min(group.evicted.times, _MOST_DOUBLINGS)
+    if not times or (started := group.started) is None or started < int(group.evicted.at):
+        return 0.0
+    return started + FIRST_RESPITE_S * 2.0 ** (times - 1)
+
+
+def exposed_from(group: Group, policy: Policy, rule: Rule) -> float:
+    """When the group could first lose a pod, disruption budgets aside."""
+    protections = policy.guards(rule)[0]
+    holding = (pod for pod in group.pods.values() if pod.standing is Standing.HOLDING)
+    moments = [safe_until(pod, protections) for pod in holding]
+    if not moments or not group.spec.preemptable:
+        return math.inf
+    if group.short_pods < 0:
+        return min(moments)
+    may_break = rule in policy.breaks_gangs or group.below_minimum
+    return max(*moments, respite_ends(group)) if may_break else math.inf
+
+
+class Pool:
+    """Groups as prey under one rule. Good until a pod is placed."""
+
+    def __init__(self, session: Session, rule: Rule) -> None:
+        self.session = session
+        self.rule = rule
+        self._protections, self._keepers = session.policy.guards(rule)
+        self._prey: dict[Group, Prey] = {}
+        self._spent: Tally = {}  # on evictions that the budgets' statuses do not show yet
+        self.spend(pod for pod in session.state.leaving.values() if not pod.deleting)
+
+    def prey(self, group: Group) -> "Prey":
+        if group not in self._prey:
+            self._prey[group] = Prey(self, group)
+        return self._prey[group]
+
+    def spend(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            add(self._spent, self._budgets(pod))
+
+    def affords(self, disruptions: Amounts) -> bool:
+        budgets = self.session.state.surroundings.budgets
+        return all(
+            number + self._spent.get(key, 0) <= budgets[key].allowed
+            for key, number in disruptions.items()
+        )
+
+    def is_paid_for(self, doomed: Pod) -> bool:
+        """Its budgets still cover all the evictions that have been decided."""
+        return self.affords(dict.fromkeys(self._budgets(doomed), 0))
+
+    def is_open(self, pod: Pod) -> bool:
+        """Nothing protects it. The API server evicts no pod that two budgets cover."""
+        return self.has_passed(safe_until(pod, self._protections)) and len(self._budgets(pod)) < 2
+
+    def has_passed(self, moment: float) -> bool:
+        self.session.wake_at(moment)
+        return moment <= self.session.now
+
+    def victim(self, prey: "Prey", pods: Sequence[Pod], *, whole: bool) -> Victim:
+        rows, total = self.session.floor.columns.rows, self.session.limits.total
+        steps = [(pod, rows[pod.node]) for pod in pods if pod.node in rows]
+        on: dict[int, Amounts] = {}
+        for pod, row in steps:
+            on[row] = summed(on[row], pod.shape.requests) if row in on else pod.shape.requests
+        requests = pods[0].shape.requests
+        if len(pods) > 1:
+            requests = summed(*(pod.shape.requests for pod in pods))
+        shares = (a / total.get(name, math.inf) for name, a in requests.items() if name != PODS)
+        budgets = summed(*map(self._budgets, pods)) if self._keepers else {}
+        return Victim(prey, whole, pods, steps, requests, on, budgets, max(shares, default=0.0))
+
+    def _budgets(self, pod: Pod) -> Amounts:
+        around = self.session.state.surroundings
+        return {key: 1 for each in self._keepers for key in each.budgets_over(pod, around)}
+
+
+class Prey:
+    def __init__(self, pool: Pool, group: Group) -> None:
+        self.group = group
+        self.account = pool.session.account(group)
+        self.started = group.started or 0.0
+        self.spares: list[Victim] = []
+        self._pool = pool
+        self._whole: Victim | None = None
+        # One that waits for a stage, or for room of its own, has more than its pods at stake.
+        if not group.spec.preemptable or group.between_stages or group.awaits_its_start:
+            return
+        pods = self._holding()
+        exposed = [pod for pod in pods if pool.is_open(pod)]
+        if group.short_pods < 0:
+            exposed.sort(key=pod_order, reverse=True)
+            self.spares = [pool.victim(self, [pod], whole=False) for pod in exposed]
+        may_break = pool.rule in pool.session.policy.breaks_gangs or group.below_minimum
+        if (
+            may_break
+            and pods
+            and len(exposed) == len(pods)
+            and pool.has_passed(respite_ends(group))
+        ):
+            self._whole = pool.victim(self, pods, whole=True)
+
+    @property
+    def victims(self) -> list[Victim]:
+        current = filter(None, (self.current(each) for each in (*self.spares, self._whole) if each))
+        return [
+            each
+            for each in current
+            if each.whole or self.can_spare(1, each.pods[0].role, 1)
+            if not each.budgets or self._pool.affords(each.budgets)
+        ]
+
+    @property
+    def most(self) -> Amounts:
+        """About the most that it could lose."""
+        victims = self.victims
+        if victims and victims[-1].whole:
+            return victims[-1].requests
+        return summed(*(each.requests for each in victims[: -self.group.short_pods]))
+
+    def current(self, victim: Victim) -> Victim | None:
+        """What is left of a victim after the evictions that have been decided since."""
+        if not victim.whole:
+            return None if self.group.pods[victim.pods[0].key].doomed else victim
+        if self._whole and len(self._whole.pods) != self.group.counts[Standing.HOLDING]:
+            pods = self._holding()
+            self._whole = self._pool.victim(self, pods, whole=True) if pods else None
+        return self._whole
+
+    def can_spare(self, number: int, role: str, of_role: int) -> bool:
+        """Whether it keeps its minimums without `number` pods, `of_role` of which have `role`."""
+        group = self.group
+        if group.below_minimum or number > group.ready - max(group.spec.min_member, 1):
+            return False
+        least = group.spec.min_roles.get(role, 0) if group.roles_bind else 0
+        return group.ready_by_role[role] - of_role >= least
+
+    def _holding(self) -> list[Pod]:
+        return [pod for pod in self.group.pods.values() if pod.standing is Standing.HOLDING]
+
+
+Size = tuple[tuple[str, int], ...]
+
+
+class Toll:
+    """The victims of one plan, and what they add up to."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.by_prey: dict[Prey, dict[Victim, None]] = {}
+        self.lost: dict[Prey | Account, Tally] = {}  # an account's includes its descendants'
+        self.sizes: dict[Account, dict[Size, int]] = {}
+        self._pool = pool
+        self._roles: Counter[tuple[Prey, str]] = Counter()
+        self._budgets: Tally = {}
+
+    def __iter__(self) -> Iterator[Victim]:
+        return (victim for victims in self.by_prey.values() for victim in victims)
+
+    def bears(self, victim: Victim, beside: Sequence[Victim]) -> bool:
+        """Whether minimums and disruption budgets allow one more, on top of `beside`."""
+        prey = victim.prey
+        own = self.by_prey.get(prey, ())
+        if victim in own or (own and next(iter(own)).whole):
+            return False
+        kin = [each for each in beside if each.prey is prey]
+        if not victim.whole:
+            role = victim.pods[0].role
+            of_role = self._roles[prey, role] + sum(each.pods[0].role == role for each in kin)
+            if any(each.whole for each in kin):
+                return False
+            if not prey.can_spare(len(own) + len(kin) + 1, role, of_role + 1):
+                return False
+        if not victim.budgets:
+            return True
+        total = summed(self._budgets, victim.budgets, *(each.budgets for each in beside))
+        for each in (*own, *kin) if victim.whole else ():
+            add(total, each.budgets, -1)
+        return self._pool.affords(total)
+
+    def within(self, victim: Victim) -> list[Victim]:
+        """The surplus pods that a whole gang would take the place of."""
+        return list(self.by_prey.get(victim.prey, ())) if victim.whole else []
+
+    def count(self, victim: Victim, times: int) -> None:
+        prey, size = victim.prey, tuple(victim.requests.items())
+        own = self.by_prey.setdefault(prey, {})
+        if times > 0:
+            own[victim] = None
+        else:
+            del own[victim]
+        if not victim.whole:
+            self._roles[prey, victim.pods[0].role] += times
+        add(self._budgets, victim.budgets, times)
+        add(self.lost.setdefault(prey, {}), victim.requests, times)
+        for account in prey.account.lineage[:-1]:
+            add(self.lost.setdefault(account, {}), victim.requests, times)
+            count_into(self.sizes, account, size, times)
+
+    @contextmanager
+    def including(self, victims: Sequence[Victim]) -> Iterator[None]:
+        changes = [(each, -1) for victim in victims for each in self.within(victim)]
+        changes += [(victim, 1) for victim in victims]
+        for victim, times in changes:
+            self.count(victim, times)
+        yield
+        for victim, times in reversed(changes):
+            self.count(victim, -times)

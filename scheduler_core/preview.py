@@ -1,0 +1,234 @@
+"""What would happen: real sessions on a copy of the state, whose writes go nowhere."""
+
+import io
+import pickle
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler_core.errors import RefusedError
+from scheduler_core.objects.amounts import larger
+from scheduler_core.objects.changes import Gone, Put
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod_group import Phase, PodGroup, Rule
+from scheduler_core.objects.queue import Queue
+from scheduler_core.placement.placer import requests_of
+from scheduler_core.plugins.resourcequota import ResourceQuotas
+from scheduler_core.preemption.victims import exposed_from
+from scheduler_core.reporting.causes import Explainer
+from scheduler_core.reporting.figures import queue_reports
+from scheduler_core.reporting.report import Cause, Code, QueueReport
+from scheduler_core.reporting.shortages import over_limit, too_large
+from scheduler_core.scheduler import Scheduler
+from scheduler_core.session.reservations import Holds
+from scheduler_core.session.session import Session
+from scheduler_core.state.groups import Group
+from scheduler_core.state.limits import Bound
+
+Groups = dict[str, str]  # each with its queue
+
+
+class Preview(NamedTuple):
+    before: dict[str, QueueReport]
+    after: dict[str, QueueReport]
+    would_start: Groups
+    would_grow: Groups
+    would_admit: Groups  # and not start yet
+    would_stall: Groups
+    reclaimable: Groups
+    would_evict: Groups
+
+
+class Outcome(NamedTuple):
+    starts: bool
+    admitted: bool
+    cause: Cause | None
+    evicts: Groups
+
+
+class _InPieces(io.BytesIO):
+    """Unpickling from bytes holds the interpreter throughout. Each `read` here lets others run."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(size)
+
+
+class Rehearsal:
+    """Good for one question. No time passes while Jobs get their pods and others go."""
+
+    def __init__(self, snapshot: bytes, now: float, check_deadline: Callable[[], None]) -> None:
+        """`snapshot` is `Scheduler.snapshot()`'s, and must come from no one else."""
+        self._state, policy = pickle.load(_InPieces(snapshot))
+        self._scheduler = Scheduler(policy, lambda _: check_deadline(), self._state)
+        self._now = now
+        self._check_deadline = check_deadline
+        self._evicted: Groups = {}
+
+    def preview(self, queue: Queue) -> Preview:
+        session = self._scheduler.look(self._now)
+        figures, groups = queue_reports(session), self._state.groups.values()
+        if self._catch_up():
+            session = self._scheduler.look(self._now)
+        waiting = {g: (g.below_minimum, g.ready, g.admitted) for g in self._waiting()}
+        stalled, exposed = _stalls(session), set(_borrowers(session))
+
+        self._state.apply(Put(Kind.QUEUE, queue), self._now)
+        self._settle()
+        session = self._scheduler.look(self._now)
+        started = [g for g, (short, _, _) in waiting.items() if short and _has_room(g)]
+        grown = (g for g, (short, ready, _) in waiting.items() if not short and g.ready > ready)
+        admitted = (g for g, (*_, was) in waiting.items() if g.admitted and not was)
+        worse = (g for g, level in _stalls(session).items() if level > stalled.get(g, 0))
+        at_risk = (g for g in _borrowers(session) if g not in exposed and self._is_open(g))
+        reclaimed = (g for g in groups if g.key in self._evicted and g not in exposed)
+        return Preview(
+            figures,
+            queue_reports(session),
+            _named(*started),
+            _named(*grown),
+            _named(*(group for group in admitted if not _has_room(group))),
+            _named(*(group for group in worse if group.key not in self._evicted)),
+            _named(*at_risk, *reclaimed),
+            self._evicted,
+        )
+
+    def submit(self, spec: PodGroup, sample: Pod) -> Outcome:
+        """A gang of `spec.min_member` pods like `sample`."""
+        state = self._state
+        if spec.priority_class and spec.priority_class not in state.priority_classes:
+            raise RefusedError(f"there is no PriorityClass {spec.priority_class}")
+        if not state.observing:
+            self._catch_up()
+        state.apply(Put(Kind.POD_GROUP, replace(spec, created=self._now)), self._now)
+        state.settle(self._now)
+        group = state.groups[spec.key]
+        # The API server enforces a quota whether or not the scheduler has the plugin for it.
+        if quota := ResourceQuotas().refuse_quota(group, state):
+            word = too_large if quota.needed > quota.limit else over_limit
+            return Outcome(False, False, word(self._scheduler.look(self._now).limits, quota), {})
+        for index in range(spec.min_member):
+            self._create(replace(sample, group=spec.key), index)
+        if state.observing:
+            return self._as_volcano_would(group)
+        self._settle()
+        if _has_room(group):
+            return Outcome(True, True, None, self._evicted)
+        return Outcome(False, group.admitted, self._cause(group), {})
+
+    def _as_volcano_would(self, group: Group) -> Outcome:
+        """As an observer judges a job that is there: no placement of vcweb's is taken as made."""
+        self._state.settle(self._now)
+        cause = self._cause(group)
+        if cause and cause.code in (Code.NOT_STARTED, Code.NOT_LENT):
+            self._state.admit(group, self._now)
+            cause = self._cause(group)
+        starts = cause is None or cause.code is Code.NOT_STARTED
+        return Outcome(starts, group.admitted, None if starts else cause, {})
+
+    def _cause(self, group: Group) -> Cause | None:
+        session = self._scheduler.look(self._now)
+        return Explainer(session, Holds(session)).cause(group)
+
+    def close(self) -> None:
+        """Free the copy now. Left to the collector, its cycles would take far longer."""
+        for part in (*self._state.queues.accounts.values(), self._state, self._scheduler):
+            vars(part).clear()
+
+    def _catch_up(self) -> bool:
+        """Let happen what would happen anyway. False if the copy was at rest."""
+        observed, self._state.observing = self._state.observing, False
+        self._state.changed |= observed
+        restless = self._state.changed or self._create_missing() or bool(self._state.leaving)
+        if restless:
+            self._settle()
+        self._evicted = {}
+        return restless
+
+    def _settle(self) -> None:
+        """In the order of their speed: sessions, then new pods, then terminating ones."""
+        while self._scheduler.decide(self._now) or self._create_missing() or self._let_pods_go():
+            self._check_deadline()
+
+    def _create_missing(self) -> bool:
+        missing = [each for group in self._state.groups.values() for each in _missing_pods(group)]
+        for sample, index in missing:
+            self._create(sample, index)
+        self._state.settle(self._now)
+        return bool(missing)
+
+    def _let_pods_go(self) -> bool:
+        state = self._state
+        verdicts = (verdict for each in state.sentences for verdict in each.verdicts)
+        self._evicted |= {verdict.group: verdict.queue for verdict in verdicts}
+        state.sentences.clear()
+        leaving = list(state.leaving)
+        for key in leaving:
+            state.apply(Gone(Kind.POD, key), self._now)
+        return bool(leaving)
+
+    def _create(self, sample: Pod, index: int) -> None:
+        key = f"{sample.group}:{sample.role}-{index}"
+        pod = replace(sample, key=key, uid=key, index=index, created=self._now)
+        self._state.apply(Put(Kind.POD, pod), self._now)
+
+    def _waiting(self) -> Iterator[Group]:
+        accounts = self._state.queues.accounts.values()
+        return (group for each in accounts for cohort in each.cohorts.values() for group in cohort)
+
+    def _is_open(self, group: Group) -> bool:
+        return exposed_from(group, self._scheduler.policy, Rule.RECLAIM) <= self._now
+
+
+def _missing_pods(group: Group) -> Iterator[tuple[Pod, int]]:
+    outline = group.outline
+    if (
+        outline
+        and group.exists
+        and not group.restarting
+        and group.phase not in (Phase.PENDING, Phase.COMPLETED)
+    ):
+        present = {(pod.role, pod.index) for pod in group.pods.values()}
+        for role, replicas in outline.replicas.items():
+            sample = replace(outline.samples[role], group=group.key, role=role)
+            yield from ((sample, i) for i in range(replicas) if (role, i) not in present)
+
+
+def _has_room(group: Group) -> bool:
+    return not group.below_minimum or bool(group.promised)
+
+
+def _stalls(session: Session) -> dict[Group, int]:
+    """For each gang that waits: 2 if its queue would never let it start, 1 if not now."""
+    levels: dict[Group, int] = {}
+    for account in session.state.queues.accounts.values():
+        for cohort in account.cohorts.values():
+            if not _has_room(cohort.head) and (level := _stall(session, cohort.head)):
+                levels |= dict.fromkeys(cohort, level)
+    return levels
+
+
+def _stall(session: Session, group: Group) -> int:
+    if not session.is_sound(group):
+        return 2
+    limits, account = session.limits, session.account(group)
+    needed = larger(group.unmet, requests_of(session.pods_to_gather(group) or {}))
+    refuse = limits.refuse_placement if group.admitted else limits.refuse_reservation
+    for level, shortage in ((2, limits.refuse_size(account, needed)), (1, refuse(account, needed))):
+        if shortage and shortage.bound is not Bound.CLUSTER:
+            return level
+    return 0
+
+
+def _borrowers(session: Session) -> Iterator[Group]:
+    """The running groups of the reclaimable queues that are above their deserved."""
+    for account in session.leaves if session.deserved else ():
+        held = account.totals.allocated
+        due = session.due(account, held)
+        if account.spec.reclaimable and (not due or any(held[r] > due[r] for r in due)):
+            yield from (group for group in account.groups if group.counts[Standing.HOLDING])
+
+
+def _named(*groups: Group) -> Groups:
+    return {group.key: group.spec.queue for group in sorted(groups, key=lambda group: group.key)}

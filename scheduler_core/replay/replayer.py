@@ -1,0 +1,216 @@
+"""Plays the cluster's part, with records in place of JSON, and jumps from event to event.
+
+A bind lands at once. An evicted job goes at once, and starts over.
+"""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from scheduler_core.framework.policy import Policy
+from scheduler_core.objects.amounts import Amounts, Tally, add
+from scheduler_core.objects.changes import Gone, Listed, Put
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import SCHEDULER_NAME, Pod
+from scheduler_core.objects.pod_group import PodGroup, PriorityClass
+from scheduler_core.objects.quantity import to_number
+from scheduler_core.objects.writes import Write
+from scheduler_core.replay.results import Fate, Result, summaries, summary
+from scheduler_core.replay.sampler import Sampler
+from scheduler_core.replay.scenario import Job, Parts, Scene
+from scheduler_core.reporting.causes import Explainer
+from scheduler_core.scheduler import Scheduler
+from scheduler_core.session.reservations import Holds
+from scheduler_core.state.cluster import ClusterState
+
+_STEPS_A_REPORT = 200
+_MOST_ROUNDS = 1000
+_LAST_CHANCE_S = 86400.0
+
+
+def replay(
+    scene: Scene, policy: Policy, progress: Callable[[float], None] = lambda _: None
+) -> Result:
+    """`scene` must have a job. `progress` is told the part that is done."""
+    return _Player(scene, policy).play(progress)
+
+
+class _Player:
+    def __init__(self, scene: Scene, policy: Policy) -> None:
+        self._scene = scene
+        self._binds: list[Write] = []
+        self._state = ClusterState()
+        self._scheduler = Scheduler(policy, self._binds.append, self._state)
+        self._now = self._last_end = scene.jobs[0].submit
+        self._fates: list[Fate] = []
+        self._totals: dict[Parts, Amounts] = {}
+        self._running: dict[int, float] = {}  # since when
+        self._evicted_at: dict[int, float] = {}  # of those that have yet to start again
+        self._ends: list[tuple[float, int, float]] = []
+        self._finished = self._evictions = 0
+        classes = [PriorityClass(str(p), value=p) for p in {job.priority for job in scene.jobs}]
+        self._state.apply(Listed(Kind.PRIORITY_CLASS, classes), self._now)
+        self._state.apply(Listed(Kind.NODE, scene.nodes), self._now)
+        self._state.apply(Listed(Kind.QUEUE, scene.queues), self._now)
+
+    def play(self, progress: Callable[[float], None]) -> Result:
+        jobs, fates, ends = self._scene.jobs, self._fates, self._ends
+        sampler, steps = Sampler(self._scene), 0
+        while (now := self._next_moment()) < math.inf:
+            while sampler.next < now:
+                sampler.sample(self._scheduler)
+            self._now = now
+            while ends and ends[0][0] <= now:
+                self._finish(*heapq.heappop(ends)[1:])
+            while len(fates) < len(jobs) and jobs[len(fates)].submit <= now:
+                self._submit(len(fates))
+            self._come_to_rest()
+            if (steps := steps + 1) % _STEPS_A_REPORT == 0:
+                self._state.forget_news(math.inf)
+                progress((len(fates) + self._finished) / len(jobs) / 2)
+        sampler.sample(self._scheduler)
+        progress(1.0)
+        return self._result(sampler)
+
+    def _next_moment(self) -> float:
+        jobs, submitted = self._scene.jobs, len(self._fates)
+        arrival = jobs[submitted].submit if submitted < len(jobs) else math.inf
+        event = min(arrival, self._ends[0][0] if self._ends else math.inf)
+        timer = self._scheduler.next_deadline
+        if timer >= event or not self._one_could_start():
+            return event
+        # Those that wait in an empty cluster get the time to become overdue, and no more.
+        patience = self._scheduler.policy.gather_after + _LAST_CHANCE_S
+        hopeless = event == math.inf and timer > max(jobs[-1].submit, self._last_end) + patience
+        return math.inf if hopeless else timer
+
+    def _one_could_start(self) -> bool:
+        session = self._scheduler.look(self._now)
+        waiting = (each.head for account in session.leaves for each in account.cohorts.values())
+        return any(session.outlook(group).within_ceiling for group in waiting)
+
+    def _come_to_rest(self) -> None:
+        for _ in range(_MOST_ROUNDS):
+            if not self._scheduler.decide(self._now):
+                return
+            self._start_the_bound()
+            self._restart_the_evicted()
+        raise RuntimeError(f"the cluster did not come to rest in {_MOST_ROUNDS} sessions")
+
+    def _submit(self, number: int) -> None:
+        job, name = self._scene.jobs[number], _key(number)
+        total, pods = self._total(job), sum(pods for _, pods in job.parts)
+        resource = self._scene.resource
+        self._fates.append(Fate(job.queue, to_number(resource, total.get(resource, 0))))
+        group = PodGroup(
+            name, name, job.queue, job.submit, pods, {}, total, priority_class=str(job.priority)
+        )
+        self._state.apply(Put(Kind.POD_GROUP, group), self._now)
+        self._create_pods(number)
+
+    def _create_pods(self, number: int) -> None:
+        job, group = self._scene.jobs[number], _key(number)
+        for index, shape in enumerate(shape for shape, pods in job.parts for _ in range(pods)):
+            key = f"{group}-{index}"
+            pod = Pod(
+                key,
+                key,
+                shape,
+                created=self._now,
+                group=group,
+                index=index,
+                scheduler=SCHEDULER_NAME,
+                deadline=job.estimate,
+                run_time=job.estimate,
+            )
+            self._state.apply(Put(Kind.POD, pod), self._now)
+
+    def _start_the_bound(self) -> None:
+        state, now = self._state, self._now
+        for bind in self._binds:
+            if (pod := state.pods[bind.key]).doomed:
+                continue
+            state.apply(Put(Kind.POD, replace(pod, assumed=False, phase="Running")), now)
+            group, number = state.groups[pod.group], _number(pod.group)
+            if number not in self._running and not group.below_minimum:
+                job, fate = self._scene.jobs[number], self._fates[number]
+                fate.wait = now - job.submit if fate.wait is None else fate.wait
+                fate.not_running += now - self._evicted_at.pop(number, job.submit)
+                self._running[number] = now
+                heapq.heappush(self._ends, (now + job.duration, number, now))
+        self._binds.clear()
+
+    def _restart_the_evicted(self) -> None:
+        self._state.sentences.clear()
+        self._state.rolling_back.clear()
+        for number in sorted({_number(pod.group) for pod in self._state.leaving.values()}):
+            if (since := self._running.pop(number, None)) is not None:
+                fate, self._evicted_at[number] = self._fates[number], self._now
+                fate.lost_hours += (self._now - since) * fate.size / 3600
+            self._evictions += 1
+            self._delete_pods(number)
+            self._create_pods(number)
+
+    def _finish(self, number: int, since: float) -> None:
+        if self._running.get(number) == since:  # or it has been evicted meanwhile
+            del self._running[number]
+            self._finished, self._last_end = self._finished + 1, self._now
+            fate = self._fates[number]
+            fate.hours = fate.size * self._scene.jobs[number].duration / 3600
+            self._delete_pods(number)
+            self._state.apply(Gone(Kind.POD_GROUP, _key(number)), self._now)
+
+    def _delete_pods(self, number: int) -> None:
+        for key in list(self._state.groups[_key(number)].pods):
+            self._state.apply(Gone(Kind.POD, key), self._now)
+
+    def _total(self, job: Job) -> Amounts:
+        if job.parts not in self._totals:
+            total: Tally = {}
+            for shape, pods in job.parts:
+                add(total, shape.requests, pods)
+            self._totals[job.parts] = total
+        return self._totals[job.parts]
+
+    def _result(self, sampler: Sampler) -> Result:
+        session, fates, resource = (
+            self._scheduler.look(self._now),
+            self._fates,
+            self._scene.resource,
+        )
+        explainer, never = Explainer(session, Holds(session)), Counter[str]()
+        for account in self._state.queues.accounts.values():
+            for cohort in account.cohorts.values():
+                cause = explainer.cause(cohort.head)
+                never[cause.summary if cause else "No action starts it."] += len(cohort.entries)
+        overall, capacity = (
+            summary(fates),
+            to_number(resource, session.limits.total.get(resource, 0)),
+        )
+        offered = capacity * (self._last_end - self._scene.jobs[0].submit) / 3600
+        by_size = summaries((fate.size, fate) for fate in fates)
+        return Result(
+            resource,
+            capacity,
+            overall,
+            dict(sorted(summaries((fate.queue, fate) for fate in fates).items())),
+            {f"{size:g}": by_size[size] for size in sorted(by_size)},
+            (overall.hours + overall.lost_hours) / offered if offered else 0.0,
+            self._evictions,
+            overall.lost_hours,
+            dict(never.most_common()),
+            sampler.moments,
+            sampler.curves,
+        )
+
+
+def _key(number: int) -> str:
+    """Padded, so that jobs of one instant go in their order."""
+    return f"replay/{number:08}"
+
+
+def _number(key: str) -> int:
+    return int(key.partition("/")[2])

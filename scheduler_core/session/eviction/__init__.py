@@ -1,1 +1,0 @@
-"""Planning evictions for a whole gang, and keeping the room that they free."""

@@ -1,0 +1,1 @@
+"""How a process is set up. Nothing here needs Django's apps to be loaded."""

@@ -1,0 +1,1 @@
+"""Celery tasks that use the database."""
