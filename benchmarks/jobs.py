@@ -22,7 +22,7 @@ from tests.support.builders import job, nodes, task
 from tests.support.control_plane import control_plane
 from tests.support.processes import server
 from vcweb.cluster.kubernetes.connection import Connection
-from vcweb.cluster.kubernetes.watch import Follower
+from vcweb.cluster.kubernetes.watch import Reflector
 
 _REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
 _PATIENCE_S = 300
@@ -64,7 +64,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, control_plane(Path(folder)) as plane:
         plane.install()
         plane.add(nodes(options.jobs * options.pods // 20 + 1))
-        follower = Follower(plane.connection, Kind.POD, see)
+        follower = Reflector(plane.connection, Kind.POD, see)
         threading.Thread(target=follower.run, daemon=True).start()
         flags = ["--kubeconfig", plane.kubeconfig("scheduler"), "--data-dir", Path(folder, "data")]
         jobs = [

@@ -16,7 +16,7 @@ from scheduler_core.errors import InputError
 from scheduler_core.framework import policy as hooks
 from scheduler_core.framework.arguments import Arguments
 from scheduler_core.framework.policy import GATHER_AFTER_S, Policy
-from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.wire import Json, text_at
 from scheduler_core.plugins import PLUGINS
 from scheduler_core.plugins.priority import Priority
@@ -31,7 +31,7 @@ tiers:
 LARGEST_CONFIGURATION = 2**20
 SHORTEST_GATHER_AFTER_S = 120.0
 
-ALIASES = {"gangpreempt": Rule.PREEMPT, "gangreclaim": Rule.RECLAIM}
+ALIASES = {"gangpreempt": EvictionRule.PREEMPT, "gangreclaim": EvictionRule.RECLAIM}
 ABSENT_ACTIONS = ("shuffle",)
 ABSENT_PLUGINS = (
     *("deviceshare", "extender", "network-topology-aware", "numa-aware", "rescheduling"),
@@ -50,17 +50,17 @@ _HOOKS: dict[str, tuple[type, str]] = {
     "admission_deadlines": (hooks.Deadline, "enableJobEnqueued"),
     "gathering_deadlines": (hooks.Deadline, "enableJobPipelined"),
     "node_filters": (hooks.NodeFilter, "enablePredicate"),
-    "neighbour_filters": (hooks.NeighbourFilter, "enablePredicate"),
+    "inter_pod_filters": (hooks.InterPodFilter, "enablePredicate"),
     "enforcers": (hooks.Enforcer, "enablePredicate"),
     "node_preferences": (hooks.NodePreference, "enableNodeOrder"),
-    "neighbour_preferences": (hooks.NeighbourPreference, "enableNodeOrder"),
+    "inter_pod_scorers": (hooks.InterPodScorer, "enableNodeOrder"),
     "fill_scorers": (hooks.FillScorer, "enableNodeOrder"),
-    "preempt_protections": (hooks.Protection, "enablePreemptable"),
-    "reclaim_protections": (hooks.Protection, "enableReclaimable"),
-    "preempt_budgets": (hooks.BudgetKeeper, "enablePreemptable"),
-    "reclaim_budgets": (hooks.BudgetKeeper, "enableReclaimable"),
-    "precedences": (hooks.Precedence, "enablePreemptable"),
-    "appetites": (hooks.Appetite, "enableJobStarving"),
+    "preempt_protections": (hooks.EvictionGuard, "enablePreemptable"),
+    "reclaim_protections": (hooks.EvictionGuard, "enableReclaimable"),
+    "preempt_budgets": (hooks.DisruptionBudgetLookup, "enablePreemptable"),
+    "reclaim_budgets": (hooks.DisruptionBudgetLookup, "enableReclaimable"),
+    "preempt_orders": (hooks.PreemptOrder, "enablePreemptable"),
+    "starving": (hooks.Starving, "enableJobStarving"),
 }
 _FLAGS = (
     *dict.fromkeys(flag for _, flag in _HOOKS.values()),
@@ -98,7 +98,9 @@ def policy_from(documents: list[Any]) -> Policy:
         name = _name(entry, "action", _ACTION_NAMES)
         arguments.setdefault(ALIASES.get(name, name), {}).update(_mapping(entry, "arguments"))
     readers = {name: Arguments(name, arguments.get(name, {})) for name in ACTIONS}
-    breaks = frozenset(r for r in Rule if readers[r].boolean("allowWholeBundle", default=True))
+    breaks = frozenset(
+        r for r in EvictionRule if readers[r].boolean("allowWholeBundle", default=True)
+    )
     gather_after = readers["allocate"].duration("gather-after", GATHER_AFTER_S)
     gathers = readers["allocate"].boolean("gather", default=True)
     if gather_after < SHORTEST_GATHER_AFTER_S:
@@ -117,7 +119,7 @@ def policy_from(documents: list[Any]) -> Policy:
         for entry in _entries(tier, "plugins"):
             warnings += _add_plugin(entry, answers)
     # Priority binds in every tier, so drf has a say only without it.
-    answers["precedences"].sort(key=lambda plugin: not isinstance(plugin, Priority))
+    answers["preempt_orders"].sort(key=lambda plugin: not isinstance(plugin, Priority))
     if len({type(plugin) for plugin in answers["fair_shares"]}) > 1:
         warnings.append(
             "More than one of proportion, capacity and drf with enableHierarchy divides the "

@@ -11,7 +11,7 @@ from scheduler_core.admission.workflows import CronJobSpec
 from scheduler_core.controllers.jobs.claims import naming_patch
 from scheduler_core.controllers.jobs.minimums import next_group, work_out
 from scheduler_core.controllers.jobs.tracked import Tracked
-from scheduler_core.controllers.jobs.view import Blueprint
+from scheduler_core.controllers.jobs.view import JobView
 from scheduler_core.controllers.workflows.controller import TrackedWorkflow
 from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.job import FINAL, Job
@@ -53,15 +53,13 @@ def _of_configuration(policy: Policy) -> Iterator[Finding]:
 
 
 def _of_cluster(state: ClusterState) -> Iterator[Finding]:
-    for name, account in state.queues.accounts.items():
-        if account.exists and account.problem:
-            yield blocker(
-                "Invalid", f"Queue {name}", f"Nothing would start in it. {account.problem}"
-            )
-        elif account.children and any(group.wants_something for group in account.groups):
+    for name, queue in state.queues.by_name.items():
+        if queue.exists and queue.problem:
+            yield blocker("Invalid", f"Queue {name}", f"Nothing would start in it. {queue.problem}")
+        elif queue.children and any(group.wants_something for group in queue.groups):
             message = "It has queues below it, so its own waiting groups would never start."
             yield blocker("Invalid", f"Queue {name}", message)
-        for text in account.spec.warnings:
+        for text in queue.spec.warnings:
             yield warning("Misconfigured", f"Queue {name}", f"{text[0].upper()}{text[1:]}.")
     for node in state.nodes.records.values():
         if node.problem:
@@ -71,7 +69,7 @@ def _of_cluster(state: ClusterState) -> Iterator[Finding]:
 
 def _of_groups(state: ClusterState) -> Iterator[Finding]:
     for key, group in state.groups.items():
-        if group.outline or (group.phase is Phase.COMPLETED and not group.has_pods):
+        if group.templates or (group.phase is Phase.COMPLETED and not group.has_pods):
             continue  # a Job is judged by its templates
         subject = f"PodGroup {key}"
         if group.spec.problem:
@@ -79,7 +77,7 @@ def _of_groups(state: ClusterState) -> Iterator[Finding]:
         if group.spec.unsupported:
             yield _unsupported(subject, f"It has {group.spec.unsupported}")
         pods = (pod for pod in group.pods.values() if not pod.finished)
-        for rules, number in Counter(pod.shape.rules for pod in pods).items():
+        for rules, number in Counter(pod.shape.constraints for pod in pods).items():
             has = f"It has {count(number, 'pod')}"
             if rules.problem:
                 yield blocker("Invalid", subject, f"{has} that cannot be read: {rules.problem}.")
@@ -104,7 +102,7 @@ def _of_job(tracked: Tracked, state: ClusterState) -> Iterator[Finding]:
             "let it finish, or submit it again once Volcano's webhook is back."
         )
         yield Finding("back", True, "MissingDefaults", subject, message)
-    if naming_patch(Blueprint(job, spec), state.surroundings.storage.claims):
+    if naming_patch(JobView(job, spec), state.related.storage.claims):
         message = (
             "Its spec does not name the claims that were made for it, so Volcano would mount new, "
             "empty ones; let vcweb patch Jobs, and it writes the names."
@@ -133,12 +131,12 @@ def _of_review(subject: str, findings: Findings, effect: str) -> Iterator[Findin
 
 
 def _of_templates(subject: str, job: Job, spec: JobSpec) -> Iterator[Finding]:
-    blueprint = Blueprint(job, spec)
+    blueprint = JobView(job, spec)
     minimums = work_out(blueprint, lambda _: 0)
     if rule := next_group(blueprint, minimums, job.key).unsupported:
         yield _unsupported(subject, f"It has {rule}")
     for task, pod in minimums.samples.items():
-        if rules := pod.shape.rules.unsupported:
+        if rules := pod.shape.constraints.unsupported:
             yield _unsupported(subject, f"Its task {task} has {' and '.join(rules)}")
 
 

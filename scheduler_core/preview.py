@@ -12,7 +12,7 @@ from scheduler_core.objects.amounts import larger
 from scheduler_core.objects.changes import Gone, Put
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod, Standing
-from scheduler_core.objects.pod_group import Phase, PodGroup, Rule
+from scheduler_core.objects.pod_group import EvictionRule, Phase, PodGroup
 from scheduler_core.objects.queue import Queue
 from scheduler_core.placement.placer import requests_of
 from scheduler_core.plugins.resourcequota import ResourceQuotas
@@ -22,7 +22,7 @@ from scheduler_core.reporting.figures import queue_reports
 from scheduler_core.reporting.report import Cause, Code, QueueReport
 from scheduler_core.reporting.shortages import over_limit, too_large
 from scheduler_core.scheduler import Scheduler
-from scheduler_core.session.reservations import Holds
+from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Bound
@@ -30,7 +30,7 @@ from scheduler_core.state.limits import Bound
 Groups = dict[str, str]  # each with its queue
 
 
-class Preview(NamedTuple):
+class QueuePreview(NamedTuple):
     before: dict[str, QueueReport]
     after: dict[str, QueueReport]
     would_start: Groups
@@ -41,7 +41,7 @@ class Preview(NamedTuple):
     would_evict: Groups
 
 
-class Outcome(NamedTuple):
+class SubmitResult(NamedTuple):
     starts: bool
     admitted: bool
     cause: Cause | None
@@ -55,7 +55,7 @@ class _InPieces(io.BytesIO):
         return super().read(size)
 
 
-class Rehearsal:
+class Preview:
     """Good for one question. No time passes while Jobs get their pods and others go."""
 
     def __init__(self, snapshot: bytes, now: float, check_deadline: Callable[[], None]) -> None:
@@ -66,7 +66,7 @@ class Rehearsal:
         self._check_deadline = check_deadline
         self._evicted: Groups = {}
 
-    def preview(self, queue: Queue) -> Preview:
+    def edit_queue(self, queue: Queue) -> QueuePreview:
         session = self._scheduler.look(self._now)
         figures, groups = queue_reports(session), self._state.groups.values()
         if self._catch_up():
@@ -83,7 +83,7 @@ class Rehearsal:
         worse = (g for g, level in _stalls(session).items() if level > stalled.get(g, 0))
         at_risk = (g for g in _borrowers(session) if g not in exposed and self._is_open(g))
         reclaimed = (g for g in groups if g.key in self._evicted and g not in exposed)
-        return Preview(
+        return QueuePreview(
             figures,
             queue_reports(session),
             _named(*started),
@@ -94,7 +94,7 @@ class Rehearsal:
             self._evicted,
         )
 
-    def submit(self, spec: PodGroup, sample: Pod) -> Outcome:
+    def submit(self, spec: PodGroup, sample: Pod) -> SubmitResult:
         """A gang of `spec.min_member` pods like `sample`."""
         state = self._state
         if spec.priority_class and spec.priority_class not in state.priority_classes:
@@ -102,38 +102,40 @@ class Rehearsal:
         if not state.observing:
             self._catch_up()
         state.apply(Put(Kind.POD_GROUP, replace(spec, created=self._now)), self._now)
-        state.settle(self._now)
+        state.reconcile(self._now)
         group = state.groups[spec.key]
         # The API server enforces a quota whether or not the scheduler has the plugin for it.
         if quota := ResourceQuotas().refuse_quota(group, state):
             word = too_large if quota.needed > quota.limit else over_limit
-            return Outcome(False, False, word(self._scheduler.look(self._now).limits, quota), {})
+            return SubmitResult(
+                False, False, word(self._scheduler.look(self._now).limits, quota), {}
+            )
         for index in range(spec.min_member):
             self._create(replace(sample, group=spec.key), index)
         if state.observing:
             return self._as_volcano_would(group)
         self._settle()
         if _has_room(group):
-            return Outcome(True, True, None, self._evicted)
-        return Outcome(False, group.admitted, self._cause(group), {})
+            return SubmitResult(True, True, None, self._evicted)
+        return SubmitResult(False, group.admitted, self._cause(group), {})
 
-    def _as_volcano_would(self, group: Group) -> Outcome:
+    def _as_volcano_would(self, group: Group) -> SubmitResult:
         """As an observer judges a job that is there: no placement of vcweb's is taken as made."""
-        self._state.settle(self._now)
+        self._state.reconcile(self._now)
         cause = self._cause(group)
         if cause and cause.code in (Code.NOT_STARTED, Code.NOT_LENT):
             self._state.admit(group, self._now)
             cause = self._cause(group)
         starts = cause is None or cause.code is Code.NOT_STARTED
-        return Outcome(starts, group.admitted, None if starts else cause, {})
+        return SubmitResult(starts, group.admitted, None if starts else cause, {})
 
     def _cause(self, group: Group) -> Cause | None:
         session = self._scheduler.look(self._now)
-        return Explainer(session, Holds(session)).cause(group)
+        return Explainer(session, NodeReservations(session)).cause(group)
 
     def close(self) -> None:
         """Free the copy now. Left to the collector, its cycles would take far longer."""
-        for part in (*self._state.queues.accounts.values(), self._state, self._scheduler):
+        for part in (*self._state.queues.by_name.values(), self._state, self._scheduler):
             vars(part).clear()
 
     def _catch_up(self) -> bool:
@@ -155,14 +157,14 @@ class Rehearsal:
         missing = [each for group in self._state.groups.values() for each in _missing_pods(group)]
         for sample, index in missing:
             self._create(sample, index)
-        self._state.settle(self._now)
+        self._state.reconcile(self._now)
         return bool(missing)
 
     def _let_pods_go(self) -> bool:
         state = self._state
-        verdicts = (verdict for each in state.sentences for verdict in each.verdicts)
-        self._evicted |= {verdict.group: verdict.queue for verdict in verdicts}
-        state.sentences.clear()
+        evictions = (eviction for each in state.eviction_plans for eviction in each.evictions)
+        self._evicted |= {eviction.group: eviction.queue for eviction in evictions}
+        state.eviction_plans.clear()
         leaving = list(state.leaving)
         for key in leaving:
             state.apply(Gone(Kind.POD, key), self._now)
@@ -174,48 +176,55 @@ class Rehearsal:
         self._state.apply(Put(Kind.POD, pod), self._now)
 
     def _waiting(self) -> Iterator[Group]:
-        accounts = self._state.queues.accounts.values()
-        return (group for each in accounts for cohort in each.cohorts.values() for group in cohort)
+        queues = self._state.queues.by_name.values()
+        return (
+            group
+            for each in queues
+            for equivalence_class in each.classes.values()
+            for group in equivalence_class
+        )
 
     def _is_open(self, group: Group) -> bool:
-        return exposed_from(group, self._scheduler.policy, Rule.RECLAIM) <= self._now
+        return exposed_from(group, self._scheduler.policy, EvictionRule.RECLAIM) <= self._now
 
 
 def _missing_pods(group: Group) -> Iterator[tuple[Pod, int]]:
-    outline = group.outline
+    templates = group.templates
     if (
-        outline
+        templates
         and group.exists
         and not group.restarting
         and group.phase not in (Phase.PENDING, Phase.COMPLETED)
     ):
         present = {(pod.role, pod.index) for pod in group.pods.values()}
-        for role, replicas in outline.replicas.items():
-            sample = replace(outline.samples[role], group=group.key, role=role)
+        for role, replicas in templates.replicas.items():
+            sample = replace(templates.samples[role], group=group.key, role=role)
             yield from ((sample, i) for i in range(replicas) if (role, i) not in present)
 
 
 def _has_room(group: Group) -> bool:
-    return not group.below_minimum or bool(group.promised)
+    return not group.below_minimum or bool(group.pipelined)
 
 
 def _stalls(session: Session) -> dict[Group, int]:
     """For each gang that waits: 2 if its queue would never let it start, 1 if not now."""
     levels: dict[Group, int] = {}
-    for account in session.state.queues.accounts.values():
-        for cohort in account.cohorts.values():
-            if not _has_room(cohort.head) and (level := _stall(session, cohort.head)):
-                levels |= dict.fromkeys(cohort, level)
+    for queue in session.state.queues.by_name.values():
+        for equivalence_class in queue.classes.values():
+            if not _has_room(equivalence_class.head) and (
+                level := _stall(session, equivalence_class.head)
+            ):
+                levels |= dict.fromkeys(equivalence_class, level)
     return levels
 
 
 def _stall(session: Session, group: Group) -> int:
-    if not session.is_sound(group):
+    if not session.is_valid(group):
         return 2
-    limits, account = session.limits, session.account(group)
-    needed = larger(group.unmet, requests_of(session.pods_to_gather(group) or {}))
+    limits, queue = session.limits, session.queue_of(group)
+    needed = larger(group.unmet, requests_of(session.pods_to_start(group) or {}))
     refuse = limits.refuse_placement if group.admitted else limits.refuse_reservation
-    for level, shortage in ((2, limits.refuse_size(account, needed)), (1, refuse(account, needed))):
+    for level, shortage in ((2, limits.refuse_size(queue, needed)), (1, refuse(queue, needed))):
         if shortage and shortage.bound is not Bound.CLUSTER:
             return level
     return 0
@@ -223,11 +232,13 @@ def _stall(session: Session, group: Group) -> int:
 
 def _borrowers(session: Session) -> Iterator[Group]:
     """The running groups of the reclaimable queues that are above their deserved."""
-    for account in session.leaves if session.deserved else ():
-        held = account.totals.allocated
-        due = session.due(account, held)
-        if account.spec.reclaimable and (not due or any(held[r] > due[r] for r in due)):
-            yield from (group for group in account.groups if group.counts[Standing.HOLDING])
+    for queue in session.leaves if session.deserved else ():
+        held = queue.totals.allocated
+        deserved = session.deserved_for(queue, held)
+        if queue.spec.reclaimable and (
+            not deserved or any(held[r] > deserved[r] for r in deserved)
+        ):
+            yield from (group for group in queue.groups if group.counts[Standing.HOLDING])
 
 
 def _named(*groups: Group) -> Groups:

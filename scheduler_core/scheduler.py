@@ -14,10 +14,10 @@ from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.changes import Change
 from scheduler_core.objects.writes import Emit, Write
 from scheduler_core.preemption.false_starts import binds_that_stand
-from scheduler_core.preemption.nominations import keep_promises, take_over
+from scheduler_core.preemption.nominations import review_nominations, take_over
 from scheduler_core.reporting.report import Report
 from scheduler_core.reporting.reporter import Reporter
-from scheduler_core.session.cache import Groundwork
+from scheduler_core.session.cache import SchedulerCache
 from scheduler_core.session.rollback import roll_back_broken_starts
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
@@ -40,7 +40,7 @@ class Scheduler:
         self.controllers = Controllers(self.state, self._emit)
         self._statuses = StatusWriter()
         self._volcanos_evictions = VolcanosEvictions(self.state)
-        self._groundwork: Groundwork | None = None
+        self._cache: SchedulerCache | None = None
         self._session: Session | None = None
         self._published: tuple[Session, Report] | None = None
         self._next_overdue = math.inf
@@ -62,26 +62,26 @@ class Scheduler:
         """For a standby, whose state is observing. Apply fresh lists before `take_over`."""
         for change in changes:
             self.state.apply(change, now)
-        self.state.settle(now)
-        self.state.forget_news(now - _ENDS_KEPT_S)
+        self.state.reconcile(now)
+        self.state.forget_unreported(now - _ENDS_KEPT_S)
 
     def take_over(self) -> None:
         self.state.stop_observing()
         self._is_new_leader = True
 
-    def restate(self) -> None:
+    def resync(self) -> None:
         """Have the report after the next `run` list everything."""
-        self._reporter.restate()
-        self.controllers.restate()
+        self._reporter.resync()
+        self.controllers.resync()
 
     def run(self, now: float) -> bool:
         """Run a session, then the controllers. True if another session may have more to do."""
         # A Job that is to restart must say so first, or the session would give its place away.
-        self.state.settle(now)
+        self.state.reconcile(now)
         self.controllers.run_jobs(now)
         decided = self.decide(now)
         self.run_controllers(now)
-        self.state.settle(now)
+        self.state.reconcile(now)
         return decided or self.state.changed
 
     def run_controllers(self, now: float) -> None:
@@ -89,7 +89,7 @@ class Scheduler:
 
     def decide(self, now: float) -> bool:
         state = self.state
-        state.settle(now)
+        state.reconcile(now)
         if not state.changed and now < self._next_overdue:
             return False
         state.changed = False
@@ -98,7 +98,7 @@ class Scheduler:
             if self._is_new_leader:
                 self._is_new_leader = False
                 take_over(session)
-            keep_promises(session)
+            review_nominations(session)
             for action in self.policy.actions:
                 if session.anyone_waits:
                     ACTIONS[action](session)
@@ -117,12 +117,12 @@ class Scheduler:
 
     def look(self, now: float) -> Session:
         """A session in which no action has run."""
-        state, policy, last = self.state, self.policy, self._groundwork
-        self._groundwork = last.renewed(state, policy) if last else Groundwork(state, policy)
-        return Session(state, self._groundwork, now, self._emit, self._admitted)
+        state, policy, last = self.state, self.policy, self._cache
+        self._cache = last.renewed(state, policy) if last else SchedulerCache(state, policy)
+        return Session(state, self._cache, now, self._emit, self._admitted)
 
     def snapshot(self) -> bytes:
-        """The state and the policy, for a `Rehearsal`. Take it between a `run` and an `apply`."""
+        """The state and the policy, for a `Preview`. Take it between a `run` and an `apply`."""
         return pickle.dumps((self.state, self.policy), pickle.HIGHEST_PROTOCOL)
 
     def publish(self, now: float) -> Report:
@@ -173,9 +173,9 @@ class Scheduler:
 
     def _first_to_become_overdue(self, now: float) -> float:
         first, policy = math.inf, self.policy
-        for account in self.state.queues.tree:
-            for cohort in account.cohorts.values() if account.cohorts else ():
-                for moment in policy.turning_points(cohort.head):
+        for queue in self.state.queues.tree:
+            for equivalence_class in queue.classes.values() if queue.classes else ():
+                for moment in policy.turning_points(equivalence_class.head):
                     if now < moment < first:
                         first = moment
         return first

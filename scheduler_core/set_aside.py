@@ -21,7 +21,7 @@ from scheduler_core.objects.queue import ROOT, Queue
 from scheduler_core.objects.unreadable_pod import without_rules
 from scheduler_core.objects.workflows import Workflow
 from scheduler_core.state.groups import Group
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 FIRST_PAUSE_S = 600.0
 _LONGEST_PAUSE_S = 86400.0
@@ -98,13 +98,13 @@ class SetAside:
 
     def warnings(self) -> list[str]:
         """A sentence for each object that is set aside."""
-        sentences = {
+        eviction_plans = {
             (put.kind, key): f"{put.kind.title} {key}: {entry.problem}. See the scheduler's log."
             for entry in self._entries.values()
             if entry.until is not None
             for key, put in entry.latest.items()
         }
-        return list(sentences.values())
+        return list(eviction_plans.values())
 
     def _is_aside(self, scope: Scope) -> bool:
         return scope in self._entries and self._entries[scope].until is not None
@@ -147,7 +147,7 @@ def _suspects(error: Exception) -> list[list[Scope]]:
         for value in map(call.locals.get, call.args):
             if isinstance(value, Group) and value.exists:
                 found.append(_scopes(PodGroup, value.key))
-            elif isinstance(value, Account) and value.exists and value.name != ROOT:
+            elif isinstance(value, QueueInfo) and value.exists and value.name != ROOT:
                 found.append(_scopes(Queue, value.name))
             elif isinstance(value, _RECORDS):
                 found.append(_scopes_of(value))

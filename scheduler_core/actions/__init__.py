@@ -7,12 +7,12 @@ from scheduler_core.actions.allocate import allocate
 from scheduler_core.actions.backfill import backfill
 from scheduler_core.actions.enqueue import enqueue
 from scheduler_core.actions.evict import evict
-from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.session.session import Session
 
 ACTIONS: dict[str, Callable[[Session], None]] = {
     "enqueue": enqueue,
     "allocate": allocate,
     "backfill": backfill,
-    **{rule.value: partial(evict, rule) for rule in Rule},
+    **{rule.value: partial(evict, rule) for rule in EvictionRule},
 }

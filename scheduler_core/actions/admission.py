@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, summed
 from scheduler_core.placement.placer import Plan, requests_of
-from scheduler_core.placement.scoring import Held
-from scheduler_core.preemption.candidates import Shortlist
+from scheduler_core.placement.scoring import Reserved
+from scheduler_core.preemption.candidates import Candidates
 from scheduler_core.preemption.planner import Planner
-from scheduler_core.session.reservations import Holds
+from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Shortage
-from scheduler_core.state.queues import Account, Cohort
+from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
 
 class Admission:
@@ -21,63 +21,69 @@ class Admission:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._planners = [Planner.of(session, rule) for rule in session.policy.rules]
-        self._excused: tuple[Holds, Tally] | None = None
-        self._winnings: dict[Shortlist, Winnings] = {}
+        self._planners = [Planner.of(session, rule) for rule in session.policy.eviction_rules]
+        self._excused: tuple[NodeReservations, Tally] | None = None
+        self._evictable: dict[Candidates, Evictable] = {}
 
     def refuse(self, group: Group) -> Shortage | None:
         if shortage := self._session.refuse_quota(group):
             return shortage
         if shortage := self._refuse(group, _NOTHING):
             for planner in self._planners:
-                if self._could_win(planner, group):
+                if self._could_evict_enough(planner, group):
                     return None
         return shortage
 
     def refuse_until(self, group: Group, gangs: Iterable[Group]) -> Shortage | None:
         """For a group that will be gone before these gangs need what they have reserved."""
-        won, bookings = Winnings({}, {}), self._session.state.queues.bookings
-        for account, figures, *_ in map(bookings.__getitem__, gangs):
-            won.win(account, figures.inqueue, {})
+        won, entries = Evictable({}, {}), self._session.state.queues.entries
+        for queue, figures, *_ in map(entries.__getitem__, gangs):
+            won.win(queue, figures.inqueue, {})
         return self._session.refuse_quota(group) or self._refuse(group, won)
 
-    def has_room_for_all(self, cohorts: Iterable[Cohort]) -> bool:
+    def has_room_for_all(self, classes: Iterable[EquivalenceClass]) -> bool:
         """Every one of their groups would pass, in whatever order they came."""
-        session, owed = self._session, defaultdict[Account, Tally](dict)
-        for cohort in cohorts:
-            add(owed[session.account(cohort.head)], cohort.head.unmet, len(cohort.entries))
-        if session.policy.quota_tests or any(account.spec.fifo for account in owed):
+        session, owed = self._session, defaultdict[QueueInfo, Tally](dict)
+        for equivalence_class in classes:
+            add(
+                owed[session.queue_of(equivalence_class.head)],
+                equivalence_class.head.unmet,
+                len(equivalence_class.members),
+            )
+        if session.policy.quota_tests or any(queue.spec.fifo for queue in owed):
             return False
-        with_subtree = defaultdict[Account, Tally](dict)
-        for account, amounts in owed.items():
-            for each in account.lineage:
+        with_subtree = defaultdict[QueueInfo, Tally](dict)
+        for queue, amounts in owed.items():
+            for each in queue.lineage:
                 add(with_subtree[each], amounts)
         limits = session.limits
         if any(limits.refuse_reservation(*each) for each in with_subtree.items()):
             return False
         return not self._by_plugins(limits.root, with_subtree[limits.root], {})
 
-    def has_prey(self, group: Group) -> bool:
+    def has_candidates(self, group: Group) -> bool:
         """It has a claim on other groups, be they protected or not."""
-        needed = requests_of(self._session.pods_to_gather(group) or {})
-        shortlists = (planner.shortlist(group, needed) for planner in self._planners if needed)
-        return any(shortlist and shortlist.prey for shortlist in shortlists)
+        needed = requests_of(self._session.pods_to_start(group) or {})
+        candidate_lists = (
+            planner.candidates(group, needed) for planner in self._planners if needed
+        )
+        return any(candidates and candidates.candidate for candidates in candidate_lists)
 
-    def _refuse(self, group: Group, won: "Winnings") -> Shortage | None:
-        session, account, owed = self._session, self._session.account(group), group.unmet
-        if shortage := session.limits.refuse_reservation(account, owed, won.inelastic):
+    def _refuse(self, group: Group, won: "Evictable") -> Shortage | None:
+        session, queue, owed = self._session, self._session.queue_of(group), group.unmet
+        if shortage := session.limits.refuse_reservation(queue, owed, won.inelastic):
             return shortage
-        if not (shortage := self._by_plugins(account, owed, won.all)):
+        if not (shortage := self._by_plugins(queue, owed, won.all)):
             return None
         if session.now >= session.policy.skips_the_budget_from(group):
             return None
         if excused := self._waiting_only_for(group):
-            return shortage if self._by_plugins(account, owed, summed(excused, won.all)) else None
+            return shortage if self._by_plugins(queue, owed, summed(excused, won.all)) else None
         return shortage
 
-    def _by_plugins(self, account: Account, owed: Amounts, excused: Amounts) -> Shortage | None:
+    def _by_plugins(self, queue: QueueInfo, owed: Amounts, excused: Amounts) -> Shortage | None:
         for test in self._session.policy.admission_tests:
-            if shortage := test.refuse(account, owed, excused, self._session.limits):
+            if shortage := test.refuse(queue, owed, excused, self._session.limits):
                 return shortage
         return None
 
@@ -91,72 +97,80 @@ class Admission:
             return {}
         if (key := ("may fit", session.admissions)) not in session.worked_out:
             session.worked_out[key] = [
-                cohort
-                for account in session.leaves
-                for cohort in account.cohorts.values()
-                if cohort.head.admitted and session.may_fit(cohort.head)
+                equivalence_class
+                for queue in session.leaves
+                for equivalence_class in queue.classes.values()
+                if equivalence_class.head.admitted and session.may_fit(equivalence_class.head)
             ]
-        if not session.worked_out[key] or not (holds := Holds.of(session)).has_gathered(gang):
+        if not session.worked_out[key] or not (
+            reservations := NodeReservations.of(session)
+        ).has_gathered(gang):
             return {}
-        if not self._excused or self._excused[0] is not holds:
-            self._excused, bookings = (holds, {}), session.state.queues.bookings
+        if not self._excused or self._excused[0] is not reservations:
+            self._excused, entries = (reservations, {}), session.state.queues.entries
             for each in session.worked_out[key]:
-                if _only_holds_stop(session, holds, each.head):
-                    add(self._excused[1], bookings[each.head].figures.inqueue, len(each.entries))
+                if _only_reservations_stop(session, reservations, each.head):
+                    add(self._excused[1], entries[each.head].figures.inqueue, len(each.members))
         return self._excused[1]
 
-    def _could_win(self, planner: Planner, group: Group) -> bool:
+    def _could_evict_enough(self, planner: Planner, group: Group) -> bool:
         """It passes with its prey counted as free, and its pods or templates would then fit."""
-        if not (shortlist := planner.shortlist(group, group.unmet, with_inqueue=True)):
+        if not (candidates := planner.candidates(group, group.unmet, with_inqueue=True)):
             return False
-        if shortlist not in self._winnings:
-            self._winnings[shortlist] = _winnings(shortlist)
-        won, session = self._winnings[shortlist], self._session
+        if candidates not in self._evictable:
+            self._evictable[candidates] = _evictable(candidates)
+        won, session = self._evictable[candidates], self._session
         if not won.all or self._refuse(group, won):
             return False
-        if not (ask := session.prospect(group)).has_the_pods or planner.plan(group, ask):
+        if not (request := session.expected_request(group)).has_the_pods or planner.plan(
+            group, request
+        ):
             return True
-        headroom = session.limits.headroom(session.account(group))
-        return isinstance(session.floor.pack(ask, headroom, {}), Plan)
+        headroom = session.limits.headroom(session.queue_of(group))
+        return isinstance(session.nodes.place_gang(request, headroom, {}), Plan)
 
 
-class Winnings(NamedTuple):
+class Evictable(NamedTuple):
     all: Tally
-    inelastic: dict[Account, Tally]  # the part that a queue's own test would still count
+    inelastic: dict[QueueInfo, Tally]  # the part that a queue's own test would still count
 
-    def win(self, account: Account, amounts: Amounts, elastic: Amounts) -> None:
+    def win(self, queue: QueueInfo, amounts: Amounts, elastic: Amounts) -> None:
         add(self.all, amounts)
-        for each in account.lineage:
+        for each in queue.lineage:
             add(self.inelastic.setdefault(each, {}), beyond(amounts, elastic))
 
 
-_NOTHING = Winnings({}, {})
+_NOTHING = Evictable({}, {})
 
 
-def _winnings(shortlist: Shortlist) -> Winnings:
-    won = Winnings({}, {})
-    for prey in shortlist.prey:
-        won.win(prey.account, prey.most, beyond(prey.group.held, prey.group.spec.min_resources))
+def _evictable(candidates: Candidates) -> Evictable:
+    won = Evictable({}, {})
+    for candidate in candidates.candidate:
+        won.win(
+            candidate.queue,
+            candidate.most,
+            beyond(candidate.group.allocated, candidate.group.spec.min_resources),
+        )
     # Or a lesser gang would be safer waiting, with its reservation, than running.
-    bookings = shortlist.pool.session.state.queues.bookings
-    for group in shortlist.claim.outranked():
-        account, figures, *_ = bookings[group]
-        won.win(account, beyond(figures.inqueue, figures.staged), {})
+    entries = candidates.pool.session.state.queues.entries
+    for group in candidates.policy.outranked():
+        queue, figures, *_ = entries[group]
+        won.win(queue, beyond(figures.inqueue, figures.staged), {})
     return won
 
 
-def _only_holds_stop(session: Session, holds: Holds, group: Group) -> bool:
-    account, ask = session.account(group), session.ask(group)
-    headroom = session.limits.headroom(account)
+def _only_reservations_stop(session: Session, reservations: NodeReservations, group: Group) -> bool:
+    queue, request = session.queue_of(group), session.request(group)
+    headroom = session.limits.headroom(queue)
 
-    def fits(allowance: Amounts, held: Held) -> bool:
-        return isinstance(session.floor.pack(ask, allowance, held), Plan)
+    def fits(allowance: Amounts, reserved: Reserved) -> bool:
+        return isinstance(session.nodes.place_gang(request, allowance, reserved), Plan)
 
     return (
-        ask.has_the_pods
-        and session.is_sound(group)
-        and not group.promised
+        request.has_the_pods
+        and session.is_valid(group)
+        and not group.pipelined
         and fits(headroom, {})
-        and not fits(session.room_within_deserved(account, group), {})
-        and not fits(headroom, holds.against(group, borrowing=True))
+        and not fits(session.room_within_deserved(queue, group), {})
+        and not fits(headroom, reservations.against(group, borrowing=True))
     )

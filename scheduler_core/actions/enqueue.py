@@ -4,24 +4,24 @@ from scheduler_core.actions.admission import Admission
 from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.session.fifo import Fifo
-from scheduler_core.session.order import Line, take_turns
+from scheduler_core.session.order import GroupQueue, take_turns
 from scheduler_core.session.reservations import can_gather
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 
 def enqueue(session: Session) -> None:
-    if all(each.head.admitted for a in session.leaves if a.cohorts for each in a.cohorts.values()):
+    if all(each.head.admitted for a in session.leaves if a.classes for each in a.classes.values()):
         return
     admission, fifo = Admission(session), Fifo.for_admission(session)
-    overdue: dict[Account, Group | None] = {}
+    overdue: dict[QueueInfo, Group | None] = {}
 
     def passes(group: Group) -> bool:
         if session.has_waited_long(group):
-            if (account := session.account(group)) not in overdue:
-                overdue[account] = _first_gang(session, account)
-            if overdue[account] is group:
+            if (queue := session.queue_of(group)) not in overdue:
+                overdue[queue] = _first_gang(session, queue)
+            if overdue[queue] is group:
                 return not session.refuse_quota(group)
         return not admission.refuse(group)
 
@@ -33,17 +33,19 @@ def enqueue(session: Session) -> None:
 
     # Admissions only use the budget up, so one that fails now need not be given a turn.
     passing = [
-        cohort
-        for account in session.leaves
-        for cohort in account.cohorts.values()
-        if is_candidate(session, cohort.head) and passes(cohort.head)
+        equivalence_class
+        for queue in session.leaves
+        for equivalence_class in queue.classes.values()
+        if is_candidate(session, equivalence_class.head) and passes(equivalence_class.head)
     ]
     # Turns decide who is left out. Where no one would be, they only order the writes.
     if passing and admission.has_room_for_all(passing):
-        for cohort in passing:
-            if cohort.head.is_plain:
-                session.admit_cohort(cohort)
-    if heads := {cohort.head for cohort in passing if cohort.entries}:
+        for equivalence_class in passing:
+            if equivalence_class.head.is_plain:
+                session.admit_class(equivalence_class)
+    if heads := {
+        equivalence_class.head for equivalence_class in passing if equivalence_class.members
+    }:
         take_turns(session, lambda g: g in heads and is_candidate(session, g), turn, _committed)
     session.close_admissions()
 
@@ -52,24 +54,24 @@ def is_candidate(session: Session, group: Group) -> bool:
     if group.admitted or not session.is_admissible(group):
         return False
     if group.phase is Phase.PENDING:
-        return session.account(group).is_open
+        return session.queue_of(group).is_open
     # A lapsed group was admitted once, so it may drain from a queue that has closed since.
     starts_pod_by_pod = bool(group.waiting) and not session.policy.readiness
     return (not group.abandoned or starts_pod_by_pod) and session.could_start(group)
 
 
-def _committed(account: Account) -> Amounts:
+def _committed(queue: QueueInfo) -> Amounts:
     """Counting reservations makes queues take turns, or the first would use the whole budget."""
-    return summed(account.totals.allocated, account.totals.inqueue)
+    return summed(queue.totals.allocated, queue.totals.inqueue)
 
 
-def _first_gang(session: Session, account: Account) -> Group | None:
+def _first_gang(session: Session, queue: QueueInfo) -> Group | None:
     """The one that is let past the budget once it has waited long."""
-    line = Line(session, account, lambda group: group.below_minimum and not group.abandoned)
-    while group := line.first():
-        awaits_pods = not group.has_pods and not group.outline and session.could_start(group)
-        fits = awaits_pods and not session.limits.refuse_size(account, group.unmet)
+    groups = GroupQueue(session, queue, lambda group: group.below_minimum and not group.abandoned)
+    while group := groups.first():
+        awaits_pods = not group.has_pods and not group.templates and session.could_start(group)
+        fits = awaits_pods and not session.limits.refuse_size(queue, group.unmet)
         if fits or can_gather(session, group):
             return group
-        line.pass_over()
+        groups.pass_over()
     return None

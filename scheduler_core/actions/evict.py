@@ -1,18 +1,18 @@
 """`preempt` takes from lesser groups of the same queue, and `reclaim` from queues that borrow."""
 
-from scheduler_core.actions.allocate import ask_to_allocate, asks_for_resources
+from scheduler_core.actions.allocate import asks_for_resources, request_to_allocate
 from scheduler_core.objects.amounts import Amounts, summed
-from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.preemption.false_starts import would_be_evicted
 from scheduler_core.preemption.planner import Planner
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.order import take_turns
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 
-def evict(rule: Rule, session: Session) -> None:
+def evict(rule: EvictionRule, session: Session) -> None:
     planner, fifo = Planner.of(session, rule), Fifo.for_placing(session)
 
     def wanted(group: Group) -> bool:
@@ -20,10 +20,10 @@ def evict(rule: Rule, session: Session) -> None:
 
     def turn(group: Group) -> bool:
         if fifo.ahead_of(group) or not (
-            eviction := planner.plan(group, ask_to_allocate(session, group))
+            eviction := planner.plan(group, request_to_allocate(session, group))
         ):
             return False
-        if would_be_evicted(session, group, eviction.plan, borrowing=rule is Rule.PREEMPT):
+        if would_be_evicted(session, group, eviction.plan, borrowing=rule is EvictionRule.PREEMPT):
             return False
         planner.carry_out(group, eviction)
         return True
@@ -32,5 +32,5 @@ def evict(rule: Rule, session: Session) -> None:
         take_turns(session, wanted, turn, _with_promises)
 
 
-def _with_promises(account: Account) -> Amounts:
-    return summed(account.totals.allocated, account.totals.staged)
+def _with_promises(queue: QueueInfo) -> Amounts:
+    return summed(queue.totals.allocated, queue.totals.staged)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from scheduler_core.objects.job import Command, Job
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.queue import ROOT, QueueState
-from scheduler_core.objects.writes import Delete, SetStatus, Urgency, Write
-from scheduler_core.state.queues import Account
+from scheduler_core.objects.writes import Delete, SetStatus, Write, WritePriority
+from scheduler_core.state.queues import QueueInfo
 
 TARGET_PATIENCE_S = 10.0  # the watch may show a Command before the object that it names
 
@@ -20,19 +20,19 @@ def is_for(command: Command, job: Job) -> bool:
     return job_key(command) == job.key and command.target.uid in ("", job.metadata.uid)
 
 
-def obey_or_drop(command: Command, accounts: Mapping[str, Account], now: float) -> Iterator[Write]:
+def obey_or_drop(command: Command, queues: Mapping[str, QueueInfo], now: float) -> Iterator[Write]:
     """For a Command that no Job will take. It is deleted once the queue shows its effect."""
-    account = accounts.get(command.target.name) if command.target.kind == Kind.QUEUE.title else None
-    if account and account.exists:
-        queue, state = account.spec, None
-        if command.action == "CloseQueue" and queue.is_open and account.name != ROOT:
+    queue = queues.get(command.target.name) if command.target.kind == Kind.QUEUE.title else None
+    if queue and queue.exists:
+        spec, state = queue.spec, None
+        if command.action == "CloseQueue" and spec.is_open and queue.name != ROOT:
             state = QueueState.CLOSING
-        elif command.action == "OpenQueue" and not queue.is_open and account.parent_is_open:
+        elif command.action == "OpenQueue" and not spec.is_open and queue.parent_is_open:
             state = QueueState.OPEN
         if state:
-            version = {"resourceVersion": queue.version}
+            version = {"resourceVersion": spec.version}
             yield SetStatus(
-                Kind.QUEUE, account.name, {"state": state.value}, version, Urgency.BLOCKING
+                Kind.QUEUE, queue.name, {"state": state.value}, version, WritePriority.BLOCKING
             )
             return
     elif now < command.created + TARGET_PATIENCE_S:

@@ -18,7 +18,7 @@ from scheduler_core.objects.events import event
 from scheduler_core.objects.job import Command, Job
 from scheduler_core.objects.kinds import WORKFLOWS, Kind, Record
 from scheduler_core.objects.workflows import Workflow
-from scheduler_core.objects.workload import AUTOMATIC_PREFIX, Neighbour
+from scheduler_core.objects.workload import AUTOMATIC_PREFIX, Workload
 from scheduler_core.objects.writes import Emit
 from scheduler_core.reporting.report import Cause, JobReport
 from scheduler_core.state.cluster import ClusterState
@@ -36,7 +36,7 @@ class Controllers:
         self._touched: set[str] = set()  # groups that only the Job controller has looked at
         self.evictions = EvictionController(state, self._dispatcher)
         self._rollbacks = RollbackController(state, self._dispatcher)
-        self._owners: list[Neighbour] = []  # changed since the last run
+        self._owners: list[Workload] = []  # changed since the last run
         self._unfinished: set[str] = set()  # automatic groups that may need another try
         self._retry_at = math.inf
         self._queue_problems: dict[str, str] = {}
@@ -95,24 +95,24 @@ class Controllers:
             tracked = self.jobs.tracked.get(commands.job_key(command))
             if not (tracked and tracked.spec and commands.is_for(command, tracked.job)):
                 self._retry_at = min(self._retry_at, now + RETRY_S)
-                for write in commands.obey_or_drop(command, self._state.queues.accounts, now):
+                for write in commands.obey_or_drop(command, self._state.queues.by_name, now):
                     self._dispatcher.send(write, now)
 
-    def restate(self) -> None:
+    def resync(self) -> None:
         self.jobs.touch(self.jobs.tracked)
-        self.workflows.restate()
+        self.workflows.resync()
 
     def publish(
         self, policy: Policy, causes: dict[str, Cause | None], now: float
     ) -> dict[str, JobReport | None]:
         for write in sync_queues(self._state.queues, policy.half_life, now):
             self._dispatcher.send(write, now)
-        broken = [a for a in self._state.queues.accounts.values() if a.exists and a.problem]
-        for account in broken:
-            if self._queue_problems.get(account.name) != account.problem:
-                about = (Kind.QUEUE, account.name, account.spec.uid)
-                self._dispatcher.emit(event(*about, "Invalid", account.problem, now, warning=True))
-        self._queue_problems = {account.name: account.problem for account in broken}
+        broken = [a for a in self._state.queues.by_name.values() if a.exists and a.problem]
+        for queue in broken:
+            if self._queue_problems.get(queue.name) != queue.problem:
+                about = (Kind.QUEUE, queue.name, queue.spec.uid)
+                self._dispatcher.emit(event(*about, "Invalid", queue.problem, now, warning=True))
+        self._queue_problems = {queue.name: queue.problem for queue in broken}
         return self.jobs.publish(causes, now)
 
     def _observe(self, kind: Kind, key: str, record: Record | None) -> None:
@@ -141,7 +141,7 @@ class Controllers:
             self.jobs.touch(
                 k for k, each in self.jobs.tracked.items() if each.spec and each.spec.volumes
             )
-        elif isinstance(record, Neighbour):
+        elif isinstance(record, Workload):
             self._owners.append(record)
 
     def _commands_for(self, job: Job) -> list[Command]:

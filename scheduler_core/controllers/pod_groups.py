@@ -8,14 +8,14 @@ from scheduler_core.objects.pod import ADMITTED_IN_KEY, GROUP_KEY, Pod
 from scheduler_core.objects.pod_group import PodGroup, read_pod_group
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.wire import Json, Owner
-from scheduler_core.objects.workload import HOLD_KEY, MIN_MEMBER_KEY, QUEUE_KEY, Neighbour, held_by
-from scheduler_core.objects.writes import Create, Delete, Patch, Urgency, Write
+from scheduler_core.objects.workload import HOLD_KEY, MIN_MEMBER_KEY, QUEUE_KEY, Workload, held_by
+from scheduler_core.objects.writes import Create, Delete, Patch, Write, WritePriority
 from scheduler_core.state.groups import Group
 
 OWNER_PATIENCE_S = 10.0
 _MOST_MEMBERS = 2**31 - 1
 
-Neighbours = Mapping[Kind, Mapping[str, Neighbour]]
+Neighbours = Mapping[Kind, Mapping[str, Workload]]
 
 
 def sync_automatic_group(group: Group, neighbours: Neighbours, now: float) -> Iterator[Write]:
@@ -59,16 +59,16 @@ def note_queue(group: Group) -> Iterator[Write]:
     """Write on its pods the queue that they are charged to, where nothing else records it."""
     for pod in group.misnoted_pods:
         metadata = {"uid": pod.uid, "annotations": {ADMITTED_IN_KEY: group.spec.queue}}
-        yield Patch(Kind.POD, pod.key, {"metadata": metadata}, Urgency.STATUS)
+        yield Patch(Kind.POD, pod.key, {"metadata": metadata}, WritePriority.STATUS)
 
 
-def retire(owner: Neighbour, group: Group | None) -> Iterator[Write]:
+def retire(owner: Workload, group: Group | None) -> Iterator[Write]:
     """A workload that is scaled to nothing loses its group, and with it any reservation."""
     if owner.replicas == 0 and group and group.exists:
         yield Delete(Kind.POD_GROUP, group.key, group.spec.uid)
 
 
-def workload_of(pod: Pod, neighbours: Neighbours) -> Neighbour | None:
+def workload_of(pod: Pod, neighbours: Neighbours) -> Workload | None:
     owner = pod.origin.owner
     kind = _watched_kind(owner, neighbours)
     found = neighbours[kind].get(f"{pod.key.partition('/')[0]}/{owner.name}") if kind else None

@@ -11,31 +11,31 @@ from scheduler_core.objects.queue import BUILT_IN_SPECS, CLOSED_BY_PARENT_KEY, Q
 from scheduler_core.objects.recent_use import RECENT_USE_KEY
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.writes import Create, Patch, SetStatus, Write
-from scheduler_core.state.queues import Account, QueueLedger
+from scheduler_core.state.queues import QueueInfo, QueueLedger
 
 _NOTES_A_HALF_LIFE = 1000
 _NOTE_AT_MOST_EVERY_S = 10.0
 
 
 def sync_queues(ledger: QueueLedger, half_life: float, now: float) -> Iterator[Write]:
-    for name, account in ledger.accounts.items():
-        if not account.exists:
+    for name, queue in ledger.by_name.items():
+        if not queue.exists:
             if name in BUILT_IN_SPECS:
                 yield Create(Kind.QUEUE, Kind.QUEUE.document(name, spec=BUILT_IN_SPECS[name]))
-        elif notes := _notes(account, half_life, now):
+        elif notes := _notes(queue, half_life, now):
             yield Patch(
-                Kind.QUEUE, name, {"metadata": {"uid": account.spec.uid, "annotations": notes}}
+                Kind.QUEUE, name, {"metadata": {"uid": queue.spec.uid, "annotations": notes}}
             )
-        elif status := _status_patch(account):
+        elif status := _status_patch(queue):
             # Conditional, or it could undo a person's open or close that we have yet to see.
-            yield SetStatus(Kind.QUEUE, name, status, {"resourceVersion": account.spec.version})
+            yield SetStatus(Kind.QUEUE, name, status, {"resourceVersion": queue.spec.version})
 
 
-def _notes(account: Account, half_life: float, now: float) -> Json:
+def _notes(queue: QueueInfo, half_life: float, now: float) -> Json:
     """Recent use is kept on the queue, so that it outlives a leader and needs no database."""
-    if (mark := _mark(account)) is not None:
+    if (mark := _mark(queue)) is not None:
         return {CLOSED_BY_PARENT_KEY: str(mark).lower()}
-    use, noted = account.recent_use, account.spec.recent_use
+    use, noted = queue.recent_use, queue.spec.recent_use
     if not half_life:
         return {RECENT_USE_KEY: None} if noted else {}
     pause = max(half_life / _NOTES_A_HALF_LIFE, _NOTE_AT_MOST_EVERY_S)
@@ -48,43 +48,43 @@ def _notes(account: Account, half_life: float, now: float) -> Json:
     return {}
 
 
-def _status_patch(account: Account) -> Json:
-    seen = account.spec.status
+def _status_patch(queue: QueueInfo) -> Json:
+    seen = queue.spec.status
     patch: Json = {}
-    if (state := _next_state(account)) is not account.spec.state:
+    if (state := _next_state(queue)) is not queue.spec.state:
         patch["state"] = state.value
-    held = {CPU: 0, MEMORY: 0, **account.totals.allocated}
+    held = {CPU: 0, MEMORY: 0, **queue.totals.allocated}
     allocated = {name: format_amount(name, amount) for name, amount in held.items()}
     if allocated != (before := seen.get("allocated")):
         patch["allocated"] = dict.fromkeys(before if isinstance(before, dict) else ()) | allocated
     for phase in Phase:
-        if account.phases[phase] != seen.get(phase.lower(), 0):
-            patch[phase.lower()] = account.phases[phase] or None
+        if queue.phases[phase] != seen.get(phase.lower(), 0):
+            patch[phase.lower()] = queue.phases[phase] or None
     return patch
 
 
-def _mark(account: Account) -> bool | None:
+def _mark(queue: QueueInfo) -> bool | None:
     """A queue is marked before its parent closes it, and unmarked after its parent reopens it."""
-    queue, wanted = account.spec, not account.parent_is_open
-    return wanted if queue.is_open and queue.closed_by_parent != wanted else None
+    spec, wanted = queue.spec, not queue.parent_is_open
+    return wanted if spec.is_open and spec.closed_by_parent != wanted else None
 
 
-def _next_state(account: Account) -> QueueState:
-    queue = account.spec
-    if queue.is_open or queue.closed_by_parent:
-        closing = not account.parent_is_open
+def _next_state(queue: QueueInfo) -> QueueState:
+    spec = queue.spec
+    if spec.is_open or spec.closed_by_parent:
+        closing = not queue.parent_is_open
     else:
-        closing = queue.state is QueueState.CLOSING
+        closing = spec.state is QueueState.CLOSING
         if not closing:
-            return queue.state
+            return spec.state
     if not closing:
         return QueueState.OPEN
     return (
         QueueState.CLOSING
-        if _has_groups(account) and queue.state is not QueueState.CLOSED
+        if _has_groups(queue) and spec.state is not QueueState.CLOSED
         else QueueState.CLOSED
     )
 
 
-def _has_groups(account: Account) -> bool:
-    return bool(account.groups) or any(map(_has_groups, account.children))
+def _has_groups(queue: QueueInfo) -> bool:
+    return bool(queue.groups) or any(map(_has_groups, queue.children))

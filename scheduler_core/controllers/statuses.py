@@ -14,8 +14,8 @@ from scheduler_core.objects.pod_group import GroupCondition, GroupStatus, Phase,
 from scheduler_core.objects.times import to_seconds, to_timestamp
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
-from scheduler_core.objects.writes import SetStatus, Urgency, Write
-from scheduler_core.placement.placer import Picks
+from scheduler_core.objects.writes import SetStatus, Write, WritePriority
+from scheduler_core.placement.placer import PodSetCounts
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.state.groups import Group
 
@@ -24,7 +24,9 @@ _UNSCHEDULABLE, _NOT_ENOUGH = "Unschedulable", "NotEnoughResources"
 _SCHEDULED, _READY = "Scheduled", "tasks in gang are ready to be scheduled"
 
 Said = tuple[str, str]  # the reason and message of a pod's condition
-Limited = tuple[Picks, Said]  # the pods that more nodes would start, and what the others are told
+Limited = tuple[
+    PodSetCounts, Said
+]  # the pods that more nodes would start, and what the others are told
 
 
 class _Told(NamedTuple):
@@ -47,7 +49,7 @@ class StatusWriter:
         """An operator makes no pods until it sees Inqueue, so this cannot wait for a report."""
         if group.exists and not group.has_pods and group.spec.phase is not Phase.INQUEUE:
             status, uid = {"phase": Phase.INQUEUE.value}, {"uid": group.spec.uid}
-            yield SetStatus(Kind.POD_GROUP, group.key, status, uid, Urgency.BLOCKING)
+            yield SetStatus(Kind.POD_GROUP, group.key, status, uid, WritePriority.BLOCKING)
 
     def sync(
         self, group: Group, cause: Cause | None, limited: Limited | None, now: float
@@ -96,8 +98,8 @@ class StatusWriter:
         before = self._told.get(group, {})
         told = self._told[group] = {}
         for pod, said in _conditions_of_pods(group, cause, limited):
-            if pod.unscheduled != said or pod.nominated != pod.promised:
-                told[pod.key] = _Told(pod.version, said, pod.promised)
+            if pod.unscheduled != said or pod.nominated != pod.pipelined:
+                told[pod.key] = _Told(pod.version, said, pod.pipelined)
                 last = before.get(pod.key)
                 if last != told[pod.key]:
                     yield _pod_status(pod, said, now)
@@ -113,13 +115,13 @@ def _conditions_of_pods(
     # Autoscalers buy nodes for the reason Unschedulable, and for no other.
     reason = _UNSCHEDULABLE if cause.more_nodes_would_help else cause.code.value
     said = (reason, cause.condition[:LONGEST_MESSAGE])
-    picks, beyond = limited or ({}, said)
-    for batch, pods in group.waiting.items():
-        within = picks.get(batch, 0)
+    counts, beyond = limited or ({}, said)
+    for pod_set, pods in group.waiting.items():
+        within = counts.get(pod_set, 0)
         for position, pod in enumerate(pods):
             yield pod, said if position < within else beyond
-    if group.promised:
-        yield from ((p, said) for p in group.pods.values() if p.standing is Standing.PROMISED)
+    if group.pipelined:
+        yield from ((p, said) for p in group.pods.values() if p.standing is Standing.PIPELINED)
 
 
 def _pod_status(pod: Pod, said: Said, now: float) -> Write:
@@ -127,11 +129,11 @@ def _pod_status(pod: Pod, said: Said, now: float) -> Write:
     status: Json = {"conditions": [condition | {"lastTransitionTime": to_timestamp(now)}]}
     # Conditional: landing after a bind, it would overwrite PodScheduled=True.
     version = {"resourceVersion": pod.version}
-    if pod.nominated == pod.promised:
+    if pod.nominated == pod.pipelined:
         return SetStatus(Kind.POD, pod.key, status, version)
     # This is how a promise outlives a restart, so evictions wait for it.
-    status = status | {"nominatedNodeName": pod.promised or None}
-    return SetStatus(Kind.POD, pod.key, status, version, Urgency.BLOCKING)
+    status = status | {"nominatedNodeName": pod.pipelined or None}
+    return SetStatus(Kind.POD, pod.key, status, version, WritePriority.BLOCKING)
 
 
 def _news(group: Group, cause: Cause | None) -> GroupCondition | None:
@@ -139,7 +141,7 @@ def _news(group: Group, cause: Cause | None) -> GroupCondition | None:
     if not group.below_minimum:
         return GroupCondition(_SCHEDULED, "True", _READY)
     # A Job's controller is about to create the pods, so that is no news.
-    if cause and not (group.outline and cause.code in (Code.NOT_ENOUGH_PODS, Code.DEPENDS_ON)):
+    if cause and not (group.templates and cause.code in (Code.NOT_ENOUGH_PODS, Code.DEPENDS_ON)):
         return GroupCondition(
             _UNSCHEDULABLE, "True", _NOT_ENOUGH, cause.condition[:LONGEST_MESSAGE]
         )

@@ -2,7 +2,7 @@
 
 from scheduler_core.controllers.evictions import lost_hours
 from scheduler_core.objects.pod import Pod, Standing
-from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.reporting.report import EvictionReport
 from scheduler_core.state.cluster import ClusterState
 
@@ -37,7 +37,7 @@ class VolcanosEvictions:
         left = group.pods.values() if (group := self._state.groups.get(key)) else ()
         whole = not any(pod.standing is Standing.HOLDING and not pod.evicted_by for pod in left)
         nodes = {pod.key: pod.node for pod in pods}
-        rule = Rule(pods[0].evicted_by)
+        rule = EvictionRule(pods[0].evicted_by)
         return EvictionReport(
             pods[0].uid, at, rule, key, queue, whole, nodes, "", "", lost_hours(pods, at)
         )

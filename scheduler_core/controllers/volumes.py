@@ -11,8 +11,8 @@ _BOUND_BY_CONTROLLER_KEY = "pv.kubernetes.io/bound-by-controller"
 
 
 def start_bindings(state: ClusterState) -> Iterator[Write]:
-    storage = state.surroundings.storage
-    for binding in (each for promise in state.promises for each in promise.bindings):
+    storage = state.related.storage
+    for binding in (each for nomination in state.nominations for each in nomination.bindings):
         if binding.seen or not (claim := storage.claims.get(binding.claim)):
             continue
         if not storage.needs_volume(claim):

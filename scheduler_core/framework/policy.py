@@ -8,20 +8,20 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.objects.constraints import Bond, Rules
+from scheduler_core.objects.constraints import Constraints, TermKind
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.shape import Shape
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import Columns, Mask, Room, Scores
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Limits, Shortage
-from scheduler_core.state.pod_templates import Batch
-from scheduler_core.state.queues import Account
-from scheduler_core.state.related import Surroundings
+from scheduler_core.state.pod_templates import PodSet
+from scheduler_core.state.queues import QueueInfo
+from scheduler_core.state.related import RelatedObjects
 
 Deserved = Mapping[str, int | Fraction]
-Ratios = Mapping[Account, Mapping[str, float]]  # by resource
+Ratios = Mapping[QueueInfo, Mapping[str, float]]  # by resource
 # How full a node would be, from 0 to 1: a column of all nodes, or one node's number. Scorers use
 # only arithmetic that means the same for both, so one node can be rescored without array overhead.
 Fill = Any
@@ -57,14 +57,14 @@ class GroupOrder(Protocol):
 
 @runtime_checkable
 class PodOrder(Protocol):
-    def rank_batch(self, batch: Batch) -> float:
+    def rank_pod_set(self, pod_set: PodSet) -> float:
         """Lower goes first. The first plugin to tell two apart decides; then the pod's index."""
 
 
 @runtime_checkable
 class QueueOrder(Protocol):
     def rank_queue(
-        self, priority: int, usage: Amounts, deserved: Deserved, lately: float
+        self, priority: int, usage: Amounts, deserved: Deserved, recent_usage: float
     ) -> tuple[float, ...]:
         """Lower goes first. The first plugin to tell two apart decides; then age, then name."""
 
@@ -95,9 +95,9 @@ class FairShare(Protocol):
         """The amounts that each queue's recent use is measured against."""
 
     def divide(
-        self, limits: Limits, lately: Ratios, *, all_ask: bool = False
-    ) -> dict[Account, Deserved]:
-        """What every queue of the tree deserves. `lately` is recent use over entitlement.
+        self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
+    ) -> dict[QueueInfo, Deserved]:
+        """What every queue of the tree deserves. `recent_usage` is recent use over entitlement.
 
         With `all_ask`, every queue is taken to ask for everything.
         """
@@ -109,7 +109,7 @@ class FairShare(Protocol):
 @runtime_checkable
 class AdmissionTest(Protocol):
     def refuse(
-        self, account: Account, owed: Amounts, excused: Amounts, limits: Limits
+        self, queue: QueueInfo, owed: Amounts, excused: Amounts, limits: Limits
     ) -> Shortage | None:
         """Why `owed` cannot be reserved, leaving `excused` out of inqueue. Any refusal stands."""
 
@@ -122,37 +122,39 @@ class QuotaTest(Protocol):
 
 @runtime_checkable
 class Deadline(Protocol):
-    def due(self, group: Group) -> float:
+    def deadline(self, group: Group) -> float:
         """When the group has waited too long. The earliest answer stands."""
 
 
 @runtime_checkable
 class NodeFilter(Protocol):
-    def reject(self, rules: Rules, nodes: Columns) -> Iterator[tuple[str, Mask]]:
+    def reject(self, constraints: Constraints, nodes: Columns) -> Iterator[tuple[str, Mask]]:
         """The nodes that are ruled out, by reason. Any one rejection stands."""
 
 
 @runtime_checkable
-class NeighbourFilter(Protocol):
-    def bar(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
+class InterPodFilter(Protocol):
+    def filter(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
         """`reject`, for what runs on the nodes. Asked only of a shape that has tags."""
 
 
 @runtime_checkable
 class Enforcer(Protocol):
-    def enforces(self, bond: Bond) -> bool:
+    def enforces(self, kind: TermKind) -> bool:
         """Whether its filters check such terms. Any one is enough."""
 
 
 @runtime_checkable
-class NeighbourPreference(Protocol):
-    def draw(self, shape: Shape, nodes: Columns, room: Room, feasible: Mask) -> Scores | float:
+class InterPodScorer(Protocol):
+    def score_nodes(
+        self, shape: Shape, nodes: Columns, room: Room, feasible: Mask
+    ) -> Scores | float:
         """Points for what runs on the nodes. Asked only of a shape that has tags."""
 
 
 @runtime_checkable
 class NodePreference(Protocol):
-    def prefer(self, rules: Rules, nodes: Columns, eligible: Mask) -> Scores:
+    def prefer(self, constraints: Constraints, nodes: Columns, eligible: Mask) -> Scores:
         """Points that do not depend on what runs on a node. All points are added."""
 
 
@@ -163,30 +165,30 @@ class FillScorer(Protocol):
 
 
 @runtime_checkable
-class Protection(Protocol):
+class EvictionGuard(Protocol):
     def safe_until(self, pod: Pod) -> float:
         """When the pod may first be evicted. Any one protection stands, whatever its tier."""
 
 
 @runtime_checkable
-class BudgetKeeper(Protocol):
-    def budgets_over(self, pod: Pod, around: Surroundings) -> Iterable[str]:
+class DisruptionBudgetLookup(Protocol):
+    def budgets_over(self, pod: Pod, around: RelatedObjects) -> Iterable[str]:
         """The keys of the disruption budgets that its eviction would draw on."""
 
 
 @runtime_checkable
-class Precedence(Protocol):
+class PreemptOrder(Protocol):
     """A group may preempt another if its attack is above the other's defence."""
 
-    def attack(self, group: Group, held: Amounts, total: Amounts) -> float:
-        """`held` is what it would hold afterwards."""
+    def preemptor_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
+        """`allocated` is what it would hold afterwards."""
 
-    def defence(self, group: Group, held: Amounts, total: Amounts) -> float:
+    def victim_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
         """The same."""
 
 
 @runtime_checkable
-class Appetite(Protocol):
+class Starving(Protocol):
     def is_starving(self, group: Group) -> bool:
         """Whether the group may preempt for its next pods. All must agree."""
 
@@ -211,16 +213,16 @@ class Policy:
     quota_tests: list[QuotaTest] = field(default_factory=list)
     admission_deadlines: list[Deadline] = field(default_factory=list)
     gathering_deadlines: list[Deadline] = field(default_factory=list)
-    neighbour_filters: list[NeighbourFilter] = field(default_factory=list)
+    inter_pod_filters: list[InterPodFilter] = field(default_factory=list)
     enforcers: list[Enforcer] = field(default_factory=list)
-    neighbour_preferences: list[NeighbourPreference] = field(default_factory=list)
-    preempt_protections: list[Protection] = field(default_factory=list)
-    reclaim_protections: list[Protection] = field(default_factory=list)
-    preempt_budgets: list[BudgetKeeper] = field(default_factory=list)
-    reclaim_budgets: list[BudgetKeeper] = field(default_factory=list)
-    precedences: list[Precedence] = field(default_factory=list)
-    appetites: list[Appetite] = field(default_factory=list)
-    breaks_gangs: frozenset[Rule] = frozenset(Rule)
+    inter_pod_scorers: list[InterPodScorer] = field(default_factory=list)
+    preempt_protections: list[EvictionGuard] = field(default_factory=list)
+    reclaim_protections: list[EvictionGuard] = field(default_factory=list)
+    preempt_budgets: list[DisruptionBudgetLookup] = field(default_factory=list)
+    reclaim_budgets: list[DisruptionBudgetLookup] = field(default_factory=list)
+    preempt_orders: list[PreemptOrder] = field(default_factory=list)
+    starving: list[Starving] = field(default_factory=list)
+    breaks_gangs: frozenset[EvictionRule] = frozenset(EvictionRule)
     warnings: tuple[str, ...] = ()
     source: str = ""  # as YAML
     refusal: str = ""  # why a newer configuration is not in force
@@ -228,13 +230,13 @@ class Policy:
     def minimum(self, group: Group) -> Minimum:
         return self.readiness[0].minimum(group) if self.readiness else ONE_POD
 
-    def enforces(self, bond: Bond) -> bool:
-        return any(each.enforces(bond) for each in self.enforcers)
+    def enforces(self, kind: TermKind) -> bool:
+        return any(each.enforces(kind) for each in self.enforcers)
 
     @cached_property
-    def rules(self) -> list[Rule]:
+    def eviction_rules(self) -> list[EvictionRule]:
         """By which it evicts."""
-        return [rule for rule in Rule if rule in self.actions]
+        return [rule for rule in EvictionRule if rule in self.actions]
 
     @cached_property
     def half_life(self) -> float:
@@ -242,10 +244,12 @@ class Policy:
 
     @property
     def binds_volumes(self) -> bool:
-        return self.enforces(Bond.SHARED_VOLUME)
+        return self.enforces(TermKind.SHARED_VOLUME)
 
-    def guards(self, rule: Rule) -> tuple[list[Protection], list[BudgetKeeper]]:
-        if rule is Rule.PREEMPT:
+    def guards(
+        self, rule: EvictionRule
+    ) -> tuple[list[EvictionGuard], list[DisruptionBudgetLookup]]:
+        if rule is EvictionRule.PREEMPT:
             return self.preempt_protections, self.preempt_budgets
         return self.reclaim_protections, self.reclaim_budgets
 
@@ -253,7 +257,7 @@ class Policy:
     def unread_queue_fields(self) -> list[str]:
         """Those that people can edit, and that would change nothing."""
         shares_by = self.fair_shares[0].reads if self.fair_shares else ""
-        reclaims = Rule.RECLAIM in self.actions and self.fair_shares
+        reclaims = EvictionRule.RECLAIM in self.actions and self.fair_shares
         read = {shares_by: True, "priority": self.queue_orders or reclaims, "reclaimable": reclaims}
         return [f for f in ("weight", "deserved", "priority", "reclaimable") if not read.get(f)]
 
@@ -261,12 +265,12 @@ class Policy:
         """When its hold starts to bind its own queue."""
         moment = group.created + self.gather_after
         for each in self.gathering_deadlines:
-            moment = min(moment, each.due(group))
+            moment = min(moment, each.deadline(group))
         return moment if self.gathers else math.inf
 
     def skips_the_budget_from(self, group: Group) -> float:
         deadlines = self.admission_deadlines
-        return min(each.due(group) for each in deadlines) if deadlines else math.inf
+        return min(each.deadline(group) for each in deadlines) if deadlines else math.inf
 
     def turning_points(self, group: Group) -> tuple[float, ...]:
         """When its wait alone changes what it may do."""

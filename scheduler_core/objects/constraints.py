@@ -4,7 +4,7 @@ from enum import Enum, StrEnum, auto
 
 import msgspec
 
-from scheduler_core.objects.labels import NodeTerm, PodSelector, Reach
+from scheduler_core.objects.labels import NodeSelectorTerms, NodeTerm, PodSelector
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.wire import Wire
 
@@ -37,7 +37,7 @@ class PreferredNodeTerm(Wire, frozen=True):
     preference: NodeTerm = NodeTerm()
 
 
-class Bond(Enum):
+class TermKind(Enum):
     AFFINITY = auto()
     ANTI_AFFINITY = auto()
     SPREAD = auto()
@@ -54,7 +54,7 @@ EACH_NODE, WHOLE_CLUSTER = "(node)", "(cluster)"
 class Term(msgspec.Struct, frozen=True, cache_hash=True):
     """A rule about the pods that share a topology domain with this one."""
 
-    bond: Bond
+    kind: TermKind
     keys: tuple[str, ...]
     # It is about the pods that all of these select. With none, it selects no pod by label.
     selectors: tuple[PodSelector, ...] = ()
@@ -67,7 +67,7 @@ class Term(msgspec.Struct, frozen=True, cache_hash=True):
 
     @property
     def attracts(self) -> bool:
-        return not self.weight and self.bond in (Bond.AFFINITY, Bond.SHARED_VOLUME)
+        return not self.weight and self.kind in (TermKind.AFFINITY, TermKind.SHARED_VOLUME)
 
 
 class HostPort(msgspec.Struct, frozen=True):
@@ -80,9 +80,9 @@ class Supply(msgspec.Struct, frozen=True, cache_hash=True):
     """Where a claim that has no volume yet could get one."""
 
     storage_class: str
-    allowed: Reach  # by the class's topologies
-    provisioned: Reach  # those of them where the provisioner has the capacity too
-    offers: tuple[Reach, ...]  # one for each free volume that would do
+    allowed: NodeSelectorTerms  # by the class's topologies
+    provisioned: NodeSelectorTerms  # those of them where the provisioner has the capacity too
+    offers: tuple[NodeSelectorTerms, ...]  # one for each free volume that would do
 
 
 class Attachment(msgspec.Struct, frozen=True):
@@ -95,8 +95,8 @@ class Attachment(msgspec.Struct, frozen=True):
 class Volumes(msgspec.Struct, frozen=True):
     """What a pod's claims make of it."""
 
-    reaches: frozenset[Reach] = frozenset()
-    zones: frozenset[Reach] = frozenset()  # from the volumes' labels
+    reaches: frozenset[NodeSelectorTerms] = frozenset()
+    zones: frozenset[NodeSelectorTerms] = frozenset()  # from the volumes' labels
     supplies: tuple[Supply, ...] = ()
     terms: tuple[Term, ...] = ()
     attachments: tuple[Attachment, ...] = ()
@@ -115,10 +115,10 @@ class Unsupported(StrEnum):
     NUMA_POLICY = "a NUMA topology policy"
 
 
-class Rules(msgspec.Struct, frozen=True, cache_hash=True):
+class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
     tolerations: tuple[Toleration, ...] = ()
     selector: tuple[tuple[str, str], ...] = ()
-    required: Reach = None
+    required: NodeSelectorTerms = None
     preferred: tuple[PreferredNodeTerm, ...] = ()
     terms: tuple[Term, ...] = ()
     ports: tuple[HostPort, ...] = ()

@@ -5,7 +5,7 @@ from hashlib import blake2s
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import SCHEDULER_NAME
 from scheduler_core.objects.times import to_timestamp
-from scheduler_core.objects.writes import Create, PodEvent, Urgency
+from scheduler_core.objects.writes import Create, PodEvent, WritePriority
 
 LONGEST_MESSAGE = 1000
 
@@ -28,7 +28,7 @@ def event(
         lastTimestamp=to_timestamp(now),
         count=1,
     )
-    return Create(Kind.EVENT, document, Urgency.EVENT)
+    return Create(Kind.EVENT, document, WritePriority.EVENT)
 
 
 def pod_event(

@@ -61,10 +61,10 @@ from scheduler_core.objects.workflows import (
     read_workflow,
     unreadable_workflow,
 )
-from scheduler_core.objects.workload import Neighbour, read_neighbour
+from scheduler_core.objects.workload import Workload, read_neighbour
 
 _Storage = Claim | Volume | StorageClass | CsiDriver | CsiNode | StorageCapacity
-_Plain = Node | PriorityClass | Neighbour | Namespace | ResourceQuota | DisruptionBudget | _Storage
+_Plain = Node | PriorityClass | Workload | Namespace | ResourceQuota | DisruptionBudget | _Storage
 Record = Pod | PodGroup | Queue | Job | Command | Workflow[Any] | _Plain
 
 
@@ -133,7 +133,7 @@ def _workflow(
 WORKFLOWS = (Kind.JOB_TEMPLATE, Kind.JOB_FLOW, Kind.CRON_JOB)
 # Where the cluster lacks one of these, or will not let us list it, it counts as having none.
 OPTIONAL = (Kind.COMMAND, *WORKFLOWS, Kind.CSI_DRIVER, Kind.CSI_NODE, Kind.STORAGE_CAPACITY)
-NEIGHBOURS = (Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
+WORKLOADS = (Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
 # How each is read, and what is salvaged of one that is malformed.
 _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Record]]] = {
     Kind.PRIORITY_CLASS: (read_priority_class, _blank(PriorityClass)),
@@ -148,8 +148,8 @@ _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Rec
     Kind.STORAGE_CAPACITY: (read_storage_capacity, _blank(StorageCapacity)),
     Kind.VOLUME: (read_volume, _blank(Volume)),
     Kind.CLAIM: (read_claim, _blank(Claim)),
-    **dict.fromkeys(NEIGHBOURS, (read_neighbour, _blank(Neighbour))),
-    Kind.STATEFUL_SET: (partial(read_neighbour, is_stateful_set=True), _blank(Neighbour)),
+    **dict.fromkeys(WORKLOADS, (read_neighbour, _blank(Workload))),
+    Kind.STATEFUL_SET: (partial(read_neighbour, is_stateful_set=True), _blank(Workload)),
     Kind.JOB: (read_job, unreadable_job),
     Kind.JOB_TEMPLATE: _workflow(JobTemplateStatus),
     Kind.JOB_FLOW: _workflow(JobFlowStatus),

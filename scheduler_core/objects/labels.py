@@ -58,7 +58,7 @@ class NodeTerm(Wire, frozen=True):
 
 
 # A node must match one of the terms. None is anywhere, and an empty tuple nowhere.
-Reach = tuple[NodeTerm, ...] | None
+NodeSelectorTerms = tuple[NodeTerm, ...] | None
 
 
 class NodeSelector(Wire, frozen=True):

@@ -12,8 +12,8 @@ from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod_spec import (
     PodDocument,
     read_claims,
+    read_constraints,
     read_ephemeral_claims,
-    read_rules,
     shape_key,
 )
 from scheduler_core.objects.requests import pod_requests
@@ -49,7 +49,7 @@ class Standing(Enum):
     """How a pod counts for its group."""
 
     WAITING = auto()
-    PROMISED = auto()  # its room is kept, while victims leave or its volumes are made
+    PIPELINED = auto()  # its room is kept, while victims leave or its volumes are made
     GATED = auto()
     REFUSED = auto()  # the cluster turned its bind down a moment ago
     FOREIGN = auto()  # unplaced, and another scheduler's to place
@@ -122,7 +122,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     asked: Amounts | None = None  # its own requests, where those of its shape are cut to its node
     assumed: bool = False
     refusal: str = ""
-    promised: str = ""  # a node
+    pipelined: str = ""  # a node
     doomed: bool = False  # its eviction is decided
     safe_until: float = 0.0  # the cluster would not evict it
 
@@ -140,7 +140,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def problem(self) -> str:
-        return self.shape.rules.problem
+        return self.shape.constraints.problem
 
     @property
     def automatic_group(self) -> str:
@@ -177,8 +177,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
             return Standing.FOREIGN
         if self.gated:
             return Standing.GATED
-        if self.promised:
-            return Standing.PROMISED
+        if self.pipelined:
+            return Standing.PIPELINED
         return Standing.REFUSED if self.refusal else Standing.WAITING
 
 
@@ -248,7 +248,7 @@ def _shape(pod: PodDocument) -> Shape:
     if (shape := _shapes.get(key := shape_key(pod))) is None:
         if len(_shapes) >= _SHAPES_KEPT:
             _shapes.clear()
-        shape = _shapes[key] = shape_of(pod_requests(pod.spec, pod.status), read_rules(pod))
+        shape = _shapes[key] = shape_of(pod_requests(pod.spec, pod.status), read_constraints(pod))
     return shape
 
 

@@ -60,7 +60,7 @@ class GroupStatus(Wire, frozen=True):
     conditions: tuple[GroupCondition, ...] = ()
 
 
-class Rule(StrEnum):
+class EvictionRule(StrEnum):
     """By which a pod may be evicted."""
 
     PREEMPT = "preempt"
@@ -72,7 +72,7 @@ class Evicted(msgspec.Struct, frozen=True):
 
     times: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
     at: float = 0.0
-    rule: Rule = Rule.PREEMPT
+    rule: EvictionRule = EvictionRule.PREEMPT
     for_uid: str = ""  # not its name, which is another team's business
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from scheduler_core.objects.constraints import (
+    Constraints,
     HostPort,
     PreferredNodeTerm,
-    Rules,
     Toleration,
     Unsupported,
 )
@@ -142,11 +142,11 @@ def shape_key(pod: PodDocument) -> object:
         return object()
 
 
-def read_rules(pod: PodDocument) -> Rules:
+def read_constraints(pod: PodDocument) -> Constraints:
     spec, meta = pod.spec, pod.metadata
     nodes, near, apart = msgspec.structs.astuple(spec.affinity)
     running = [*spec.containers, *(init for init in spec.init_containers if init.is_sidecar)]
-    return Rules(
+    return Constraints(
         tolerations=spec.tolerations,
         selector=tuple(sorted(spec.node_selector.items())),
         required=nodes.required.node_selector_terms if nodes.required else None,

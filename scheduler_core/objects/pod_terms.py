@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from scheduler_core.objects.constraints import Bond, Term
+from scheduler_core.objects.constraints import Term, TermKind
 from scheduler_core.objects.labels import LabelSelector, PodSelector, Requirement, Requirements
 from scheduler_core.objects.wire import PREFERRED, REQUIRED, Metadata, Wire
 
@@ -43,16 +43,16 @@ def read_terms(
         # As in kube-scheduler, a pod counts only if it matches every one of the required terms.
         selectors = [_selectors(each, meta) for each in near.required]
         keys = tuple(dict.fromkeys(each.topology_key for each in near.required))
-        yield Term(Bond.AFFINITY, keys, sum(selectors, ()) if all(selectors) else ())
+        yield Term(TermKind.AFFINITY, keys, sum(selectors, ()) if all(selectors) else ())
     for each in apart.required:
-        yield Term(Bond.ANTI_AFFINITY, (each.topology_key,), _selectors(each, meta))
-    for bond, affinity in ((Bond.AFFINITY, near), (Bond.ANTI_AFFINITY, apart)):
+        yield Term(TermKind.ANTI_AFFINITY, (each.topology_key,), _selectors(each, meta))
+    for kind, affinity in ((TermKind.AFFINITY, near), (TermKind.ANTI_AFFINITY, apart)):
         for weighted in affinity.preferred:
             each, weight = weighted.pod_affinity_term, min(max(weighted.weight, 1), 100)
-            yield Term(bond, (each.topology_key,), _selectors(each, meta), weight)
+            yield Term(kind, (each.topology_key,), _selectors(each, meta), weight)
     for spread in spreads:
         yield Term(
-            Bond.SPREAD,
+            TermKind.SPREAD,
             (spread.topology_key,),
             # Here kube-scheduler counts no pod for an empty selector.
             tuple(each for each in _selectors(spread, meta) if each.requirements),

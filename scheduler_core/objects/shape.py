@@ -7,7 +7,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.objects.constraints import Attachment, Rules, Term
+from scheduler_core.objects.constraints import Attachment, Constraints, Term
 
 # Node columns are 64-bit. Nodes are cut to this and pods to one more, so that sums cannot
 # overflow and an absurd pod still fits nowhere.
@@ -27,7 +27,7 @@ class Shape:
     """Compared by identity, so get one from `shape_of`."""
 
     requests: Amounts
-    rules: Rules
+    constraints: Constraints
     # What is counted on its node besides its requests. A pod with none neither minds its
     # neighbours nor is minded by them, and skips every rule between pods.
     tags: Tags
@@ -38,27 +38,29 @@ class Shape:
         return len(self.requests) == 1
 
     def __reduce__(self) -> tuple[object, ...]:
-        return shape_of, (self.requests, self.rules)
+        return shape_of, (self.requests, self.constraints)
 
 
 _SHAPES: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
 
-def shape_of(requests: Amounts, rules: Rules) -> Shape:
+def shape_of(requests: Amounts, constraints: Constraints) -> Shape:
     items = tuple(sorted(requests.items()))
-    if (shape := _SHAPES.get((items, rules))) is None:
+    if (shape := _SHAPES.get((items, constraints))) is None:
         bounded = {name: min(amount, LARGEST_ON_A_NODE + 1) for name, amount in items}
-        shape = _SHAPES[items, rules] = Shape(bounded, rules, _tags(bounded, rules))
+        shape = _SHAPES[items, constraints] = Shape(
+            bounded, constraints, _tags(bounded, constraints)
+        )
     return shape
 
 
-def _tags(requests: Amounts, rules: Rules) -> Tags:
-    tags: Counter[Hashable] = Counter([*rules.marks, *map(Holder, rules.all_terms)])
-    for port in rules.ports:
+def _tags(requests: Amounts, constraints: Constraints) -> Tags:
+    tags: Counter[Hashable] = Counter([*constraints.marks, *map(Holder, constraints.all_terms)])
+    for port in constraints.ports:
         tags.update([port, (port.number, port.protocol)])
-    tags.update(supply.storage_class for supply in rules.volumes.supplies)
-    for attachment in rules.volumes.attachments:
+    tags.update(supply.storage_class for supply in constraints.volumes.supplies)
+    for attachment in constraints.volumes.attachments:
         tags.update([attachment, (Attachment, attachment.driver)])  # all who compete share one
-    for limit in (rules.node_groups and rules.node_groups.limits) or ():
+    for limit in (constraints.node_groups and constraints.node_groups.limits) or ():
         tags[limit] = requests.get(limit.resource, 0)
     return dict(+tags)

@@ -7,8 +7,8 @@ from scheduler_core.objects.labels import (
     Labels,
     LabelSelector,
     NodeSelector,
+    NodeSelectorTerms,
     NodeTerm,
-    Reach,
     Requirement,
     Requirements,
     meets,
@@ -109,7 +109,7 @@ class Volume(msgspec.Struct, frozen=True):
     version: str = ""
     has: Disk = Disk()
     labels: Labels = {}
-    reach: Reach = None
+    reach: NodeSelectorTerms = None
     claim: str = ""
     claim_uid: str = ""  # empty if it is set aside for whichever claim has that name
     driver: str = ""
@@ -117,9 +117,9 @@ class Volume(msgspec.Struct, frozen=True):
     problem: str = ""
 
     @property
-    def zones(self) -> list[Reach]:
+    def zones(self) -> list[NodeSelectorTerms]:
         """From labels that predate node affinity. A node that has none of their kind passes."""
-        zones: list[Reach] = []
+        zones: list[NodeSelectorTerms] = []
         for names in _ZONE_KEYS:
             for value in filter(None, map(self.labels.get, names)):
                 allowed = tuple(each.strip() for each in value.split("__"))
@@ -198,7 +198,7 @@ class _ClassDocument(Wire, frozen=True):
 class StorageClass(msgspec.Struct, frozen=True):
     key: str
     waits_for_consumer: bool = False
-    provisions: Reach = ()
+    provisions: NodeSelectorTerms = ()
     driver: str = ""
     problem: str = ""
 

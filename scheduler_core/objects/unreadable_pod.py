@@ -11,7 +11,7 @@ from scheduler_core.objects.amounts import (
     MOST_RESOURCE_NAMES,
     is_resource,
 )
-from scheduler_core.objects.constraints import Rules
+from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.pod import Pod, read_pod
 from scheduler_core.objects.quantity import GPU, parse_amount
 from scheduler_core.objects.shape import LARGEST_ON_A_NODE, shape_of
@@ -47,7 +47,7 @@ def unreadable_pod(document: Json, problem: str) -> Pod:
 
 def without_rules(pod: Pod, problem: str) -> Pod:
     """The pod, with a problem in place of its placement rules. Nothing evicts it."""
-    shape = shape_of(pod.shape.requests, Rules(problem=problem))
+    shape = shape_of(pod.shape.requests, Constraints(problem=problem))
     return replace(pod, shape=shape, preemptable=False, claims=(), ephemeral_claims=())
 
 

@@ -41,7 +41,7 @@ class _Document(Wire, frozen=True):
     spec: _Spec = _Spec()
 
 
-class Neighbour(msgspec.Struct, frozen=True):
+class Workload(msgspec.Struct, frozen=True):
     key: str
     uid: str = ""
     annotations: Mapping[str, str] = {}  # Volcano's only, and a hold
@@ -65,7 +65,7 @@ class Neighbour(msgspec.Struct, frozen=True):
         return f"{self.key.partition('/')[0]}/{automatic_name(self.uid)}"
 
 
-def read_neighbour(source: Source, *, is_stateful_set: bool = False) -> Neighbour:
+def read_neighbour(source: Source, *, is_stateful_set: bool = False) -> Workload:
     document = decode(source, _Document)
     meta = document.metadata
     notes = {k: v for k, v in meta.annotations.items() if "volcano.sh/" in k or k == HOLD_KEY}
@@ -74,7 +74,7 @@ def read_neighbour(source: Source, *, is_stateful_set: bool = False) -> Neighbou
     spec = document.spec
     is_ordered = is_stateful_set and spec.pod_management_policy != "Parallel"
     about = spec.replicas, run_time, deleting, meta.owner, spec.parallelism, is_ordered
-    return Neighbour(meta.key, meta.uid, notes, *about)
+    return Workload(meta.key, meta.uid, notes, *about)
 
 
 def held_by(annotations: Mapping[str, str]) -> str:

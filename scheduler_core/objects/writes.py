@@ -35,7 +35,7 @@ class Store(Protocol):
         """Delete a pod, if its disruption budgets allow that."""
 
 
-class Urgency(IntEnum):
+class WritePriority(IntEnum):
     BLOCKING = 0  # pods wait for it
     STATUS = 1
     EVENT = 2
@@ -53,8 +53,8 @@ class Bind(msgspec.Struct, frozen=True, gc=False):
         return Kind.POD
 
     @property
-    def urgency(self) -> Urgency:
-        return Urgency.BLOCKING
+    def urgency(self) -> WritePriority:
+        return WritePriority.BLOCKING
 
     @property
     def target(self) -> Hashable:
@@ -70,7 +70,7 @@ class SetStatus(msgspec.Struct, frozen=True):
     key: str
     status: Json
     preconditions: Json
-    urgency: Urgency = Urgency.STATUS
+    urgency: WritePriority = WritePriority.STATUS
 
     @property
     def target(self) -> Hashable:
@@ -85,7 +85,7 @@ class Patch(msgspec.Struct, frozen=True):
     kind: Kind
     key: str
     patch: Json
-    urgency: Urgency = Urgency.BLOCKING
+    urgency: WritePriority = WritePriority.BLOCKING
 
     @property
     def target(self) -> Hashable:
@@ -99,7 +99,7 @@ class Delete(msgspec.Struct, frozen=True):
     kind: Kind
     key: str
     uid: str
-    urgency: Urgency = Urgency.BLOCKING
+    urgency: WritePriority = WritePriority.BLOCKING
 
     @property
     def target(self) -> Hashable:
@@ -115,7 +115,7 @@ class Evict(msgspec.Struct, frozen=True):
     message: str
     obeys_budgets: bool
     kind: Kind = Kind.POD
-    urgency: Urgency = Urgency.BLOCKING
+    urgency: WritePriority = WritePriority.BLOCKING
 
     @property
     def target(self) -> Hashable:
@@ -135,7 +135,7 @@ class Evict(msgspec.Struct, frozen=True):
 class Create(msgspec.Struct, frozen=True):
     kind: Kind
     document: Json
-    urgency: Urgency = Urgency.BLOCKING
+    urgency: WritePriority = WritePriority.BLOCKING
     on_behalf_of: str = ""  # the owner that is told of a refusal
 
     @property
@@ -156,7 +156,7 @@ class PodEvent(msgspec.Struct, frozen=True, gc=False):
     key: str
     document: Callable[[], Json]
     kind: Kind = Kind.EVENT
-    urgency: Urgency = Urgency.POD_EVENT
+    urgency: WritePriority = WritePriority.POD_EVENT
 
     @property
     def target(self) -> Hashable:
@@ -179,7 +179,7 @@ class Ensure(msgspec.Struct, frozen=True):
     late_fields: Callable[[], Json] = dict
     on_behalf_of: str = ""
     absent: bool = False
-    urgency: Urgency = Urgency.BLOCKING
+    urgency: WritePriority = WritePriority.BLOCKING
 
     @property
     def key(self) -> str:

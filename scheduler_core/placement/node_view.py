@@ -8,57 +8,61 @@ import numpy as np
 
 from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.objects.constraints import Rules
+from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.placer import (
-    Ask,
+    GangRequest,
     NoNode,
-    Outcome,
-    Packer,
-    Picks,
+    PlacementResult,
+    Placer,
     Plan,
+    PodSetCounts,
 )
-from scheduler_core.placement.release_times import Timetable
-from scheduler_core.placement.scoring import NO_FIT, Eligibility, Free, Held
+from scheduler_core.placement.release_times import ReleaseTimes
+from scheduler_core.placement.scoring import NO_FIT, Free, NodeFilters, Reserved
 from scheduler_core.state.columns import Column, Room
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.pod_templates import Batch
+from scheduler_core.state.pod_templates import PodSet
 
 _ASKS_KEPT = 50_000
 _RULES_KEPT = 256
 
 
-class Floor:
+class NodeView:
     def __init__(self, table: NodeTable, policy: Policy) -> None:
         self.columns, self.room = table.view()
-        self.eligibility = Eligibility(self.columns, policy)
-        self.as_it_is = Packer(self.eligibility, self.room, policy, table.nominees.values())
+        self.filters = NodeFilters(self.columns, policy)
+        self.placer = Placer(self.filters, self.room, policy, table.nominees.values())
         self.when_drained = Room(self.columns, table.used_by_residents, drained=True)
-        self.emptied = Packer(self.eligibility, self.when_drained, policy)
-        self.timetable = Timetable(table)
+        self.placer_when_empty = Placer(self.filters, self.when_drained, policy)
+        self.release_times = ReleaseTimes(table)
         self._table = table
         self._policy = policy
         self._free: dict[str, tuple[int, int]] = {}  # at most: on one node, and on all
         self._kinds = lru_cache(_RULES_KEPT)(self._kinds_of_node)
-        self._when_empty: dict[Hashable, Picks | None] = {}
+        self._when_empty: dict[Hashable, PodSetCounts | None] = {}
         self._refused: dict[Hashable, NoNode] = {}
         self._refused_at = table.releases
 
     @cached_property
-    def with_every_node(self) -> "Floor | None":
+    def with_every_node(self) -> "NodeView | None":
         """As it would be if every node were ready and uncordoned. None if they all are."""
-        return None if self.columns.usable.all() else Floor(self._table.all_usable(), self._policy)
+        return (
+            None if self.columns.usable.all() else NodeView(self._table.all_usable(), self._policy)
+        )
 
-    def pack(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
-        """`Packer.pack`, without retrying what cannot have come to fit."""
+    def place_gang(
+        self, request: GangRequest, allowance: Amounts, reserved: Reserved
+    ) -> PlacementResult:
+        """`Placer.place_gang`, without retrying what cannot have come to fit."""
         self._follow_releases()
-        if self._refused and (known := self._refused.get(ask.likeness)):
+        if self._refused and (known := self._refused.get(request.signature)):
             return known
-        outcome = self.as_it_is.pack(ask, allowance, held)
+        outcome = self.placer.place_gang(request, allowance, reserved)
         if isinstance(outcome, NoNode):
             self._free = {}
-            if len(ask.batches) == 1 and not held:
-                self._refused[ask.likeness] = outcome
+            if len(request.pod_sets) == 1 and not reserved:
+                self._refused[request.signature] = outcome
         return outcome
 
     def may_have_room(self, requests: Amounts, pods: int) -> bool:
@@ -74,32 +78,32 @@ class Floor:
                 return False
         return True
 
-    def when_empty(self, ask: Ask) -> Picks | None:
+    def when_empty(self, request: GangRequest) -> PodSetCounts | None:
         """The pods that would start if nothing ran, or None if the minimum could never be met."""
-        if (likeness := ask.likeness) not in self._when_empty:
+        if (signature := request.signature) not in self._when_empty:
             if len(self._when_empty) > _ASKS_KEPT:
                 self._when_empty.clear()
-            self._when_empty[likeness] = self._try_empty(ask)
-        return self._when_empty[likeness]
+            self._when_empty[signature] = self._try_empty(request)
+        return self._when_empty[signature]
 
-    def _try_empty(self, ask: Ask) -> Picks | None:
-        if batch := ask.plain_batch:
-            pods = ask.minimum.pods
-            return {batch: pods} if self._empty_slots(batch.shape, pods) >= pods else None
-        if not isinstance(outcome := self.emptied.pack(ask, {}, {}), Plan):
+    def _try_empty(self, request: GangRequest) -> PodSetCounts | None:
+        if pod_set := request.plain_pod_set:
+            pods = request.minimum.pods
+            return {pod_set: pods} if self._empty_slots(pod_set.shape, pods) >= pods else None
+        if not isinstance(outcome := self.placer_when_empty.place_gang(request, {}, {}), Plan):
             return None
-        return Counter(Batch(pod.role, pod.shape, pod.priority) for pod, _ in outcome.steps)
+        return Counter(PodSet(pod.role, pod.shape, pod.priority) for pod, _ in outcome.assignments)
 
     def _empty_slots(self, shape: Shape, most: int) -> int:
-        free, numbers = self._kinds(shape.rules)
+        free, numbers = self._kinds(shape.constraints)
         slots = np.full(len(numbers), most)
         for name, amount in shape.requests.items():
             np.minimum(slots, free.get(name, 0) // amount, out=slots)
         return int(slots @ numbers)
 
-    def _kinds_of_node(self, rules: Rules) -> tuple[Free, Column]:
+    def _kinds_of_node(self, constraints: Constraints) -> tuple[Free, Column]:
         """The distinct sizes of the empty nodes that the rules allow, and how many have each."""
-        free, allowed = self.when_drained.free, self.eligibility.points(rules) != NO_FIT
+        free, allowed = self.when_drained.free, self.filters.points(constraints) != NO_FIT
         sizes = Counter(
             zip(*(np.maximum(c[allowed], 0).tolist() for c in free.values()), strict=True)
         )

@@ -11,50 +11,56 @@ from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.domains import Ties
-from scheduler_core.placement.scoring import Eligibility, Fitter, Held, Misfit, TightestFit
-from scheduler_core.placement.statement import Step, Trial, shapes_of
+from scheduler_core.placement.domains import SelfAffinityDomains
+from scheduler_core.placement.scoring import (
+    FitError,
+    NodeFilters,
+    NodeScorer,
+    Reserved,
+    TightestFit,
+)
+from scheduler_core.placement.statement import Assignment, Statement, shapes_of
 from scheduler_core.state.columns import Room
 from scheduler_core.state.groups import pod_order
-from scheduler_core.state.pod_templates import Batch
+from scheduler_core.state.pod_templates import PodSet
 
-Picks = dict[Batch, int]
+PodSetCounts = dict[PodSet, int]
 
 
-class Ask(NamedTuple):
+class GangRequest(NamedTuple):
     """Pods to choose from, and how many of them must be placed together."""
 
-    batches: Mapping[Batch, Sequence[Pod]]
+    pod_sets: Mapping[PodSet, Sequence[Pod]]
     minimum: Minimum
 
     @property
     def has_the_pods(self) -> bool:
-        if sum(map(len, self.batches.values())) < self.minimum.pods:
+        if sum(map(len, self.pod_sets.values())) < self.minimum.pods:
             return False
         roles = self.minimum.roles if self.minimum.roles_bind else ()
         return all(self.waiting_as(role) >= short for role, short in roles)
 
     def waiting_as(self, role: str) -> int:
-        return sum(len(pods) for batch, pods in self.batches.items() if batch.role == role)
+        return sum(len(pods) for pod_set, pods in self.pod_sets.items() if pod_set.role == role)
 
     @property
-    def plain_batch(self) -> Batch | None:
+    def plain_pod_set(self) -> PodSet | None:
         """Its only batch, if those pods mind nothing but each node's own room."""
-        if len(self.batches) != 1 or self.minimum.pods < 1:
+        if len(self.pod_sets) != 1 or self.minimum.pods < 1:
             return None
-        (batch,) = self.batches
-        return None if batch.shape.tags else batch
+        (pod_set,) = self.pod_sets
+        return None if pod_set.shape.tags else pod_set
 
     @property
-    def likeness(self) -> Hashable:
-        sizes = [(batch, len(pods)) for batch, pods in self.batches.items()]
+    def signature(self) -> Hashable:
+        sizes = [(pod_set, len(pods)) for pod_set, pods in self.pod_sets.items()]
         if len(sizes) > 1:  # pods' names break ties between batches
-            sizes.sort(key=lambda each: self.batches[each[0]][0].key)
+            sizes.sort(key=lambda each: self.pod_sets[each[0]][0].key)
         return self.minimum, *sizes
 
 
 class Plan(NamedTuple):
-    steps: Sequence[Step]
+    assignments: Sequence[Assignment]
 
 
 class OverLimit(NamedTuple):
@@ -63,16 +69,16 @@ class OverLimit(NamedTuple):
 
 class NoNode(NamedTuple):
     pod: Pod
-    after: Sequence[Step]  # the pods that had found a node by then
+    after: Sequence[Assignment]  # the pods that had found a node by then
 
 
-Outcome = Plan | OverLimit | NoNode
+PlacementResult = Plan | OverLimit | NoNode
 
 
-def requests_of(picks: Picks) -> Tally:
+def requests_of(counts: PodSetCounts) -> Tally:
     total: Tally = {}
-    for batch, number in picks.items():
-        add(total, batch.shape.requests, number)
+    for pod_set, number in counts.items():
+        add(total, pod_set.shape.requests, number)
     return total
 
 
@@ -84,77 +90,95 @@ def exceeds(needed: Amounts, allowance: Amounts) -> bool:
     return False
 
 
-class Packer:
+class Placer:
     def __init__(
-        self, eligibility: Eligibility, room: Room, policy: Policy, nominees: Collection[Pod] = ()
+        self, filters: NodeFilters, room: Room, policy: Policy, nominees: Collection[Pod] = ()
     ) -> None:
         """`nominees` are other schedulers' pods for which `room` keeps their nominated nodes."""
         self.policy = policy
         self._nominees = nominees
-        self._eligibility = eligibility
-        self.sizes = eligibility.columns.usable_total
-        self.by_score = Fitter(eligibility, room, policy.fill_scorers)
-        self.tightest = Fitter(eligibility, room, [TightestFit()])
+        self._filters = filters
+        self.sizes = filters.columns.usable_total
+        self.by_score = NodeScorer(filters, room, policy.fill_scorers)
+        self.tightest = NodeScorer(filters, room, [TightestFit()])
 
-    def pack(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
-        """`ask` must have the pods. For pods that are all alike, a refusal is a proof."""
+    def place_gang(
+        self, request: GangRequest, allowance: Amounts, reserved: Reserved
+    ) -> PlacementResult:
+        """`request` must have the pods. For pods that are all alike, a refusal is a proof."""
         if not self._nominees:
-            return self._pack(ask, allowance, held)
-        with Trial(self.by_score.room) as trial:
-            self._lift_outranked(trial, (batch.shape for batch in ask.batches))
-            return self._pack(ask, allowance, held)
+            return self._place_gang(request, allowance, reserved)
+        with Statement(self.by_score.room) as statement:
+            self._lift_outranked(statement, (pod_set.shape for pod_set in request.pod_sets))
+            return self._place_gang(request, allowance, reserved)
 
-    def _lift_outranked(self, trial: Trial, shapes: Iterable[Shape]) -> None:
+    def _lift_outranked(self, statement: Statement, shapes: Iterable[Shape]) -> None:
         """As in kube-scheduler, nominated room is kept only from pods of no higher priority."""
-        priority = min((shape.rules.priority for shape in shapes), default=0)
-        rows = self._eligibility.columns.rows
+        priority = min((shape.constraints.priority for shape in shapes), default=0)
+        rows = self._filters.columns.rows
         for pod in self._nominees:
-            if pod.shape.rules.priority < priority and pod.nominated in rows:
-                trial.lift(pod, rows[pod.nominated])
+            if pod.shape.constraints.priority < priority and pod.nominated in rows:
+                statement.lift(pod, rows[pod.nominated])
 
-    def _pack(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
-        if not (batch := ask.plain_batch):
-            return self.pack_one_by_one(ask, allowance, held)
-        pods, number = ask.batches[batch], ask.minimum.pods
-        if allowance and exceeds(needed := requests_of({batch: number}), allowance):
+    def _place_gang(
+        self, request: GangRequest, allowance: Amounts, reserved: Reserved
+    ) -> PlacementResult:
+        if not (pod_set := request.plain_pod_set):
+            return self.place_one_by_one(request, allowance, reserved)
+        pods, number = request.pod_sets[pod_set], request.minimum.pods
+        if allowance and exceeds(needed := requests_of({pod_set: number}), allowance):
             return OverLimit(needed)
-        steps = list(zip(pods, self.by_score.best_rows(batch.shape, number, held), strict=False))
-        return Plan(steps) if len(steps) == number else NoNode(pods[len(steps)], tuple(steps))
+        assignments = list(
+            zip(pods, self.by_score.best_rows(pod_set.shape, number, reserved), strict=False)
+        )
+        return (
+            Plan(assignments)
+            if len(assignments) == number
+            else NoNode(pods[len(assignments)], tuple(assignments))
+        )
 
-    def pack_one_by_one(self, ask: Ask, allowance: Amounts, held: Held) -> Outcome:
+    def place_one_by_one(
+        self, request: GangRequest, allowance: Amounts, reserved: Reserved
+    ) -> PlacementResult:
         room = self.by_score.room
-        ties = Ties(ask.batches, ask.minimum.pods, self._eligibility, room)
-        first = outcome = self._attempt(ask, allowance, held, ties)
-        while isinstance(outcome, NoNode) and ties.rule_out(shapes_of(outcome.after), room.free):
-            outcome = self._attempt(ask, allowance, held, ties)
+        domains = SelfAffinityDomains(request.pod_sets, request.minimum.pods, self._filters, room)
+        first = outcome = self._attempt(request, allowance, reserved, domains)
+        while isinstance(outcome, NoNode) and domains.rule_out(shapes_of(outcome.after), room.free):
+            outcome = self._attempt(request, allowance, reserved, domains)
         return outcome if isinstance(outcome, Plan) else first
 
-    def _attempt(self, ask: Ask, allowance: Amounts, held: Held, ties: Ties) -> Outcome:
-        outcome = _Attempt(self, ask, ties, frugal=False).run(allowance, held)
-        if isinstance(outcome, Plan) or len(ask.batches) == 1:
+    def _attempt(
+        self,
+        request: GangRequest,
+        allowance: Amounts,
+        reserved: Reserved,
+        domains: SelfAffinityDomains,
+    ) -> PlacementResult:
+        outcome = _Attempt(self, request, domains, frugal=False).run(allowance, reserved)
+        if isinstance(outcome, Plan) or len(request.pod_sets) == 1:
             return outcome
-        return _Attempt(self, ask, ties, frugal=True).run(allowance, held)
+        return _Attempt(self, request, domains, frugal=True).run(allowance, reserved)
 
-    def replay(self, steps: Sequence[Step]) -> bool:
+    def replay(self, assignments: Sequence[Assignment]) -> bool:
         """Whether each pod in turn fits the very node that is given."""
-        with Trial(self.by_score.room) as trial:
-            self._lift_outranked(trial, (pod.shape for pod, _ in steps))
-            for pod, row in steps:
+        with Statement(self.by_score.room) as statement:
+            self._lift_outranked(statement, (pod.shape for pod, _ in assignments))
+            for pod, row in assignments:
                 if not self.by_score.fits(pod.shape, row):
                     return False
-                trial.place(pod, row)
+                statement.place(pod, row)
         return True
 
-    def examine(self, failure: NoNode) -> Misfit:
+    def examine(self, failure: NoNode) -> FitError:
         """The nodes as they stood when the pod found none."""
-        with Trial(self.by_score.room) as trial:
-            self._lift_outranked(trial, [failure.pod.shape])
+        with Statement(self.by_score.room) as statement:
+            self._lift_outranked(statement, [failure.pod.shape])
             for pod, row in failure.after:
-                trial.place(pod, row)
+                statement.place(pod, row)
             return self.by_score.examine(failure.pod.shape)
 
-    def size(self, batch: Batch) -> float:
-        requests = batch.shape.requests.items()
+    def size(self, pod_set: PodSet) -> float:
+        requests = pod_set.shape.requests.items()
         return max((a / (self.sizes.get(n) or 1) for n, a in requests if n != PODS), default=0.0)
 
 
@@ -165,99 +189,108 @@ class _Attempt:
     takes the smallest pods that meet the minimum and packs them tightly.
     """
 
-    def __init__(self, packer: Packer, ask: Ask, ties: Ties, *, frugal: bool) -> None:
-        self._ties = ties
-        self._packer = packer
-        self._fitter = packer.tightest if frugal else packer.by_score
-        self._ask = ask
+    def __init__(
+        self, placer: Placer, request: GangRequest, domains: SelfAffinityDomains, *, frugal: bool
+    ) -> None:
+        self._domains = domains
+        self._placer = placer
+        self._scorer = placer.tightest if frugal else placer.by_score
+        self._request = request
         self._frugal = frugal
-        self._placed = dict.fromkeys(ask.batches, 0)
-        self._open = list(ask.batches)  # batches of which more may yet fit
+        self._placed = dict.fromkeys(request.pod_sets, 0)
+        self._open = list(request.pod_sets)  # batches of which more may yet fit
 
-    def run(self, allowance: Amounts, held: Held) -> Outcome:
-        batches = self._ask.batches
-        no_choice = len(batches) == 1 or sum(map(len, batches.values())) == self._ask.minimum.pods
-        failure: Outcome = OverLimit({})
-        steps: list[Step] = []
-        fence = self._ties.fence
-        with Trial(self._fitter.room) as trial:
+    def run(self, allowance: Amounts, reserved: Reserved) -> PlacementResult:
+        pod_sets = self._request.pod_sets
+        no_choice = (
+            len(pod_sets) == 1 or sum(map(len, pod_sets.values())) == self._request.minimum.pods
+        )
+        failure: PlacementResult = OverLimit({})
+        assignments: list[Assignment] = []
+        node_masks = self._domains.node_masks
+        with Statement(self._scorer.room) as statement:
             while stages := self._choose():
                 needed = requests_of(self._placed)
-                for picks in stages:
-                    add(needed, requests_of(picks))
+                for counts in stages:
+                    add(needed, requests_of(counts))
                 tight = exceeds(needed, allowance)
                 if tight and no_choice:
                     return OverLimit(needed)
-                for batch in self._in_order(stages):
-                    pod = batches[batch][self._placed[batch]]
-                    if tight and exceeds(self._with_one_more(batch), allowance):
+                for pod_set in self._in_order(stages):
+                    pod = pod_sets[pod_set][self._placed[pod_set]]
+                    if tight and exceeds(self._with_one_more(pod_set), allowance):
                         failure = OverLimit(needed)
                     elif (
-                        row := self._fitter.best_row(batch.shape, held, fence.get(batch))
+                        row := self._scorer.best_row(
+                            pod_set.shape, reserved, node_masks.get(pod_set)
+                        )
                     ) is None:
-                        failure = NoNode(pod, tuple(steps))
+                        failure = NoNode(pod, tuple(assignments))
                     else:
-                        trial.place(pod, row)
-                        steps.append((pod, row))
-                        self._placed[batch] += 1
+                        statement.place(pod, row)
+                        assignments.append((pod, row))
+                        self._placed[pod_set] += 1
                         continue
                     self._open = [
-                        b for b in self._open if b != batch and self._has_room(b, allowance)
+                        b for b in self._open if b != pod_set and self._has_room(b, allowance)
                     ]
                     break
                 else:
-                    return Plan(steps)
+                    return Plan(assignments)
         return failure
 
-    def _has_room(self, batch: Batch, allowance: Amounts) -> bool:
+    def _has_room(self, pod_set: PodSet, allowance: Amounts) -> bool:
         """Asked of every batch once one fails, or a group would fail anew for each shape."""
         return (
-            not exceeds(batch.shape.requests, allowance) and self._fitter.feasible(batch.shape) > 0
+            not exceeds(pod_set.shape.requests, allowance)
+            and self._scorer.feasible(pod_set.shape) > 0
         )
 
-    def _with_one_more(self, batch: Batch) -> Tally:
-        return requests_of({**self._placed, batch: self._placed[batch] + 1})
+    def _with_one_more(self, pod_set: PodSet) -> Tally:
+        return requests_of({**self._placed, pod_set: self._placed[pod_set] + 1})
 
-    def _choose(self) -> tuple[Picks, Picks] | None:
+    def _choose(self) -> tuple[PodSetCounts, PodSetCounts] | None:
         """The pods for the role minimums and the rest, or None if too few are left."""
-        minimum = self._ask.minimum
+        minimum = self._request.minimum
         wanted = minimum.pods - sum(self._placed.values())
-        for_roles: Picks = {}
+        for_roles: PodSetCounts = {}
         for role, least in minimum.roles:
-            short = least - sum(n for batch, n in self._placed.items() if batch.role == role)
+            short = least - sum(n for pod_set, n in self._placed.items() if pod_set.role == role)
             short = short if minimum.roles_bind else min(short, wanted)
-            picks = self._next([batch for batch in self._open if batch.role == role], short, {})
-            if minimum.roles_bind and sum(picks.values()) < short:
+            counts = self._next(
+                [pod_set for pod_set in self._open if pod_set.role == role], short, {}
+            )
+            if minimum.roles_bind and sum(counts.values()) < short:
                 return None
-            for_roles.update(picks)
-            wanted -= sum(picks.values())
+            for_roles.update(counts)
+            wanted -= sum(counts.values())
         rest = self._next(self._open, wanted, for_roles)
         return (for_roles, rest) if sum(rest.values()) >= wanted else None
 
-    def _next(self, batches: Sequence[Batch], number: int, chosen: Picks) -> Picks:
+    def _next(self, pod_sets: Sequence[PodSet], number: int, chosen: PodSetCounts) -> PodSetCounts:
         """The next `number` pods of these batches in pod order, or as many as there are."""
         if number <= 0:
             return {}
-        starts = {batch: self._placed[batch] + chosen.get(batch, 0) for batch in batches}
-        if len(batches) == 1:
-            return {b: min(number, len(self._ask.batches[b]) - at) for b, at in starts.items()}
-        merged = heapq.merge(*(self._ranked(batch, start) for batch, start in starts.items()))
-        return Counter(batch for _, batch in islice(merged, number))
+        starts = {pod_set: self._placed[pod_set] + chosen.get(pod_set, 0) for pod_set in pod_sets}
+        if len(pod_sets) == 1:
+            return {b: min(number, len(self._request.pod_sets[b]) - at) for b, at in starts.items()}
+        merged = heapq.merge(*(self._ranked(pod_set, start) for pod_set, start in starts.items()))
+        return Counter(pod_set for _, pod_set in islice(merged, number))
 
-    def _ranked(self, batch: Batch, start: int) -> Iterator[tuple[Hashable, Batch]]:
-        size = self._packer.size(batch) if self._frugal else 0.0
-        rank = [order.rank_batch(batch) for order in self._packer.policy.pod_orders]
-        for pod in islice(self._ask.batches[batch], start, None):
-            yield (size, *rank, *pod_order(pod)), batch
+    def _ranked(self, pod_set: PodSet, start: int) -> Iterator[tuple[Hashable, PodSet]]:
+        size = self._placer.size(pod_set) if self._frugal else 0.0
+        rank = [order.rank_pod_set(pod_set) for order in self._placer.policy.pod_orders]
+        for pod in islice(self._request.pod_sets[pod_set], start, None):
+            yield (size, *rank, *pod_order(pod)), pod_set
 
-    def _in_order(self, stages: Iterable[Picks]) -> Iterator[Batch]:
+    def _in_order(self, stages: Iterable[PodSetCounts]) -> Iterator[PodSet]:
         """One item per pod."""
-        if self._frugal or self._ties:
+        if self._frugal or self._domains:
             stages = [sum(map(Counter, stages), Counter())]
-        for picks in stages:
-            for batch in sorted(picks, key=self._ease) if len(picks) > 1 else picks:
-                yield from repeat(batch, picks[batch])
+        for counts in stages:
+            for pod_set in sorted(counts, key=self._ease) if len(counts) > 1 else counts:
+                yield from repeat(pod_set, counts[pod_set])
 
-    def _ease(self, batch: Batch) -> tuple[int, int, float, str]:
-        first, feasible = self._ask.batches[batch][0], self._fitter.feasible(batch.shape)
-        return self._ties.depth(batch), feasible, -self._packer.size(batch), first.key
+    def _ease(self, pod_set: PodSet) -> tuple[int, int, float, str]:
+        first, feasible = self._request.pod_sets[pod_set][0], self._scorer.feasible(pod_set.shape)
+        return self._domains.depth(pod_set), feasible, -self._placer.size(pod_set), first.key

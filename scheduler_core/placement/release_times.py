@@ -28,7 +28,7 @@ class _Column:
     mark: int
 
 
-class Timetable:
+class ReleaseTimes:
     def __init__(self, table: NodeTable) -> None:
         self._timed = table.timed
         self._columns, self._room = table.view()

@@ -10,13 +10,13 @@ import numpy as np
 
 from scheduler_core.framework.policy import Fill, FillScorer, Policy
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.objects.constraints import Rules, Taint
+from scheduler_core.objects.constraints import Constraints, Taint
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import in_reading_order, noun
 from scheduler_core.state.columns import Column, Columns, Mask, Room, Scores
 
-Held = Mapping[int, Amounts]  # room kept for someone else, by row
+Reserved = Mapping[int, Amounts]  # room kept for someone else, by row
 Free = Mapping[str, Column]
 Rows = Any  # one row, an array of rows, or a slice
 
@@ -29,7 +29,7 @@ _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
 
 
-class Eligibility:
+class NodeFilters:
     """What a pod's rules make of each node, whatever runs there."""
 
     def __init__(self, columns: Columns, policy: Policy) -> None:
@@ -37,35 +37,35 @@ class Eligibility:
         self.policy = policy
         self.points = lru_cache(_SHAPES_KEPT)(self._points)
 
-    def rejections(self, rules: Rules) -> Iterator[tuple[str, Mask]]:
-        if rules.problem or rules.unsupported:
+    def rejections(self, constraints: Constraints) -> Iterator[tuple[str, Mask]]:
+        if constraints.problem or constraints.unsupported:
             yield "cannot be judged", self.columns.everywhere()
-        if not rules.tolerates(_NOT_READY):
+        if not constraints.tolerates(_NOT_READY):
             yield "not ready", ~self.columns.ready
-        if not rules.tolerates(_CORDON):
+        if not constraints.tolerates(_CORDON):
             yield "cordoned", self.columns.cordoned
         for each in self.policy.node_filters:
-            yield from each.reject(rules, self.columns)
+            yield from each.reject(constraints, self.columns)
 
     def slots(self, shape: Shape, free: Free, most: int) -> Column:
         """How many such pods, up to `most`, each node could take by room and fixed rules alone."""
-        slots = np.where(self.points(shape.rules) == NO_FIT, 0, most)
+        slots = np.where(self.points(shape.constraints) == NO_FIT, 0, most)
         for name, amount in shape.requests.items():
             slots = np.minimum(slots, free.get(name, 0) // amount)
         return np.maximum(slots, 0)
 
-    def _points(self, rules: Rules) -> Scores:
+    def _points(self, constraints: Constraints) -> Scores:
         """Preference points for each node, or `NO_FIT`."""
         eligible = self.columns.everywhere()
-        for _, rejected in self.rejections(rules):
+        for _, rejected in self.rejections(constraints):
             eligible &= ~rejected
         points = np.where(eligible, 0.0, NO_FIT)
         for each in self.policy.node_preferences:
-            points += each.prefer(rules, self.columns, eligible)
+            points += each.prefer(constraints, self.columns, eligible)
         return points
 
 
-class Misfit(NamedTuple):
+class FitError(NamedTuple):
     rejections: dict[str, int]  # nodes, by reason
     resource: str | None  # what ruled out the last of them
     most_free: int  # of that resource, on any of those
@@ -78,14 +78,14 @@ class _ScoreColumn:
     mark: int
 
 
-class Fitter:
+class NodeScorer:
     """Ranks the nodes of one `Room` for a shape, rescoring only those touched since last asked."""
 
-    def __init__(self, eligibility: Eligibility, room: Room, scorers: Sequence[FillScorer]) -> None:
+    def __init__(self, filters: NodeFilters, room: Room, scorers: Sequence[FillScorer]) -> None:
         self.room = room
-        self._eligibility = eligibility
+        self._filters = filters
         self._scorers = scorers
-        columns = eligibility.columns
+        columns = filters.columns
         self._nothing = np.zeros(len(columns), dtype=np.int64)
         self._sizes = {
             name: np.maximum(columns.allocatable.get(name, self._nothing), 1).astype(np.float64)
@@ -93,39 +93,43 @@ class Fitter:
         }
         self._column = lru_cache(_SHAPES_KEPT)(self._new_column)
 
-    def best_row(self, shape: Shape, held: Held, fence: Mask | None = None) -> int | None:
+    def best_row(
+        self, shape: Shape, reserved: Reserved, node_masks: Mask | None = None
+    ) -> int | None:
         scores = self.scores(shape)
-        if fence is not None:
-            scores = np.where(fence, scores, NO_FIT)
+        if node_masks is not None:
+            scores = np.where(node_masks, scores, NO_FIT)
         if not len(scores):
             return None
         row = int(scores.argmax())
-        if row in held and self._intrudes(shape, row, held[row]):
+        if row in reserved and self._intrudes(shape, row, reserved[row]):
             scores = scores.copy()
-            scores[[r for r, kept in held.items() if self._intrudes(shape, r, kept)]] = NO_FIT
+            scores[[r for r, kept in reserved.items() if self._intrudes(shape, r, kept)]] = NO_FIT
             row = int(scores.argmax())
         return None if scores[row] == NO_FIT else row
 
-    def best_rows(self, shape: Shape, number: int, held: Held) -> list[int]:
+    def best_rows(self, shape: Shape, number: int, reserved: Reserved) -> list[int]:
         """What `best_row` would give for one pod after another, until none fits. Not for tags."""
         if number == 1:
-            return [] if (row := self.best_row(shape, held)) is None else [row]
+            return [] if (row := self.best_row(shape, reserved)) is None else [row]
         rows = self._fill_greedily(shape, number, {})
-        taken = Counter(rows).items() if held else ()
-        if any(row in held and self._intrudes(shape, row, held[row], n) for row, n in taken):
-            return self._fill_greedily(shape, number, held)
+        taken = Counter(rows).items() if reserved else ()
+        if any(
+            row in reserved and self._intrudes(shape, row, reserved[row], n) for row, n in taken
+        ):
+            return self._fill_greedily(shape, number, reserved)
         return rows
 
-    def _fill_greedily(self, shape: Shape, number: int, held: Held) -> list[int]:
+    def _fill_greedily(self, shape: Shape, number: int, reserved: Reserved) -> list[int]:
         """A node's score depends only on its own fill, so all of its pods are scored at once.
 
         Once picked, a node is picked again for as long as its score is no lower than it was. So
         pods go in the order of the lowest score up to theirs, and then of their row.
         """
         scores, free = self._repaired(shape), self.room.free
-        if held:
+        if reserved:
             scores = scores.copy()
-            scores[[r for r, kept in held.items() if self._intrudes(shape, r, kept)]] = NO_FIT
+            scores[[r for r, kept in reserved.items() if self._intrudes(shape, r, kept)]] = NO_FIT
         rows = np.flatnonzero(scores != NO_FIT)
         if len(rows) > number:
             scores = scores[rows]
@@ -137,7 +141,7 @@ class Fitter:
             return []
         slots = np.full(len(rows), number)
         for name, amount in shape.requests.items():
-            kept = [held.get(row, {}).get(name, 0) for row in rows.tolist()] if held else 0
+            kept = [reserved.get(row, {}).get(name, 0) for row in rows.tolist()] if reserved else 0
             np.minimum(slots, (free[name][rows] - kept) // amount, out=slots)
         nth = np.arange(1, slots.max() + 1)
         table = np.minimum.accumulate(self._score(shape, rows[:, np.newaxis], nth), axis=1)
@@ -151,15 +155,15 @@ class Fitter:
     def fits(self, shape: Shape, row: int) -> bool:
         free = self.room.free
         return (
-            self._eligibility.points(shape.rules)[row] != NO_FIT
+            self._filters.points(shape.constraints)[row] != NO_FIT
             and all(name in free and free[name][row] >= a for name, a in shape.requests.items())
-            and (not shape.tags or bool(self.unbarred(shape)[row]))
+            and (not shape.tags or bool(self.inter_pod_mask(shape)[row]))
         )
 
-    def unbarred(self, shape: Shape) -> Mask:
+    def inter_pod_mask(self, shape: Shape) -> Mask:
         """The nodes that the rules between pods allow."""
-        allowed = self._eligibility.columns.everywhere()
-        for _, barred in self._bars(shape):
+        allowed = self._filters.columns.everywhere()
+        for _, barred in self._inter_pod_rejections(shape):
             allowed &= ~barred
         return allowed
 
@@ -168,15 +172,15 @@ class Fitter:
         if not shape.tags:
             return scores
         # One placement changes a whole domain, so these are worked out afresh each time.
-        feasible, columns = (scores != NO_FIT) & self.unbarred(shape), self._eligibility.columns
-        for each in self._eligibility.policy.neighbour_preferences:
-            if np.any(points := each.draw(shape, columns, self.room, feasible)):
+        feasible, columns = (scores != NO_FIT) & self.inter_pod_mask(shape), self._filters.columns
+        for each in self._filters.policy.inter_pod_scorers:
+            if np.any(points := each.score_nodes(shape, columns, self.room, feasible)):
                 scores = scores + np.rint(points * _GRAIN)
         return np.where(feasible, scores, NO_FIT)
 
-    def _bars(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
-        for each in self._eligibility.policy.neighbour_filters if shape.tags else ():
-            yield from each.bar(shape, self._eligibility.columns, self.room)
+    def _inter_pod_rejections(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
+        for each in self._filters.policy.inter_pod_filters if shape.tags else ():
+            yield from each.filter(shape, self._filters.columns, self.room)
 
     def _repaired(self, shape: Shape) -> Scores:
         column = self._column(shape)
@@ -193,9 +197,9 @@ class Fitter:
             column.mark = mark
         return column.scores
 
-    def examine(self, shape: Shape) -> Misfit:
+    def examine(self, shape: Shape) -> FitError:
         """Counts each node under the first reason that rules it out."""
-        left = self._eligibility.columns.everywhere()
+        left = self._filters.columns.everywhere()
         counts: dict[str, int] = {}
 
         def rule_out(reason: str, rejected: Mask) -> int:
@@ -204,7 +208,7 @@ class Fitter:
                 left[rejected] = False
             return number
 
-        for reason, rejected in self._eligibility.rejections(shape.rules):
+        for reason, rejected in self._filters.rejections(shape.constraints):
             rule_out(reason, rejected)
         resource, most_free, by_rules = None, 0, list(counts)
         for name in in_reading_order(shape.requests):
@@ -213,11 +217,11 @@ class Fitter:
             reason = "out of pod slots" if name == PODS else f"short of {noun(name)}"
             if rule_out(reason, free < shape.requests[name]):
                 resource, most_free = name, best
-        for reason, barred in self._bars(shape):
+        for reason, barred in self._inter_pod_rejections(shape):
             if rule_out(reason, barred):
                 resource = None
                 by_rules.append(reason)
-        return Misfit(counts, resource, most_free, list(dict.fromkeys(by_rules)))
+        return FitError(counts, resource, most_free, list(dict.fromkeys(by_rules)))
 
     def _intrudes(self, shape: Shape, row: int, kept: Amounts, pods: int = 1) -> bool:
         free = self.room.free
@@ -230,7 +234,7 @@ class Fitter:
         return _ScoreColumn(self._score(shape, _EVERY_ROW), self.room.mark)
 
     def _score(self, shape: Shape, rows: Rows, nth: Any = 1) -> Fill:
-        points = self._eligibility.points(shape.rules)[rows]
+        points = self._filters.points(shape.constraints)[rows]
         fits: Any = True
         fill: dict[str, Fill] = {}
         for name, amount in {CPU: 0, MEMORY: 0, **shape.requests}.items():
@@ -247,7 +251,7 @@ class Fitter:
 
     def _score_one(self, shape: Shape, row: int) -> float:
         """`_score` in Python's own numbers, which are several times as fast as NumPy's scalars."""
-        if (points := self._eligibility.points(shape.rules).item(row)) == NO_FIT:
+        if (points := self._filters.points(shape.constraints).item(row)) == NO_FIT:
             return NO_FIT
         free, sizes, fill = self.room.free, self._sizes, {}
         for name, amount in {CPU: 0, MEMORY: 0, **shape.requests}.items():

@@ -7,22 +7,22 @@ from scheduler_core.objects.amounts import Amounts, add
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
 from scheduler_core.state.columns import Room
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
-Step = tuple[Pod, int]  # a pod, and its node's row
-
-
-def shapes_of(steps: Iterable[Step]) -> Iterator[tuple[Shape, int]]:
-    return ((pod.shape, row) for pod, row in steps)
+Assignment = tuple[Pod, int]  # a pod, and its node's row
 
 
-class Trial:
+def shapes_of(assignments: Iterable[Assignment]) -> Iterator[tuple[Shape, int]]:
+    return ((pod.shape, row) for pod, row in assignments)
+
+
+class Statement:
     """Takes room or frees it, and undoes it all on the way out of the `with` block."""
 
     def __init__(self, room: Room) -> None:
         self._room = room
         self._taken: list[tuple[int, Shape, int]] = []
-        self._credited: list[tuple[Account, Amounts, int]] = []
+        self._credited: list[tuple[QueueInfo, Amounts, int]] = []
 
     def place(self, pod: Pod, row: int, times: int = 1) -> None:
         self._room.take(row, pod.shape, times)
@@ -31,10 +31,10 @@ class Trial:
     def lift(self, pod: Pod, row: int) -> None:
         self.place(pod, row, -1)
 
-    def credit(self, account: Account, amounts: Amounts, times: int = 1) -> None:
+    def credit(self, queue: QueueInfo, amounts: Amounts, times: int = 1) -> None:
         """Count `amounts` as given back by a queue."""
-        _credit(account, amounts, times)
-        self._credited.append((account, amounts, times))
+        _credit(queue, amounts, times)
+        self._credited.append((queue, amounts, times))
 
     def __enter__(self) -> Self:
         return self
@@ -42,10 +42,10 @@ class Trial:
     def __exit__(self, *_: object) -> None:
         for row, shape, times in self._taken:
             self._room.take(row, shape, -times)
-        for account, amounts, times in self._credited:
-            _credit(account, amounts, -times)
+        for queue, amounts, times in self._credited:
+            _credit(queue, amounts, -times)
 
 
-def _credit(account: Account, amounts: Amounts, times: int) -> None:
-    for each in account.lineage:
+def _credit(queue: QueueInfo, amounts: Amounts, times: int) -> None:
+    for each in queue.lineage:
         add(each.lifted, amounts, times)

@@ -8,7 +8,7 @@ from scheduler_core.framework.arguments import Arguments
 from scheduler_core.framework.policy import Deserved, Ratios, share_of
 from scheduler_core.objects.amounts import Amounts, summed, without_pods
 from scheduler_core.state.limits import Limits
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 
 @dataclass(frozen=True)
@@ -24,30 +24,34 @@ class Capacity:
     def entitlements(self, limits: Limits) -> Ratios:
         """Queues that deserve nothing are measured against the cluster, and so take turns too."""
         return {
-            account: {name: float(amount) for name, amount in due.items() if amount} or limits.total
-            for account, due in self.divide(limits, {}).items()
+            queue: {name: float(amount) for name, amount in due.items() if amount} or limits.total
+            for queue, due in self.divide(limits, {}).items()
         }
 
     def divide(
-        self, limits: Limits, lately: Ratios, *, all_ask: bool = False
-    ) -> dict[Account, Deserved]:
-        deserved: dict[Account, Amounts] = {}
-        for account in reversed(limits.tree):
-            guarantee = limits.guarantee[account] if account is not limits.root else {}
+        self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
+    ) -> dict[QueueInfo, Deserved]:
+        deserved: dict[QueueInfo, Amounts] = {}
+        for queue in reversed(limits.tree):
+            guarantee = limits.guarantee[queue] if queue is not limits.root else {}
             # A parent that does not name a resource deserves what its children do.
-            below = summed(*(deserved[child] for child in account.children))
-            wanted = below | without_pods(account.spec.deserved)
-            capability = limits.capability[account]
+            below = summed(*(deserved[child] for child in queue.children))
+            wanted = below | without_pods(queue.spec.deserved)
+            capability = limits.capability[queue]
             raised = {r: max(wanted.get(r, 0), guarantee.get(r, 0)) for r in {*wanted, *guarantee}}
-            deserved[account] = {r: min(a, capability.get(r, a)) for r, a in raised.items()}
+            deserved[queue] = {r: min(a, capability.get(r, a)) for r, a in raised.items()}
         return dict(deserved)
 
     def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
         return (name for name in asked if name in deserved)
 
     def rank_queue(
-        self, priority: int, usage: Amounts, deserved: Deserved, lately: float
+        self, priority: int, usage: Amounts, deserved: Deserved, recent_usage: float
     ) -> tuple[float, ...]:
         """A queue that deserves nothing counts as having had its share, and loses a tie."""
         entitled = any(deserved.values())
-        return -priority, (share_of(usage, deserved) if entitled else 1.0) + lately, not entitled
+        return (
+            -priority,
+            (share_of(usage, deserved) if entitled else 1.0) + recent_usage,
+            not entitled,
+        )

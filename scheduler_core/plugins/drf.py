@@ -12,7 +12,7 @@ from scheduler_core.objects.queue import Hierarchy
 from scheduler_core.state.columns import Scores
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Limits
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 _TOLERANCE = 1e-6
 
@@ -24,21 +24,25 @@ class Drf:
 
     def rank_group(self, group: Group, total: Amounts) -> float:
         """The pods of a Job that is restarting are about to go, and do not count."""
-        return 0.0 if group.restarting else _dominant_share(group.held, total)
+        return 0.0 if group.restarting else _dominant_share(group.allocated, total)
 
-    def attack(self, group: Group, held: Amounts, total: Amounts) -> float:
+    def preemptor_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
         """It may preempt as long as it ends up with no more than its victim does."""
-        return _TOLERANCE - _dominant_share(held, total)
+        return _TOLERANCE - _dominant_share(allocated, total)
 
-    def defence(self, group: Group, held: Amounts, total: Amounts) -> float:
-        return -_dominant_share(held, total)
-
-
-def _dominant_share(held: Amounts, total: Amounts) -> float:
-    return max([a / total[name] for name, a in held.items() if name in total] or [0]) if held else 0
+    def victim_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
+        return -_dominant_share(allocated, total)
 
 
-Member = tuple[Account, Hierarchy, Scores]  # a queue, the rest of its path, and its demand
+def _dominant_share(allocated: Amounts, total: Amounts) -> float:
+    return (
+        max([a / total[name] for name, a in allocated.items() if name in total] or [0])
+        if allocated
+        else 0
+    )
+
+
+Member = tuple[QueueInfo, Hierarchy, Scores]  # a queue, the rest of its path, and its demand
 
 
 class HierarchicalDrf(Drf):
@@ -50,8 +54,8 @@ class HierarchicalDrf(Drf):
         return {}
 
     def divide(
-        self, limits: Limits, lately: Ratios, *, all_ask: bool = False
-    ) -> dict[Account, Deserved]:
+        self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
+    ) -> dict[QueueInfo, Deserved]:
         names = sorted(limits.total)
         total = np.array([limits.total[name] for name in names], dtype=np.float64)
         members: list[Member] = [
@@ -59,12 +63,12 @@ class HierarchicalDrf(Drf):
             for each in limits.tree
             if each.is_leaf
         ]
-        deserved: dict[Account, dict[str, int | Fraction]] = {each: {} for each in limits.tree}
-        for account, shares in _descend(members, np.ones(len(names))):
+        deserved: dict[QueueInfo, dict[str, int | Fraction]] = {each: {} for each in limits.tree}
+        for queue, shares in _descend(members, np.ones(len(names))):
             for name, amount in zip(names, (shares * total).tolist(), strict=True):
                 # Rounded, so that a share of exactly four GPUs is not a hair short of them.
-                due = Fraction(f"{max(amount, limits.guarantee[account].get(name, 0)):.13g}")
-                for each in account.lineage if due else ():
+                due = Fraction(f"{max(amount, limits.guarantee[queue].get(name, 0)):.13g}")
+                for each in queue.lineage if due else ():
                     deserved[each][name] = deserved[each].get(name, 0) + due
         return dict(deserved)
 
@@ -72,40 +76,40 @@ class HierarchicalDrf(Drf):
         return asked
 
     def rank_queue(
-        self, priority: int, usage: Amounts, deserved: Deserved, lately: float
+        self, priority: int, usage: Amounts, deserved: Deserved, recent_usage: float
     ) -> tuple[float, ...]:
         return -priority, share_of(usage, deserved)
 
 
-def _path(account: Account) -> Hierarchy:
+def _path(queue: QueueInfo) -> Hierarchy:
     """A queue without one stands below its parent, so that more children win no larger share."""
-    if account.spec.hierarchy or len(account.lineage) < 2:
-        return account.spec.hierarchy or ()
+    if queue.spec.hierarchy or len(queue.lineage) < 2:
+        return queue.spec.hierarchy or ()
     # No name in an annotation holds a slash.
-    return *_path(account.lineage[1]), (f"/{account.name}", 1.0)
+    return *_path(queue.lineage[1]), (f"/{queue.name}", 1.0)
 
 
-def _demand(account: Account, limits: Limits, names: list[str], *, all_ask: bool) -> Scores:
-    demand = limits.total if all_ask else summed(*account.totals[:3])
-    capability = limits.capability[account]
+def _demand(queue: QueueInfo, limits: Limits, names: list[str], *, all_ask: bool) -> Scores:
+    demand = limits.total if all_ask else summed(*queue.totals[:3])
+    capability = limits.capability[queue]
     cut = [min(demand.get(name, 0), capability.get(name, np.inf)) for name in names]
     return np.array(cut, dtype=np.float64)
 
 
-def _descend(members: list[Member], pool: Scores) -> Iterator[tuple[Account, Scores]]:
+def _descend(members: list[Member], pool: Scores) -> Iterator[tuple[QueueInfo, Scores]]:
     """A queue whose path has ended stands, with the weight 1, beside the branches that go on."""
-    branches: dict[str | Account, list[Member]] = {}
-    weights: dict[str | Account, float] = {}
-    for account, path, demand in members:
-        name, weight = path[0] if path else (account, 1.0)
-        branches.setdefault(name, []).append((account, path[1:], demand))
+    branches: dict[str | QueueInfo, list[Member]] = {}
+    weights: dict[str | QueueInfo, float] = {}
+    for queue, path, demand in members:
+        name, weight = path[0] if path else (queue, 1.0)
+        branches.setdefault(name, []).append((queue, path[1:], demand))
         weights.setdefault(name, weight)
     if not branches:
         return
     demands = np.array([sum(demand for _, _, demand in each) for each in branches.values()])
     shares = _fill(demands, np.array(list(weights.values())), pool)
     for (branch, below), share in zip(branches.items(), shares, strict=True):
-        yield from [(branch, share)] if isinstance(branch, Account) else _descend(below, share)
+        yield from [(branch, share)] if isinstance(branch, QueueInfo) else _descend(below, share)
 
 
 def _fill(demands: Scores, weights: Scores, pool: Scores) -> Scores:

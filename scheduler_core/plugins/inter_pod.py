@@ -5,34 +5,36 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scheduler_core.objects.constraints import Bond, HostPort, Rules, Term
+from scheduler_core.objects.constraints import Constraints, HostPort, Term, TermKind
 from scheduler_core.objects.shape import Holder
 from scheduler_core.state.columns import Column, Columns, Mask, Room, Scores
 from scheduler_core.state.topology import attracting, beside, in_domain, is_beside
 
-_SIGNS = {Bond.AFFINITY: 1, Bond.ANTI_AFFINITY: -1}
+_SIGNS = {TermKind.AFFINITY: 1, TermKind.ANTI_AFFINITY: -1}
 
 
-def barred_by(term: Term, rules: Rules, nodes: Columns, room: Room) -> tuple[str, Mask]:
+def barred_by(term: Term, constraints: Constraints, nodes: Columns, room: Room) -> tuple[str, Mask]:
     """The nodes that one of a pod's own hard terms rules out."""
-    match term.bond:
-        case Bond.AFFINITY:
-            return "outside its pod affinity", ~_attracted(term, rules, nodes, room)
-        case Bond.SHARED_VOLUME:
-            return "away from a volume that it shares", ~_attracted(term, rules, nodes, room)
-        case Bond.ANTI_AFFINITY:
+    match term.kind:
+        case TermKind.AFFINITY:
+            return "outside its pod affinity", ~_attracted(term, constraints, nodes, room)
+        case TermKind.SHARED_VOLUME:
+            return "away from a volume that it shares", ~_attracted(term, constraints, nodes, room)
+        case TermKind.ANTI_AFFINITY:
             return "barred by its pod anti-affinity", is_beside(nodes, room, term, term.keys[0])
-        case Bond.SOLE_VOLUME:
+        case TermKind.SOLE_VOLUME:
             reason = "barred while another pod uses its ReadWriteOncePod claim"
             return reason, nodes.everywhere() & (term in room.tags)
-        case Bond.SPREAD:
-            return f"against its spread over {term.keys[0]}", _too_skewed(term, rules, nodes, room)
+        case TermKind.SPREAD:
+            return f"against its spread over {term.keys[0]}", _too_skewed(
+                term, constraints, nodes, room
+            )
 
 
-def repelled(rules: Rules, nodes: Columns, room: Room) -> Iterator[Mask]:
+def repelled(constraints: Constraints, nodes: Columns, room: Room) -> Iterator[Mask]:
     """The nodes from which placed pods' anti-affinity bars a pod."""
-    for term in rules.marks:
-        if term.bond is Bond.ANTI_AFFINITY and not term.weight and Holder(term) in room.tags:
+    for term in constraints.marks:
+        if term.kind is TermKind.ANTI_AFFINITY and not term.weight and Holder(term) in room.tags:
             yield is_beside(nodes, room, Holder(term), term.keys[0])
 
 
@@ -42,14 +44,16 @@ def port_in_use(port: HostPort, room: Room) -> Mask:
     return room.tagged(port) + room.tagged(HostPort(port.number, port.protocol, "")) > 0
 
 
-def affinity_points(rules: Rules, nodes: Columns, room: Room, feasible: Mask) -> Scores | float:
+def affinity_points(
+    constraints: Constraints, nodes: Columns, room: Room, feasible: Mask
+) -> Scores | float:
     """From its own preferred terms, and from placed pods' terms about it. From 0 to 100."""
-    own = [(term, term) for term in rules.terms if term.weight]
-    theirs = [(term, Holder(term)) for term in rules.marks if term.weight or term.attracts]
+    own = [(term, term) for term in constraints.terms if term.weight]
+    theirs = [(term, Holder(term)) for term in constraints.marks if term.weight or term.attracts]
     pulls = [
-        _SIGNS[term.bond] * max(term.weight, 1) * beside(nodes, room, tag, key)
+        _SIGNS[term.kind] * max(term.weight, 1) * beside(nodes, room, tag, key)
         for term, tag in (*own, *theirs)
-        if term.bond in _SIGNS and tag in room.tags
+        if term.kind in _SIGNS and tag in room.tags
         for key in term.keys
     ]
     if not pulls or not feasible.any():
@@ -59,9 +63,11 @@ def affinity_points(rules: Rules, nodes: Columns, room: Room, feasible: Mask) ->
     return (pull - least) * (100 / max(most - least, 1))
 
 
-def spread_points(rules: Rules, nodes: Columns, room: Room, feasible: Mask) -> Scores | float:
+def spread_points(
+    constraints: Constraints, nodes: Columns, room: Room, feasible: Mask
+) -> Scores | float:
     """For its `ScheduleAnyway` constraints. From 0 to 100, and 0 on a node without their labels."""
-    terms = [term for term in rules.terms if term.bond is Bond.SPREAD and term.weight]
+    terms = [term for term in constraints.terms if term.kind is TermKind.SPREAD and term.weight]
     if not terms:
         return 0.0
     judged = feasible & nodes.domains(tuple(term.keys[0] for term in terms)).labelled
@@ -69,46 +75,48 @@ def spread_points(rules: Rules, nodes: Columns, room: Room, feasible: Mask) -> S
         return 0.0
     crowding = np.zeros(len(nodes))
     for term in terms:
-        counts = in_domain(nodes, term.keys, room.tagged(term) * _counted(term, rules, nodes))
+        counts = in_domain(nodes, term.keys, room.tagged(term) * _counted(term, constraints, nodes))
         domains = np.count_nonzero(np.bincount(nodes.domains(term.keys).codes[judged]))
         crowding += counts * math.log(domains + 2) + term.max_skew - 1
     least, most = crowding[judged].min(), crowding[judged].max()
     return np.where(judged, 100 * (most + least - crowding) / most if most else 100.0, 0.0)
 
 
-def _attracted(term: Term, rules: Rules, nodes: Columns, room: Room) -> Mask:
+def _attracted(term: Term, constraints: Constraints, nodes: Columns, room: Room) -> Mask:
     if (near := attracting(nodes, room, term)) is not None:
         return near
     # The first of a kind may go anywhere. On drained nodes, so may one whose company could come.
-    return nodes.domains(term.keys).labelled & (term in rules.marks or room.drained)
+    return nodes.domains(term.keys).labelled & (term in constraints.marks or room.drained)
 
 
-def _too_skewed(term: Term, rules: Rules, nodes: Columns, room: Room) -> Mask:
+def _too_skewed(term: Term, constraints: Constraints, nodes: Columns, room: Room) -> Mask:
     """Worked out by domain, and only then spread over the nodes."""
-    counted, present, labelled = nodes.asked(_spread_over, term, rules)
+    counted, present, labelled = nodes.asked(_spread_over, term, constraints)
     domains, (rows, pods) = nodes.domains(term.keys), room.tagged_rows(term)
     counts = np.bincount(domains.codes[rows], pods * counted[rows], domains.number)
     fewest = counts[present].min() if len(present) >= max(term.min_domains, 1) else 0
-    barred: Mask = ~labelled | (counts + (term in rules.marks) - fewest > term.max_skew)
+    barred: Mask = ~labelled | (counts + (term in constraints.marks) - fewest > term.max_skew)
     return barred.take(domains.codes)
 
 
-def _spread_over(nodes: Columns, term: Term, rules: Rules) -> tuple[Mask, Column, Mask]:
+def _spread_over(nodes: Columns, term: Term, constraints: Constraints) -> tuple[Mask, Column, Mask]:
     """The nodes that count, the domains that those are in, and which domains have the label."""
-    counted, domains = _counted(term, rules, nodes), nodes.domains(term.keys)
+    counted, domains = _counted(term, constraints, nodes), nodes.domains(term.keys)
     labelled = np.zeros(domains.number, dtype=np.bool_)
     labelled[domains.codes] = domains.labelled
     return counted, np.flatnonzero(np.bincount(domains.codes[counted])), labelled
 
 
-def _counted(term: Term, rules: Rules, nodes: Columns) -> Mask:
+def _counted(term: Term, constraints: Constraints, nodes: Columns) -> Mask:
     """The nodes that a spread takes into account. They have the labels of all of its kind."""
-    alike = (t for t in rules.terms if t.bond is Bond.SPREAD and t.weight == term.weight)
+    alike = (t for t in constraints.terms if t.kind is TermKind.SPREAD and t.weight == term.weight)
     counted = nodes.domains(tuple(each.keys[0] for each in alike)).labelled
     if term.honours_affinity:
-        counted = counted & nodes.within(rules.required)
-        for key, value in rules.selector:
+        counted = counted & nodes.within(constraints.required)
+        for key, value in constraints.selector:
             counted = counted & nodes.label(key).among([value])
     if term.honours_taints:
-        counted = counted & ~nodes.taints.where(lambda taints: any(map(rules.is_barred_by, taints)))
+        counted = counted & ~nodes.taints.where(
+            lambda taints: any(map(constraints.is_barred_by, taints))
+        )
     return counted

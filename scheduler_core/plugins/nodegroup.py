@@ -6,7 +6,7 @@ from functools import partial
 from typing import Self
 
 from scheduler_core.framework.arguments import Arguments
-from scheduler_core.objects.constraints import Rules
+from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupAffinity, GroupLimit, NodeGroups
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import noun
@@ -27,32 +27,38 @@ class NodeGroup:
             inherits=arguments.hierarchy,
         )
 
-    def reject(self, rules: Rules, nodes: Columns) -> Iterator[tuple[str, Mask]]:
-        if rules.node_groups and rules.node_groups.limits is None:
+    def reject(self, constraints: Constraints, nodes: Columns) -> Iterator[tuple[str, Mask]]:
+        if constraints.node_groups and constraints.node_groups.limits is None:
             yield "barred by its queue's unreadable node group limits", nodes.everywhere()
-        allowed = nodes.label(NODE_GROUP_KEY).where(partial(self._allows, self._affinity(rules)))
+        allowed = nodes.label(NODE_GROUP_KEY).where(
+            partial(self._allows, self._affinity(constraints))
+        )
         yield "outside its queue's node groups", ~allowed
 
-    def bar(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
-        for limit in (shape.rules.node_groups and shape.rules.node_groups.limits) or ():
+    def filter(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
+        for limit in (shape.constraints.node_groups and shape.constraints.node_groups.limits) or ():
             inside = nodes.label(NODE_GROUP_KEY).among([limit.node_group])
             held = sum(room.tagged(limit)[inside].tolist())
             if limit in shape.tags and held + shape.tags[limit] > limit.most:
                 yield reason_for(limit), inside
 
-    def prefer(self, rules: Rules, nodes: Columns, eligible: Mask) -> Scores:
-        affinity = self._affinity(rules) or GroupAffinity()
+    def prefer(self, constraints: Constraints, nodes: Columns, eligible: Mask) -> Scores:
+        affinity = self._affinity(constraints) or GroupAffinity()
         return nodes.label(NODE_GROUP_KEY).count(partial(self._points, affinity)) * 1.0
 
-    def groups_for(self, rules: Rules) -> list[str] | None:
+    def groups_for(self, constraints: Constraints) -> list[str] | None:
         """The node groups that a pod may use, whether they have nodes or not. None if no group."""
-        if (affinity := self._affinity(rules)) is None:
+        if (affinity := self._affinity(constraints)) is None:
             return None
         named = (*affinity.likes.preferred, *affinity.likes.required, *affinity.dislikes.preferred)
-        return [g for g in dict.fromkeys(named) if self._allows(affinity, g) and _selects(rules, g)]
+        return [
+            g
+            for g in dict.fromkeys(named)
+            if self._allows(affinity, g) and _selects(constraints, g)
+        ]
 
-    def _affinity(self, rules: Rules) -> GroupAffinity | None:
-        groups = rules.node_groups or NodeGroups()
+    def _affinity(self, constraints: Constraints) -> GroupAffinity | None:
+        groups = constraints.node_groups or NodeGroups()
         return groups.own or (groups.inherited if self.inherits else None)
 
     def _allows(self, affinity: GroupAffinity | None, group: str | None) -> bool:
@@ -78,11 +84,11 @@ def reason_for(limit: GroupLimit) -> str:
     return f"at its queue's limit for {noun(limit.resource)} in the node group {limit.node_group}"
 
 
-def _selects(rules: Rules, group: str) -> bool:
+def _selects(constraints: Constraints, group: str) -> bool:
     """Whether the pod's own selector and affinity allow a node with this group's label."""
-    if dict(rules.selector).get(NODE_GROUP_KEY, group) != group:
+    if dict(constraints.selector).get(NODE_GROUP_KEY, group) != group:
         return False
-    return rules.required is None or any(
+    return constraints.required is None or any(
         all(each.accepts(group) for each in term.match_expressions if each.key == NODE_GROUP_KEY)
-        for term in rules.required
+        for term in constraints.required
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler_core.framework.arguments import Arguments
 from scheduler_core.framework.policy import Fill
-from scheduler_core.objects.constraints import Rules
+from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY, PODS
 from scheduler_core.objects.shape import Shape
 from scheduler_core.plugins.inter_pod import affinity_points, spread_points
@@ -49,13 +49,13 @@ class NodeOrder:
         slope = self.most_requested - self.least_requested
         return 100 * (slope * fullness - self.balanced * unevenness)
 
-    def prefer(self, rules: Rules, nodes: Columns, eligible: Mask) -> Scores:
+    def prefer(self, constraints: Constraints, nodes: Columns, eligible: Mask) -> Scores:
         liked = np.zeros(len(nodes), dtype=np.int64)
-        for term in rules.preferred:
+        for term in constraints.preferred:
             liked += min(max(term.weight, 0), 100) * nodes.matching(term.preference)
         disliked = nodes.taints.count(
             lambda taints: sum(
-                taint.effect == "PreferNoSchedule" and not rules.tolerates(taint)
+                taint.effect == "PreferNoSchedule" and not constraints.tolerates(taint)
                 for taint in taints
             )
         )
@@ -63,8 +63,10 @@ class NodeOrder:
         points -= self.taints * _percent(disliked, eligible)
         return points
 
-    def draw(self, shape: Shape, nodes: Columns, room: Room, feasible: Mask) -> Scores | float:
-        about = shape.rules, nodes, room, feasible
+    def score_nodes(
+        self, shape: Shape, nodes: Columns, room: Room, feasible: Mask
+    ) -> Scores | float:
+        about = shape.constraints, nodes, room, feasible
         return self.pod_affinity * affinity_points(*about) + self.spread * spread_points(*about)
 
 

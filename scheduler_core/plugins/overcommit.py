@@ -10,7 +10,7 @@ from scheduler_core.framework.arguments import Arguments
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.state.limits import Bound, Limits, Shortage
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 DEFAULT_FACTOR = "1.2"
 _DECIMAL = re.compile(r"\+?([0-9]{1,12}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][+-]?[0-9])?")
@@ -33,19 +33,19 @@ class Overcommit:
         return cls(Fraction(DEFAULT_FACTOR))
 
     def refuse(
-        self, account: Account, owed: Amounts, excused: Amounts, limits: Limits
+        self, queue: QueueInfo, owed: Amounts, excused: Amounts, limits: Limits
     ) -> Shortage | None:
-        allocated, reserved = account.totals.allocated, account.totals.inqueue
+        allocated, reserved = queue.totals.allocated, queue.totals.inqueue
         numerator, denominator = self.factor.as_integer_ratio()
         for name, amount in owed.items():
             own = allocated.get(name, 0) + reserved.get(name, 0) + amount
-            if name == PODS or own <= limits.guarantee[account].get(name, 0):
+            if name == PODS or own <= limits.guarantee[queue].get(name, 0):
                 continue
             used, inqueue = limits.used.get(name, 0), limits.root.totals.inqueue.get(name, 0)
             allocatable, left_out = limits.allocatable.get(name, 0), excused.get(name, 0)
             if (used + inqueue - left_out + amount) * denominator > allocatable * numerator:
                 budget = _times(numerator, denominator, allocatable)
-                return Shortage(Bound.OVERCOMMIT, account, name, amount, budget, used, inqueue)
+                return Shortage(Bound.OVERCOMMIT, queue, name, amount, budget, used, inqueue)
         return None
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from scheduler_core.objects.labels import meets
 from scheduler_core.objects.pod import Pod
-from scheduler_core.state.related import Surroundings
+from scheduler_core.state.related import RelatedObjects
 
 
 class DisruptionBudgets:
-    def budgets_over(self, pod: Pod, around: Surroundings) -> Iterable[str]:
+    def budgets_over(self, pod: Pod, around: RelatedObjects) -> Iterable[str]:
         return (
             budget.key
             for budget in around.budgets.within(pod.namespace)

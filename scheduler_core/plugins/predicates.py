@@ -8,16 +8,16 @@ from typing import Self
 import numpy as np
 
 from scheduler_core.framework.arguments import Arguments
-from scheduler_core.objects.constraints import Attachment, Bond, Rules, Volumes
+from scheduler_core.objects.constraints import Attachment, Constraints, TermKind, Volumes
 from scheduler_core.objects.labels import NodeTerm
 from scheduler_core.objects.shape import Shape
 from scheduler_core.plugins import inter_pod
 from scheduler_core.state.columns import Column, Columns, Mask, Room
 
 _SWITCHES = {
-    "predicate.PodAffinityEnable": (Bond.AFFINITY, Bond.ANTI_AFFINITY),
-    "predicate.PodTopologySpreadEnable": (Bond.SPREAD,),
-    "predicate.VolumeBindingEnable": (Bond.SHARED_VOLUME, Bond.SOLE_VOLUME),
+    "predicate.PodAffinityEnable": (TermKind.AFFINITY, TermKind.ANTI_AFFINITY),
+    "predicate.PodTopologySpreadEnable": (TermKind.SPREAD,),
+    "predicate.VolumeBindingEnable": (TermKind.SHARED_VOLUME, TermKind.SOLE_VOLUME),
 }
 _NO_VOLUME = "with no volume for its claim"
 _NO_CAPACITY = "without the storage capacity for its claim"
@@ -31,7 +31,7 @@ class Predicates:
     ports: bool
     volume_zones: bool
     attach_limits: bool
-    bonds: frozenset[Bond]
+    term_kinds: frozenset[TermKind]
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
@@ -43,48 +43,52 @@ class Predicates:
             ports=is_on("predicate.NodePortsEnable"),
             volume_zones=is_on("predicate.VolumeZoneEnable"),
             attach_limits=is_on("predicate.NodeVolumeLimitsEnable"),
-            bonds=frozenset(b for name, bonds in _SWITCHES.items() if is_on(name) for b in bonds),
+            term_kinds=frozenset(
+                b for name, term_kinds in _SWITCHES.items() if is_on(name) for b in term_kinds
+            ),
         )
 
-    def enforces(self, bond: Bond) -> bool:
-        return bond in self.bonds
+    def enforces(self, kind: TermKind) -> bool:
+        return kind in self.term_kinds
 
-    def reject(self, rules: Rules, nodes: Columns) -> Iterator[tuple[str, Mask]]:
+    def reject(self, constraints: Constraints, nodes: Columns) -> Iterator[tuple[str, Mask]]:
         if self.node_affinity:
-            for key, value in rules.selector:
+            for key, value in constraints.selector:
                 yield f"without the label {key}={value}", ~nodes.label(key).among([value])
-            if rules.required is not None:
-                yield _outside(rules.required), ~nodes.within(rules.required)
+            if constraints.required is not None:
+                yield _outside(constraints.required), ~nodes.within(constraints.required)
         if self.taints:
             for taint in dict.fromkeys(t for taints in nodes.taints.distinct for t in taints):
-                if rules.is_barred_by(taint):
+                if constraints.is_barred_by(taint):
                     yield f"with the taint {taint}", nodes.with_taint(taint)
-        yield from self._out_of_reach(rules.volumes, nodes)
+        yield from self._out_of_reach(constraints.volumes, nodes)
 
-    def bar(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
-        rules = shape.rules
-        for port in rules.ports if self.ports else ():
+    def filter(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
+        constraints = shape.constraints
+        for port in constraints.ports if self.ports else ():
             yield f"with the host port {port.number} in use", inter_pod.port_in_use(port, room)
-        for term in rules.all_terms:
-            if not term.weight and term.bond in self.bonds:
-                yield inter_pod.barred_by(term, rules, nodes, room)
-        if Bond.ANTI_AFFINITY in self.bonds:
-            for mask in inter_pod.repelled(rules, nodes, room):
+        for term in constraints.all_terms:
+            if not term.weight and term.kind in self.term_kinds:
+                yield inter_pod.barred_by(term, constraints, nodes, room)
+        if TermKind.ANTI_AFFINITY in self.term_kinds:
+            for mask in inter_pod.repelled(constraints, nodes, room):
                 yield "barred by another pod's anti-affinity", mask
-        for supply in rules.volumes.supplies if Bond.SHARED_VOLUME in self.bonds else ():
+        for supply in (
+            constraints.volumes.supplies if TermKind.SHARED_VOLUME in self.term_kinds else ()
+        ):
             offers, stock = nodes.offering(supply)
             spoken_for = np.bincount(stock, weights=room.tagged(supply.storage_class))[stock]
-            too_few = spoken_for + rules.volumes.supplies.count(supply) > offers
+            too_few = spoken_for + constraints.volumes.supplies.count(supply) > offers
             yield _NO_VOLUME, ~nodes.within(supply.allowed) & too_few
             if supply.provisioned is not supply.allowed:
                 yield _NO_CAPACITY, ~nodes.within(supply.provisioned) & too_few
-        wanted = rules.volumes.attachments if self.attach_limits else ()
+        wanted = constraints.volumes.attachments if self.attach_limits else ()
         for driver in dict.fromkeys(each.driver for each in wanted):
             too_many = _attached(driver, wanted, room) > nodes.asked(Columns.attach_limit, driver)
             yield f"at the limit for attached volumes of {driver}", too_many
 
     def _out_of_reach(self, volumes: Volumes, nodes: Columns) -> Iterator[tuple[str, Mask]]:
-        if Bond.SHARED_VOLUME in self.bonds:
+        if TermKind.SHARED_VOLUME in self.term_kinds:
             if volumes.obstacle:
                 yield _NO_VOLUME, nodes.everywhere()
             for reach in volumes.reaches:

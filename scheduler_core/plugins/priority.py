@@ -2,18 +2,18 @@
 
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.state.groups import Group
-from scheduler_core.state.pod_templates import Batch
+from scheduler_core.state.pod_templates import PodSet
 
 
 class Priority:
     def rank_group(self, group: Group, total: Amounts) -> float:
         return -group.priority
 
-    def rank_batch(self, batch: Batch) -> float:
-        return -batch.priority
+    def rank_pod_set(self, pod_set: PodSet) -> float:
+        return -pod_set.priority
 
-    def attack(self, group: Group, held: Amounts, total: Amounts) -> float:
+    def preemptor_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
         return group.priority
 
-    def defence(self, group: Group, held: Amounts, total: Amounts) -> float:
+    def victim_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
         return group.priority

@@ -11,10 +11,10 @@ from scheduler_core.framework.policy import Deserved, Ratios, share_of
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.queue import QueueState
 from scheduler_core.state.limits import Limits
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 
-class Claim(NamedTuple):
+class Bounds(NamedTuple):
     weight: int
     least: int
     most: int
@@ -35,7 +35,7 @@ class Proportion:
 
     def entitlements(self, limits: Limits) -> Ratios:
         """By weight, among itself and the siblings that have work. Idle ones change nothing."""
-        due: dict[Account, Mapping[str, float]] = {limits.root: limits.guarantee[limits.root]}
+        due: dict[QueueInfo, Mapping[str, float]] = {limits.root: limits.guarantee[limits.root]}
         for parent in limits.tree:
             busy = {child: child.spec.weight for child in parent.children if any(child.totals[:3])}
             weights = sum(busy.values())
@@ -46,18 +46,18 @@ class Proportion:
         return due
 
     def divide(
-        self, limits: Limits, lately: Ratios, *, all_ask: bool = False
-    ) -> dict[Account, Deserved]:
-        deserved: dict[Account, dict[str, int | Fraction]] = {a: {} for a in limits.tree}
+        self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
+    ) -> dict[QueueInfo, Deserved]:
+        deserved: dict[QueueInfo, dict[str, int | Fraction]] = {a: {} for a in limits.tree}
         claimants = [
             a for a in limits.tree if all_ask or a.groups or a.children or limits.guarantee[a]
         ]
         for name, pool in limits.guarantee[limits.root].items():
             deserved[limits.root][name] = pool
-            by_parent = _claims(limits, claimants, name, lately, pool if all_ask else None)
-            for parent, claims in reversed(by_parent.items()):
-                shares = fill(list(claims.values()), deserved[parent].get(name, 0))
-                for child, share in zip(claims, shares, strict=True):
+            by_parent = _bounds(limits, claimants, name, recent_usage, pool if all_ask else None)
+            for parent, bounds in reversed(by_parent.items()):
+                shares = fill(list(bounds.values()), deserved[parent].get(name, 0))
+                for child, share in zip(bounds, shares, strict=True):
                     if share:
                         deserved[child][name] = share
         return dict(deserved)
@@ -66,58 +66,64 @@ class Proportion:
         return asked
 
     def rank_queue(
-        self, priority: int, usage: Amounts, deserved: Deserved, lately: float
+        self, priority: int, usage: Amounts, deserved: Deserved, recent_usage: float
     ) -> tuple[float, ...]:
-        return -priority, share_of(usage, deserved) + lately
+        return -priority, share_of(usage, deserved) + recent_usage
 
 
-def weight_kept(lately: float) -> float:
+def weight_kept(recent_usage: float) -> float:
     """Slurm's factor: each whole share that a queue has held lately halves its weight."""
-    return float(max(0.5**lately, 1 / _WHOLE_WEIGHT))
+    return float(max(0.5**recent_usage, 1 / _WHOLE_WEIGHT))
 
 
-def _claims(
-    limits: Limits, claimants: list[Account], resource: str, lately: Ratios, each_asks: int | None
-) -> dict[Account, dict[Account, Claim]]:
+def _bounds(
+    limits: Limits,
+    claimants: list[QueueInfo],
+    resource: str,
+    recent_usage: Ratios,
+    each_asks: int | None,
+) -> dict[QueueInfo, dict[QueueInfo, Bounds]]:
     """By parent, each after its children. One that could get nothing is left out."""
-    claims: dict[Account, dict[Account, Claim]] = {}
+    bounds: dict[QueueInfo, dict[QueueInfo, Bounds]] = {}
     ordered = {}
-    for account in reversed(claimants):
-        if account.children:
-            below = ordered[account] = claims.get(account, {})
-            demand = sum(claim.most for claim in below.values())
+    for queue in reversed(claimants):
+        if queue.children:
+            below = ordered[queue] = bounds.get(queue, {})
+            demand = sum(each.most for each in below.values())
         elif each_asks is not None:
-            demand = 0 if account.spec.state is QueueState.CLOSED else each_asks
+            demand = 0 if queue.spec.state is QueueState.CLOSED else each_asks
         else:
-            held, inqueue, pending, _, _, _ = account.totals
-            demand = held.get(resource, 0) + inqueue.get(resource, 0) + pending.get(resource, 0)
-        least = limits.guarantee[account].get(resource, 0)
-        if (wanted := demand if demand > least else least) and account is not limits.root:
-            weight = account.spec.weight
-            if lately:
-                weight *= round(_WHOLE_WEIGHT * weight_kept(lately[account].get(resource, 0)))
-            most = min(wanted, limits.capability[account].get(resource, wanted))
-            claims.setdefault(account.lineage[1], {})[account] = Claim(weight, least, most)
+            allocated, inqueue, pending, _, _, _ = queue.totals
+            demand = (
+                allocated.get(resource, 0) + inqueue.get(resource, 0) + pending.get(resource, 0)
+            )
+        least = limits.guarantee[queue].get(resource, 0)
+        if (wanted := demand if demand > least else least) and queue is not limits.root:
+            weight = queue.spec.weight
+            if recent_usage:
+                weight *= round(_WHOLE_WEIGHT * weight_kept(recent_usage[queue].get(resource, 0)))
+            most = min(wanted, limits.capability[queue].get(resource, wanted))
+            bounds.setdefault(queue.lineage[1], {})[queue] = Bounds(weight, least, most)
     return ordered
 
 
-def fill(claims: Sequence[Claim], pool: int | Fraction) -> list[int | Fraction]:
+def fill(bounds: Sequence[Bounds], pool: int | Fraction) -> list[int | Fraction]:
     """Each gets `level × weight` within its bounds, at the highest level that the pool covers."""
-    if sum(claim.most for claim in claims) <= pool:
-        return [claim.most for claim in claims]
+    if sum(each.most for each in bounds) <= pool:
+        return [each.most for each in bounds]
     # The sum is piecewise linear in the level, and bends where a claim starts or stops growing.
     # Levels are scaled to whole numbers, so that the walk is exact.
-    scale = math.lcm(*(claim.weight for claim in claims))
+    scale = math.lcm(*(each.weight for each in bounds))
     bends = sorted(
         bend
-        for weight, least, most in claims
+        for weight, least, most in bounds
         if least < most
         for bend in (
             (least * scale // weight, weight, -least),
             (most * scale // weight, -weight, most),
         )
     )
-    fixed, slope = sum(claim.least for claim in claims), 0
+    fixed, slope = sum(each.least for each in bounds), 0
     for scaled_level, more_slope, more_fixed in bends:
         if fixed * scale + slope * scaled_level >= pool * scale:
             break
@@ -125,7 +131,7 @@ def fill(claims: Sequence[Claim], pool: int | Fraction) -> list[int | Fraction]:
     left, per = (pool - fixed).as_integer_ratio() if slope else (0, 1)
     per *= slope or 1  # the level is left / per; comparing whole numbers is ten times as fast
     shares: list[int | Fraction] = []
-    for weight, least, most in claims:
+    for weight, least, most in bounds:
         if left * weight >= most * per or least >= most:
             shares.append(most)
         else:

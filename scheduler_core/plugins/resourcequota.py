@@ -8,14 +8,14 @@ from scheduler_core.state.limits import Bound, Shortage
 
 class ResourceQuotas:
     def refuse_quota(self, group: Group, state: ClusterState) -> Shortage | None:
-        account = state.queues.accounts[group.spec.queue]
+        queue = state.queues.by_name[group.spec.queue]
         owed = state.queues.quota_owed.get(group.namespace, {})
         shortages = []
-        for quota in state.surroundings.quotas.within(group.namespace):
+        for quota in state.related.quotas.within(group.namespace):
             for key, needed in group.quota_to_come.items():
                 used, inqueue = quota.used.get(key, 0), owed.get(key, 0)
                 if needed and key in quota.hard and used + inqueue + needed > quota.hard[key]:
-                    about = Bound.QUOTA, account, quota_resource(key), needed, quota.hard[key]
+                    about = Bound.QUOTA, queue, quota_resource(key), needed, quota.hard[key]
                     shortages.append(Shortage(*about, used, inqueue, quota=quota.key))
         # One that no wait would cure comes first.
         return min(shortages, key=lambda each: each.needed <= each.limit, default=None)

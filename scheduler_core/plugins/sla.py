@@ -19,8 +19,8 @@ class Sla:
         names = ("sla-waiting-time", "sla.JobWaitingTime")
         return cls(next(filter(None, [arguments.duration(name, 0.0) for name in names]), math.inf))
 
-    def due(self, group: Group) -> float:
+    def deadline(self, group: Group) -> float:
         return group.created + (group.spec.waiting_time or self.waiting_time)
 
     def rank_group(self, group: Group, total: Amounts) -> float:
-        return self.due(group)
+        return self.deadline(group)

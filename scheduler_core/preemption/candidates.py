@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scheduler_core.objects.amounts import Amounts, Tally, add, beyond
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.scoring import NO_FIT, Free
-from scheduler_core.preemption.policies import Claim
-from scheduler_core.preemption.victims import Pool, Toll, Victim
+from scheduler_core.preemption.policies import VictimPolicy
+from scheduler_core.preemption.victims import Victim, VictimPool, VictimSet
 
 Rank = tuple[float, ...]
 Cost = tuple[Rank, ...]
@@ -21,20 +21,24 @@ Test = Callable[[Sequence[Victim]], bool]
 _GRADE = 5  # the leading part of a rank, which no saving in size outweighs
 
 
-class Shortlist:
-    def __init__(self, pool: Pool, claim: Claim) -> None:
+class Candidates:
+    def __init__(self, pool: VictimPool, policy: VictimPolicy) -> None:
         self.pool = pool
-        self.claim = claim
-        self.prey = [pool.prey(group) for group in sorted(claim.groups(), key=lambda g: g.key)]
-        self._room = pool.session.floor.room
-        self._grade = cache(claim.grade)
+        self.policy = policy
+        self.candidate = [
+            pool.candidate(group) for group in sorted(policy.groups(), key=lambda g: g.key)
+        ]
+        self._room = pool.session.nodes.room
+        self._grade = cache(policy.grade)
         self._ranks: dict[Victim, Rank] = {}
         self._heaps: dict[Hashable, Heap] = {}
 
     @cached_property
     def victims(self) -> list[Victim]:
         """In the order in which they should go."""
-        return sorted((each for prey in self.prey for each in prey.victims), key=self.rank)
+        return sorted(
+            (each for candidate in self.candidate for each in candidate.victims), key=self.rank
+        )
 
     @cached_property
     def by_row(self) -> dict[int, list[Victim]]:
@@ -47,12 +51,12 @@ class Shortlist:
     def rank(self, victim: Victim) -> Rank:
         """Lowest priority first, surplus before whole gangs, then the small and the young."""
         if (rank := self._ranks.get(victim)) is None:
-            prey, group = victim.prey, victim.prey.group
+            candidate, group = victim.candidate, victim.candidate.group
             breaks_a_gang = victim.whole and not group.below_minimum
             own = 0 if victim.whole else victim.pods[0].priority
-            kin, share = self._grade(prey.account)
-            grade = prey.account.spec.priority, group.priority, breaks_a_gang, kin, own
-            rank = self._ranks[victim] = (*grade, victim.size, share, -prey.started)
+            kin, share = self._grade(candidate.queue)
+            grade = candidate.queue.spec.priority, group.priority, breaks_a_gang, kin, own
+            rank = self._ranks[victim] = (*grade, victim.size, share, -candidate.started)
         return rank
 
     def cost(self, victims: Sequence[Victim]) -> Cost:
@@ -64,13 +68,13 @@ class Shortlist:
 
     def free_without_them(self) -> Free:
         """At least what each node would have free with every victim gone."""
-        return {name: free + self._held.get(name, 0) for name, free in self._room.free.items()}
+        return {name: free + self._freeable.get(name, 0) for name, free in self._room.free.items()}
 
     @cached_property
-    def _held(self) -> Free:
+    def _freeable(self) -> Free:
         lists = {name: [0] * len(free) for name, free in self._room.free.items()}
-        for prey in self.prey:
-            victims = prey.victims
+        for candidate in self.candidate:
+            victims = candidate.victims
             for victim in victims[-1:] if victims and victims[-1].whole else victims:
                 for row, amounts in victim.on.items():
                     for name, amount in amounts.items():
@@ -85,11 +89,11 @@ class Shortlist:
             if (short := amount + kept.get(name, 0) - int(free[name][row])) > 0
         }
 
-    def likeness(self, shape: Shape) -> Hashable:
+    def signature(self, shape: Shape) -> Hashable:
         """Shapes that differ only in what no node lacks have the same victims."""
         free, rows = self._room.free, self._rows
         scarce = [(r, a) for r, a in shape.requests.items() if (free[r][rows] < a).any()]
-        return shape.rules, *scarce
+        return shape.constraints, *scarce
 
     @cached_property
     def _rows(self) -> NDArray[np.intp]:
@@ -101,11 +105,11 @@ class Shortlist:
 
     def heap(self, shape: Shape) -> Heap:
         """The caller's own copy of one that is kept between plans, with its top made current."""
-        if (likeness := self.likeness(shape)) not in self._heaps:
-            points = self.pool.session.floor.eligibility.points(shape.rules)
+        if (signature := self.signature(shape)) not in self._heaps:
+            points = self.pool.session.nodes.filters.points(shape.constraints)
             eligible = (points != NO_FIT).tolist()
-            self._heaps[likeness] = [each for each in self._lower_bounds if eligible[each[1]]]
-        heap, nothing = self._heaps[likeness], Toll(self.pool)
+            self._heaps[signature] = [each for each in self._lower_bounds if eligible[each[1]]]
+        heap, nothing = self._heaps[signature], VictimSet(self.pool)
         while heap:
             known, row = heap[0]
             victims = self.cheapest(self.by_row[row], row, self.lacking(shape, row, {}), nothing)
@@ -118,20 +122,25 @@ class Shortlist:
         return heap.copy()
 
     def cheapest(
-        self, offers: list[Victim], row: int, lacking: Amounts, toll: Toll, test: Test | None = None
+        self,
+        offers: list[Victim],
+        row: int,
+        lacking: Amounts,
+        victim_set: VictimSet,
+        test: Test | None = None,
     ) -> list[Victim] | None:
         """Small pods can use up a surplus or a budget of which one large pod would have done."""
-        found = [_clear(offers, row, lacking, toll, test)]
+        found = [_clear(offers, row, lacking, victim_set, test)]
         rationed = [each for each in offers if each.budgets or not each.whole]
         if len({each.size for each in rationed}) > 1:
             large_first = sorted(offers, key=lambda each: (self.rank(each)[:_GRADE], -each.size))
-            found.append(_clear(large_first, row, lacking, toll, test))
+            found.append(_clear(large_first, row, lacking, victim_set, test))
         possible = [each for each in found if each is not None]
         return min(possible, key=self.cost) if possible[1:] else next(iter(possible), None)
 
 
 def _clear(
-    offers: Iterable[Victim], row: int, lacking: Amounts, toll: Toll, test: Test | None
+    offers: Iterable[Victim], row: int, lacking: Amounts, victim_set: VictimSet, test: Test | None
 ) -> list[Victim] | None:
     """The first of `offers` that free `lacking` on a node, less any that prove needless.
 
@@ -142,11 +151,13 @@ def _clear(
     for offer in offers:
         if not short or max(short.values()) < 0:
             break
-        victim = offer.prey.current(offer)
-        if not victim or not toll.bears(victim, chosen):
+        victim = offer.candidate.current(offer)
+        if not victim or not victim_set.bears(victim, chosen):
             continue
-        within = [each for each in chosen if each.prey is victim.prey] if victim.whole else []
-        gain = _gain(victim, row, lacking, within + toll.within(victim))
+        within = (
+            [each for each in chosen if each.candidate is victim.candidate] if victim.whole else []
+        )
+        gain = _gain(victim, row, lacking, within + victim_set.within(victim))
         more = [*(each for each in chosen if each not in within), victim]
         if any(short.get(name, 0) > 0 for name in gain) and (not test or test(more)):
             chosen = more
@@ -154,7 +165,7 @@ def _clear(
     if any(amount > 0 for amount in short.values()):
         return None
     for victim in chosen[-2::-1]:
-        gain = _gain(victim, row, lacking, toll.within(victim))
+        gain = _gain(victim, row, lacking, victim_set.within(victim))
         if all(short.get(name, 0) + amount <= 0 for name, amount in gain.items()):
             chosen.remove(victim)
             add(short, gain)

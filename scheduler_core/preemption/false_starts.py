@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import summed
-from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.writes import Bind
 from scheduler_core.placement.placer import Plan
-from scheduler_core.placement.statement import Trial
-from scheduler_core.preemption.policies import claim_of
-from scheduler_core.session.reservations import Holds
+from scheduler_core.placement.statement import Statement
+from scheduler_core.preemption.policies import victim_policy
+from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 
@@ -17,36 +17,36 @@ _MOST_JOBS_TRIED = 8
 
 def would_be_evicted(session: Session, group: Group, plan: Plan, *, borrowing: bool) -> bool:
     """A Job whose pods are on their way has a claim on the plan, and would not fit beside it."""
-    claimants: list[Group] = []
+    preemptors: list[Group] = []
     for alike in session.arriving_jobs:
-        if _has_a_claim(session, alike[0], group, plan, borrowing):
-            claimants += alike
-            if len(claimants) > _MOST_JOBS_TRIED:
+        if _could_evict(session, alike[0], group, plan, borrowing):
+            preemptors += alike
+            if len(preemptors) > _MOST_JOBS_TRIED:
                 return True
-    held = [Holds.of(session).against(job, borrowing=True) for job in claimants]
-    with Trial(session.floor.room) as trial:
-        for job, kept in zip(claimants, held, strict=True):
-            for pod, row in plan.steps:
-                trial.place(pod, row)
-                trial.credit(session.account(group), pod.shape.requests, -1)
-            headroom = session.limits.headroom(session.account(job))
-            outcome = session.floor.as_it_is.pack(session.prospect(job), headroom, kept)
+    reserved = [NodeReservations.of(session).against(job, borrowing=True) for job in preemptors]
+    with Statement(session.nodes.room) as statement:
+        for job, kept in zip(preemptors, reserved, strict=True):
+            for pod, row in plan.assignments:
+                statement.place(pod, row)
+                statement.credit(session.queue_of(group), pod.shape.requests, -1)
+            headroom = session.limits.headroom(session.queue_of(job))
+            outcome = session.nodes.placer.place_gang(session.expected_request(job), headroom, kept)
             if not isinstance(outcome, Plan):
                 return True
             group, plan = job, outcome
     return False
 
 
-def _has_a_claim(session: Session, job: Group, group: Group, plan: Plan, borrowing: bool) -> bool:
-    account, needed = session.account(group), session.outlook(job).needed
-    if session.account(job) is not account:
-        is_exposed = borrowing and account.spec.reclaimable
-        return is_exposed and claim_of(session, job, needed, Rule.RECLAIM) is not None
-    if job is group or claim_of(session, job, needed, Rule.PREEMPT) is None:
+def _could_evict(session: Session, job: Group, group: Group, plan: Plan, borrowing: bool) -> bool:
+    queue, needed = session.queue_of(group), session.feasibility(job).needed
+    if session.queue_of(job) is not queue:
+        is_exposed = borrowing and queue.spec.reclaimable
+        return is_exposed and victim_policy(session, job, needed, EvictionRule.RECLAIM) is not None
+    if job is group or victim_policy(session, job, needed, EvictionRule.PREEMPT) is None:
         return False
-    order, total = session.policy.precedences[0], session.limits.total
-    held = summed(group.held, *(pod.shape.requests for pod, _ in plan.steps))
-    return order.attack(job, needed, total) > order.defence(group, held, total)
+    order, total = session.policy.preempt_orders[0], session.limits.total
+    allocated = summed(group.allocated, *(pod.shape.requests for pod, _ in plan.assignments))
+    return order.preemptor_rank(job, needed, total) > order.victim_rank(group, allocated, total)
 
 
 def binds_that_stand(session: Session) -> list[Bind]:
@@ -54,17 +54,17 @@ def binds_that_stand(session: Session) -> list[Bind]:
     state, binds, session.unsent = session.state, session.unsent, []
     if not (victims := {bind.key for bind in binds if state.pods[bind.key].doomed}):
         return binds
-    for sentence in list(state.sentences):
-        for verdict in sentence.verdicts:
-            if unstarted := [state.pods[pod.key] for pod in verdict.pending if pod.key in victims]:
-                group = state.groups[verdict.group]
-                verdict.pending = [pod for pod in verdict.pending if pod.key not in victims]
-                if verdict.whole and not verdict.pending:
-                    state.note_eviction(group, verdict.before)  # it has lost no work
+    for plan in list(state.eviction_plans):
+        for eviction in plan.evictions:
+            if unstarted := [state.pods[pod.key] for pod in eviction.pending if pod.key in victims]:
+                group = state.groups[eviction.group]
+                eviction.pending = [pod for pod in eviction.pending if pod.key not in victims]
+                if eviction.whole and not eviction.pending:
+                    state.note_eviction(group, eviction.before)  # it has lost no work
                 waiting = {"node": "", "assumed": False, "doomed": False, "admitted_in": ""}
                 state.amend(group, [replace(pod, **waiting) for pod in unstarted], session.now)
-        sentence.verdicts = [each for each in sentence.verdicts if each.pending]
-        if not sentence.verdicts:
-            state.sentences.remove(sentence)
+        plan.evictions = [each for each in plan.evictions if each.pending]
+        if not plan.evictions:
+            state.eviction_plans.remove(plan)
     session.worked_out.clear()
     return [bind for bind in binds if bind.key not in victims]

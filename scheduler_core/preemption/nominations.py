@@ -7,69 +7,69 @@ from msgspec.structs import replace
 from scheduler_core.framework.policy import Minimum
 from scheduler_core.objects.amounts import summed
 from scheduler_core.objects.pod import Pod, Standing
-from scheduler_core.objects.pod_group import Rule
-from scheduler_core.placement.domains import Ties
-from scheduler_core.placement.placer import Ask, Plan
-from scheduler_core.placement.statement import Step, Trial
+from scheduler_core.objects.pod_group import EvictionRule
+from scheduler_core.placement.domains import SelfAffinityDomains
+from scheduler_core.placement.placer import GangRequest, Plan
+from scheduler_core.placement.statement import Assignment, Statement
 from scheduler_core.preemption.planner import Planner
 from scheduler_core.preemption.plans import (
     finish_evicting,
-    review_sentences,
-    unjust_promises,
+    invalid_nominations,
+    review_eviction_plans,
 )
 from scheduler_core.preemption.victims import FIRST_RESPITE_S
 from scheduler_core.session.session import Session
-from scheduler_core.session.stages import is_stand_in
+from scheduler_core.session.stages import is_placeholder
 from scheduler_core.state.groups import Group
-from scheduler_core.state.nominations import Promise
-from scheduler_core.state.pod_templates import Batch
+from scheduler_core.state.nominations import Nomination
+from scheduler_core.state.pod_templates import PodSet
 
-Steps = dict[Promise, list[Step]]
+Assignments = dict[Nomination, list[Assignment]]
 
 
-def keep_promises(session: Session) -> None:
+def review_nominations(session: Session) -> None:
     """Bind the gangs whose room has come free, and plan again for those whose room never will."""
     state = session.state
-    due: Steps = {}
-    broken = unjust_promises(session)
-    for promise in state.promises:
-        if (steps := _current(session, promise)) is None:
-            broken.append(promise)
-        elif promise not in broken and not _awaits_volumes(promise, steps):
-            due[promise] = steps
-    for promise in [each for each in state.promises if _has_failed(session, each)]:
-        due.pop(promise, None)
-        session.release(promise)
-    for promise in _that_fit(session, due, looking_ahead=False):
-        _redeem(session, promise, Plan(due.pop(promise)))
-    for promise in list(due):
-        if plan := _elsewhere(session, promise, due[promise]):
-            del due[promise]
-            _redeem(session, promise, plan)
+    due: Assignments = {}
+    broken = invalid_nominations(session)
+    for nomination in state.nominations:
+        if (assignments := _current(session, nomination)) is None:
+            broken.append(nomination)
+        elif nomination not in broken and not _awaits_volumes(nomination, assignments):
+            due[nomination] = assignments
+    for nomination in [each for each in state.nominations if _has_failed(session, each)]:
+        due.pop(nomination, None)
+        session.release(nomination)
+    for nomination in _that_fit(session, due, looking_ahead=False):
+        _bind(session, nomination, Plan(due.pop(nomination)))
+    for nomination in list(due):
+        if plan := _elsewhere(session, nomination, due[nomination]):
+            del due[nomination]
+            _bind(session, nomination, plan)
     broken += due.keys() - _that_fit(session, due, looking_ahead=True)
-    broken = [promise for promise in state.promises if promise in broken]
-    for promise in broken:
-        session.release(promise)
-    review_sentences(session)
-    for promise in broken:
-        if group := state.groups.get(promise.group):
+    broken = [nomination for nomination in state.nominations if nomination in broken]
+    for nomination in broken:
+        session.release(nomination)
+    review_eviction_plans(session)
+    for nomination in broken:
+        if group := state.groups.get(nomination.group):
             _plan_again(session, group)
 
 
 def _plan_again(session: Session, group: Group) -> None:
     """At once, or `allocate` would give away the part of the room that has come free."""
-    if not session.may_place(group) or not (ask := session.ask(group)).has_the_pods:
+    if not session.may_place(group) or not (request := session.request(group)).has_the_pods:
         return
-    with Trial(session.floor.room) as trial:
-        session.lift_the_leaving(trial)
-        outcome = session.floor.as_it_is.pack(
-            ask, session.limits.headroom(session.account(group)), {}
+    with Statement(session.nodes.room) as statement:
+        session.release_terminating(statement)
+        outcome = session.nodes.placer.place_gang(
+            request, session.limits.headroom(session.queue_of(group)), {}
         )
     if isinstance(outcome, Plan):
-        session.promise(group, outcome)
+        session.nominate(group, outcome)
         return
-    for planner in (Planner.of(session, rule) for rule in Rule):
-        if eviction := planner.plan(group, ask):
+    for planner in (Planner.of(session, rule) for rule in EvictionRule):
+        if eviction := planner.plan(group, request):
             planner.carry_out(group, eviction)
             return
 
@@ -78,107 +78,123 @@ def take_over(session: Session) -> None:
     """Pick up what an earlier leader had under way, from what it left on the objects."""
     groups = sorted(session.state.groups.values(), key=lambda group: group.age_order)
     for group in groups:
-        rows, waiting = session.floor.columns.rows, (p for b in group.waiting.values() for p in b)
+        rows, waiting = session.nodes.columns.rows, (p for b in group.waiting.values() for p in b)
         nominated = [pod for pod in waiting if pod.nominated in rows]
         if not nominated or not session.may_place(group):
             continue
         if group.has_stage_to_come:  # no object shows where its later stages were to go
             _plan_again(session, group)
             continue
-        ask = Ask(_batches(nominated), session.policy.minimum(group))
-        ties = Ties(ask.batches, len(nominated), session.floor.eligibility, session.floor.room)
-        if ask.has_the_pods:
+        request = GangRequest(_pod_sets(nominated), session.policy.minimum(group))
+        domains = SelfAffinityDomains(
+            request.pod_sets, len(nominated), session.nodes.filters, session.nodes.room
+        )
+        if request.has_the_pods:
             pods = (
-                pod for batch in sorted(ask.batches, key=ties.depth) for pod in ask.batches[batch]
+                pod
+                for pod_set in sorted(request.pod_sets, key=domains.depth)
+                for pod in request.pod_sets[pod_set]
             )
-            session.promise(group, Plan([(pod, rows[pod.nominated]) for pod in pods]))
+            session.nominate(group, Plan([(pod, rows[pod.nominated]) for pod in pods]))
     by_uid = {group.spec.uid: group for group in groups}
     for group in groups:
         if group.half_started and session.now < group.evicted.at + FIRST_RESPITE_S:
             finish_evicting(session, group, by_uid.get(group.evicted.for_uid))
 
 
-def _current(session: Session, promise: Promise) -> list[Step] | None:
+def _current(session: Session, nomination: Nomination) -> list[Assignment] | None:
     """Its pods as they are now, or None if it has lost one of them, a node or its standing."""
-    state, rows = session.state, session.floor.columns.rows
-    group, steps = state.groups.get(promise.group), []
-    if not group or not group.admitted or not session.is_sound(group):
+    state, rows = session.state, session.nodes.columns.rows
+    group, assignments = state.groups.get(nomination.group), []
+    if not group or not group.admitted or not session.is_valid(group):
         return None
-    for then, node in promise.steps:
-        pod = then if is_stand_in(then) else group.pods.get(then.key)
+    for then, node in nomination.assignments:
+        pod = then if is_placeholder(then) else group.pods.get(then.key)
         if not pod or node not in rows:
             return None
-        if not is_stand_in(pod) and (pod.standing is not Standing.PROMISED or pod.promised != node):
+        if not is_placeholder(pod) and (
+            pod.standing is not Standing.PIPELINED or pod.pipelined != node
+        ):
             return None
-        steps.append((pod, rows[node]))
-    real = _batches(pod for pod, _ in steps if not is_stand_in(pod))
-    whole = Ask(real, session.policy.minimum(group)).has_the_pods
-    return steps if whole or not group.below_minimum else None
+        assignments.append((pod, rows[node]))
+    real = _pod_sets(pod for pod, _ in assignments if not is_placeholder(pod))
+    whole = GangRequest(real, session.policy.minimum(group)).has_the_pods
+    return assignments if whole or not group.below_minimum else None
 
 
-def _has_failed(session: Session, promise: Promise) -> bool:
+def _has_failed(session: Session, nomination: Nomination) -> bool:
     """Its volumes took too long, or a provisioner has asked for another node."""
-    claims = session.state.surroundings.storage.claims
-    session.wake_at(promise.until)
-    return session.now >= promise.until or any(
-        not (claim := claims.get(each.claim))
-        or (each.seen and session.state.surroundings.storage.needs_volume(claim))
-        for each in promise.bindings
+    claims = session.state.related.storage.claims
+    session.wake_at(nomination.until)
+    return session.now >= nomination.until or any(
+        not (policy := claims.get(each.claim))
+        or (each.seen and session.state.related.storage.needs_volume(policy))
+        for each in nomination.bindings
     )
 
 
-def _awaits_volumes(promise: Promise, steps: list[Step]) -> bool:
+def _awaits_volumes(nomination: Nomination, assignments: list[Assignment]) -> bool:
     """A claim can be seen bound before its volume is seen at all, which is an obstacle."""
-    volumes = (pod.shape.rules.volumes for pod, _ in steps)
-    return promise.for_volumes and any(each.unbound or each.obstacle for each in volumes)
+    volumes = (pod.shape.constraints.volumes for pod, _ in assignments)
+    return nomination.for_volumes and any(each.unbound or each.obstacle for each in volumes)
 
 
-def _that_fit(session: Session, due: Steps, *, looking_ahead: bool) -> list[Promise]:
+def _that_fit(session: Session, due: Assignments, *, looking_ahead: bool) -> list[Nomination]:
     """Each is tried where it was promised. It need not wait for the victims of a younger one."""
-    fitting: list[Promise] = []
+    fitting: list[Nomination] = []
     if not due:
         return fitting
-    with Trial(session.floor.room) as trial:
+    with Statement(session.nodes.room) as statement:
         if looking_ahead:
-            session.lift_the_leaving(trial)
-        for promise, steps in due.items():
-            _count(session, trial, promise, steps, -1)
-        for promise, steps in due.items():
-            account = session.account(session.state.groups[promise.group])
-            over = session.limits.short_of_headroom(account, _requests(steps))
-            if not over and session.floor.as_it_is.replay(steps):
-                fitting.append(promise)
-            _count(session, trial, promise, steps, 1)
+            session.release_terminating(statement)
+        for nomination, assignments in due.items():
+            _count(session, statement, nomination, assignments, -1)
+        for nomination, assignments in due.items():
+            queue = session.queue_of(session.state.groups[nomination.group])
+            over = session.limits.short_of_headroom(queue, _requests(assignments))
+            if not over and session.nodes.placer.replay(assignments):
+                fitting.append(nomination)
+            _count(session, statement, nomination, assignments, 1)
     return fitting
 
 
-def _elsewhere(session: Session, promise: Promise, steps: list[Step]) -> Plan | None:
-    account = session.account(session.state.groups[promise.group])
-    with Trial(session.floor.room) as trial:
-        _count(session, trial, promise, steps, -1)
-        ask = Ask(_batches(pod for pod, _ in steps), Minimum(len(steps)))
-        outcome = session.floor.as_it_is.pack(ask, session.limits.headroom(account), {})
+def _elsewhere(
+    session: Session, nomination: Nomination, assignments: list[Assignment]
+) -> Plan | None:
+    queue = session.queue_of(session.state.groups[nomination.group])
+    with Statement(session.nodes.room) as statement:
+        _count(session, statement, nomination, assignments, -1)
+        request = GangRequest(_pod_sets(pod for pod, _ in assignments), Minimum(len(assignments)))
+        outcome = session.nodes.placer.place_gang(request, session.limits.headroom(queue), {})
     return outcome if isinstance(outcome, Plan) else None
 
 
-def _redeem(session: Session, promise: Promise, plan: Plan) -> None:
-    session.release(promise)
-    steps = [(replace(pod, promised=""), row) for pod, row in plan.steps]
-    session.place(session.state.groups[promise.group], Plan(steps))
+def _bind(session: Session, nomination: Nomination, plan: Plan) -> None:
+    session.release(nomination)
+    assignments = [(replace(pod, pipelined=""), row) for pod, row in plan.assignments]
+    session.place(session.state.groups[nomination.group], Plan(assignments))
 
 
-def _count(session: Session, trial: Trial, promise: Promise, steps: list[Step], times: int) -> None:
-    for pod, row in steps:
-        trial.place(pod, row, times)
-    trial.credit(session.account(session.state.groups[promise.group]), _requests(steps), -times)
+def _count(
+    session: Session,
+    statement: Statement,
+    nomination: Nomination,
+    assignments: list[Assignment],
+    times: int,
+) -> None:
+    for pod, row in assignments:
+        statement.place(pod, row, times)
+    statement.credit(
+        session.queue_of(session.state.groups[nomination.group]), _requests(assignments), -times
+    )
 
 
-def _requests(steps: list[Step]) -> dict[str, int]:
-    return summed(*(pod.shape.requests for pod, _ in steps))
+def _requests(assignments: list[Assignment]) -> dict[str, int]:
+    return summed(*(pod.shape.requests for pod, _ in assignments))
 
 
-def _batches(pods: Iterable[Pod]) -> dict[Batch, list[Pod]]:
-    batches: dict[Batch, list[Pod]] = {}
+def _pod_sets(pods: Iterable[Pod]) -> dict[PodSet, list[Pod]]:
+    pod_sets: dict[PodSet, list[Pod]] = {}
     for pod in pods:
-        batches.setdefault(Batch(pod.role, pod.shape, pod.priority), []).append(pod)
-    return batches
+        pod_sets.setdefault(PodSet(pod.role, pod.shape, pod.priority), []).append(pod)
+    return pod_sets

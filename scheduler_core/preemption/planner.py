@@ -8,59 +8,61 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Amounts, Tally, add, summed
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.pod_group import Evicted, Rule
-from scheduler_core.placement.domains import Ties
-from scheduler_core.placement.placer import Ask, Picks, Plan, exceeds, requests_of
-from scheduler_core.placement.scoring import Held
-from scheduler_core.placement.statement import Step, Trial, shapes_of
-from scheduler_core.preemption.candidates import Shortlist
-from scheduler_core.preemption.policies import Claim, claim_of
+from scheduler_core.objects.pod_group import Evicted, EvictionRule
+from scheduler_core.placement.domains import SelfAffinityDomains
+from scheduler_core.placement.placer import GangRequest, Plan, PodSetCounts, exceeds, requests_of
+from scheduler_core.placement.scoring import Reserved
+from scheduler_core.placement.statement import Assignment, Statement, shapes_of
+from scheduler_core.preemption.candidates import Candidates
+from scheduler_core.preemption.policies import VictimPolicy, victim_policy
 from scheduler_core.preemption.reprieve import Reprieve
 from scheduler_core.preemption.search import Search, Tactic
-from scheduler_core.preemption.victims import Pool, Toll
-from scheduler_core.session.reservations import Holds
+from scheduler_core.preemption.victims import VictimPool, VictimSet
+from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
-from scheduler_core.state.nominations import PATIENCE_S, Sentence, Verdict
-from scheduler_core.state.pod_templates import Batch
+from scheduler_core.state.nominations import PATIENCE_S, EvictionPlan, GroupEviction
+from scheduler_core.state.pod_templates import PodSet
 
 _PLANS_COMPARED = 8
 
 
-class Eviction(NamedTuple):
+class Proposal(NamedTuple):
     plan: Plan
-    toll: Toll  # empty if the pods that are terminating already will free enough
+    victim_set: VictimSet  # empty if the pods that are terminating already will free enough
 
 
 class Planner:
     """Under one rule. Nothing may be placed while it is in use."""
 
-    def __init__(self, session: Session, rule: Rule) -> None:
+    def __init__(self, session: Session, rule: EvictionRule) -> None:
         self._session = session
-        self._pool = Pool(session, rule)
-        self._holds = Holds(session)
-        self._shortlists: dict[Claim, Shortlist] = {}
-        self._looking_ahead: Trial | None = None
-        self._proved: dict[Hashable, tuple[Held, Eviction]] = {}
-        self._hopeless: dict[Hashable, Held] = {}
+        self._pool = VictimPool(session, rule)
+        self._reservations = NodeReservations(session)
+        self._candidates: dict[VictimPolicy, Candidates] = {}
+        self._looking_ahead: Statement | None = None
+        self._proved: dict[Hashable, tuple[Reserved, Proposal]] = {}
+        self._infeasible: dict[Hashable, Reserved] = {}
 
     @classmethod
-    def of(cls, session: Session, rule: Rule) -> "Planner":
+    def of(cls, session: Session, rule: EvictionRule) -> "Planner":
         """Admission and the action ask the same questions, so they share the answers."""
         planner: Planner = session.worked_out.get(rule) or cls(session, rule)
-        session.worked_out[rule], planner._holds = planner, Holds(session)
+        session.worked_out[rule], planner._reservations = planner, NodeReservations(session)
         return planner
 
-    def shortlist(
+    def candidates(
         self, group: Group, needed: Amounts, *, with_inqueue: bool = False
-    ) -> Shortlist | None:
+    ) -> Candidates | None:
         """None unless the group has a claim to `needed`."""
-        claim = claim_of(self._session, group, needed, self._pool.rule, with_inqueue=with_inqueue)
-        if claim is None:
+        policy = victim_policy(
+            self._session, group, needed, self._pool.rule, with_inqueue=with_inqueue
+        )
+        if policy is None:
             return None
-        if claim not in self._shortlists:
-            self._shortlists[claim] = Shortlist(self._pool, claim)
-        return self._shortlists[claim]
+        if policy not in self._candidates:
+            self._candidates[policy] = Candidates(self._pool, policy)
+        return self._candidates[policy]
 
     @contextmanager
     def looking_ahead(self) -> Iterator[None]:
@@ -68,53 +70,57 @@ class Planner:
         if self._looking_ahead:
             yield
             return
-        with Trial(self._session.floor.room) as self._looking_ahead:
-            self._session.lift_the_leaving(self._looking_ahead)
+        with Statement(self._session.nodes.room) as self._looking_ahead:
+            self._session.release_terminating(self._looking_ahead)
             yield
         self._looking_ahead = None
 
-    def plan(self, group: Group, ask: Ask) -> Eviction | None:
-        session, account = self._session, self._session.account(group)
-        picks = session.floor.when_empty(ask) if ask.has_the_pods else None
-        if not picks or not any(batch.shape.rules.may_evict for batch in picks):
+    def plan(self, group: Group, request: GangRequest) -> Proposal | None:
+        session, queue = self._session, self._session.queue_of(group)
+        counts = session.nodes.when_empty(request) if request.has_the_pods else None
+        if not counts or not any(pod_set.shape.constraints.may_evict for pod_set in counts):
             return None
-        shortlist = self.shortlist(group, needed := requests_of(picks))
-        if not shortlist or not shortlist.victims:
+        candidates = self.candidates(group, needed := requests_of(counts))
+        if not candidates or not candidates.victims:
             return None
         with self.looking_ahead():
-            free, slots = shortlist.free_without_them(), session.floor.eligibility.slots
-            if any(slots(batch.shape, free, n).sum() < n for batch, n in picks.items()):
+            free, slots = candidates.free_without_them(), session.nodes.filters.slots
+            if any(slots(pod_set.shape, free, n).sum() < n for pod_set, n in counts.items()):
                 return None
-            within = session.room_within_deserved(account, group)
-            if self._pool.rule is Rule.PREEMPT:
-                within = {r: left + account.taken(r) for r, left in within.items()}
-            held = self._holds.against(group, borrowing=exceeds(needed, within))
-            if (key := (group, ask.likeness)) in self._proved and self._proved[key][0] == held:
+            within = session.room_within_deserved(queue, group)
+            if self._pool.rule is EvictionRule.PREEMPT:
+                within = {r: left + queue.taken(r) for r, left in within.items()}
+            reserved = self._reservations.against(group, borrowing=exceeds(needed, within))
+            if (key := (group, request.signature)) in self._proved and self._proved[key][
+                0
+            ] == reserved:
                 return self._proved[key][1]
-            short = session.limits.short_of_headroom(account, needed)
-            wants = frozenset((b.role, shortlist.likeness(b.shape), n) for b, n in picks.items())
-            likeness = shortlist, account, wants, frozenset((r, needed[r]) for r in short)
-            if self._hopeless.get(likeness) == held:
+            short = session.limits.short_of_headroom(queue, needed)
+            wants = frozenset((b.role, candidates.signature(b.shape), n) for b, n in counts.items())
+            signature = candidates, queue, wants, frozenset((r, needed[r]) for r in short)
+            if self._infeasible.get(signature) == reserved:
                 return None
-            tries = (self._best(group, ask, picks, shortlist, held, each) for each in Tactic)
+            tries = (
+                self._best(group, request, counts, candidates, reserved, each) for each in Tactic
+            )
             if (eviction := next(filter(None, tries), None)) is None:
-                self._hopeless[likeness] = held
+                self._infeasible[signature] = reserved
             else:
-                self._proved[key] = held, eviction
+                self._proved[key] = reserved, eviction
             return eviction
 
-    def carry_out(self, group: Group, eviction: Eviction) -> None:
+    def carry_out(self, group: Group, eviction: Proposal) -> None:
         session, state, now = self._session, self._session.state, self._session.now
-        promise = session.promise(group, eviction.plan)
-        self._holds.note_placement(group)
-        self._proved, self._hopeless = {}, {}
+        nomination = session.nominate(group, eviction.plan)
+        self._reservations.note_placement(group)
+        self._proved, self._infeasible = {}, {}
         session.worked_out = {self._pool.rule: self}
-        verdicts = []
-        for prey, victims in eviction.toll.by_prey.items():
+        evictions = []
+        for candidate, victims in eviction.victim_set.by_group.items():
             if pods := [replace(pod, doomed=True) for each in victims for pod in each.pods]:
-                loser, whole = prey.group, any(each.whole for each in victims)
+                loser, whole = candidate.group, any(each.whole for each in victims)
                 about = loser.key, loser.spec.uid, loser.spec.queue
-                verdicts.append(Verdict(*about, whole, loser.evicted, pods))
+                evictions.append(GroupEviction(*about, whole, loser.evicted, pods))
                 if whole:
                     times = loser.evicted.times + 1
                     state.note_eviction(loser, Evicted(times, now, self._pool.rule, group.spec.uid))
@@ -122,53 +128,80 @@ class Planner:
                 self._pool.spend(pods)
                 if self._looking_ahead:
                     session.lift(self._looking_ahead, pods)
-        if verdicts:
+        if evictions:
             about = self._pool.rule, group.key, group.spec.queue
-            state.sentences.append(Sentence(*about, verdicts, now, now + PATIENCE_S, promise))
+            state.eviction_plans.append(
+                EvictionPlan(*about, evictions, now, now + PATIENCE_S, nomination)
+            )
 
     def _best(
-        self, group: Group, ask: Ask, picks: Picks, shortlist: Shortlist, held: Held, tactic: Tactic
-    ) -> Eviction | None:
+        self,
+        group: Group,
+        request: GangRequest,
+        counts: PodSetCounts,
+        candidates: Candidates,
+        reserved: Reserved,
+        tactic: Tactic,
+    ) -> Proposal | None:
         """A gang that keeps together is tried domain by domain, and the cheapest plan is taken."""
-        session, account, needed = self._session, self._session.account(group), requests_of(picks)
-        floor, plans = session.floor, list[Eviction]()
-        ties = Ties(ask.batches, ask.minimum.pods, floor.eligibility, floor.room)
-        pods = _in_order(ask, picks, ties)
-        ties.narrow(free := shortlist.free_without_them() if ties else {})
+        session, queue, needed = self._session, self._session.queue_of(group), requests_of(counts)
+        view, plans = session.nodes, list[Proposal]()
+        domains = SelfAffinityDomains(
+            request.pod_sets, request.minimum.pods, view.filters, view.room
+        )
+        pods = _in_order(request, counts, domains)
+        domains.narrow(free := candidates.free_without_them() if domains else {})
         while len(plans) < _PLANS_COMPARED:
-            with Trial(floor.room) as trial:
-                search = Search(shortlist, trial, held, tactic)
-                search.prepare({batch.shape for batch in picks})
-                found = search.place(pods, ties.fence) and search.make_headroom(account, needed)
-                tried = search.steps
+            with Statement(view.room) as statement:
+                search = Search(candidates, statement, reserved, tactic)
+                search.prepare({pod_set.shape for pod_set in counts})
+                found = search.place(pods, domains.node_masks) and search.make_headroom(
+                    queue, needed
+                )
+                tried = search.assignments
                 if found:
-                    victims = sorted(search.toll, key=shortlist.rank, reverse=True)
-                    Reprieve(session, search, account, ask, needed).spare(victims)
-                    for pod, row in search.steps:
-                        trial.lift(pod, row)
-                    found = floor.as_it_is.replay(search.steps)
-            toll, contested = search.toll, self._contested(group, search.steps, held)
-            if found and shortlist.claim.allows(toll, [each.prey for each in toll], contested):
-                plans.append(Eviction(Plan(search.steps), toll))
-            if not ties.rule_out(shapes_of(tried), free):
+                    victims = sorted(search.victim_set, key=candidates.rank, reverse=True)
+                    Reprieve(session, search, queue, request, needed).spare(victims)
+                    for pod, row in search.assignments:
+                        statement.lift(pod, row)
+                    found = view.placer.replay(search.assignments)
+            victim_set, contested = (
+                search.victim_set,
+                self._contested(group, search.assignments, reserved),
+            )
+            if found and candidates.policy.allows(
+                victim_set, [each.candidate for each in victim_set], contested
+            ):
+                plans.append(Proposal(Plan(search.assignments), victim_set))
+            if not domains.rule_out(shapes_of(tried), free):
                 break
-        return min(plans, key=lambda each: shortlist.cost(list(each.toll)), default=None)
+        return min(plans, key=lambda each: candidates.cost(list(each.victim_set)), default=None)
 
-    def _contested(self, group: Group, steps: Sequence[Step], held: Held) -> set[str]:
+    def _contested(
+        self, group: Group, assignments: Sequence[Assignment], reserved: Reserved
+    ) -> set[str]:
         """The resources that the plan would lack without its victims."""
         session, by_row = self._session, dict[int, Tally]()
-        for pod, row in steps:
+        for pod, row in assignments:
             add(by_row.setdefault(row, {}), pod.shape.requests)
-        short = session.limits.short_of_headroom(session.account(group), summed(*by_row.values()))
+        short = session.limits.short_of_headroom(session.queue_of(group), summed(*by_row.values()))
         return short | {
             name
             for row, amounts in by_row.items()
             for name, amount in amounts.items()
-            if amount + held.get(row, {}).get(name, 0) > session.floor.room.free[name][row]
+            if amount + reserved.get(row, {}).get(name, 0) > session.nodes.room.free[name][row]
         }
 
 
-def _in_order(ask: Ask, picks: Picks, ties: Ties) -> list[tuple[Batch, Pod]]:
+def _in_order(
+    request: GangRequest, counts: PodSetCounts, domains: SelfAffinityDomains
+) -> list[tuple[PodSet, Pod]]:
     """As on empty nodes, but pods that may not evict get the free room first."""
-    batches = sorted(picks, key=lambda batch: (ties.depth(batch), batch.shape.rules.may_evict))
-    return [(batch, pod) for batch in batches for pod in ask.batches[batch][: picks[batch]]]
+    pod_sets = sorted(
+        counts, key=lambda pod_set: (domains.depth(pod_set), pod_set.shape.constraints.may_evict)
+    )
+    return [
+        (pod_set, pod)
+        for pod_set in pod_sets
+        for pod in request.pod_sets[pod_set][: counts[pod_set]]
+    ]

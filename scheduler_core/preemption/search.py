@@ -8,14 +8,14 @@ from scheduler_core.objects.amounts import Amounts, Tally
 from scheduler_core.objects.constraints import Term
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.domains import Fence
-from scheduler_core.placement.scoring import NO_FIT, Held
-from scheduler_core.placement.statement import Step, Trial
-from scheduler_core.preemption.candidates import Cost, Heap, Shortlist
-from scheduler_core.preemption.victims import Toll, Victim
+from scheduler_core.placement.domains import NodeMasks
+from scheduler_core.placement.scoring import NO_FIT, Reserved
+from scheduler_core.placement.statement import Assignment, Statement
+from scheduler_core.preemption.candidates import Candidates, Cost, Heap
+from scheduler_core.preemption.victims import Victim, VictimSet
 from scheduler_core.state.columns import Mask
-from scheduler_core.state.pod_templates import Batch
-from scheduler_core.state.queues import Account
+from scheduler_core.state.pod_templates import PodSet
+from scheduler_core.state.queues import QueueInfo
 
 
 class Tactic(Enum):
@@ -27,17 +27,19 @@ class Tactic(Enum):
 
 
 class Search:
-    """Leaves its victims lifted and its pods placed, for as long as `trial` lasts."""
+    """Leaves its victims lifted and its pods placed, for as long as `statement` lasts."""
 
-    def __init__(self, shortlist: Shortlist, trial: Trial, held: Held, tactic: Tactic) -> None:
-        self.steps: list[Step] = []
-        self.toll = Toll(shortlist.pool)
-        self.trial = trial
-        self.held = held
-        self._shortlist = shortlist
+    def __init__(
+        self, candidates: Candidates, statement: Statement, reserved: Reserved, tactic: Tactic
+    ) -> None:
+        self.assignments: list[Assignment] = []
+        self.victim_set = VictimSet(candidates.pool)
+        self.statement = statement
+        self.reserved = reserved
+        self._candidates = candidates
         self._tactic = tactic
-        self._session = shortlist.pool.session
-        self._fitter = self._session.floor.as_it_is.by_score
+        self._session = candidates.pool.session
+        self._scorer = self._session.nodes.placer.by_score
         self._contested: set[str] = set()
         self._refused: set[Hashable] = set()
         self._company: set[Term] = set()  # the pods that these are about are no victims
@@ -47,33 +49,38 @@ class Search:
     def prepare(self, shapes: set[Shape]) -> None:
         """Call before anything is placed."""
         for shape in shapes:
-            heap = self._shortlist.heap(shape)
+            heap = self._candidates.heap(shape)
             if self._tactic is not Tactic.WITHIN_THE_CLAIM:  # which may have evicted its company
-                self._company.update(term for term in shape.rules.terms if term.attracts)
+                self._company.update(term for term in shape.constraints.terms if term.attracts)
             if self._tactic is Tactic.LARGEST_FIRST or shape.tags:  # the costs are no bound then
                 heap = sorted(((), row) for _, row in heap)
             self._heaps[shape], self._barred[shape] = heap, []
 
-    def place(self, pods: Sequence[tuple[Batch, Pod]], fence: Fence) -> bool:
-        for batch, pod in pods:
-            row = self._fitter.best_row(batch.shape, self.held, fence.get(batch))
-            if row is None and batch.shape.rules.may_evict:
-                row = self._clear_a_node(batch.shape, fence.get(batch))
+    def place(self, pods: Sequence[tuple[PodSet, Pod]], node_masks: NodeMasks) -> bool:
+        for pod_set, pod in pods:
+            row = self._scorer.best_row(pod_set.shape, self.reserved, node_masks.get(pod_set))
+            if row is None and pod_set.shape.constraints.may_evict:
+                row = self._clear_a_node(pod_set.shape, node_masks.get(pod_set))
             if row is None:
                 return False
-            self.trial.place(pod, row)
-            self.steps.append((pod, row))
+            self.statement.place(pod, row)
+            self.assignments.append((pod, row))
         return True
 
-    def make_headroom(self, account: Account, needed: Amounts) -> bool:
+    def make_headroom(self, queue: QueueInfo, needed: Amounts) -> bool:
         """Take victims until the queue's limits allow `needed`."""
-        offers = iter(self._in_order(self._shortlist.victims))
-        while short := self._session.limits.short_of_headroom(account, needed):
+        offers = iter(self._in_order(self._candidates.victims))
+        while short := self._session.limits.short_of_headroom(queue, needed):
             self._contested.update(short)
             for offer in offers:
-                victim = offer.prey.current(offer)
+                victim = offer.candidate.current(offer)
                 useful = victim and not short.isdisjoint(victim.requests)
-                if victim and useful and self.toll.bears(victim, ()) and self._passes([victim]):
+                if (
+                    victim
+                    and useful
+                    and self.victim_set.bears(victim, ())
+                    and self._passes([victim])
+                ):
                     self._take(victim)
                     break
             else:
@@ -81,20 +88,20 @@ class Search:
         return True
 
     def lift(self, victim: Victim, times: int = 1) -> None:
-        for pod, row in victim.steps:
-            self.trial.place(pod, row, -times)
-        self.trial.credit(victim.prey.account, victim.requests, times)
+        for pod, row in victim.assignments:
+            self.statement.place(pod, row, -times)
+        self.statement.credit(victim.candidate.queue, victim.requests, times)
 
-    def _clear_a_node(self, shape: Shape, fence: Mask | None) -> int | None:
+    def _clear_a_node(self, shape: Shape, node_masks: Mask | None) -> int | None:
         heap, barred = self._heaps[shape], self._barred[shape]
-        unbarred = self._fitter.unbarred(shape) if shape.tags else None
+        unbarred = self._scorer.inter_pod_mask(shape) if shape.tags else None
         while barred:
             heapq.heappush(heap, barred.pop())
         while heap:
             known, row = entry = heapq.heappop(heap)
-            if fence is not None and not fence[row]:
+            if node_masks is not None and not node_masks[row]:
                 continue
-            lacking = self._shortlist.lacking(shape, row, self.held.get(row, {}))
+            lacking = self._candidates.lacking(shape, row, self.reserved.get(row, {}))
             if unbarred is not None and not unbarred[row]:
                 if not (obstacles := self._obstacles(shape, row)):
                     barred.append(entry)
@@ -113,25 +120,29 @@ class Search:
         return None
 
     def _cheapest(self, row: int, lacking: Amounts) -> list[Victim] | None:
-        offers, cheapest = self._in_order(self._shortlist.by_row[row]), self._shortlist.cheapest
-        victims = cheapest(offers, row, lacking, self.toll)
+        offers, cheapest = self._in_order(self._candidates.by_row[row]), self._candidates.cheapest
+        victims = cheapest(offers, row, lacking, self.victim_set)
         if not victims or self._passes(victims, lacking):
             return victims
-        return cheapest(offers, row, lacking, self.toll, lambda more: self._passes(more, lacking))
+        return cheapest(
+            offers, row, lacking, self.victim_set, lambda more: self._passes(more, lacking)
+        )
 
     def _passes(self, victims: Sequence[Victim], lacking: Amounts | None = None) -> bool:
         if self._tactic is Tactic.TEST_AFTERWARDS:
             return True
-        claim, contested = self._shortlist.claim, frozenset(self._contested.union(lacking or ()))
-        kinds = tuple((claim.judges(v.prey), v.whole, *v.requests.items()) for v in victims)
-        likeness = contested, kinds
+        policy, contested = self._candidates.policy, frozenset(self._contested.union(lacking or ()))
+        kinds = tuple((policy.judges(v.candidate), v.whole, *v.requests.items()) for v in victims)
+        signature = contested, kinds
         # A debt that has run out stays so, and most of the nodes that are left will run into it.
-        if likeness in self._refused:
+        if signature in self._refused:
             return False
-        with self.toll.including(victims):
-            allowed = claim.allows(self.toll, [victim.prey for victim in victims], contested)
-        if not allowed and not any(map(self.toll.within, victims)):
-            self._refused.add(likeness)
+        with self.victim_set.including(victims):
+            allowed = policy.allows(
+                self.victim_set, [victim.candidate for victim in victims], contested
+            )
+        if not allowed and not any(map(self.victim_set.within, victims)):
+            self._refused.add(signature)
         return allowed
 
     def _in_order(self, victims: list[Victim]) -> list[Victim]:
@@ -142,20 +153,23 @@ class Search:
         return victims
 
     def _is_company(self, pod: Pod) -> bool:
-        return not self._company.isdisjoint(pod.shape.rules.marks)
+        return not self._company.isdisjoint(pod.shape.constraints.marks)
 
     def _cost(self, victims: Sequence[Victim]) -> Cost:
-        cost = self._shortlist.cost(victims)
+        cost = self._candidates.cost(victims)
         if self._tactic is Tactic.LARGEST_FIRST:
             return ((-max(victim.size for victim in victims),), *cost)
         return cost
 
     def _take(self, victim: Victim) -> None:
-        for each, times in (*((spare, -1) for spare in self.toll.within(victim)), (victim, 1)):
-            self.toll.count(each, times)
+        for each, times in (
+            *((spare, -1) for spare in self.victim_set.within(victim)),
+            (victim, 1),
+        ):
+            self.victim_set.count(each, times)
             self.lift(each, times)
         for shape, heap in self._heaps.items() if len(victim.on) > 1 else ():
-            points = self._session.floor.eligibility.points(shape.rules)
+            points = self._session.nodes.filters.points(shape.constraints)
             for row in victim.on:  # the other nodes of a gang have become cheaper
                 if points[row] != NO_FIT:
                     heapq.heappush(heap, ((), row))
@@ -166,28 +180,28 @@ class Search:
         if not suspects:
             return {}
         obstacles: Tally = {}
-        with Trial(self._fitter.room) as trial:
+        with Statement(self._scorer.room) as statement:
             for pod in suspects.values():
-                trial.lift(pod, row)
-            if not self._fitter.unbarred(shape)[row]:
+                statement.lift(pod, row)
+            if not self._scorer.inter_pod_mask(shape)[row]:
                 return {}
             for pod in reversed(suspects.values()):
-                trial.place(pod, row)
-                if not self._fitter.unbarred(shape)[row]:
-                    trial.lift(pod, row)
+                statement.place(pod, row)
+                if not self._scorer.inter_pod_mask(shape)[row]:
+                    statement.lift(pod, row)
                     obstacles[pod.key] = 1
         return obstacles
 
     def _pods_on(self, row: int) -> Iterator[Pod]:
-        for offer in self._shortlist.by_row[row]:
-            if (victim := offer.prey.current(offer)) and self.toll.bears(victim, ()):
-                gone = {each.pods[0].key for each in self.toll.within(victim)}
-                yield from (p for p, at in victim.steps if at == row and p.key not in gone)
+        for offer in self._candidates.by_row[row]:
+            if (victim := offer.candidate.current(offer)) and self.victim_set.bears(victim, ()):
+                gone = {each.pods[0].key for each in self.victim_set.within(victim)}
+                yield from (p for p, at in victim.assignments if at == row and p.key not in gone)
 
 
 def _clashes(shape: Shape, other: Shape) -> bool:
     """Whether one could be in the other's way, room aside."""
-    mine, theirs = shape.rules, other.rules
+    mine, theirs = shape.constraints, other.constraints
     return not (
         theirs.marks.isdisjoint(mine.all_terms)
         and mine.marks.isdisjoint(theirs.all_terms)

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from scheduler_core.framework.policy import Policy, Protection
+from scheduler_core.framework.policy import EvictionGuard, Policy
 from scheduler_core.objects.amounts import Amounts, Tally, add, summed
 from scheduler_core.objects.pod import Pod, Standing
-from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.quantity import PODS
-from scheduler_core.placement.statement import Step
+from scheduler_core.placement.statement import Assignment
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group, pod_order
 from scheduler_core.state.indexes import count_into
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 FIRST_RESPITE_S = 600.0
 _MOST_DOUBLINGS = 20
@@ -25,17 +25,17 @@ _MOST_DOUBLINGS = 20
 class Victim:
     """Pods that go together."""
 
-    prey: "Prey"
+    candidate: "CandidateGroup"
     whole: bool
     pods: Sequence[Pod]
-    steps: Sequence[Step]  # those on nodes that exist
+    assignments: Sequence[Assignment]  # those on nodes that exist
     requests: Amounts
     on: dict[int, Amounts]  # by row
     budgets: Amounts  # the disruptions that it takes from each
     size: float  # its dominant share of the cluster
 
 
-def safe_until(pod: Pod, protections: Iterable[Protection]) -> float:
+def safe_until(pod: Pod, protections: Iterable[EvictionGuard]) -> float:
     if not pod.preemptable or pod.resident:
         return math.inf
     return max([pod.safe_until, *(each.safe_until(pod) for each in protections)])
@@ -49,7 +49,7 @@ def respite_ends(group: Group) -> float:
     return started + FIRST_RESPITE_S * 2.0 ** (times - 1)
 
 
-def exposed_from(group: Group, policy: Policy, rule: Rule) -> float:
+def exposed_from(group: Group, policy: Policy, rule: EvictionRule) -> float:
     """When the group could first lose a pod, disruption budgets aside."""
     protections = policy.guards(rule)[0]
     holding = (pod for pod in group.pods.values() if pod.standing is Standing.HOLDING)
@@ -62,28 +62,28 @@ def exposed_from(group: Group, policy: Policy, rule: Rule) -> float:
     return max(*moments, respite_ends(group)) if may_break else math.inf
 
 
-class Pool:
+class VictimPool:
     """Groups as prey under one rule. Good until a pod is placed."""
 
-    def __init__(self, session: Session, rule: Rule) -> None:
+    def __init__(self, session: Session, rule: EvictionRule) -> None:
         self.session = session
         self.rule = rule
         self._protections, self._keepers = session.policy.guards(rule)
-        self._prey: dict[Group, Prey] = {}
+        self._candidates: dict[Group, CandidateGroup] = {}
         self._spent: Tally = {}  # on evictions that the budgets' statuses do not show yet
         self.spend(pod for pod in session.state.leaving.values() if not pod.deleting)
 
-    def prey(self, group: Group) -> "Prey":
-        if group not in self._prey:
-            self._prey[group] = Prey(self, group)
-        return self._prey[group]
+    def candidate(self, group: Group) -> "CandidateGroup":
+        if group not in self._candidates:
+            self._candidates[group] = CandidateGroup(self, group)
+        return self._candidates[group]
 
     def spend(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
             add(self._spent, self._budgets(pod))
 
     def affords(self, disruptions: Amounts) -> bool:
-        budgets = self.session.state.surroundings.budgets
+        budgets = self.session.state.related.budgets
         return all(
             number + self._spent.get(key, 0) <= budgets[key].allowed
             for key, number in disruptions.items()
@@ -101,28 +101,30 @@ class Pool:
         self.session.wake_at(moment)
         return moment <= self.session.now
 
-    def victim(self, prey: "Prey", pods: Sequence[Pod], *, whole: bool) -> Victim:
-        rows, total = self.session.floor.columns.rows, self.session.limits.total
-        steps = [(pod, rows[pod.node]) for pod in pods if pod.node in rows]
+    def victim(self, candidate: "CandidateGroup", pods: Sequence[Pod], *, whole: bool) -> Victim:
+        rows, total = self.session.nodes.columns.rows, self.session.limits.total
+        assignments = [(pod, rows[pod.node]) for pod in pods if pod.node in rows]
         on: dict[int, Amounts] = {}
-        for pod, row in steps:
+        for pod, row in assignments:
             on[row] = summed(on[row], pod.shape.requests) if row in on else pod.shape.requests
         requests = pods[0].shape.requests
         if len(pods) > 1:
             requests = summed(*(pod.shape.requests for pod in pods))
         shares = (a / total.get(name, math.inf) for name, a in requests.items() if name != PODS)
         budgets = summed(*map(self._budgets, pods)) if self._keepers else {}
-        return Victim(prey, whole, pods, steps, requests, on, budgets, max(shares, default=0.0))
+        return Victim(
+            candidate, whole, pods, assignments, requests, on, budgets, max(shares, default=0.0)
+        )
 
     def _budgets(self, pod: Pod) -> Amounts:
-        around = self.session.state.surroundings
+        around = self.session.state.related
         return {key: 1 for each in self._keepers for key in each.budgets_over(pod, around)}
 
 
-class Prey:
-    def __init__(self, pool: Pool, group: Group) -> None:
+class CandidateGroup:
+    def __init__(self, pool: VictimPool, group: Group) -> None:
         self.group = group
-        self.account = pool.session.account(group)
+        self.queue = pool.session.queue_of(group)
         self.started = group.started or 0.0
         self.spares: list[Victim] = []
         self._pool = pool
@@ -186,33 +188,35 @@ class Prey:
 Size = tuple[tuple[str, int], ...]
 
 
-class Toll:
+class VictimSet:
     """The victims of one plan, and what they add up to."""
 
-    def __init__(self, pool: Pool) -> None:
-        self.by_prey: dict[Prey, dict[Victim, None]] = {}
-        self.lost: dict[Prey | Account, Tally] = {}  # an account's includes its descendants'
-        self.sizes: dict[Account, dict[Size, int]] = {}
+    def __init__(self, pool: VictimPool) -> None:
+        self.by_group: dict[CandidateGroup, dict[Victim, None]] = {}
+        self.lost: dict[
+            CandidateGroup | QueueInfo, Tally
+        ] = {}  # an account's includes its descendants'
+        self.sizes: dict[QueueInfo, dict[Size, int]] = {}
         self._pool = pool
-        self._roles: Counter[tuple[Prey, str]] = Counter()
+        self._roles: Counter[tuple[CandidateGroup, str]] = Counter()
         self._budgets: Tally = {}
 
     def __iter__(self) -> Iterator[Victim]:
-        return (victim for victims in self.by_prey.values() for victim in victims)
+        return (victim for victims in self.by_group.values() for victim in victims)
 
     def bears(self, victim: Victim, beside: Sequence[Victim]) -> bool:
         """Whether minimums and disruption budgets allow one more, on top of `beside`."""
-        prey = victim.prey
-        own = self.by_prey.get(prey, ())
+        candidate = victim.candidate
+        own = self.by_group.get(candidate, ())
         if victim in own or (own and next(iter(own)).whole):
             return False
-        kin = [each for each in beside if each.prey is prey]
+        kin = [each for each in beside if each.candidate is candidate]
         if not victim.whole:
             role = victim.pods[0].role
-            of_role = self._roles[prey, role] + sum(each.pods[0].role == role for each in kin)
+            of_role = self._roles[candidate, role] + sum(each.pods[0].role == role for each in kin)
             if any(each.whole for each in kin):
                 return False
-            if not prey.can_spare(len(own) + len(kin) + 1, role, of_role + 1):
+            if not candidate.can_spare(len(own) + len(kin) + 1, role, of_role + 1):
                 return False
         if not victim.budgets:
             return True
@@ -223,22 +227,22 @@ class Toll:
 
     def within(self, victim: Victim) -> list[Victim]:
         """The surplus pods that a whole gang would take the place of."""
-        return list(self.by_prey.get(victim.prey, ())) if victim.whole else []
+        return list(self.by_group.get(victim.candidate, ())) if victim.whole else []
 
     def count(self, victim: Victim, times: int) -> None:
-        prey, size = victim.prey, tuple(victim.requests.items())
-        own = self.by_prey.setdefault(prey, {})
+        candidate, size = victim.candidate, tuple(victim.requests.items())
+        own = self.by_group.setdefault(candidate, {})
         if times > 0:
             own[victim] = None
         else:
             del own[victim]
         if not victim.whole:
-            self._roles[prey, victim.pods[0].role] += times
+            self._roles[candidate, victim.pods[0].role] += times
         add(self._budgets, victim.budgets, times)
-        add(self.lost.setdefault(prey, {}), victim.requests, times)
-        for account in prey.account.lineage[:-1]:
-            add(self.lost.setdefault(account, {}), victim.requests, times)
-            count_into(self.sizes, account, size, times)
+        add(self.lost.setdefault(candidate, {}), victim.requests, times)
+        for queue in candidate.queue.lineage[:-1]:
+            add(self.lost.setdefault(queue, {}), victim.requests, times)
+            count_into(self.sizes, queue, size, times)
 
     @contextmanager
     def including(self, victims: Sequence[Victim]) -> Iterator[None]:

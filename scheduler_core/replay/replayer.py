@@ -18,12 +18,12 @@ from scheduler_core.objects.pod import SCHEDULER_NAME, Pod
 from scheduler_core.objects.pod_group import PodGroup, PriorityClass
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.writes import Write
-from scheduler_core.replay.results import Fate, Result, summaries, summary
+from scheduler_core.replay.results import JobResult, Result, summaries, summary
 from scheduler_core.replay.sampler import Sampler
-from scheduler_core.replay.scenario import Job, Parts, Scene
+from scheduler_core.replay.scenario import Job, Parts, Scenario
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.scheduler import Scheduler
-from scheduler_core.session.reservations import Holds
+from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.state.cluster import ClusterState
 
 _STEPS_A_REPORT = 200
@@ -32,33 +32,33 @@ _LAST_CHANCE_S = 86400.0
 
 
 def replay(
-    scene: Scene, policy: Policy, progress: Callable[[float], None] = lambda _: None
+    scenario: Scenario, policy: Policy, progress: Callable[[float], None] = lambda _: None
 ) -> Result:
-    """`scene` must have a job. `progress` is told the part that is done."""
-    return _Player(scene, policy).play(progress)
+    """`scenario` must have a job. `progress` is told the part that is done."""
+    return _Replayer(scenario, policy).play(progress)
 
 
-class _Player:
-    def __init__(self, scene: Scene, policy: Policy) -> None:
-        self._scene = scene
+class _Replayer:
+    def __init__(self, scenario: Scenario, policy: Policy) -> None:
+        self._scenario = scenario
         self._binds: list[Write] = []
         self._state = ClusterState()
         self._scheduler = Scheduler(policy, self._binds.append, self._state)
-        self._now = self._last_end = scene.jobs[0].submit
-        self._fates: list[Fate] = []
+        self._now = self._last_end = scenario.jobs[0].submit
+        self._fates: list[JobResult] = []
         self._totals: dict[Parts, Amounts] = {}
         self._running: dict[int, float] = {}  # since when
         self._evicted_at: dict[int, float] = {}  # of those that have yet to start again
         self._ends: list[tuple[float, int, float]] = []
         self._finished = self._evictions = 0
-        classes = [PriorityClass(str(p), value=p) for p in {job.priority for job in scene.jobs}]
+        classes = [PriorityClass(str(p), value=p) for p in {job.priority for job in scenario.jobs}]
         self._state.apply(Listed(Kind.PRIORITY_CLASS, classes), self._now)
-        self._state.apply(Listed(Kind.NODE, scene.nodes), self._now)
-        self._state.apply(Listed(Kind.QUEUE, scene.queues), self._now)
+        self._state.apply(Listed(Kind.NODE, scenario.nodes), self._now)
+        self._state.apply(Listed(Kind.QUEUE, scenario.queues), self._now)
 
     def play(self, progress: Callable[[float], None]) -> Result:
-        jobs, fates, ends = self._scene.jobs, self._fates, self._ends
-        sampler, steps = Sampler(self._scene), 0
+        jobs, fates, ends = self._scenario.jobs, self._fates, self._ends
+        sampler, steps = Sampler(self._scenario), 0
         while (now := self._next_moment()) < math.inf:
             while sampler.next < now:
                 sampler.sample(self._scheduler)
@@ -69,14 +69,14 @@ class _Player:
                 self._submit(len(fates))
             self._come_to_rest()
             if (steps := steps + 1) % _STEPS_A_REPORT == 0:
-                self._state.forget_news(math.inf)
+                self._state.forget_unreported(math.inf)
                 progress((len(fates) + self._finished) / len(jobs) / 2)
         sampler.sample(self._scheduler)
         progress(1.0)
         return self._result(sampler)
 
     def _next_moment(self) -> float:
-        jobs, submitted = self._scene.jobs, len(self._fates)
+        jobs, submitted = self._scenario.jobs, len(self._fates)
         arrival = jobs[submitted].submit if submitted < len(jobs) else math.inf
         event = min(arrival, self._ends[0][0] if self._ends else math.inf)
         timer = self._scheduler.next_deadline
@@ -89,8 +89,8 @@ class _Player:
 
     def _one_could_start(self) -> bool:
         session = self._scheduler.look(self._now)
-        waiting = (each.head for account in session.leaves for each in account.cohorts.values())
-        return any(session.outlook(group).within_ceiling for group in waiting)
+        waiting = (each.head for queue in session.leaves for each in queue.classes.values())
+        return any(session.feasibility(group).within_ceiling for group in waiting)
 
     def _come_to_rest(self) -> None:
         for _ in range(_MOST_ROUNDS):
@@ -101,10 +101,10 @@ class _Player:
         raise RuntimeError(f"the cluster did not come to rest in {_MOST_ROUNDS} sessions")
 
     def _submit(self, number: int) -> None:
-        job, name = self._scene.jobs[number], _key(number)
+        job, name = self._scenario.jobs[number], _key(number)
         total, pods = self._total(job), sum(pods for _, pods in job.parts)
-        resource = self._scene.resource
-        self._fates.append(Fate(job.queue, to_number(resource, total.get(resource, 0))))
+        resource = self._scenario.resource
+        self._fates.append(JobResult(job.queue, to_number(resource, total.get(resource, 0))))
         group = PodGroup(
             name, name, job.queue, job.submit, pods, {}, total, priority_class=str(job.priority)
         )
@@ -112,7 +112,7 @@ class _Player:
         self._create_pods(number)
 
     def _create_pods(self, number: int) -> None:
-        job, group = self._scene.jobs[number], _key(number)
+        job, group = self._scenario.jobs[number], _key(number)
         for index, shape in enumerate(shape for shape, pods in job.parts for _ in range(pods)):
             key = f"{group}-{index}"
             pod = Pod(
@@ -136,7 +136,7 @@ class _Player:
             state.apply(Put(Kind.POD, replace(pod, assumed=False, phase="Running")), now)
             group, number = state.groups[pod.group], _number(pod.group)
             if number not in self._running and not group.below_minimum:
-                job, fate = self._scene.jobs[number], self._fates[number]
+                job, fate = self._scenario.jobs[number], self._fates[number]
                 fate.wait = now - job.submit if fate.wait is None else fate.wait
                 fate.not_running += now - self._evicted_at.pop(number, job.submit)
                 self._running[number] = now
@@ -144,7 +144,7 @@ class _Player:
         self._binds.clear()
 
     def _restart_the_evicted(self) -> None:
-        self._state.sentences.clear()
+        self._state.eviction_plans.clear()
         self._state.rolling_back.clear()
         for number in sorted({_number(pod.group) for pod in self._state.leaving.values()}):
             if (since := self._running.pop(number, None)) is not None:
@@ -159,7 +159,7 @@ class _Player:
             del self._running[number]
             self._finished, self._last_end = self._finished + 1, self._now
             fate = self._fates[number]
-            fate.hours = fate.size * self._scene.jobs[number].duration / 3600
+            fate.hours = fate.size * self._scenario.jobs[number].duration / 3600
             self._delete_pods(number)
             self._state.apply(Gone(Kind.POD_GROUP, _key(number)), self._now)
 
@@ -179,18 +179,20 @@ class _Player:
         session, fates, resource = (
             self._scheduler.look(self._now),
             self._fates,
-            self._scene.resource,
+            self._scenario.resource,
         )
-        explainer, never = Explainer(session, Holds(session)), Counter[str]()
-        for account in self._state.queues.accounts.values():
-            for cohort in account.cohorts.values():
-                cause = explainer.cause(cohort.head)
-                never[cause.summary if cause else "No action starts it."] += len(cohort.entries)
+        explainer, never = Explainer(session, NodeReservations(session)), Counter[str]()
+        for queue in self._state.queues.by_name.values():
+            for equivalence_class in queue.classes.values():
+                cause = explainer.cause(equivalence_class.head)
+                never[cause.summary if cause else "No action starts it."] += len(
+                    equivalence_class.members
+                )
         overall, capacity = (
             summary(fates),
             to_number(resource, session.limits.total.get(resource, 0)),
         )
-        offered = capacity * (self._last_end - self._scene.jobs[0].submit) / 3600
+        offered = capacity * (self._last_end - self._scenario.jobs[0].submit) / 3600
         by_size = summaries((fate.size, fate) for fate in fates)
         return Result(
             resource,

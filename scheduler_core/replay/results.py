@@ -10,7 +10,7 @@ import numpy as np
 K = TypeVar("K", bound=Hashable)
 
 
-class Fate(msgspec.Struct, gc=False):
+class JobResult(msgspec.Struct, gc=False):
     """One job's."""
 
     queue: str
@@ -61,7 +61,7 @@ class Result(msgspec.Struct):
     curves: dict[str, Curves]  # at those moments. Root's is the cluster's
 
 
-def summary(fates: Sequence[Fate]) -> Summary:
+def summary(fates: Sequence[JobResult]) -> Summary:
     hours = [fate.hours for fate in fates if fate.hours is not None]
     return Summary(
         len(fates),
@@ -78,8 +78,8 @@ def spread_of(waits: Sequence[float]) -> Spread:
     return Spread(*map(float, figures))
 
 
-def summaries(fates: Iterable[tuple[K, Fate]]) -> dict[K, Summary]:
-    grouped: defaultdict[K, list[Fate]] = defaultdict(list)
+def summaries(fates: Iterable[tuple[K, JobResult]]) -> dict[K, Summary]:
+    grouped: defaultdict[K, list[JobResult]] = defaultdict(list)
     for key, fate in fates:
         grouped[key].append(fate)
     return {key: summary(each) for key, each in grouped.items()}

@@ -5,7 +5,7 @@ from collections import Counter
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.replay.results import Curves
-from scheduler_core.replay.scenario import Scene
+from scheduler_core.replay.scenario import Scenario
 from scheduler_core.scheduler import Scheduler
 
 MOST_CURVES = 60
@@ -13,22 +13,20 @@ _MOST_SAMPLES = 800
 
 
 class Sampler:
-    def __init__(self, scene: Scene) -> None:
-        busiest = Counter(job.queue for job in scene.jobs).most_common(MOST_CURVES)
+    def __init__(self, scenario: Scenario) -> None:
+        busiest = Counter(job.queue for job in scenario.jobs).most_common(MOST_CURVES)
         self.curves = {name: Curves() for name in (ROOT, *sorted(dict(busiest)))}
         self.moments: list[float] = []
-        self.next = scene.jobs[0].submit
-        self._resource = scene.resource
-        self._step = max((scene.jobs[-1].submit - self.next) / _MOST_SAMPLES, 1.0)
+        self.next = scenario.jobs[0].submit
+        self._resource = scenario.resource
+        self._step = max((scenario.jobs[-1].submit - self.next) / _MOST_SAMPLES, 1.0)
 
     def sample(self, scheduler: Scheduler) -> None:
         deserved, name = scheduler.look(self.next).deserved, self._resource
-        for queue, curves in self.curves.items():
-            account = scheduler.state.queues.accounts[queue]
-            curves.allocated.append(to_number(name, account.totals.allocated.get(name, 0)))
-            curves.deserved.append(
-                round(to_number(name, deserved.get(account, {}).get(name, 0)), 2)
-            )
+        for queue_name, curves in self.curves.items():
+            queue = scheduler.state.queues.by_name[queue_name]
+            curves.allocated.append(to_number(name, queue.totals.allocated.get(name, 0)))
+            curves.deserved.append(round(to_number(name, deserved.get(queue, {}).get(name, 0)), 2))
         self.moments.append(self.next)
         if len(self.moments) > _MOST_SAMPLES:
             self._step *= 2

@@ -11,7 +11,7 @@ import msgspec
 
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.objects.constraints import Rules, Toleration
+from scheduler_core.objects.constraints import Constraints, Toleration
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.quantity import GPU, PODS
 from scheduler_core.objects.queue import DEFAULT, ROOT, Queue, QueueState
@@ -34,7 +34,7 @@ class Job(msgspec.Struct, frozen=True, gc=False):
     priority: int = 0
 
 
-class Scene(NamedTuple):
+class Scenario(NamedTuple):
     nodes: Sequence[Node]
     queues: Sequence[Queue]
     jobs: Sequence[Job]  # by submission
@@ -48,7 +48,7 @@ def scene_of(
     jobs: Iterable[Job],
     resource: str,
     notes: Sequence[str] = (),
-) -> Scene:
+) -> Scenario:
     """Every queue is open and has no past, and every queue that a job names exists."""
     fresh = {"state": QueueState.OPEN, "recent_use": None}
     known = {queue.key: msgspec.structs.replace(queue, **fresh) for queue in queues}
@@ -56,12 +56,12 @@ def scene_of(
     if added := sorted({job.queue for job in ordered} - {*known, DEFAULT, ROOT}):
         names = ", ".join(added[:_NAMED]) + ", …" * (len(added) > _NAMED)
         notes = [*notes, f"Added {count(len(added), 'queue')} with the weight 1: {names}."]
-    return Scene(nodes, [*known.values(), *map(Queue, added)], ordered, resource, notes)
+    return Scenario(nodes, [*known.values(), *map(Queue, added)], ordered, resource, notes)
 
 
 def scene_of_trace(
     rows: Sequence[Row], nodes: Sequence[Node], queues: Sequence[Queue], estimates: float | None
-) -> Scene:
+) -> Scenario:
     """With `estimates`, each job states that many times its true run time."""
     offered = {name for node in nodes if node.usable for name in node.allocatable}
     if not (devices := sorted(name for name in offered if name.endswith("/gpu"))):
@@ -91,7 +91,7 @@ def scene_of_trace(
 def shape_for(requests: Amounts) -> Shape:
     """It tolerates the taints that are named after what it requests, as GPU pods do."""
     tolerations = tuple(Toleration(name, "Exists") for name in sorted(requests) if "/" in name)
-    return shape_of({**requests, PODS: 1}, Rules(tolerations=tolerations))
+    return shape_of({**requests, PODS: 1}, Constraints(tolerations=tolerations))
 
 
 def _queues(names: Iterable[str], known: set[str]) -> dict[str, str]:

@@ -5,19 +5,26 @@ import re
 from msgspec.structs import replace
 
 from scheduler_core.actions.admission import Admission
-from scheduler_core.actions.allocate import ask_to_allocate
+from scheduler_core.actions.allocate import request_to_allocate
 from scheduler_core.objects.amounts import Amounts, larger, summed
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import count, duration, in_reading_order, plain, say
-from scheduler_core.placement.placer import Ask, NoNode, OverLimit, Packer, Plan, requests_of
+from scheduler_core.placement.placer import (
+    GangRequest,
+    NoNode,
+    OverLimit,
+    Placer,
+    Plan,
+    requests_of,
+)
 from scheduler_core.reporting.missing_pods import missing_pods, outgrown
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.reporting.shortages import over_limit, too_large
 from scheduler_core.reporting.special_limits import node_group_limit, nodes_down, not_lent
 from scheduler_core.session.fifo import Fifo
-from scheduler_core.session.reservations import Holds
+from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.session.stages import roles_without_pods
 from scheduler_core.state.backoff import Backoff
@@ -37,9 +44,9 @@ _NO_EVICTION = (
 
 
 class Explainer:
-    def __init__(self, session: Session, holds: Holds) -> None:
+    def __init__(self, session: Session, reservations: NodeReservations) -> None:
         self._session = session
-        self._holds = holds
+        self._reservations = reservations
         self._admission = Admission(session)
         self._to_admit, self._to_place = Fifo.for_admission(session), Fifo.for_placing(session)
 
@@ -48,7 +55,7 @@ class Explainer:
         cause = self._cause(group)
         if self._session.state.observing:  # no eviction has been tried, so none is ruled out
             return cause or not_lent(self._session, group) or _NOT_STARTED
-        if cause and cause.code in _FOR_WANT_OF_ROOM and self._admission.has_prey(group):
+        if cause and cause.code in _FOR_WANT_OF_ROOM and self._admission.has_candidates(group):
             return replace(cause, detail=f"{cause.detail} {_NO_EVICTION}".lstrip())
         return cause
 
@@ -56,21 +63,25 @@ class Explainer:
         session = self._session
         if group.held_by:
             return Cause(Code.ON_HOLD, "It is on hold, and keeps its place until it is released.")
-        if not session.is_sound(group):
-            return self._unsound(group)
+        if not session.is_valid(group):
+            return self._invalid(group)
         if group.backoff and group.backs_off:
             return _backing_off(group.backoff)
-        if group.promised:
-            return _promised(group)
+        if group.pipelined:
+            return _pipelined(group)
         if group.between_stages:
             return self._between_stages(group)
-        if group.phase is Phase.PENDING and not session.account(group).is_open:
+        if group.phase is Phase.PENDING and not session.queue_of(group).is_open:
             return self._closed(group)
-        if group.workload and group.outgrows_its_workload and not session.ask(group).has_the_pods:
+        if (
+            group.workload
+            and group.outgrows_its_workload
+            and not session.request(group).has_the_pods
+        ):
             return outgrown(group, group.workload)
         if cause := self._never(group):
             for_its_size = cause.code in (Code.NEVER_FITS, Code.QUEUE_CEILING)
-            needed = larger(group.unmet, requests_of(session.pods_to_gather(group) or {}))
+            needed = larger(group.unmet, requests_of(session.pods_to_start(group) or {}))
             return (nodes_down(session, group, needed, cause) if for_its_size else None) or cause
         tested = not group.admitted and not group.abandoned and "enqueue" in session.policy.actions
         if tested and (older := self._to_admit.ahead_of(group)):
@@ -79,15 +90,15 @@ class Explainer:
             return over_limit(session.limits, shortage)
         if group.restarting:
             return Cause(Code.NOT_ENOUGH_PODS, "Its Job is restarting, and keeps its place.")
-        ask = session.ask(group)
-        if not ask.has_the_pods:
-            return missing_pods(group, Ask(group.waiting, session.policy.minimum(group)))
+        request = session.request(group)
+        if not request.has_the_pods:
+            return missing_pods(group, GangRequest(group.waiting, session.policy.minimum(group)))
         if group.admitted and not group.half_started and (older := self._to_place.ahead_of(group)):
             return _behind(older)
-        return self._unplaced(group, ask) if group.admitted else None
+        return self._unplaced(group, request) if group.admitted else None
 
-    def _unsound(self, group: Group) -> Cause:
-        spec, account = group.spec, self._session.account(group)
+    def _invalid(self, group: Group) -> Cause:
+        spec, queue = group.spec, self._session.queue_of(group)
         if not group.exists:
             name = group.key.partition("/")[2]
             return Cause(Code.NO_POD_GROUP, f"PodGroup {name} does not exist; create it.")
@@ -97,23 +108,23 @@ class Explainer:
             return Cause(Code.INVALID, f"The PodGroup cannot be read: {spec.problem}.")
         if spec.unsupported:
             return _unsupported(f"The PodGroup has {spec.unsupported}")
-        inner = f"Queue {account.name} has queues below it; use one that has none."
-        broken = Verdict.ASK if account.exists and account.problem else None
-        summary = account.problem or inner
-        return Cause(Code.QUEUE_INVALID, summary, in_the_way=(account.name,), unusual=broken)
+        inner = f"Queue {queue.name} has queues below it; use one that has none."
+        broken = Verdict.ASK if queue.exists and queue.problem else None
+        summary = queue.problem or inner
+        return Cause(Code.QUEUE_INVALID, summary, in_the_way=(queue.name,), unusual=broken)
 
     def _between_stages(self, group: Group) -> Cause | None:
-        session, account = self._session, self._session.account(group)
-        if not session.must_restake(group):
+        session, queue = self._session, self._session.queue_of(group)
+        if not session.must_reserve_stages(group):
             roles = ", ".join(roles_without_pods(group))
             return Cause(
                 Code.DEPENDS_ON,
                 f"The pods of {roles} come once the tasks before them are up.",
                 "Their room is kept.",
             )
-        match session.restake(group, session.limits.headroom(account)):
+        match session.reserve_stages(group, session.limits.headroom(queue)):
             case OverLimit(needed):
-                shortage = session.limits.refuse_placement(account, needed)
+                shortage = session.limits.refuse_placement(queue, needed)
                 return over_limit(session.limits, shortage) if shortage else None
             case NoNode(pod):
                 needs = f"{_a_pod(pod)} with {_size(pod.shape.requests)}"
@@ -122,107 +133,120 @@ class Explainer:
         return None
 
     def _closed(self, group: Group) -> Cause:
-        shut = next(a for a in self._session.account(group).lineage if not a.spec.is_open)
+        shut = next(a for a in self._session.queue_of(group).lineage if not a.spec.is_open)
         summary = f"Queue {shut.name} is not open, and admits nothing new; open it or use another."
         return Cause(Code.QUEUE_CLOSED, summary, in_the_way=(shut.name,))
 
     def _never(self, group: Group) -> Cause | None:
         """What no amount of waiting would cure."""
         session = self._session
-        ask, account = session.prospect(group), session.account(group)
-        picks = session.pods_to_gather(group)
-        sizes = [group.unmet if not group.admitted else {}, requests_of(picks or {})]
-        shortages = [s for size in sizes if (s := session.limits.refuse_size(account, size))]
+        request, queue = session.expected_request(group), session.queue_of(group)
+        counts = session.pods_to_start(group)
+        sizes = [group.unmet if not group.admitted else {}, requests_of(counts or {})]
+        shortages = [s for size in sizes if (s := session.limits.refuse_size(queue, size))]
         if capped := next((s for s in shortages if s.bound is Bound.CAPABILITY), None):
             return too_large(session.limits, capped)
         if (quota := session.refuse_quota(group)) and quota.needed > quota.limit:
             return too_large(session.limits, quota)
-        if ask.has_the_pods and picks is None:
-            return self._never_fits(ask)
+        if request.has_the_pods and counts is None:
+            return self._never_fits(request)
         if not session.could_start(group):
             name = in_reading_order(session.oversize(group))[0]
             whole = session.limits.allocatable.get(name, 0)
             return too_large(
-                session.limits, Shortage(Bound.CLUSTER, account, name, group.unmet[name], whole, 0)
+                session.limits, Shortage(Bound.CLUSTER, queue, name, group.unmet[name], whole, 0)
             )
         return too_large(session.limits, shortages[0]) if shortages else None
 
-    def _never_fits(self, ask: Ask) -> Cause | None:
-        emptied = self._session.floor.emptied
-        failure = emptied.pack(ask, {}, {})
+    def _never_fits(self, request: GangRequest) -> Cause | None:
+        placer_when_empty = self._session.nodes.placer_when_empty
+        failure = placer_when_empty.place_gang(request, {}, {})
         if not isinstance(failure, NoNode):
             return None
         pod = failure.pod
         if pod.problem:
             return Cause(Code.INVALID, f"It has {_a_pod(pod)} that cannot be read: {pod.problem}.")
-        if rules := pod.shape.rules.unsupported:
-            return _unsupported(f"It has {_a_pod(pod)} with {' and '.join(rules)}")
-        if (obstacle := pod.shape.rules.volumes.obstacle) and self._session.policy.binds_volumes:
+        if constraints := pod.shape.constraints.unsupported:
+            return _unsupported(f"It has {_a_pod(pod)} with {' and '.join(constraints)}")
+        if (
+            obstacle := pod.shape.constraints.volumes.obstacle
+        ) and self._session.policy.binds_volumes:
             summary = f"It has {_a_pod(pod)} that uses {obstacle}."
             return Cause(
                 Code.VOLUMES, summary, unusual=None if "yet" in obstacle else Verdict.CHANGE
             )
-        summary = f"{_needs(ask, pod)}, which would not fit even if every node were empty."
-        return self._no_node(Code.NEVER_FITS, summary, ask, failure, emptied)
+        summary = f"{_needs(request, pod)}, which would not fit even if every node were empty."
+        return self._no_node(Code.NEVER_FITS, summary, request, failure, placer_when_empty)
 
-    def _unplaced(self, group: Group, ask: Ask) -> Cause | None:
-        session, account = self._session, self._session.account(group)
-        action = "backfill" if all(b.shape.best_effort for b in ask.batches) else "allocate"
+    def _unplaced(self, group: Group, request: GangRequest) -> Cause | None:
+        session, queue = self._session, self._session.queue_of(group)
+        action = "backfill" if all(b.shape.best_effort for b in request.pod_sets) else "allocate"
         if action not in session.policy.actions:
             summary = f"Its pods are placed by the action {action}, which is not configured."
             return Cause(Code.ACTION_MISSING, summary)
         borrowing = action == "allocate"
-        ask = ask_to_allocate(session, group) if borrowing else ask
-        packer = session.floor.as_it_is
+        request = request_to_allocate(session, group) if borrowing else request
+        placer = session.nodes.placer
         # A guarantee is to blame only if the pods would fit without it.
-        outcome = packer.pack(ask, session.limits.below_capability(account), {})
+        outcome = placer.place_gang(request, session.limits.below_capability(queue), {})
         if isinstance(outcome, Plan):
-            outcome = packer.pack(ask, session.limits.headroom(account), {})
+            outcome = placer.place_gang(request, session.limits.headroom(queue), {})
         match outcome:
             case OverLimit(needed):
-                shortage = session.limits.refuse_placement(account, needed)
+                shortage = session.limits.refuse_placement(queue, needed)
                 return (
                     over_limit(session.limits, shortage, more=not group.below_minimum)
                     if shortage
                     else None
                 )
             case NoNode() as failure:
-                needs = _needs(ask, failure.pod, more=not group.below_minimum)
+                needs = _needs(request, failure.pod, more=not group.below_minimum)
                 summary = f"{needs}, and the nodes lack the room."
-                rules = failure.pod.shape.rules
-                if rules.all_terms or rules.marks or rules.ports:
+                constraints = failure.pod.shape.constraints
+                if constraints.all_terms or constraints.marks or constraints.ports:
                     summary = f"{needs}, and no node has both the room and the right neighbours."
-                return self._no_node(Code.NODE_FIT, summary, ask, failure, packer)
+                return self._no_node(Code.NODE_FIT, summary, request, failure, placer)
             case Plan() as plan:
-                return self._held(group, ask, plan, borrowing=borrowing)
+                return self._held(group, request, plan, borrowing=borrowing)
 
-    def _held(self, group: Group, ask: Ask, plan: Plan, *, borrowing: bool) -> Cause | None:
-        rows = {row for _, row in plan.steps}
-        binding = self._holds.binding(group, borrowing=borrowing)
-        holds = [hold for hold in self._holds.all() if hold in binding and rows & hold.room.keys()]
-        if not (gatherers := [hold.group for hold in holds]):
+    def _held(
+        self, group: Group, request: GangRequest, plan: Plan, *, borrowing: bool
+    ) -> Cause | None:
+        rows = {row for _, row in plan.assignments}
+        binding = self._reservations.binding(group, borrowing=borrowing)
+        reservations = [
+            reservation
+            for reservation in self._reservations.all()
+            if reservation in binding and rows & reservation.room.keys()
+        ]
+        if not (gatherers := [reservation.group for reservation in reservations]):
             return None
         way_in = " A job that states a run time, and would end before it starts, may use the room."
         queues = ", ".join(dict.fromkeys(gatherer.spec.queue for gatherer in gatherers))
-        needs = _needs(ask, plan.steps[0][0], more=not group.below_minimum)
+        detail = f"That gang is gathering in {queues}."
+        if all(each.start for each in reservations):
+            detail += way_in
+        needs = _needs(request, plan.assignments[0][0], more=not group.below_minimum)
         return Cause(
             Code.HELD,
             f"{needs}, and the free room is held for a gang with a better claim.",
-            f"That gang is gathering in {queues}.{way_in * all(hold.start for hold in holds)}",
+            detail,
             in_the_way=tuple(gatherer.key for gatherer in gatherers),
             queues_of={gatherer.key: gatherer.spec.queue for gatherer in gatherers},
             more_nodes_would_help=True,
         )
 
-    def _no_node(self, code: Code, summary: str, ask: Ask, failure: NoNode, on: Packer) -> Cause:
+    def _no_node(
+        self, code: Code, summary: str, request: GangRequest, failure: NoNode, on: Placer
+    ) -> Cause:
         requests = failure.pod.shape.requests
         rejections, resource, available, by_rules = on.examine(failure)
         reasons = sorted(rejections.items(), key=lambda reason: -reason[1])
-        nodes = len(self._session.floor.columns)
+        nodes = len(self._session.nodes.columns)
         listed = ", ".join(f"{plain(n)} {reason}" for reason, n in reasons[:_MOST_REASONS])
         detail = f"Of {count(nodes, 'node')}: {listed}." if nodes else "The cluster has no nodes."
         if failure.after:
-            detail = f"Only {len(failure.after)} of {ask.minimum.pods} fit. {detail}"
+            detail = f"Only {len(failure.after)} of {request.minimum.pods} fit. {detail}"
         if code is Code.NODE_FIT:
             by_rules = [reason for reason in by_rules if not _PASSING.match(reason)]
             detail += self._nominated(failure.pod)
@@ -238,12 +262,17 @@ class Explainer:
             rejections=dict(reasons),
             ruled_out=f"It cannot use nodes {'; or '.join(named)}." if named else "",
         )
-        return node_group_limit(self._session, ask, failure, cause) or cause
+        return node_group_limit(self._session, request, failure, cause) or cause
 
     def _nominated(self, pod: Pod) -> str:
         """A sentence on the room that looks free, and is kept for other schedulers' pods."""
-        nominees, priority = self._session.state.nodes.nominees.values(), pod.shape.rules.priority
-        kept = [each.shape.requests for each in nominees if each.shape.rules.priority >= priority]
+        nominees, priority = (
+            self._session.state.nodes.nominees.values(),
+            pod.shape.constraints.priority,
+        )
+        kept = [
+            each.shape.requests for each in nominees if each.shape.constraints.priority >= priority
+        ]
         if not kept:
             return ""
         pods = count(len(kept), "pod")
@@ -258,9 +287,9 @@ def _backing_off(backoff: Backoff) -> Cause:
     return Cause(Code.BIND_REFUSED, summary, backoff.message)
 
 
-def _promised(group: Group) -> Cause:
-    pods = [pod for pod in group.pods.values() if pod.standing is Standing.PROMISED]
-    if any(pod.shape.rules.volumes.unbound for pod in pods):
+def _pipelined(group: Group) -> Cause:
+    pods = [pod for pod in group.pods.values() if pod.standing is Standing.PIPELINED]
+    if any(pod.shape.constraints.volumes.unbound for pod in pods):
         return Cause(Code.VOLUMES, "Its room is kept until its claims have their volumes.")
     return Cause(Code.EVICTING, "Its room is kept while the pods that are in its way terminate.")
 
@@ -276,13 +305,13 @@ def _unsupported(what: str) -> Cause:
     return Cause(Code.UNSUPPORTED, f"{what}, which vcweb cannot evaluate; remove it to be placed.")
 
 
-def _needs(ask: Ask, pod: Pod, *, more: bool = False) -> str:
+def _needs(request: GangRequest, pod: Pod, *, more: bool = False) -> str:
     size = _size(pod.shape.requests)
-    if ask.minimum.pods == 1:
+    if request.minimum.pods == 1:
         return f"{'Its next pod needs' if more else 'Needs'} {size} on one node"
-    if len(ask.batches) == 1:
-        return f"Needs {ask.minimum.pods} pods at once, each with {size}"
-    return f"Needs {ask.minimum.pods} pods at once, among them {_a_pod(pod)} with {size}"
+    if len(request.pod_sets) == 1:
+        return f"Needs {request.minimum.pods} pods at once, each with {size}"
+    return f"Needs {request.minimum.pods} pods at once, among them {_a_pod(pod)} with {size}"
 
 
 def _size(requests: Amounts) -> str:

@@ -12,9 +12,9 @@ from scheduler_core.reporting.report import Budget, Cause, QueueFigures, QueueRe
 from scheduler_core.session.session import Session
 from scheduler_core.state.columns import total_of
 from scheduler_core.state.indexes import count_into
-from scheduler_core.state.queues import Account, Cohort
+from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
-Causes = Mapping[Cohort, Cause | None]
+Causes = Mapping[EquivalenceClass, Cause | None]
 
 _MOST_UNKNOWN_RESOURCES = 16
 
@@ -25,7 +25,7 @@ def shown(amounts: Amounts) -> Numbers:
 
 
 def cluster_totals(session: Session) -> Totals:
-    limits, columns = session.limits, session.floor.columns
+    limits, columns = session.limits, session.nodes.columns
     allocated = limits.root.totals.allocated
     return Totals(
         allocatable=shown(limits.allocatable),
@@ -51,75 +51,77 @@ def queue_reports(session: Session, causes: Causes | None = None) -> dict[str, Q
     weights = {a: sum(child.spec.weight for child in a.children) for a in session.limits.tree}
     return {
         name: QueueReport(
-            account.spec, _figures(session, account, weights, causes or {}), account.problem
+            queue.spec, _figures(session, queue, weights, causes or {}), queue.problem
         )
-        for name, account in session.state.queues.accounts.items()
-        if account.exists
+        for name, queue in session.state.queues.by_name.items()
+        if queue.exists
     }
 
 
 def _figures(
-    session: Session, account: Account, weights: dict[Account, int], causes: Causes
+    session: Session, queue: QueueInfo, weights: dict[QueueInfo, int], causes: Causes
 ) -> QueueFigures:
     limits = session.limits
-    capability = limits.capability.get(account, account.spec.capability)
+    capability = limits.capability.get(queue, queue.spec.capability)
     show = to_numbers if PODS in capability else shown
-    allocated, inqueue, pending, elastic = (show(_known(session, p)) for p in account.totals[:4])
-    in_tree = account in limits.guarantee
+    allocated, inqueue, pending, elastic = (show(_known(session, p)) for p in queue.totals[:4])
+    in_tree = queue in limits.guarantee
     names = limits.total if in_tree else ()
-    divided = in_tree and account is not limits.root and bool(session.deserved)
+    divided = in_tree and queue is not limits.root and bool(session.deserved)
     return QueueFigures(
-        deserved=to_numbers(session.deserved.get(account, {})),
+        deserved=to_numbers(session.deserved.get(queue, {})),
         allocated=allocated,
         inqueue=inqueue,
         pending=pending,
         capability=to_numbers(capability),
-        guarantee=to_numbers(limits.guarantee[account]) if in_tree and account.lineage[1:] else {},
-        ceiling=to_numbers({name: limits.ceiling(account, name)[0] for name in names}),
+        guarantee=to_numbers(limits.guarantee[queue]) if in_tree and queue.lineage[1:] else {},
+        ceiling=to_numbers({name: limits.ceiling(queue, name)[0] for name in names}),
         elastic=elastic,
-        pod_groups={phase.value: n for phase, n in sorted(account.phases.items()) if n},
-        steps={name: _steps(session, account, name, weights) for name in names if divided},
-        share=share_of(account.totals.allocated, session.deserved.get(account, {})),
-        waiting=_waiting(account, causes),
+        pod_groups={phase.value: n for phase, n in sorted(queue.phases.items()) if n},
+        steps={name: _steps(session, queue, name, weights) for name in names if divided},
+        share=share_of(queue.totals.allocated, session.deserved.get(queue, {})),
+        waiting=_waiting(queue, causes),
     )
 
 
 def _known(session: Session, amounts: Amounts) -> Amounts:
     """With only a few of the resources that no node has, since groups can make up any number."""
-    unknown = sorted(amounts.keys() - session.floor.columns.allocatable.keys())
+    unknown = sorted(amounts.keys() - session.nodes.columns.allocatable.keys())
     left_out = set(unknown[_MOST_UNKNOWN_RESOURCES:])
     return {name: a for name, a in amounts.items() if name not in left_out} if left_out else amounts
 
 
-def _waiting(account: Account, causes: Causes) -> dict[str, dict[str, int]]:
+def _waiting(queue: QueueInfo, causes: Causes) -> dict[str, dict[str, int]]:
     waiting: dict[str, dict[str, int]] = {}
-    for cohort in account.cohorts.values():
-        if cause := causes.get(cohort):
-            count_into(waiting, cause.code.value, cause.resource or "", len(cohort.entries))
+    for equivalence_class in queue.classes.values():
+        if cause := causes.get(equivalence_class):
+            count_into(
+                waiting, cause.code.value, cause.resource or "", len(equivalence_class.members)
+            )
     return waiting
 
 
-def _steps(session: Session, account: Account, name: str, weights: dict[Account, int]) -> Steps:
-    parent = account.lineage[1]
+def _steps(session: Session, queue: QueueInfo, name: str, weights: dict[QueueInfo, int]) -> Steps:
+    parent = queue.lineage[1]
     pool = session.deserved[parent].get(name, 0)
-    deserved = session.deserved[account].get(name, 0)
-    guarantee = session.limits.guarantee[account].get(name, 0)
-    demand = sum(part.get(name, 0) for part in account.totals[:3])
+    deserved = session.deserved[queue].get(name, 0)
+    guarantee = session.limits.guarantee[queue].get(name, 0)
+    demand = sum(part.get(name, 0) for part in queue.totals[:3])
     shares_by = session.policy.fair_shares[0].reads
-    if not session.due(account, [name]):
+    if not session.deserved_for(queue, [name]):
         settled_by = "unnamed"
     elif guarantee and deserved == guarantee:
         settled_by = "guarantee"
     elif shares_by != "deserved" and deserved == demand:
         settled_by = "demand"
-    elif deserved == session.limits.capability[account].get(name):
+    elif deserved == session.limits.capability[queue].get(name):
         settled_by = "capability"
     elif shares_by == "deserved":
-        settled_by = "spec" if name in account.spec.deserved else "children"
+        settled_by = "spec" if name in queue.spec.deserved else "children"
     else:
         settled_by = shares_by or "drf"
-    by_weight = Fraction(pool * account.spec.weight, weights[parent])
-    assured = session.assured[account]
+    by_weight = Fraction(pool * queue.spec.weight, weights[parent])
+    assured = session.assured[queue]
     return Steps(
         pool=to_number(name, pool),
         by_weight=to_number(name, by_weight),
@@ -128,18 +130,18 @@ def _steps(session: Session, account: Account, name: str, weights: dict[Account,
         deserved=to_number(name, deserved),
         settled_by=settled_by,
         assured=None if settled_by == "unnamed" else to_number(name, assured.get(name, 0)),
-        weight=account.spec.weight,
+        weight=queue.spec.weight,
         weights=weights[parent] if shares_by == "weight" else 0,
-        **_lately(session, account, name),
+        **_lately(session, queue, name),
     )
 
 
-def _lately(session: Session, account: Account, name: str) -> dict[str, float]:
+def _lately(session: Session, queue: QueueInfo, name: str) -> dict[str, float]:
     """Rounded, or every report would change every queue."""
-    if not session.lately:
+    if not session.recent_usage:
         return {}
-    held = account.held_lately(session.now, session.policy.half_life).get(name, 0)
-    share = session.lately[account].get(name, 0)
+    held = queue.recent_usage(session.now, session.policy.half_life).get(name, 0)
+    share = session.recent_usage[queue].get(name, 0)
     figures = {"held_lately": to_number(name, Fraction(held)), "share_lately": share}
     if session.policy.fair_shares[0].reads == "weight":
         figures["weight_kept"] = weight_kept(share)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from scheduler_core.objects.amounts import Amounts, Numbers, Tally, add, smaller_limit, without_pods
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.reporting.report import Cause, Code
-from scheduler_core.session.reservations import Hold
+from scheduler_core.session.reservations import NodeReservation
 from scheduler_core.session.session import Session
 from scheduler_core.state.limits import Bound
-from scheduler_core.state.queues import Cohort
+from scheduler_core.state.queues import EquivalenceClass
 
 SHORT_OF = "short of "  # a reason that is followed by the name of a resource
 _REASONS = {
@@ -23,17 +23,19 @@ _REASONS = {
 
 
 def idle_by_reason(
-    session: Session, causes: Mapping[Cohort, Cause | None], holds: Iterable[Hold]
+    session: Session,
+    causes: Mapping[EquivalenceClass, Cause | None],
+    reservations: Iterable[NodeReservation],
 ) -> dict[str, Numbers]:
     """By resource. The parts add up to all that no pod requests, on usable nodes or not."""
-    columns, free, nodes = session.floor.columns, session.floor.room.free, session.state.nodes
+    columns, free, nodes = session.nodes.columns, session.nodes.room.free, session.state.nodes
     held: dict[int, Tally] = {}
     if session.state.observing:
-        holds = ()  # they are what vcweb would hold
-    for hold in holds:
-        cohort = session.state.queues.bookings[hold.group].cohort
-        cause = causes.get(cohort) if cohort else None
-        for row, amounts in hold.room.items():
+        reservations = ()  # they are what vcweb would hold
+    for reservation in reservations:
+        equivalence_class = session.state.queues.entries[reservation.group].equivalence_class
+        cause = causes.get(equivalence_class) if equivalence_class else None
+        for row, amounts in reservation.room.items():
             add(held.setdefault(row, {}), _gathered(amounts, cause))
     demand, idle = _Demand(session, causes), {}
     for name in without_pods(columns.usable_total):
@@ -61,18 +63,18 @@ def idle_by_reason(
 class _Demand:
     """What the waiting groups ask for, by what keeps them from it."""
 
-    def __init__(self, session: Session, causes: Mapping[Cohort, Cause | None]) -> None:
+    def __init__(self, session: Session, causes: Mapping[EquivalenceClass, Cause | None]) -> None:
         self._session = session
         self._wanted: dict[tuple[str, str | None], Tally] = {}  # by reason, and what is short
         self._smallest: dict[str, Tally] = {}  # of the pods that are short of each resource
-        for cohort, cause in causes.items():
+        for equivalence_class, cause in causes.items():
             if cause and (reason := _reason_of(cause)):
                 wanted = self._wanted.setdefault((reason, cause.resource), {})
-                figures = session.state.queues.bookings[cohort.head].figures
+                figures = session.state.queues.entries[equivalence_class.head].figures
                 for part in (figures.inqueue, figures.pending):
-                    add(wanted, part, len(cohort.entries))
+                    add(wanted, part, len(equivalence_class.members))
                 if cause.code is Code.NODE_FIT and (short := cause.resource):
-                    pod = session.outlook(cohort.head).smallest
+                    pod = session.feasibility(equivalence_class.head).smallest
                     self._smallest[short] = smaller_limit(self._smallest.get(short, {}), pod)
 
     def claims(self, name: str) -> Tally:
@@ -91,10 +93,10 @@ class _Demand:
 
     def _free_beside_too_little(self, name: str, short: str) -> int:
         """On the nodes that have enough of it for a pod, and too little of another resource."""
-        floor, pod = self._session.floor, self._smallest.get(short, {})
-        free = floor.room.free[name]
-        enough = floor.columns.usable & (free >= pod.get(name, 1))
-        lacking = floor.room.free.get(short, 0 * free) < pod.get(short, 1)
+        view, pod = self._session.nodes, self._smallest.get(short, {})
+        free = view.room.free[name]
+        enough = view.columns.usable & (free >= pod.get(name, 1))
+        lacking = view.room.free.get(short, 0 * free) < pod.get(short, 1)
         return int(sum(free[enough & lacking].tolist()))
 
 

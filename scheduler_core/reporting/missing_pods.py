@@ -3,14 +3,14 @@
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
 from scheduler_core.objects.units import count, plain
-from scheduler_core.objects.workload import MIN_MEMBER_KEY, Neighbour
-from scheduler_core.placement.placer import Ask
+from scheduler_core.objects.workload import MIN_MEMBER_KEY, Workload
+from scheduler_core.placement.placer import GangRequest
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.state.groups import Group
 from scheduler_core.state.missing_pods import MISSING_PODS_GRACE_S
 
 
-def outgrown(group: Group, workload: Neighbour) -> Cause:
+def outgrown(group: Group, workload: Workload) -> Cause:
     """Its workload will never make as many pods as its minimum."""
     least, most = group.spec.min_member, workload.most_pods or 0
     key = MIN_MEMBER_KEY.partition("/")[2]
@@ -26,7 +26,7 @@ def outgrown(group: Group, workload: Neighbour) -> Cause:
     return Cause(Code.NOT_ENOUGH_PODS, summary, "", "pods", least, most, unusual=Verdict.CHANGE)
 
 
-def missing_pods(group: Group, ask: Ask) -> Cause:
+def missing_pods(group: Group, request: GangRequest) -> Cause:
     for pod in (
         sorted(group.pods.values(), key=lambda pod: pod.key) if _has_unplaceable_pods(group) else ()
     ):
@@ -42,12 +42,12 @@ def missing_pods(group: Group, ask: Ask) -> Cause:
                 )
             case Standing.GATED:
                 return Cause(Code.GATED, f"Pod {_name(pod)} has a scheduling gate.")
-    minimum = ask.minimum
-    have, wanted, noun = sum(map(len, ask.batches.values())), minimum.pods, "pod"
+    minimum = request.minimum
+    have, wanted, noun = sum(map(len, request.pod_sets.values())), minimum.pods, "pod"
     done = group.ready
     for role, short in minimum.roles if minimum.roles_bind else ():
-        if ask.waiting_as(role) < short:
-            have, wanted, noun = ask.waiting_as(role), short, f"{role} pod"
+        if request.waiting_as(role) < short:
+            have, wanted, noun = request.waiting_as(role), short, f"{role} pod"
             done = group.ready_by_role.get(role, 0)
     least = max(wanted + done, 1)
     absent = "it does not exist" if least == 1 else "not all of them exist"

@@ -8,7 +8,7 @@ import msgspec
 from scheduler_core.objects.amounts import Amounts, Numbers
 from scheduler_core.objects.job import JobPhase
 from scheduler_core.objects.labels import Labels
-from scheduler_core.objects.pod_group import Phase, Rule
+from scheduler_core.objects.pod_group import EvictionRule, Phase
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.wire import Json
 from scheduler_core.state.limits import Bound
@@ -277,7 +277,7 @@ class EvictionReport(msgspec.Struct, frozen=True):
 
     key: str
     at: float
-    rule: Rule
+    rule: EvictionRule
     group: str
     queue: str
     whole: bool

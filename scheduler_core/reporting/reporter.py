@@ -10,10 +10,10 @@ from scheduler_core.objects.events import LONGEST_MESSAGE
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod import Pod, Standing
-from scheduler_core.objects.pod_group import Rule
+from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.units import count, noun
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
-from scheduler_core.placement.placer import Picks
+from scheduler_core.placement.placer import PodSetCounts
 from scheduler_core.preemption.victims import exposed_from
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.estimates import estimate_of
@@ -34,12 +34,12 @@ from scheduler_core.reporting.report import (
     Role,
     Stint,
 )
-from scheduler_core.reporting.scale_up import Beyond, ScaleUp
-from scheduler_core.session.reservations import Holds
+from scheduler_core.reporting.scale_up import LimitCondition, ScaleUp
+from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
-from scheduler_core.state.queues import Cohort
+from scheduler_core.state.queues import EquivalenceClass
 from scheduler_core.state.workloads import name_of
 
 _MOST_WARNINGS = 50
@@ -53,7 +53,7 @@ _IF_UNREADABLE = {
 class Reporter:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self._causes: dict[Cohort, Cause | None] = {}
+        self._causes: dict[EquivalenceClass, Cause | None] = {}
         self._held: dict[str, dict[str, Numbers]] = {}
         self._estimates: dict[str, Estimate] = {}
         self._scale_up: ScaleUp | None = None
@@ -62,9 +62,13 @@ class Reporter:
     def report(self, session: Session) -> Report:
         """`session` must be the latest, with no event applied since."""
         state = self._state
-        holds = Holds(session)
-        changed = state.unreported | self._explain(session, holds) | self._hold(session, holds)
-        changed |= self._estimate(session, holds)
+        reservations = NodeReservations(session)
+        changed = (
+            state.unreported
+            | self._explain(session, reservations)
+            | self._hold(session, reservations)
+        )
+        changed |= self._estimate(session, reservations)
         before, self._scale_up = self._scale_up, ScaleUp(session, self._causes)
         changed |= self._scale_up.changed_since(before)
         report = Report(
@@ -78,7 +82,7 @@ class Reporter:
             groups={key: self._group(session, key) for key in sorted(changed)},
             nodes={name: self._node(name) for name in sorted(state.nodes.unreported)},
             stints=self._stints(),
-            idle=idle_by_reason(session, self._causes, holds.all()),
+            idle=idle_by_reason(session, self._causes, reservations.all()),
             private_warnings=sorted(self._private_warnings())[:_MOST_WARNINGS],
             alerts=self._alerts(session),
             actions=session.policy.actions,
@@ -90,49 +94,59 @@ class Reporter:
         state.nodes.unreported.clear()
         return report
 
-    def restate(self) -> None:
+    def resync(self) -> None:
         self._first = True
-        self._state.restate()
+        self._state.resync()
 
     def cause_of(self, group: Group) -> Cause | None:
         """As of the last report."""
-        cohort = self._state.queues.bookings[group].cohort
-        return self._causes.get(cohort) if cohort else None
+        equivalence_class = self._state.queues.entries[group].equivalence_class
+        return self._causes.get(equivalence_class) if equivalence_class else None
 
-    def beyond_a_limit(self, group: Group) -> tuple[Picks, Beyond] | None:
+    def beyond_a_limit(self, group: Group) -> tuple[PodSetCounts, LimitCondition] | None:
         """If more nodes would not start all its pods: those that they would, and why no more."""
-        cohort, scale_up = self._state.queues.bookings[group].cohort, self._scale_up
-        if not scale_up or cohort not in scale_up.beyond:
+        equivalence_class, scale_up = (
+            self._state.queues.entries[group].equivalence_class,
+            self._scale_up,
+        )
+        if not scale_up or equivalence_class not in scale_up.beyond:
             return None
-        return scale_up.within.get(group.key, {}), scale_up.beyond[cohort]
+        return scale_up.within.get(group.key, {}), scale_up.beyond[equivalence_class]
 
-    def _explain(self, session: Session, holds: Holds) -> set[str]:
-        explainer, before = Explainer(session, holds), self._causes
+    def _explain(self, session: Session, reservations: NodeReservations) -> set[str]:
+        explainer, before = Explainer(session, reservations), self._causes
         self._causes = {
-            cohort: explainer.cause(cohort.head)
-            for account in self._state.queues.accounts.values()
-            for cohort in account.cohorts.values()
+            equivalence_class: explainer.cause(equivalence_class.head)
+            for queue in self._state.queues.by_name.values()
+            for equivalence_class in queue.classes.values()
         }
-        changed = (cohort for cohort, cause in self._causes.items() if cause != before.get(cohort))
-        return {group.key for cohort in changed for group in cohort}
+        changed = (
+            equivalence_class
+            for equivalence_class, cause in self._causes.items()
+            if cause != before.get(equivalence_class)
+        )
+        return {group.key for equivalence_class in changed for group in equivalence_class}
 
-    def _hold(self, session: Session, holds: Holds) -> set[str]:
-        nodes, before = session.floor.columns.nodes, self._held
+    def _hold(self, session: Session, reservations: NodeReservations) -> set[str]:
+        nodes, before = session.nodes.columns.nodes, self._held
         self._held = {
-            hold.group.key: {nodes[row].key: shown(hold.room[row]) for row in sorted(hold.room)}
-            for hold in holds.all()
+            reservation.group.key: {
+                nodes[row].key: shown(reservation.room[row]) for row in sorted(reservation.room)
+            }
+            for reservation in reservations.all()
         }
-        for group in (c.head for c in self._causes if c.head.reserved or c.head.promised):
+        for group in (c.head for c in self._causes if c.head.placeholders or c.head.pipelined):
             kept: dict[str, Tally] = {}
-            promised = (pod for pod in group.pods.values() if pod.standing is Standing.PROMISED)
-            for pod in (*group.reserved, *promised):
-                add(kept.setdefault(pod.promised or pod.node, {}), pod.shape.requests)
+            pipelined = (pod for pod in group.pods.values() if pod.standing is Standing.PIPELINED)
+            for pod in (*group.placeholders, *pipelined):
+                add(kept.setdefault(pod.pipelined or pod.node, {}), pod.shape.requests)
             self._held[group.key] = {node: shown(kept[node]) for node in sorted(kept)}
         return {key for key in before | self._held if before.get(key) != self._held.get(key)}
 
-    def _estimate(self, session: Session, holds: Holds) -> set[str]:
+    def _estimate(self, session: Session, reservations: NodeReservations) -> set[str]:
         found = (
-            (h.group.key, estimate_of(session, h, self.cause_of(h.group))) for h in holds.all()
+            (h.group.key, estimate_of(session, h, self.cause_of(h.group)))
+            for h in reservations.all()
         )
         before, self._estimates = self._estimates, {key: each for key, each in found if each}
         return {k for k in before | self._estimates if before.get(k) != self._estimates.get(k)}
@@ -141,7 +155,7 @@ class Reporter:
         group = self._state.groups.get(key)
         if not group or not group.exists:
             return None
-        spec, figures = group.spec, self._state.queues.bookings[group].figures
+        spec, figures = group.spec, self._state.queues.entries[group].figures
         said = (each for each in spec.status.conditions if each.status == "True")
         placed = [pod for pod in group.pods.values() if pod.node]
         shapes = Counter(pod.shape for pod in placed)
@@ -170,7 +184,7 @@ class Reporter:
             pod_names=[key.partition("/")[2] for key in sorted(group.pods)[:_MOST_POD_NAMES]],
             rank=[float(each) for each in session.rank_group(group)[:-2]],
             started=group.started,
-            exposed_from=exposed_from(group, session.policy, Rule.RECLAIM),
+            exposed_from=exposed_from(group, session.policy, EvictionRule.RECLAIM),
             condition=next((c.message for c in said if c.type == "Unschedulable"), "")[
                 :LONGEST_MESSAGE
             ],
@@ -226,13 +240,13 @@ class Reporter:
 
     def _warnings(self, session: Session) -> Iterator[str]:
         state = self._state
-        for account in state.queues.accounts.values():
-            if account.exists and account.problem:
-                yield f"Nothing starts in queue {account.name}. {account.problem}"
-            elif account.problem and account.name and account.totals.allocated:
-                yield f"Pods run in a missing queue, and cannot be reclaimed. {account.problem}"
-            for warning in account.spec.warnings:
-                yield f"Queue {account.name}: {warning}."
+        for queue in state.queues.by_name.values():
+            if queue.exists and queue.problem:
+                yield f"Nothing starts in queue {queue.name}. {queue.problem}"
+            elif queue.problem and queue.name and queue.totals.allocated:
+                yield f"Pods run in a missing queue, and cannot be reclaimed. {queue.problem}"
+            for warning in queue.spec.warnings:
+                yield f"Queue {queue.name}: {warning}."
         yield from _doubtful_limits(session)
         for node in state.nodes.records.values():
             if node.problem:
@@ -244,13 +258,13 @@ class Reporter:
     def _private_warnings(self) -> Iterator[str]:
         state = self._state
         for kind, effect in _IF_UNREADABLE.items():
-            for record in state.surroundings.records[kind].values():
+            for record in state.related.records[kind].values():
                 if record.problem:
                     yield f"{kind.title} {record.key} cannot be read, {effect}: {record.problem}."
-        for cohort, cause in self._causes.items():
+        for equivalence_class, cause in self._causes.items():
             if (
                 cause
-                and not (group := cohort.head).exists
+                and not (group := equivalence_class.head).exists
                 and group.waiting
                 and not group.restarting
                 and AUTOMATIC_PREFIX not in group.key
@@ -273,19 +287,19 @@ def _numbers(amounts: tuple[tuple[str, int], ...]) -> Numbers:
 
 
 def _doubtful_limits(session: Session) -> Iterator[str]:
-    limits, offered = session.limits, list(session.floor.columns.allocatable)
+    limits, offered = session.limits, list(session.nodes.columns.allocatable)
     shrunk: set[str] = set()
-    for account in limits.tree[1:]:
-        spec = account.spec
-        asked = smaller_limit(spec.guarantee, limits.capability[account])
+    for queue in limits.tree[1:]:
+        spec = queue.spec
+        asked = smaller_limit(spec.guarantee, limits.capability[queue])
         shrunk |= (
-            beyond(asked, limits.guarantee[account]).keys()
+            beyond(asked, limits.guarantee[queue]).keys()
             & spec.guarantee.keys()
             & limits.total.keys()
         )
         for name in sorted({*spec.capability, *spec.guarantee} - set(offered)):
             for meant in get_close_matches(name, offered, n=1, cutoff=0.9):
-                yield f"Queue {account.name} names {name}, which no node has; did you mean {meant}?"
+                yield f"Queue {queue.name} names {name}, which no node has; did you mean {meant}?"
     for name in shrunk:
         yield (
             f"The guarantees of {noun(name)} add up to more than there is, so each is cut in "
@@ -295,5 +309,5 @@ def _doubtful_limits(session: Session) -> Iterator[str]:
 
 def _labels_of(group: Group) -> Labels:
     """Its own, over those of a pod, or of a Job's template while it has no pods."""
-    pods = group.pods or (group.outline.samples if group.outline else {})
+    pods = group.pods or (group.templates.samples if group.templates else {})
     return {**next((pod.labels for pod in pods.values()), {}), **group.spec.labels}

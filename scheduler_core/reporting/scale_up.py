@@ -12,12 +12,12 @@ from typing import NamedTuple
 from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupLimit
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import say
-from scheduler_core.placement.placer import Picks
+from scheduler_core.placement.placer import PodSetCounts
 from scheduler_core.plugins.nodegroup import NodeGroup
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
-from scheduler_core.state.queues import Account, Cohort
+from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
 
 class Capability(NamedTuple):
@@ -31,7 +31,7 @@ class Capability(NamedTuple):
 Limit = Capability | GroupLimit
 
 
-class Beyond(NamedTuple):
+class LimitCondition(NamedTuple):
     """The condition of the pods that a limit would keep waiting on any number of nodes."""
 
     reason: str
@@ -41,64 +41,75 @@ class Beyond(NamedTuple):
 class ScaleUp:
     """Lists only the cohorts that run into a limit; more nodes would start all of the others."""
 
-    def __init__(self, session: Session, causes: Mapping[Cohort, Cause | None]) -> None:
-        self.beyond: dict[Cohort, Beyond] = {}
-        self.within: dict[str, Picks] = {}  # by group: how many of each batch's first pods
+    def __init__(self, session: Session, causes: Mapping[EquivalenceClass, Cause | None]) -> None:
+        self.beyond: dict[EquivalenceClass, LimitCondition] = {}
+        self.within: dict[str, PodSetCounts] = {}  # by group: how many of each batch's first pods
         self._session = session
         self._left: dict[Limit, int] = {}
-        self._capabilities: dict[Account, list[Capability]] = {}
-        filters = session.policy.neighbour_filters
+        self._capabilities: dict[QueueInfo, list[Capability]] = {}
+        filters = session.policy.inter_pod_filters
         self._node_groups = next((each for each in filters if isinstance(each, NodeGroup)), None)
         helped = (c for c, cause in causes.items() if cause and cause.more_nodes_would_help)
-        self._share_out([cohort for cohort in helped if self._is_limited(cohort.head)])
+        self._share_out(
+            [
+                equivalence_class
+                for equivalence_class in helped
+                if self._is_limited(equivalence_class.head)
+            ]
+        )
 
     def changed_since(self, before: "ScaleUp | None") -> set[str]:
         """The keys of the groups whose pods may now be told something else."""
         beyond, within = (before.beyond, before.within) if before else ({}, {})
-        cohorts = (c for c in beyond | self.beyond if beyond.get(c) != self.beyond.get(c))
+        classes = (c for c in beyond | self.beyond if beyond.get(c) != self.beyond.get(c))
         keys = {key for key in within | self.within if within.get(key) != self.within.get(key)}
-        return keys.union(group.key for cohort in cohorts for group in cohort)
+        return keys.union(group.key for equivalence_class in classes for group in equivalence_class)
 
-    def _share_out(self, cohorts: list[Cohort]) -> None:
+    def _share_out(self, classes: list[EquivalenceClass]) -> None:
         rank = self._session.rank_group
-        heap = [(rank(cohort.head), 0, cohort) for cohort in cohorts]
+        heap = [
+            (rank(equivalence_class.head), 0, equivalence_class) for equivalence_class in classes
+        ]
         heapq.heapify(heap)
         while heap:
-            _, position, cohort = heapq.heappop(heap)
-            group = cohort.entries[position].group
+            _, position, equivalence_class = heapq.heappop(heap)
+            group = equivalence_class.members[position].group
             self.within[group.key], limit = self._take(group)
             if limit:  # and so it is for the rest of its cohort
-                self.beyond[cohort] = _beyond(limit)
-            elif (position := position + 1) < len(cohort.entries):
-                heapq.heappush(heap, (rank(cohort.entries[position].group), position, cohort))
+                self.beyond[equivalence_class] = _beyond(limit)
+            elif (position := position + 1) < len(equivalence_class.members):
+                heapq.heappush(
+                    heap,
+                    (rank(equivalence_class.members[position].group), position, equivalence_class),
+                )
 
-    def _take(self, group: Group) -> tuple[Picks, Limit | None]:
+    def _take(self, group: Group) -> tuple[PodSetCounts, Limit | None]:
         """The pods that the limits have room for, and the limit that stopped the rest."""
-        minimum, account = self._session.policy.minimum(group), self._session.account(group)
+        minimum, queue = self._session.policy.minimum(group), self._session.queue_of(group)
         left = ChainMap[Limit, int]({}, self._left)  # kept only if the minimum is met
-        picks, stopped_by = dict.fromkeys(group.waiting, 0), None
+        counts, stopped_by = dict.fromkeys(group.waiting, 0), None
         short = dict(minimum.roles)
         for is_for_roles in (True, False):
-            for batch, pods in group.waiting.items():
-                wanted = len(pods) - picks[batch]
+            for pod_set, pods in group.waiting.items():
+                wanted = len(pods) - counts[pod_set]
                 if is_for_roles:
-                    wanted = min(wanted, short.get(batch.role, 0))
-                taken, limit = self._take_pods(account, batch.shape, wanted, left)
-                picks[batch] += taken
-                short[batch.role] = short.get(batch.role, 0) - taken
+                    wanted = min(wanted, short.get(pod_set.role, 0))
+                taken, limit = self._take_pods(queue, pod_set.shape, wanted, left)
+                counts[pod_set] += taken
+                short[pod_set.role] = short.get(pod_set.role, 0) - taken
                 stopped_by = stopped_by or limit
         lacks_a_role = minimum.roles_bind and any(number > 0 for number in short.values())
-        if stopped_by and (lacks_a_role or sum(picks.values()) < minimum.pods):
+        if stopped_by and (lacks_a_role or sum(counts.values()) < minimum.pods):
             return {}, stopped_by
         self._left.update(left.maps[0])
-        return picks, stopped_by
+        return counts, stopped_by
 
     def _take_pods(
-        self, account: Account, shape: Shape, wanted: int, left: MutableMapping[Limit, int]
+        self, queue: QueueInfo, shape: Shape, wanted: int, left: MutableMapping[Limit, int]
     ) -> tuple[int, Limit | None]:
         taken, stopped_by = 0, None
         for group_limits in self._limits_by_node_group(shape):
-            all_limits: list[Limit] = [*self._capabilities_of(account), *group_limits]
+            all_limits: list[Limit] = [*self._capabilities_of(queue), *group_limits]
             limits = [each for each in all_limits if each.resource in shape.requests]
             number = wanted - taken
             for limit in limits:
@@ -112,18 +123,18 @@ class ScaleUp:
     def _is_limited(self, group: Group) -> bool:
         if not group.waiting:
             return False
-        if self._capabilities_of(self._session.account(group)):
+        if self._capabilities_of(self._session.queue_of(group)):
             return True
-        return any(all(self._limits_by_node_group(batch.shape)) for batch in group.waiting)
+        return any(all(self._limits_by_node_group(pod_set.shape)) for pod_set in group.waiting)
 
-    def _capabilities_of(self, account: Account) -> list[Capability]:
+    def _capabilities_of(self, queue: QueueInfo) -> list[Capability]:
         """Its own and its ancestors', but only those that their queue's demand exceeds."""
-        if account not in self._capabilities:
-            self._capabilities[account] = list(self._exceeded(account))
-        return self._capabilities[account]
+        if queue not in self._capabilities:
+            self._capabilities[queue] = list(self._exceeded(queue))
+        return self._capabilities[queue]
 
-    def _exceeded(self, account: Account) -> Iterator[Capability]:
-        for each in account.lineage:
+    def _exceeded(self, queue: QueueInfo) -> Iterator[Capability]:
+        for each in queue.lineage:
             for name, most in each.spec.capability.items():
                 if sum(part.get(name, 0) for part in each.totals[:3]) > most:
                     limit = Capability(each.name, name, most)
@@ -133,18 +144,22 @@ class ScaleUp:
     def _limits_by_node_group(self, shape: Shape) -> list[list[GroupLimit]]:
         """For each node group that such a pod may use, the limits that it would count against."""
         limits = [tag for tag in shape.tags if isinstance(tag, GroupLimit)]
-        names = self._node_groups.groups_for(shape.rules) if limits and self._node_groups else None
+        names = (
+            self._node_groups.groups_for(shape.constraints)
+            if limits and self._node_groups
+            else None
+        )
         if not names:
             return [[]]
-        floor = self._session.floor
+        view = self._session.nodes
         for limit in limits:
             if limit not in self._left:
-                inside = floor.columns.label(NODE_GROUP_KEY).among([limit.node_group])
-                self._left[limit] = limit.most - sum(floor.room.tagged(limit)[inside].tolist())
+                inside = view.columns.label(NODE_GROUP_KEY).among([limit.node_group])
+                self._left[limit] = limit.most - sum(view.room.tagged(limit)[inside].tolist())
         return [[limit for limit in limits if limit.node_group == name] for name in names]
 
 
-def _beyond(limit: Limit) -> Beyond:
+def _beyond(limit: Limit) -> LimitCondition:
     may_hold = f"queue {limit.queue} may hold {say(limit.resource, limit.most)}"
     if isinstance(limit, GroupLimit):
         reason, why = (
@@ -153,4 +168,6 @@ def _beyond(limit: Limit) -> Beyond:
         )
     else:
         reason, why = Code.QUEUE_CAPABILITY.value, f"{may_hold}, its capability"
-    return Beyond(reason, f"Wait: More nodes would not start it: {why}, and other pods come first.")
+    return LimitCondition(
+        reason, f"Wait: More nodes would not start it: {why}, and other pods come first."
+    )

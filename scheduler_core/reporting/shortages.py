@@ -20,7 +20,7 @@ _ADVICE = {
 
 def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cause:
     """`more` says that the group runs already, and that this is about one pod more."""
-    name, queue = shortage.resource, shortage.account.name
+    name, queue = shortage.resource, shortage.queue.name
     limit, sums = say(name, shortage.limit), _arithmetic(shortage)
     code, detail = Code.QUEUE_CEILING, f"It may hold {limit}: {sums}"
     in_the_way: tuple[str, ...] = (queue,)
@@ -41,7 +41,7 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
             why = f"With that, queue {queue} would hold and reserve more than the cluster has."
     parts = shortage.limit, shortage.allocated, shortage.inqueue, shortage.elastic
     most, allocated, inqueue, elastic = (to_number(name, amount) for amount in parts)
-    whose = shortage.account.name if shortage.bound is Bound.GUARANTEES else ""
+    whose = shortage.queue.name if shortage.bound is Bound.GUARANTEES else ""
     return Cause(
         code,
         f"{'Its next pod needs' if more else 'Needs'} {say(name, shortage.needed)}. {why}",
@@ -85,7 +85,7 @@ def _arithmetic(shortage: Shortage) -> str:
 def _guaranteed_besides(limits: Limits, shortage: Shortage) -> tuple[str, ...]:
     return tuple(
         sibling.name
-        for child, parent in pairwise(shortage.account.lineage)
+        for child, parent in pairwise(shortage.queue.lineage)
         for sibling in parent.children
         if sibling is not child and shortage.resource in limits.guarantee[sibling]
     )

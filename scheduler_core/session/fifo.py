@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from scheduler_core.session.order import Line
+from scheduler_core.session.order import GroupQueue
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 
 class Fifo:
@@ -15,7 +15,7 @@ class Fifo:
     def __init__(self, session: Session, waits: Callable[[Group], bool]) -> None:
         self._session = session
         self._waits = waits
-        self._lines: dict[Account, dict[int, Line]] = {}
+        self._group_queues: dict[QueueInfo, dict[int, GroupQueue]] = {}
 
     @classmethod
     def for_admission(cls, session: Session) -> "Fifo":
@@ -27,32 +27,38 @@ class Fifo:
 
     def ahead_of(self, group: Group) -> Group | None:
         """The oldest group that this one must wait for."""
-        account = self._session.account(group)
-        if not account.spec.fifo:
+        queue = self._session.queue_of(group)
+        if not queue.spec.fifo:
             return None
-        if account not in self._lines:
-            priorities = {cohort.head.priority for cohort in account.cohorts.values()}
-            self._lines[account] = {each: self._line(account, each) for each in priorities}
-        lines = (line for each, line in self._lines[account].items() if each >= group.priority)
-        first = min(filter(None, map(self._first, lines)), key=_age, default=None)
+        if queue not in self._group_queues:
+            priorities = {
+                equivalence_class.head.priority for equivalence_class in queue.classes.values()
+            }
+            self._group_queues[queue] = {
+                each: self._group_queue(queue, each) for each in priorities
+            }
+        group_queues = (
+            groups for each, groups in self._group_queues[queue].items() if each >= group.priority
+        )
+        first = min(filter(None, map(self._first, group_queues)), key=_age, default=None)
         return first if first and first.age_order < group.age_order else None
 
-    def _line(self, account: Account, priority: int) -> Line:
+    def _group_queue(self, queue: QueueInfo, priority: int) -> GroupQueue:
         def wanted(group: Group) -> bool:
             return group.priority == priority and self._waits(group)
 
-        return Line(self._session, account, wanted, _age)
+        return GroupQueue(self._session, queue, wanted, _age)
 
-    def _first(self, line: Line) -> Group | None:
-        while (group := line.first()) and not self._could_ever_start(group):
-            line.pass_over()
+    def _first(self, groups: GroupQueue) -> Group | None:
+        while (group := groups.first()) and not self._could_ever_start(group):
+            groups.pass_over()
         return group
 
     def _could_ever_start(self, group: Group) -> bool:
-        session, account = self._session, self._session.account(group)
-        if group.abandoned or not (group.admitted or account.is_open):
+        session, queue = self._session, self._session.queue_of(group)
+        if group.abandoned or not (group.admitted or queue.is_open):
             return False
-        return session.outlook(group).within_ceiling and session.could_start(group)
+        return session.feasibility(group).within_ceiling and session.could_start(group)
 
 
 _age = attrgetter("age_order")

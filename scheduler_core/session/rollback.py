@@ -12,7 +12,7 @@ def roll_back_broken_starts(session: Session) -> None:
     state = session.state
     for group, since in list(state.broken_starts.items()) if session.policy.readiness else ():
         session.wake_at(since + GRACE_S)
-        undecided = group.binding or group.promised
+        undecided = group.binding or group.pipelined
         if group.half_started and not undecided and session.now >= since + GRACE_S:
             holding = [pod for pod in group.pods.values() if pod.standing is Standing.HOLDING]
             state.rolling_back.setdefault(group.key, []).extend(holding)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from scheduler_core.placement.statement import Step
+from scheduler_core.placement.statement import Assignment
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import Columns
 from scheduler_core.state.nominations import Binding
@@ -12,15 +12,15 @@ _SECOND_TRY_S = 10.0
 
 
 def bindings_for(
-    steps: Iterable[Step], state: ClusterState, columns: Columns
+    assignments: Iterable[Assignment], state: ClusterState, columns: Columns
 ) -> tuple[list[Binding], float]:
     """The smallest free volume that will do, or else a new one; and how long to wait for them.
 
     The claims and volumes are noted as being bound.
     """
-    storage = state.surroundings.storage
+    storage = state.related.storage
     taken = state.being_bound
-    rows = {key: row for pod, row in reversed(list(steps)) for key in pod.claims}
+    rows = {key: row for pod, row in reversed(list(assignments)) for key in pod.claims}
     claims = [storage.claims[key] for key in rows if key not in taken]
     bindings, patience = [], PROVISIONING_S
     for claim in sorted(filter(storage.needs_volume, claims), key=lambda c: (-c.wants.size, c.key)):

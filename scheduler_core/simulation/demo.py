@@ -74,7 +74,7 @@ TEAMS = (
 )
 
 
-class Workload:
+class DemoWorkload:
     def __init__(self, cluster: SimulatedCluster, seed: int = 0) -> None:
         self._cluster = cluster
         self._random = random.Random(seed)

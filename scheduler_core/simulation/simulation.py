@@ -59,7 +59,7 @@ class Simulation:
         self.cluster.tend_budgets()
         self.scheduler.apply(self._changes, self.cluster.now)
         self._changes.clear()
-        self.scheduler.state.settle(self.cluster.now)
+        self.scheduler.state.reconcile(self.cluster.now)
 
     def _carry_out(self) -> None:
         while self._writes:

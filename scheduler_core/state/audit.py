@@ -19,7 +19,7 @@ def _of_nodes(state: ClusterState) -> Iterator[str]:
     rebuilt.records = kept.records
     for pod in state.pods.values():
         rebuilt.count(pod, 1)
-    for pod in (pod for group in state.groups.values() for pod in group.reserved):
+    for pod in (pod for group in state.groups.values() for pod in group.placeholders):
         rebuilt.reserve(pod.node, pod.shape, 1)
     for part in ("used", "used_by_others", "used_by_residents", "reserved"):
         if vars(getattr(kept, part)) != vars(getattr(rebuilt, part)):
@@ -51,15 +51,15 @@ def _of_groups(state: ClusterState) -> Iterator[str]:
 
 def _sums(group: Group) -> object:
     counts = {standing: number for standing, number in group.counts.items() if number}
-    amounts = group.held, group.unplaced, group.promised, group.leaving
+    amounts = group.allocated, group.unplaced, group.pipelined, group.leaving
     return counts, amounts, group.waiting, group.ready_by_role, group.binding
 
 
 def _of_queues(state: ClusterState) -> Iterator[str]:
-    accounts = state.queues.accounts
+    accounts = state.queues.by_name
     rebuilt: dict[str, list[Tally]] = {name: [{} for _ in Figures._fields] for name in accounts}
     for group in state.groups.values():
         for column, amounts in enumerate(group.figures()):
-            for account in accounts[group.spec.queue].lineage if amounts else ():
-                add(rebuilt[account.name][column], amounts)
+            for queue in accounts[group.spec.queue].lineage if amounts else ():
+                add(rebuilt[queue.name][column], amounts)
     yield from (f"queue {name}" for name, a in accounts.items() if list(a.totals) != rebuilt[name])

@@ -6,21 +6,21 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Tally
 from scheduler_core.objects.changes import BindRefused, Change, Gone, Listed, Put
-from scheduler_core.objects.kinds import NEIGHBOURS, Kind, Record
+from scheduler_core.objects.kinds import WORKLOADS, Kind, Record
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Evicted, Phase, PodGroup, PriorityClass
 from scheduler_core.objects.queue import Queue
-from scheduler_core.objects.workload import Neighbour
+from scheduler_core.objects.workload import Workload
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.groups import Group, Lapse, Start
 from scheduler_core.state.missing_pods import MissingPods
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.nominations import Promise, Sentence
-from scheduler_core.state.pod_templates import Outline
-from scheduler_core.state.pods import footprint, is_on_record, plain_batch, with_what_we_know
-from scheduler_core.state.queues import Booking, QueueLedger
-from scheduler_core.state.related import Surroundings
+from scheduler_core.state.nominations import EvictionPlan, Nomination
+from scheduler_core.state.pod_templates import JobPodTemplates
+from scheduler_core.state.pods import footprint, is_on_record, plain_pod_set, with_what_we_know
+from scheduler_core.state.queues import LedgerEntry, QueueLedger
+from scheduler_core.state.related import RelatedObjects
 from scheduler_core.state.timers import Timers
 from scheduler_core.state.workloads import Workloads
 
@@ -37,22 +37,22 @@ class ClusterState:
         self.pods: dict[str, Pod] = {}
         self.leaving: dict[str, Pod] = {}  # on a node, and terminating or doomed
         self.volcano_pods: set[str] = set()
-        self.surroundings = Surroundings(self.pods)
-        self.promises: list[Promise] = []  # oldest first
-        self.sentences: list[Sentence] = []
+        self.related = RelatedObjects(self.pods)
+        self.nominations: list[Nomination] = []  # oldest first
+        self.eviction_plans: list[EvictionPlan] = []
         self.broken_starts: dict[Group, float] = {}  # each since when
         self.rolling_back: dict[str, list[Pod]] = {}  # by group, the pods that have yet to go
         self.being_bound: set[str] = set()  # the claims and volumes of the promises
         self.priority_classes: dict[str, PriorityClass] = {}
         self.workloads = Workloads()
-        self.outlines: dict[str, Outline] = {}  # by the UID of the Job
+        self.job_templates: dict[str, JobPodTemplates] = {}  # by the UID of the Job
         self.touched: set[str] = set()  # keys of groups that the controllers have yet to look at
         self.changed = True  # since the last session began
         self.unreported: set[str] = set()  # keys of groups
         self.lifetimes: dict[str, tuple[Pod, PodGroup, float | None]] = {}  # unreported, by UID
         self.evicted_by_volcano: list[Pod] = []  # unreported
         self._now = 0.0
-        self._unsettled: set[Group] = set()
+        self._dirty: set[Group] = set()
         self.missing_pods = MissingPods()
         self._backing_off = Timers[Group]()
         self._refused = Timers[str]()  # the keys of pods whose bind was refused
@@ -78,31 +78,33 @@ class ClusterState:
                 if pod and pod.uid == uid and pod.assumed:
                     self._refuse_bind(pod, message, now)
 
-    def settle(self, now: float) -> None:
+    def reconcile(self, now: float) -> None:
         """Finish what events left half done, once per group however many of its pods changed."""
         if now >= self.next_timer:
             self._run_timers(now)
         if self._nodes_changed:
             self._nodes_changed = False
             self._complete(list(self._oversized))
-        self._unsettled.update(self.queues.arrange())
-        self._complete(self.surroundings.take_stale())
-        while self._unsettled:
-            self._settle(self._unsettled.pop(), now)
+        self._dirty.update(self.queues.arrange())
+        self._complete(self.related.take_stale())
+        while self._dirty:
+            self._reconcile(self._dirty.pop(), now)
         self.queues.arrange()
 
     @property
     def next_timer(self) -> float:
         return min(self.missing_pods.timers.next, self._backing_off.next, self._refused.next)
 
-    def set_outline(self, job_uid: str, group_keys: Iterable[str], outline: Outline | None) -> None:
-        if outline != (old := self.outlines.get(job_uid)):
-            for each, times in ((outline, 1), (old, -1)):
+    def set_job_templates(
+        self, job_uid: str, group_keys: Iterable[str], templates: JobPodTemplates | None
+    ) -> None:
+        if templates != (old := self.job_templates.get(job_uid)):
+            for each, times in ((templates, 1), (old, -1)):
                 for sample in each.samples.values() if each else ():
-                    self.surroundings.terms.hold(sample.shape.rules.terms, times)
-            self.outlines.pop(job_uid, None)
-            self.outlines.update({job_uid: outline} if outline else {})
-            self._unsettled.update(self.groups[key] for key in group_keys if key in self.groups)
+                    self.related.terms.hold(sample.shape.constraints.terms, times)
+            self.job_templates.pop(job_uid, None)
+            self.job_templates.update({job_uid: templates} if templates else {})
+            self._dirty.update(self.groups[key] for key in group_keys if key in self.groups)
 
     def keep_place(self, key: str, spec: PodGroup | None) -> None:
         """Keep a restarting Job's place, for the PodGroup that it will have. None gives it up."""
@@ -125,14 +127,14 @@ class ClusterState:
 
     # Standing by, and taking over.
 
-    def forget_news(self, ended_before: float) -> None:
+    def forget_unreported(self, ended_before: float) -> None:
         """For one that reports to no one. Pods' recent ends may be news if it takes over."""
         for news in (self.unreported, self.touched, self.nodes.unreported, self.evicted_by_volcano):
             news.clear()
         ends = self.lifetimes.items()
         self.lifetimes = {uid: each for uid, each in ends if (each[2] or 0) >= ended_before}
 
-    def restate(self) -> None:
+    def resync(self) -> None:
         """Make everything news again."""
         self.unreported.update(self.groups)
         self.nodes.unreported.update(self.nodes.records)
@@ -146,16 +148,16 @@ class ClusterState:
         self.broken_starts.clear()
         for group in self.groups.values():
             group.begun = False  # it may have been evicted whole since, which we did not decide
-        self._unsettled.update(self.groups.values())
+        self._dirty.update(self.groups.values())
 
     # What a session may do.
 
-    def reserve(self, group: Group, stand_ins: list[Pod]) -> None:
+    def reserve(self, group: Group, placeholders: list[Pod]) -> None:
         """Replace the room that is kept for a group's later stages. `assume` must follow."""
-        for pods, times in ((group.reserved, -1), (stand_ins, 1)):
+        for pods, times in ((group.placeholders, -1), (placeholders, 1)):
             for pod in pods:
                 self.nodes.reserve(pod.node, pod.shape, times)
-        group.reserved = stand_ins
+        group.placeholders = placeholders
 
     def assume(self, group: Group, placements: Sequence[tuple[Pod, str]], now: float) -> None:
         """Count pods on their nodes until the watch shows them bound, or the bind is refused."""
@@ -164,10 +166,10 @@ class ClusterState:
             replace(pod, node=node, assumed=True, admitted_in=queue, placed_at=now)
             for pod, node in placements
         ]
-        if not (batch := plain_batch(group, placements)):
+        if not (pod_set := plain_pod_set(group, placements)):
             self.amend(group, placed, now)
             return
-        group.place_first(batch, placed)
+        group.place_first(pod_set, placed)
         numbers: Tally = {}
         for pod in placed:
             self.pods[pod.key] = pod
@@ -176,20 +178,20 @@ class ClusterState:
             if number := numbers.pop(pod.node, 0):
                 self.nodes.charge(pod, number)
         whole = len(placed) == len(group.pods) and group.is_plain
-        cohort = self.queues.bookings[group].cohort if whole else None
-        if cohort and cohort.once_started:
+        equivalence_class = self.queues.entries[group].equivalence_class if whole else None
+        if equivalence_class and equivalence_class.once_started:
             group.begun = True
-            self._settle_like([group], cohort.once_started)
+            self._reconcile_like([group], equivalence_class.once_started)
             return
-        self._settle(group, now)
-        if cohort and cohort.entries and not group.below_minimum:
-            cohort.once_started = self.queues.bookings[group]
+        self._reconcile(group, now)
+        if equivalence_class and equivalence_class.members and not group.below_minimum:
+            equivalence_class.once_started = self.queues.entries[group]
 
     def amend(self, group: Group, pods: Iterable[Pod], now: float) -> None:
         """Replace some of a group's pods by versions that differ in what only we know."""
         for pod in pods:
             self._swap_pod(self.pods[pod.key], pod)
-        self._settle(group, now)
+        self._reconcile(group, now)
 
     def note_eviction(self, group: Group, evicted: Evicted) -> None:
         """It is to go whole and start over, or is spared after all. `amend` must follow."""
@@ -202,21 +204,21 @@ class ClusterState:
     def admit(self, group: Group, now: float) -> None:
         group.phase, group.lapse, group.decided = Phase.INQUEUE, None, True
         self.missing_pods.forget(group)
-        self._settle(group, now)
+        self._reconcile(group, now)
 
     def admit_like(self, groups: Sequence[Group], admitted: Group) -> None:
         """`admit`, for the rest of the cohort that a plain group has just been admitted from."""
-        self._settle_like(groups, self.queues.bookings[admitted])
+        self._reconcile_like(groups, self.queues.entries[admitted])
 
     def lapse(self, group: Group, now: float) -> None:
         group.lapse = Lapse.CANNOT_START
-        self._settle(group, now)
+        self._reconcile(group, now)
 
     def back_off(self, group: Group, now: float) -> None:
         """Have a gang whose binds were refused stand aside for a while, so that others start."""
         if group.backoff and not group.backs_off:
             self._backing_off.set(group, group.backoff.begin(now))
-            self._unsettled.add(group)
+            self._dirty.add(group)
 
     def _refuse_bind(self, pod: Pod, message: str, now: float) -> None:
         self._swap_pod(pod, replace(pod, node="", assumed=False, admitted_in="", refusal=message))
@@ -228,34 +230,34 @@ class ClusterState:
             if group.backoff.note_refusal(message, now) and not group.half_started:
                 self.back_off(group, now)
 
-    def _settle(self, group: Group, now: float) -> None:
+    def _reconcile(self, group: Group, now: float) -> None:
         if not self.observing:
             group.follow_queue()
-        account = self.queues.accounts.get(group.spec.queue)
-        node_groups = account.node_groups if account else None
-        outline = self.outlines.get(group.spec.owner)
+        queue = self.queues.by_name.get(group.spec.queue)
+        node_groups = queue.node_groups if queue else None
+        templates = self.job_templates.get(group.spec.owner)
         group.workload = workload = self.workloads.by_uid.get(group.spec.owner)
-        run_time = outline.run_time if outline else workload.run_time if workload else 0.0
+        run_time = templates.run_time if templates else workload.run_time if workload else 0.0
         if node_groups != group.node_groups or run_time != group.run_time:
             group.node_groups, group.run_time = node_groups, run_time
             self._complete(list(group.pods))
         group.known_time_needed = None
-        self._unsettled.discard(group)
+        self._dirty.discard(group)
         self.unreported.add(group.key)
         self.touched.add(group.key)
         self.changed = True
-        group.outline = outline and self._outline_of(group, outline)
+        group.templates = templates and self._templates_of(group, templates)
         group.begun = not group.restarting and (group.begun or group.ready > 0)
-        holder = group.spec.held_by or (outline.held_by if outline else "")
+        holder = group.spec.held_by or (templates.held_by if templates else "")
         group.held_by = "" if self.observing or group.begun else holder
         self._follow_start(group, now)
-        if group.reserved and not (group.between_stages or group.promised):
+        if group.placeholders and not (group.between_stages or group.pipelined):
             self.reserve(group, [])
-            self._settle(group, now)  # without that room, it may be free to change its queue
+            self._reconcile(group, now)  # without that room, it may be free to change its queue
             return
         known = group.exists or group.restarting
         if not known and not group.pods:
-            self.queues.strike(group)
+            self.queues.remove(group)
             self.missing_pods.forget(group)
             del self.groups[group.key]
             return
@@ -264,22 +266,22 @@ class ClusterState:
         if group.phase is not Phase.INQUEUE:
             group.lapse = None
         if not self.observing:
-            is_new = not group.decided and group not in self.queues.bookings
+            is_new = not group.decided and group not in self.queues.entries
             self.missing_pods.follow(group, now, is_new=is_new)
-        if group.reserved and group.abandoned and not group.promised:
-            self._settle(group, now)  # it has just lapsed, and gives up its later stages' room
+        if group.placeholders and group.abandoned and not group.pipelined:
+            self._reconcile(group, now)  # it has just lapsed, and gives up its later stages' room
             return
         group.priority = self.priority_of(group.spec.priority_class)
-        self.queues.book(group)
+        self.queues.enter(group)
 
-    def _settle_like(self, groups: Sequence[Group], like: Booking) -> None:
+    def _reconcile_like(self, groups: Sequence[Group], like: LedgerEntry) -> None:
         for group in groups:
             group.phase, group.lapse, group.decided = like.phase, None, True
             group.known_time_needed = None
             self.unreported.add(group.key)
             self.touched.add(group.key)
         self.changed = True
-        self.queues.book_like(groups, like)
+        self.queues.enter_like(groups, like)
 
     def _follow_start(self, group: Group, now: float) -> None:
         if group.exists:
@@ -301,24 +303,24 @@ class ClusterState:
             pod = replace(pod, run_time=run_time)
         if pod.node:
             pod = self.nodes.capped_at_node(pod)
-        return self.surroundings.complete(pod, group.node_groups if group else None)
+        return self.related.complete(pod, group.node_groups if group else None)
 
-    def _outline_of(self, group: Group, outline: Outline) -> Outline:
-        parts = []
-        for part in outline.parts:
-            sample = self.surroundings.complete(outline.samples[part.batch.role], group.node_groups)
-            parts.append(part._replace(batch=part.batch._replace(shape=sample.shape)))
-        return outline._replace(parts=tuple(parts))
+    def _templates_of(self, group: Group, templates: JobPodTemplates) -> JobPodTemplates:
+        tasks = []
+        for task in templates.tasks:
+            sample = self.related.complete(templates.samples[task.pod_set.role], group.node_groups)
+            tasks.append(task._replace(pod_set=task.pod_set._replace(shape=sample.shape)))
+        return templates._replace(tasks=tuple(tasks))
 
     def _run_timers(self, now: float) -> None:
-        self._unsettled.update(self.missing_pods.timers.take_due(now))
+        self._dirty.update(self.missing_pods.timers.take_due(now))
         for pod in map(self.pods.get, self._refused.take_due(now)):
             if pod and pod.refusal:
                 self._swap_pod(pod, replace(pod, refusal=""))
         for group in self._backing_off.take_due(now):
             if group.backoff and self.groups.get(group.key) is group:
                 group.backoff.until = None
-                self._unsettled.add(group)
+                self._dirty.add(group)
 
     def priority_of(self, class_name: str) -> int:
         if named := self.priority_classes.get(class_name):
@@ -333,17 +335,17 @@ class ClusterState:
                 self._put_pod(record)
             case PodGroup():
                 self._replace_group(record.key, record)
-            case _ if kind in self.surroundings.records:
-                self._replace_surrounding(kind, record.key, record)
-            case Neighbour():
-                self._replace_neighbour(kind, record.key, record)
+            case _ if kind in self.related.records:
+                self._replace_related(kind, record.key, record)
+            case Workload():
+                self._replace_workload(kind, record.key, record)
             case Node():
                 self._put_node(record)
             case Queue():
                 self.changed |= self.queues.replace(record.key, record)
             case PriorityClass() if record != self.priority_classes.get(record.key):
                 self.priority_classes[record.key] = record
-                self._unsettled.update(self.groups.values())
+                self._dirty.update(self.groups.values())
 
     def _remove(self, kind: Kind, key: str) -> None:
         match kind:
@@ -351,31 +353,31 @@ class ClusterState:
                 self._swap_pod(self.pods.get(key), None)
             case Kind.POD_GROUP:
                 self._replace_group(key, None)
-            case _ if kind in self.surroundings.records:
-                self._replace_surrounding(kind, key, None)
-            case _ if kind in NEIGHBOURS:
-                self._replace_neighbour(kind, key, None)
+            case _ if kind in self.related.records:
+                self._replace_related(kind, key, None)
+            case _ if kind in WORKLOADS:
+                self._replace_workload(kind, key, None)
             case Kind.NODE:
                 self._replace_node(key, None)
             case Kind.QUEUE:
                 self.changed |= self.queues.replace(key, None)
             case Kind.PRIORITY_CLASS if self.priority_classes.pop(key, None):
-                self._unsettled.update(self.groups.values())
+                self._dirty.update(self.groups.values())
 
     def _keys(self, kind: Kind) -> Collection[str]:
         stores: dict[Kind, Collection[str]] = {
             Kind.POD: self.pods,
             Kind.POD_GROUP: self.groups,
             Kind.NODE: self.nodes.records,
-            Kind.QUEUE: self.queues.accounts,
+            Kind.QUEUE: self.queues.by_name,
             Kind.PRIORITY_CLASS: self.priority_classes,
             **self.workloads.by_kind,
-            **self.surroundings.records,
+            **self.related.records,
         }
         return stores.get(kind, ())
 
     def _put_node(self, node: Node) -> None:
-        csi_node = self.surroundings.storage.csi_nodes.get(node.key)
+        csi_node = self.related.storage.csi_nodes.get(node.key)
         limits = csi_node.attach_limits if csi_node else {}
         self._replace_node(node.key, replace(node, attach_limits=limits))
 
@@ -383,17 +385,17 @@ class ClusterState:
         if self.nodes.replace(name, node):
             self.changed = self._nodes_changed = True
 
-    def _replace_surrounding(self, kind: Kind, key: str, record: Record | None) -> None:
-        self.changed |= self.surroundings.replace(kind, key, record)
+    def _replace_related(self, kind: Kind, key: str, record: Record | None) -> None:
+        self.changed |= self.related.replace(kind, key, record)
         if kind is Kind.CSI_NODE and (node := self.nodes.records.get(key)):
             self._put_node(node)
 
-    def _replace_neighbour(self, kind: Kind, key: str, new: Neighbour | None) -> None:
+    def _replace_workload(self, kind: Kind, key: str, new: Workload | None) -> None:
         old = self.workloads.replace(kind, key, new)
         if old and not (new and new.uid == old.uid) and old.automatic_group in self.groups:
             self.groups[old.automatic_group].is_orphaned = True
         if new and new != old and (group := self.groups.get(new.automatic_group)):
-            self._unsettled.add(group)
+            self._dirty.add(group)
 
     def _put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.key)
@@ -426,7 +428,7 @@ class ClusterState:
                 self.leaving[new.key], self.changed = new, True
             if new.group:
                 self._touch(new.group).add(new)
-        self.surroundings.swap(old, new)
+        self.related.swap(old, new)
         if old and old.key in self.volcano_pods:
             self.volcano_pods.remove(old.key)
             self.changed = True
@@ -459,7 +461,7 @@ class ClusterState:
             return
         spec = spec or PodGroup(key, uid="", queue="")
         if spec.uid != group.spec.uid or not group.exists:
-            self.queues.strike(group)
+            self.queues.remove(group)
             self.missing_pods.forget(group)
             group.decided, group.begun, group.lapse = False, False, None
             group.start = Start.UNSEEN
@@ -489,5 +491,5 @@ class ClusterState:
     def _touch(self, key: str) -> Group:
         if (group := self.groups.get(key)) is None:
             group = self.groups[key] = Group(key)
-        self._unsettled.add(group)
+        self._dirty.add(group)
         return group

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.constraints import EACH_NODE, WHOLE_CLUSTER, Supply, Taint
-from scheduler_core.objects.labels import NodeTerm, Reach, Requirement
+from scheduler_core.objects.labels import NodeSelectorTerms, NodeTerm, Requirement
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.shape import Shape, Tags
 from scheduler_core.state.indexes import count_into
@@ -103,7 +103,7 @@ class Columns:
             return self.label(key).among(requirement.values)
         return self.label(key).where(requirement.accepts)
 
-    def _within(self, reach: Reach) -> Mask:
+    def _within(self, reach: NodeSelectorTerms) -> Mask:
         mask = self.everywhere() & (reach is None)
         for term in reach or ():
             mask |= self.matching(term)

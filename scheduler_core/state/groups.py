@@ -14,15 +14,15 @@ from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, larger, 
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Phase, PodGroup
-from scheduler_core.objects.workload import Neighbour
+from scheduler_core.objects.workload import Workload
 from scheduler_core.state.backoff import Backoff
-from scheduler_core.state.pod_templates import Batch, Outline, Part
+from scheduler_core.state.pod_templates import JobPodTemplates, PodSet, TaskTemplate
 
 pod_order = attrgetter("index", "created", "key")
 
 _TAKING_ROOM = (Standing.HOLDING, Standing.TERMINATING)
 _TOWARDS_MINIMUM = (Standing.HOLDING, Standing.SUCCEEDED)
-_UNPLACED = (Standing.WAITING, Standing.PROMISED, Standing.GATED, Standing.REFUSED)
+_UNPLACED = (Standing.WAITING, Standing.PIPELINED, Standing.GATED, Standing.REFUSED)
 _NONE: Tally = {}  # shared, since most figures of most groups are empty; never changed
 
 
@@ -68,7 +68,7 @@ class Group:
         # Its Job is starting over, and it keeps the Job's place until there is a new PodGroup.
         self.restarting = False
         self.is_orphaned = False  # the workload that it was made for has been deleted
-        self.workload: Neighbour | None = None  # the owner of its plain pods
+        self.workload: Workload | None = None  # the owner of its plain pods
         self.held_by = ""  # who has put it on hold. That has no effect once it has begun
         self.backoff: Backoff | None = None
         self.priority = 0
@@ -77,20 +77,20 @@ class Group:
         self.decided = False
         self.lapse: Lapse | None = None
         self.pods: dict[str, Pod] = {}
-        self.waiting: dict[Batch, list[Pod]] = {}
+        self.waiting: dict[PodSet, list[Pod]] = {}
         self.counts: defaultdict[Standing, int] = defaultdict(int)
         self.ready_by_role: Tally = {}
         self.failed_by_role: Tally = {}
         self.unplaced_by_role: Tally = {}
-        self.outline: Outline | None = None
+        self.templates: JobPodTemplates | None = None
         self.begun = False  # it has had a pod placed
         self.start = Start.UNSEEN
-        self.reserved: list[Pod] = []  # stand-ins for later stages, each on its node
+        self.placeholders: list[Pod] = []  # stand-ins for later stages, each on its node
         self.running = 0
         self.binding = 0
-        self.held: Tally = {}
+        self.allocated: Tally = {}
         self.unplaced: Tally = {}
-        self.promised: Tally = {}
+        self.pipelined: Tally = {}
         self.leaving: Tally = {}
         self.node_groups: NodeGroups | None = None  # its queue's, as its pods carry them
         self.evicted = NEVER_EVICTED
@@ -100,26 +100,26 @@ class Group:
     def add(self, pod: Pod) -> None:
         self.pods[pod.key] = pod
         if self._count(pod, 1) is Standing.WAITING:
-            batch = self.waiting.setdefault(Batch(pod.role, pod.shape, pod.priority), [])
-            insort(batch, pod, key=pod_order)
+            pod_set = self.waiting.setdefault(PodSet(pod.role, pod.shape, pod.priority), [])
+            insort(pod_set, pod, key=pod_order)
 
     def remove(self, pod: Pod) -> None:
         del self.pods[pod.key]
         if self._count(pod, -1) is Standing.WAITING:
-            name = Batch(pod.role, pod.shape, pod.priority)
-            batch = self.waiting[name]
-            del batch[bisect_left(batch, pod_order(pod), key=pod_order)]
-            if not batch:
+            name = PodSet(pod.role, pod.shape, pod.priority)
+            pod_set = self.waiting[name]
+            del pod_set[bisect_left(pod_set, pod_order(pod), key=pod_order)]
+            if not pod_set:
                 del self.waiting[name]
 
-    def place_first(self, batch: Batch, placed: Sequence[Pod]) -> None:
+    def place_first(self, pod_set: PodSet, placed: Sequence[Pod]) -> None:
         """`remove` and `add`, for the first pods of a batch at once."""
-        waiting = self.waiting[batch]
+        waiting = self.waiting[pod_set]
         self._count(waiting[0], -len(placed))
         self._count(placed[0], len(placed))
         del waiting[: len(placed)]
         if not waiting:
-            del self.waiting[batch]
+            del self.waiting[pod_set]
         self.pods.update({pod.key: pod for pod in placed})
 
     def _count(self, pod: Pod, times: int) -> Standing:
@@ -127,7 +127,7 @@ class Group:
         self.counts[standing] += times
         self.binding += times * pod.assumed
         if standing in _TAKING_ROOM:
-            add(self.held, pod.shape.requests, times)
+            add(self.allocated, pod.shape.requests, times)
             if pod.admitted_in:
                 add(self.admitted_in, {pod.admitted_in: times})
             self.running += times * (pod.phase == "Running" and not pod.deleting)
@@ -136,8 +136,8 @@ class Group:
         elif standing in _UNPLACED:
             add(self.unplaced, pod.shape.requests, times)
             add(self.unplaced_by_role, {pod.role: times})
-            if standing is Standing.PROMISED:
-                add(self.promised, pod.shape.requests, times)
+            if standing is Standing.PIPELINED:
+                add(self.pipelined, pod.shape.requests, times)
         if standing in _TOWARDS_MINIMUM:
             add(self.ready_by_role, {pod.role: times})
         elif standing is Standing.FAILED:
@@ -150,12 +150,12 @@ class Group:
 
     @property
     def created(self) -> float:
-        return (self.outline and self.outline.submitted) or self.spec.created
+        return (self.templates and self.templates.submitted) or self.spec.created
 
     @property
     def has_room(self) -> bool:
         """It has pods on nodes, or room that is kept for some."""
-        return bool(self.held or self.promised or self.reserved)
+        return bool(self.allocated or self.pipelined or self.placeholders)
 
     def follow_queue(self) -> None:
         """Move to the queue that it names, unless it has room that was granted in another."""
@@ -187,7 +187,7 @@ class Group:
     @property
     def awaits_new_pods(self) -> bool:
         """It is admitted, and its Job has yet to replace the pods that a restart took."""
-        if not (self.outline and self.outline.restarted and self.admitted):
+        if not (self.templates and self.templates.restarted and self.admitted):
             return False
         return self.restarting or len(self.pods) < self.spec.min_member
 
@@ -196,18 +196,18 @@ class Group:
         return self.created, self.key
 
     @property
-    def parts_to_come(self) -> list[Part]:
+    def tasks_to_come(self) -> list[TaskTemplate]:
         """What its Job's minimum still lacks."""
         done = _NONE if self.restarting else self.ready_by_role
         return [
-            part._replace(pods=short)
-            for part in (self.outline.parts if self.outline else ())
-            if (short := part.pods - done.get(part.batch.role, 0)) > 0
+            task._replace(pods=short)
+            for task in (self.templates.tasks if self.templates else ())
+            if (short := task.pods - done.get(task.pod_set.role, 0)) > 0
         ]
 
     @property
     def has_stage_to_come(self) -> bool:
-        return self.outline is not None and any(part.later for part in self.parts_to_come)
+        return self.templates is not None and any(task.later for task in self.tasks_to_come)
 
     @property
     def before_stages(self) -> bool:
@@ -228,7 +228,7 @@ class Group:
         """By role, the pods that its minimum need not wait for. A Job replaces no failed pod."""
         if self.restarting:
             return _NONE
-        if self.outline and self.failed_by_role:
+        if self.templates and self.failed_by_role:
             return summed(self.ready_by_role, self.failed_by_role)
         return self.ready_by_role
 
@@ -311,7 +311,7 @@ class Group:
     @property
     def awaits_its_start(self) -> bool:
         """Room is promised to its minimum, and nothing more of it may go ahead of that."""
-        return bool(self.promised) and (self.below_minimum or self.has_stage_to_come)
+        return bool(self.pipelined) and (self.below_minimum or self.has_stage_to_come)
 
     @property
     def quota_to_come(self) -> Tally:
@@ -324,8 +324,8 @@ class Group:
     def time_needed(self) -> float:
         """How long the pods that it has yet to start will run. Infinite unless all of them say."""
         if self.known_time_needed is None:
-            pods = [pod for batch in self.waiting.values() for pod in batch]
-            pods = pods or list(self.outline.samples.values() if self.outline else ())
+            pods = [pod for pod_set in self.waiting.values() for pod in pod_set]
+            pods = pods or list(self.templates.samples.values() if self.templates else ())
             longest = max((pod.deadline or math.inf for pod in pods), default=math.inf)
             self.known_time_needed = min(longest, self.run_time or math.inf)
         return self.known_time_needed
@@ -346,8 +346,8 @@ class Group:
     def unmet(self) -> Tally:
         """What it would reserve if it were admitted now."""
         return (
-            beyond(self.spec.min_resources, self.held)
-            if self.held
+            beyond(self.spec.min_resources, self.allocated)
+            if self.allocated
             else dict(self.spec.min_resources)
         )
 
@@ -368,21 +368,21 @@ class Group:
             owes = self.phase in (Phase.PENDING, Phase.INQUEUE) and self.lapse is None
         owed = self.unmet if owes and not self.held_by else {}
         unplaced = _NONE if self.held_by else self.unplaced
-        held, kept = self.held, [pod.shape.requests for pod in self.reserved]
+        allocated, kept = self.allocated, [pod.shape.requests for pod in self.placeholders]
         admitted = self.admitted
         return Figures(
-            dict(held) if held else _NONE,
+            dict(allocated) if allocated else _NONE,
             (admitted and owed) or _NONE,
             (beyond(unplaced, owed) if admitted else larger(owed, unplaced)) or _NONE,
-            (held and beyond(held, self.spec.min_resources)) or _NONE,
-            summed(self.promised, *kept) if self.promised or kept else _NONE,
+            (allocated and beyond(allocated, self.spec.min_resources)) or _NONE,
+            summed(self.pipelined, *kept) if self.pipelined or kept else _NONE,
             dict(self.leaving) if self.leaving else _NONE,
         )
 
     def next_phase(self) -> Phase:
         """The phase that its pods give it. Only admission moves a group without any."""
         if self.restarting:
-            was_admitted = self.held or self.phase is not Phase.PENDING
+            was_admitted = self.allocated or self.phase is not Phase.PENDING
             return Phase.INQUEUE if was_admitted else Phase.PENDING
         counts = self.counts
         live = counts[Standing.HOLDING] + counts[Standing.TERMINATING]
@@ -400,22 +400,22 @@ class Group:
             return Phase.UNKNOWN
         # Half a gang holds nodes and does no work, so it is never sent back to wait for admission.
         # Nor is one for which others are being evicted.
-        if self.phase is Phase.INQUEUE or counts[Standing.HOLDING] or self.promised:
+        if self.phase is Phase.INQUEUE or counts[Standing.HOLDING] or self.pipelined:
             return Phase.INQUEUE
         return Phase.PENDING
 
     @property
     def is_plain(self) -> bool:
         """A like group that is admitted or started just as this one is, ends up like it too."""
-        return not (self.outline or self.backoff or self.lacks_pods)
+        return not (self.templates or self.backoff or self.lacks_pods)
 
-    def likeness(self) -> Hashable:
+    def signature(self) -> Hashable:
         """Equal for two groups of one queue only if every test gives both the same answer."""
         spec = self.spec
         simple = len(self.pods) == self.counts[Standing.WAITING]
         if not simple or spec.problem or spec.unsupported or not self.exists:
             return self.key
-        if self.between_stages or self.reserved:  # the room that is kept for it is its own
+        if self.between_stages or self.placeholders:  # the room that is kept for it is its own
             return self.key
         if self.restarting or self.backoff or self.held_by or self.outgrows_its_workload:
             return self.key
@@ -424,11 +424,11 @@ class Group:
             self.begun,
             self.lapse,
             self.priority,
-            self.outline and (self.outline.parts, self.outline.restarted),
+            self.templates and (self.templates.tasks, self.templates.restarted),
             (self.namespace, spec.priority_class, spec.waiting_time),
             frozenset(spec.quota_usage.items()),
             spec.min_member,
             frozenset(spec.min_roles.items()),
             frozenset(spec.min_resources.items()),
-            frozenset([(batch, len(pods)) for batch, pods in self.waiting.items()]),
+            frozenset([(pod_set, len(pods)) for pod_set, pods in self.waiting.items()]),
         )

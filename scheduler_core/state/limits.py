@@ -19,7 +19,7 @@ from scheduler_core.objects.amounts import (
 )
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.state.cluster import ClusterState
-from scheduler_core.state.queues import Account
+from scheduler_core.state.queues import QueueInfo
 
 
 class Bound(Enum):
@@ -36,7 +36,7 @@ class Shortage(NamedTuple):
     """A limit in the way: `needed` is more than is `available` of it."""
 
     bound: Bound
-    account: Account
+    queue: QueueInfo
     resource: str
     needed: int
     limit: int | Fraction
@@ -57,25 +57,25 @@ class Limits:
         self.allocatable = without_pods(state.nodes.view()[0].usable_total)
         self.used: Amounts = state.nodes.used.on_usable  # live: it follows placements
         self.total: Tally = shared_total(self)
-        self.capability: dict[Account, Amounts] = {}  # a child's is cut to its ancestors'
-        self.guarantee: dict[Account, Amounts] = {}
-        self._promised: dict[Account, Amounts] = {}  # to its children
-        self._guaranteed: dict[Account, list[Account]] = {}  # the children with a guarantee
-        self._ceilings: dict[tuple[Account, str], tuple[int, Bound]] = {}
-        for account in self.tree:
-            inherited = self.capability[account.lineage[1]] if account is not self.root else {}
-            self.capability[account] = smaller_limit(inherited, account.spec.capability)
+        self.capability: dict[QueueInfo, Amounts] = {}  # a child's is cut to its ancestors'
+        self.guarantee: dict[QueueInfo, Amounts] = {}
+        self._promised: dict[QueueInfo, Amounts] = {}  # to its children
+        self._guaranteed: dict[QueueInfo, list[QueueInfo]] = {}  # the children with a guarantee
+        self._ceilings: dict[tuple[QueueInfo, str], tuple[int, Bound]] = {}
+        for queue in self.tree:
+            inherited = self.capability[queue.lineage[1]] if queue is not self.root else {}
+            self.capability[queue] = smaller_limit(inherited, queue.spec.capability)
         self._set_guarantees_aside()
 
     def _set_guarantees_aside(self) -> None:
         """A parent is owed at least what its children are; what cannot be covered shrinks."""
-        asked: dict[Account, Amounts] = {}
-        for account in reversed(self.tree):
-            below = summed(*(asked[child] for child in account.children))
-            wanted = larger(without_pods(account.spec.guarantee), below)
-            asked[account] = _cut(wanted, self.capability[account])
+        asked: dict[QueueInfo, Amounts] = {}
+        for queue in reversed(self.tree):
+            below = summed(*(asked[child] for child in queue.children))
+            wanted = larger(without_pods(queue.spec.guarantee), below)
+            asked[queue] = _cut(wanted, self.capability[queue])
         self.guarantee[self.root] = _cut(self.total, self.capability[self.root])
-        for parent in (account for account in self.tree if account.children):
+        for parent in (queue for queue in self.tree if queue.children):
             pool = self.guarantee[parent]
             claimed = summed(*(asked[child] for child in parent.children))
             for child in parent.children:
@@ -87,40 +87,40 @@ class Limits:
             holders = self._guaranteed[parent] = [c for c in parent.children if self.guarantee[c]]
             self._promised[parent] = summed(*(self.guarantee[child] for child in holders))
 
-    def ceiling(self, account: Account, resource: str) -> tuple[int, Bound]:
+    def ceiling(self, queue: QueueInfo, resource: str) -> tuple[int, Bound]:
         """The most that a queue could ever hold, and what sets that."""
-        if (known := self._ceilings.get((account, resource))) is None:
-            known = self._ceilings[account, resource] = self._ceiling(account, resource)
+        if (known := self._ceilings.get((queue, resource))) is None:
+            known = self._ceilings[queue, resource] = self._ceiling(queue, resource)
         return known
 
-    def _ceiling(self, account: Account, resource: str) -> tuple[int, Bound]:
-        if account is self.root:
+    def _ceiling(self, queue: QueueInfo, resource: str) -> tuple[int, Bound]:
+        if queue is self.root:
             most, bound = self.total.get(resource, 0), Bound.CLUSTER
         else:
-            parent = account.lineage[1]
+            parent = queue.lineage[1]
             most, bound = self.ceiling(parent, resource)
-            own = self.guarantee[account].get(resource, 0)
+            own = self.guarantee[queue].get(resource, 0)
             if others := self._promised[parent].get(resource, 0) - own:
                 most, bound = max(own, most - others), Bound.GUARANTEES
-        capability = self.capability[account].get(resource)
+        capability = self.capability[queue].get(resource)
         if capability is not None and (capability <= most or resource == PODS):
             return capability, Bound.CAPABILITY
         return most, bound
 
-    def refuse_size(self, account: Account, needed: Amounts) -> Shortage | None:
+    def refuse_size(self, queue: QueueInfo, needed: Amounts) -> Shortage | None:
         """Why `needed` is too much even for the queue with nothing else in it."""
         for name, amount in needed.items():
-            if name != PODS or name in self.capability[account]:
-                limit, bound = self.ceiling(account, name)
+            if name != PODS or name in self.capability[queue]:
+                limit, bound = self.ceiling(queue, name)
                 if amount > limit:
-                    return Shortage(bound, account, name, amount, limit, 0)
+                    return Shortage(bound, queue, name, amount, limit, 0)
         return None
 
     def refuse_reservation(
-        self, account: Account, owed: Amounts, won: Mapping[Account, Amounts] | None = None
+        self, queue: QueueInfo, owed: Amounts, won: Mapping[QueueInfo, Amounts] | None = None
     ) -> Shortage | None:
         """Why the queue, or an ancestor, cannot reserve `owed`, with `won` counted as free."""
-        for each in account.lineage:
+        for each in queue.lineage:
             allocated, inqueue, _, elastic, _, _ = each.totals
             if won:
                 elastic = summed(elastic, won.get(each, {}))
@@ -134,63 +134,63 @@ class Limits:
                     return Shortage(bound, each, name, amount, limit, *taken)
         return None
 
-    def below_capability(self, account: Account) -> Tally:
+    def below_capability(self, queue: QueueInfo) -> Tally:
         room: Tally = {}
-        for each in account.lineage:
+        for each in queue.lineage:
             for name, limit in each.spec.capability.items():
                 left = limit - each.taken(name)
                 room[name] = min(left, room.get(name, left))
         return room
 
-    def headroom(self, account: Account) -> Tally:
+    def headroom(self, queue: QueueInfo) -> Tally:
         """How much more a queue may place now. A missing resource is limited by the nodes alone."""
-        room = self.below_capability(account)
+        room = self.below_capability(queue)
         for name in self._promised.get(self.root, ()):
-            left, withheld = self._unpromised(account, name)
+            left, withheld = self._unpromised(queue, name)
             if withheld:
                 room[name] = min(left, room.get(name, left))
         return room
 
-    def short_of_headroom(self, account: Account, needed: Amounts) -> set[str]:
-        return {r for r, left in self.headroom(account).items() if r in needed and needed[r] > left}
+    def short_of_headroom(self, queue: QueueInfo, needed: Amounts) -> set[str]:
+        return {r for r, left in self.headroom(queue).items() if r in needed and needed[r] > left}
 
-    def refuse_placement(self, account: Account, needed: Amounts) -> Shortage | None:
+    def refuse_placement(self, queue: QueueInfo, needed: Amounts) -> Shortage | None:
         """Which limit `needed` runs into, if it is more than `headroom`."""
-        for each in account.lineage:
+        for each in queue.lineage:
             for name, limit in each.spec.capability.items():
                 allocated = each.taken(name)
                 if name in needed and allocated + needed[name] > limit:
                     return Shortage(Bound.CAPABILITY, each, name, needed[name], limit, allocated)
-        for name, left in self.headroom(account).items():
+        for name, left in self.headroom(queue).items():
             if name in needed and needed[name] > left:
-                allocated = account.taken(name)
+                allocated = queue.taken(name)
                 limit = max(allocated + left, 0)
-                return Shortage(Bound.GUARANTEES, account, name, needed[name], limit, allocated)
+                return Shortage(Bound.GUARANTEES, queue, name, needed[name], limit, allocated)
         return None
 
-    def _unpromised(self, account: Account, resource: str) -> tuple[int, int]:
+    def _unpromised(self, queue: QueueInfo, resource: str) -> tuple[int, int]:
         """What it can take while others' unused guarantees stay free, and their sum."""
-        allocated = account.taken(resource)
-        if account is self.root:
-            return self.guarantee[account].get(resource, 0) - allocated, 0
-        parent = account.lineage[1]
+        allocated = queue.taken(resource)
+        if queue is self.root:
+            return self.guarantee[queue].get(resource, 0) - allocated, 0
+        parent = queue.lineage[1]
         left, withheld = self._unpromised(parent, resource)
         others = sum(
             self._unused(sibling, resource)
             for sibling in self._guaranteed[parent]
-            if sibling is not account
+            if sibling is not queue
         )
-        left = max(self.guarantee[account].get(resource, 0) - allocated, left - others)
-        if (capability := account.spec.capability.get(resource)) is not None:
+        left = max(self.guarantee[queue].get(resource, 0) - allocated, left - others)
+        if (capability := queue.spec.capability.get(resource)) is not None:
             left = min(left, capability - allocated)
         return left, withheld + others
 
     def unused_guarantees(self, resource: str) -> int:
         return sum(self._unused(each, resource) for each in self._guaranteed.get(self.root, ()))
 
-    def _unused(self, account: Account, resource: str) -> int:
-        own = self.guarantee[account].get(resource, 0) - account.taken(resource)
-        below = sum(self._unused(child, resource) for child in self._guaranteed.get(account, ()))
+    def _unused(self, queue: QueueInfo, resource: str) -> int:
+        own = self.guarantee[queue].get(resource, 0) - queue.taken(resource)
+        below = sum(self._unused(child, resource) for child in self._guaranteed.get(queue, ()))
         return max(own, below)
 
 

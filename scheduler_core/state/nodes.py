@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Tally, larger
-from scheduler_core.objects.constraints import Bond, Term
+from scheduler_core.objects.constraints import Term, TermKind
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.quantity import PODS
@@ -80,9 +80,9 @@ class NodeTable:
                 has = node.allocatable if (node := self.records.get(pod.node)) else self.largest
                 cut = {name: min(amount, has.get(name, 0)) for name, amount in asked.items()}
                 requests = {name: amount for name, amount in cut.items() if amount} | {PODS: 1}
-            return replace(pod, asked=asked, shape=shape_of(requests, pod.shape.rules))
+            return replace(pod, asked=asked, shape=shape_of(requests, pod.shape.constraints))
         if pod.asked:
-            return replace(pod, asked=None, shape=shape_of(asked, pod.shape.rules))
+            return replace(pod, asked=None, shape=shape_of(asked, pod.shape.constraints))
         return pod
 
     def charge(self, pod: Pod, times: int) -> None:
@@ -113,8 +113,8 @@ class NodeTable:
         """Count the room that a pod has or is kept, if any. With -1, take it off again."""
         if pod.takes_room:
             self.charge(pod, times)
-        elif pod.standing is Standing.PROMISED:
-            self.reserve(pod.promised, pod.shape, times)
+        elif pod.standing is Standing.PIPELINED:
+            self.reserve(pod.pipelined, pod.shape, times)
         elif pod.is_nominee:
             self.reserve(pod.nominated, pod.shape, times)
             if times > 0:
@@ -124,7 +124,7 @@ class NodeTable:
 
     def _take(self, name: str, shape: Shape, times: int) -> None:
         # A pod's arrival too can open a way: to another's affinity, or by evening out a spread.
-        if times < 0 or (shape.tags and any(map(_opens_a_way, shape.rules.marks))):
+        if times < 0 or (shape.tags and any(map(_opens_a_way, shape.constraints.marks))):
             self.releases += 1
         if self._view and name in self.records:
             columns, room = self._view
@@ -132,4 +132,4 @@ class NodeTable:
 
 
 def _opens_a_way(term: Term) -> bool:
-    return term.attracts or (term.bond is Bond.SPREAD and not term.weight)
+    return term.attracts or (term.kind is TermKind.SPREAD and not term.weight)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.pod_group import Evicted, Rule
+from scheduler_core.objects.pod_group import Evicted, EvictionRule
 
 PATIENCE_S = 60.0  # for an eviction to land, and for a pod to be gone after its grace period
 
@@ -20,11 +20,13 @@ class Binding:
 
 
 @dataclass(eq=False)
-class Promise:
+class Nomination:
     """Room that is kept for pods, which are bound together once nothing stands in their way."""
 
     group: str
-    steps: list[tuple[Pod, str]]  # each pod as it was then, and its node, in the order of placing
+    assignments: list[
+        tuple[Pod, str]
+    ]  # each pod as it was then, and its node, in the order of placing
     bindings: list[Binding] = field(default_factory=list)
     until: float = math.inf
 
@@ -35,7 +37,7 @@ class Promise:
 
 
 @dataclass(eq=False)
-class Verdict:
+class GroupEviction:
     """What one group is to lose."""
 
     group: str
@@ -53,16 +55,16 @@ class Verdict:
 
 
 @dataclass(eq=False)
-class Sentence:
+class EvictionPlan:
     """The evictions that make room for one group."""
 
-    rule: Rule
+    rule: EvictionRule
     for_group: str
     for_queue: str
-    verdicts: list[Verdict]
+    evictions: list[GroupEviction]
     decided: float
     until: float  # moves on with each pod that goes
-    promise: Promise | None  # None if it only finishes what an earlier leader began
+    nomination: Nomination | None  # None if it only finishes what an earlier leader began
     # Nothing is evicted until the cluster shows the promise, so that a restart cannot lose it.
     on_record: bool = False
     called_off: bool = False  # what is in flight is still recorded

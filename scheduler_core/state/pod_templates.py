@@ -7,7 +7,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
 
 
-class Batch(NamedTuple):
+class PodSet(NamedTuple):
     """Waiting pods of one group that are interchangeable."""
 
     role: str
@@ -15,14 +15,14 @@ class Batch(NamedTuple):
     priority: int
 
 
-class Part(NamedTuple):
-    batch: Batch
+class TaskTemplate(NamedTuple):
+    pod_set: PodSet
     pods: int
     later: bool  # it depends on another task
 
 
-class Outline(NamedTuple):
-    parts: tuple[Part, ...]
+class JobPodTemplates(NamedTuple):
+    tasks: tuple[TaskTemplate, ...]
     submitted: float  # the Job's own age, which each of its PodGroups takes
     samples: Mapping[str, Pod]  # by role
     replicas: Mapping[str, int]  # of the tasks that are unlocked

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state.groups import Group
-from scheduler_core.state.pod_templates import Batch
+from scheduler_core.state.pod_templates import PodSet
 
 
 def footprint(pod: Pod | None) -> object:
@@ -14,25 +14,25 @@ def footprint(pod: Pod | None) -> object:
         return pod.node, pod.shape, pod.group, pod.resident, pod.run_time and pod.ends_at
     if pod and pod.is_nominee:
         return pod.nominated, pod.shape
-    return (pod.promised, pod.shape, pod.standing) if pod and pod.promised else None
+    return (pod.pipelined, pod.shape, pod.standing) if pod and pod.pipelined else None
 
 
-def plain_batch(group: Group, placements: Sequence[tuple[Pod, str]]) -> Batch | None:
+def plain_pod_set(group: Group, placements: Sequence[tuple[Pod, str]]) -> PodSet | None:
     """The batch whose first pods these are, if nothing but the totals tells them apart."""
-    for batch, waiting in group.waiting.items() if 0 < len(placements) <= len(group.pods) else ():
+    for pod_set, waiting in group.waiting.items() if 0 < len(placements) <= len(group.pods) else ():
         if len(waiting) >= len(placements) and all(
             pod is each
             and pod.phase == "Pending"
             and not (pod.claims or pod.run_time or pod.resident or pod.doomed)
             for (pod, _), each in zip(placements, waiting, strict=False)
         ):
-            return batch
+            return pod_set
     return None
 
 
 def with_what_we_know(pod: Pod, old: Pod) -> Pod:
-    if not pod.node and (old.assumed or old.refusal or old.promised):
-        known = ("node", "assumed", "admitted_in", "placed_at", "refusal", "promised")
+    if not pod.node and (old.assumed or old.refusal or old.pipelined):
+        known = ("node", "assumed", "admitted_in", "placed_at", "refusal", "pipelined")
         pod = replace(pod, **{name: getattr(old, name) for name in known})
     if old.doomed or old.safe_until:
         pod = replace(pod, doomed=old.doomed, safe_until=old.safe_until)

@@ -21,46 +21,46 @@ _MISSING = "Queue {} does not exist; create it, or name another queue."
 DEEPEST = 16
 
 
-class Cohort:
+class EquivalenceClass:
     """Waiting groups that are alike, oldest first.
 
     What stops the first stops them all, so a session costs one test per cohort however long the
     backlog is.
     """
 
-    def __init__(self, likeness: Hashable, head: Group) -> None:
-        self.likeness = likeness
-        self.entries: list[Entry] = []
+    def __init__(self, signature: Hashable, head: Group) -> None:
+        self.signature = signature
+        self.members: list[Member] = []
         self.head = head  # its first, or the last to have been
         self.memo: Any = None  # the sessions' own
-        self.once_started: Booking | None = None  # of one whose pods were all placed at once
+        self.once_started: LedgerEntry | None = None  # of one whose pods were all placed at once
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"memo": None}
 
     def __iter__(self) -> Iterator[Group]:
-        return (entry.group for entry in self.entries)
+        return (entry.group for entry in self.members)
 
     def join(self, group: Group, age_order: tuple[float, str]) -> None:
-        if self.entries and age_order < self.entries[-1].age_order:
-            insort(self.entries, Entry(age_order, group), key=_age_order)
+        if self.members and age_order < self.members[-1].age_order:
+            insort(self.members, Member(age_order, group), key=_age_order)
         else:
-            self.entries.append(Entry(age_order, group))
-        self.head = self.entries[0].group
+            self.members.append(Member(age_order, group))
+        self.head = self.members[0].group
 
     def leave(self, group: Group, age_order: tuple[float, str]) -> None:
-        entries = self.entries
+        entries = self.members
         del entries[0 if group is self.head else bisect_left(entries, age_order, key=_age_order)]
         if entries:
             self.head = entries[0].group
 
 
-class Entry(NamedTuple):
+class Member(NamedTuple):
     age_order: tuple[float, str]
     group: Group
 
 
-class Account:
+class QueueInfo:
     """One queue's totals, its descendants' included. Groups may name a queue that is missing."""
 
     def __init__(self, name: str) -> None:
@@ -68,15 +68,15 @@ class Account:
         self.spec = Queue(name)
         self.exists = False
         self.problem = _MISSING.format(name)
-        self.lineage: list[Account] = [self]  # itself, then its ancestors
-        self.children: list[Account] = []
+        self.lineage: list[QueueInfo] = [self]  # itself, then its ancestors
+        self.children: list[QueueInfo] = []
         self.totals = Figures({}, {}, {}, {}, {}, {})
         self.lifted: Tally = {}  # what a trial counts as given back
         self.node_groups: NodeGroups | None = None
         self.recent_use: RecentUse | None = None  # until a session notes it, the object's stands
         self.groups: set[Group] = set()
         self.phases: Counter[Phase] = Counter()
-        self.cohorts: dict[Hashable, Cohort] = {}
+        self.classes: dict[Hashable, EquivalenceClass] = {}
 
     @property
     def is_leaf(self) -> bool:
@@ -84,7 +84,7 @@ class Account:
 
     @property
     def parent_is_open(self) -> bool:
-        return all(account.spec.is_open for account in self.lineage[1:])
+        return all(queue.spec.is_open for queue in self.lineage[1:])
 
     def taken(self, resource: str) -> int:
         """What it holds, with the room that is kept for it."""
@@ -96,22 +96,22 @@ class Account:
         allocated, _, _, _, staged, leaving = self.totals
         return allocated.get(resource, 0) + staged.get(resource, 0) - leaving.get(resource, 0)
 
-    def held_lately(self, now: float, half_life: float) -> dict[str, float]:
+    def recent_usage(self, now: float, half_life: float) -> dict[str, float]:
         use = self.recent_use or self.spec.recent_use
         return use.average_at(now, half_life) if use else {}
 
     @property
     def is_open(self) -> bool:
-        return all(account.spec.is_open for account in self.lineage)
+        return all(queue.spec.is_open for queue in self.lineage)
 
 
-class Booking(NamedTuple):
+class LedgerEntry(NamedTuple):
     """What a group was last entered as."""
 
-    account: Account
+    queue: QueueInfo
     figures: Figures
     phase: Phase
-    cohort: Cohort | None
+    equivalence_class: EquivalenceClass | None
     quota: Tally
     age_order: tuple[float, str]
     exists: bool  # pods may outlive their PodGroup, and are then in no phase's count
@@ -119,96 +119,97 @@ class Booking(NamedTuple):
 
 class QueueLedger:
     def __init__(self) -> None:
-        self.accounts = {name: Account(name) for name in BUILT_IN_SPECS}
-        self.root = self.accounts[ROOT]
-        self.tree: list[Account] = []  # the sound queues, each before its children
-        self.bookings: dict[Group, Booking] = {}
+        self.by_name = {name: QueueInfo(name) for name in BUILT_IN_SPECS}
+        self.root = self.by_name[ROOT]
+        self.tree: list[QueueInfo] = []  # the sound queues, each before its children
+        self.entries: dict[Group, LedgerEntry] = {}
         self.quota_owed: dict[str, Tally] = {}  # by namespace, for admitted groups' missing pods
         self._misarranged = True
 
-    def replace(self, name: str, queue: Queue | None) -> bool:
+    def replace(self, name: str, spec: Queue | None) -> bool:
         """Add, update or remove a queue. False if nothing that scheduling reads has changed."""
-        account = self._account(name)
-        old, account.spec = account.spec, queue or Queue(name)
-        account.exists = queue is not None
-        changed = _as_read(old) != _as_read(account.spec)
+        queue = self._info(name)
+        old, queue.spec = queue.spec, spec or Queue(name)
+        queue.exists = spec is not None
+        changed = _as_read(old) != _as_read(queue.spec)
         self._misarranged |= changed
         return changed
 
-    def book(self, group: Group) -> None:
+    def enter(self, group: Group) -> None:
         """Bring the totals and the cohorts up to date with one group."""
-        account = self._account(group.spec.queue)
-        old = self.bookings.get(group)
-        if old and old.account is not account:
-            self.strike(group)
+        queue = self._info(group.spec.queue)
+        old = self.entries.get(group)
+        if old and old.queue is not queue:
+            self.remove(group)
             old = None
         figures = group.figures()
-        _move(account, old.figures if old else _NOTHING, figures)
+        _move(queue, old.figures if old else _NOTHING, figures)
         if old:
             self._leave(group, old)
-        cohort = None
+        equivalence_class = None
         if group.wants_something:
-            likeness = group.likeness()
-            if (cohort := account.cohorts.get(likeness)) is None:
-                cohort = account.cohorts[likeness] = Cohort(likeness, group)
-        account.groups.add(group)
+            signature = group.signature()
+            if (equivalence_class := queue.classes.get(signature)) is None:
+                equivalence_class = queue.classes[signature] = EquivalenceClass(signature, group)
+        queue.groups.add(group)
         quota = group.quota_to_come if group.phase is Phase.INQUEUE and group.admitted else {}
-        booking = Booking(
-            account, figures, group.phase, cohort, quota, group.age_order, group.exists
+        entry = LedgerEntry(
+            queue, figures, group.phase, equivalence_class, quota, group.age_order, group.exists
         )
-        self._enter(group, booking)
+        self._join(group, entry)
 
-    def book_like(self, groups: Sequence[Group], like: Booking) -> None:
-        """`book`, for groups of one cohort that have become what `like` was entered for."""
-        _move(like.account, self.bookings[groups[0]].figures, like.figures, len(groups))
-        account, figures, phase, cohort, quota, _, exists = like
+    def enter_like(self, groups: Sequence[Group], like: LedgerEntry) -> None:
+        """`enter`, for groups of one cohort that have become what `like` was entered for."""
+        _move(like.queue, self.entries[groups[0]].figures, like.figures, len(groups))
+        queue, figures, phase, equivalence_class, quota, _, exists = like
         for group in groups:
-            self._leave(group, old := self.bookings[group])
-            self._enter(
-                group, Booking(account, figures, phase, cohort, quota, old.age_order, exists)
+            self._leave(group, old := self.entries[group])
+            self._join(
+                group,
+                LedgerEntry(queue, figures, phase, equivalence_class, quota, old.age_order, exists),
             )
 
     def note_use(self, now: float, half_life: float) -> None:
         """Call whenever what the queues hold may have changed. With 0, it is all forgotten."""
-        for account in self.tree[1:]:
-            use, held = account.recent_use, without_pods(account.totals.allocated)
+        for queue in self.tree[1:]:
+            use, held = queue.recent_use, without_pods(queue.totals.allocated)
             if not half_life:
-                account.recent_use = None
+                queue.recent_use = None
             elif not use or use.held != held:
-                account.recent_use = RecentUse(now, account.held_lately(now, half_life), {**held})
+                queue.recent_use = RecentUse(now, queue.recent_usage(now, half_life), {**held})
 
-    def strike(self, group: Group) -> None:
-        if old := self.bookings.pop(group, None):
-            _move(old.account, old.figures, _NOTHING)
+    def remove(self, group: Group) -> None:
+        if old := self.entries.pop(group, None):
+            _move(old.queue, old.figures, _NOTHING)
             self._leave(group, old)
-            old.account.groups.remove(group)
-            self._misarranged |= not (old.account.exists or old.account.groups)
+            old.queue.groups.remove(group)
+            self._misarranged |= not (old.queue.exists or old.queue.groups)
 
     def _owe(self, group: Group, quota: Tally, times: int) -> None:
         for key, amount in quota.items():
             count_into(self.quota_owed, group.namespace, key, amount * times)
 
-    def _enter(self, group: Group, booking: Booking) -> None:
-        self.bookings[group] = booking
-        booking.account.phases[booking.phase] += booking.exists
-        if booking.quota:
-            self._owe(group, booking.quota, 1)
-        if booking.cohort:
-            booking.cohort.join(group, booking.age_order)
+    def _join(self, group: Group, entry: LedgerEntry) -> None:
+        self.entries[group] = entry
+        entry.queue.phases[entry.phase] += entry.exists
+        if entry.quota:
+            self._owe(group, entry.quota, 1)
+        if entry.equivalence_class:
+            entry.equivalence_class.join(group, entry.age_order)
 
-    def _leave(self, group: Group, booking: Booking) -> None:
-        booking.account.phases[booking.phase] -= booking.exists
-        if booking.quota:
-            self._owe(group, booking.quota, -1)
-        if cohort := booking.cohort:
-            cohort.leave(group, booking.age_order)
-            if not cohort.entries:
-                del booking.account.cohorts[cohort.likeness]
+    def _leave(self, group: Group, entry: LedgerEntry) -> None:
+        entry.queue.phases[entry.phase] -= entry.exists
+        if entry.quota:
+            self._owe(group, entry.quota, -1)
+        if equivalence_class := entry.equivalence_class:
+            equivalence_class.leave(group, entry.age_order)
+            if not equivalence_class.members:
+                del entry.queue.classes[equivalence_class.signature]
 
-    def _account(self, name: str) -> Account:
-        if name not in self.accounts:
-            self.accounts[name] = Account(name)
-        return self.accounts[name]
+    def _info(self, name: str) -> QueueInfo:
+        if name not in self.by_name:
+            self.by_name[name] = QueueInfo(name)
+        return self.by_name[name]
 
     def arrange(self) -> list[Group]:
         """Rebuild the tree if a queue has changed. A broken queue takes only its subtree along.
@@ -218,59 +219,59 @@ class QueueLedger:
         if not self._misarranged:
             return []
         self._misarranged = False
-        self.accounts = {
-            name: account
-            for name, account in sorted(self.accounts.items())
-            if self._is_known(name) or account.groups
+        self.by_name = {
+            name: queue
+            for name, queue in sorted(self.by_name.items())
+            if self._is_known(name) or queue.groups
         }
-        for account in self.accounts.values():
-            account.children = []
-        for account in self.accounts.values():
-            lineage, account.problem = self._trace(account)
-            if lineage != account.lineage:
-                self._regraft(account, lineage)
+        for queue in self.by_name.values():
+            queue.children = []
+        for queue in self.by_name.values():
+            lineage, queue.problem = self._trace(queue)
+            if lineage != queue.lineage:
+                self._regraft(queue, lineage)
             if len(lineage) > 1:
-                lineage[1].children.append(account)
-            account.node_groups = _node_groups(lineage)
+                lineage[1].children.append(queue)
+            queue.node_groups = _node_groups(lineage)
         self.tree = list(_descend(self.root))
-        accounts = self.accounts.values()
-        return [g for each in accounts for g in each.groups if g.node_groups != each.node_groups]
+        queues = self.by_name.values()
+        return [g for each in queues for g in each.groups if g.node_groups != each.node_groups]
 
     def _is_known(self, name: str) -> bool:
         # The built-in queues count even before they are created, so a first start is fair.
-        return name in BUILT_IN_SPECS or (name in self.accounts and self.accounts[name].exists)
+        return name in BUILT_IN_SPECS or (name in self.by_name and self.by_name[name].exists)
 
-    def _trace(self, account: Account) -> tuple[list[Account], str]:
+    def _trace(self, queue: QueueInfo) -> tuple[list[QueueInfo], str]:
         """The way up to the root, or what is in the way."""
-        if not self._is_known(account.name):
-            return [account], _MISSING.format(account.name)
-        lineage = [account]
+        if not self._is_known(queue.name):
+            return [queue], _MISSING.format(queue.name)
+        lineage = [queue]
         while (last := lineage[-1]) is not self.root:
             parent = last.spec.parent or ROOT
             if last.spec.problem:
                 fault = f"cannot be read: {last.spec.problem}"
             elif not self._is_known(parent):
                 fault = f"names the parent {parent}, which does not exist; create it"
-            elif self.accounts[parent] in lineage:
+            elif self.by_name[parent] in lineage:
                 fault = "is its own ancestor; change its parent"
             elif len(lineage) > DEEPEST:
                 fault = f"is in a tree more than {DEEPEST} queues deep; flatten it"
             else:
-                lineage.append(self.accounts[parent])
+                lineage.append(self.by_name[parent])
                 continue
-            return [account], f"Queue {last.name} {fault}."
+            return [queue], f"Queue {last.name} {fault}."
         return lineage, ""
 
-    def _regraft(self, account: Account, lineage: list[Account]) -> None:
-        own = [self.bookings[group].figures for group in account.groups]
+    def _regraft(self, queue: QueueInfo, lineage: list[QueueInfo]) -> None:
+        own = [self.entries[group].figures for group in queue.groups]
         for figures in own:
-            _move(account, figures, _NOTHING)
-        account.lineage = lineage
+            _move(queue, figures, _NOTHING)
+        queue.lineage = lineage
         for figures in own:
-            _move(account, _NOTHING, figures)
+            _move(queue, _NOTHING, figures)
 
 
-def _node_groups(lineage: list[Account]) -> NodeGroups | None:
+def _node_groups(lineage: list[QueueInfo]) -> NodeGroups | None:
     queue = lineage[0].spec
     inherited = next((each.spec.affinity for each in lineage[1:] if each.spec.affinity), None)
     limits = [each.spec.node_group_limits for each in lineage]  # a parent's bind its subtree
@@ -279,17 +280,17 @@ def _node_groups(lineage: list[Account]) -> NodeGroups | None:
     return None if groups == NodeGroups() else groups
 
 
-def _move(account: Account, old: Figures, new: Figures, times: int = 1) -> None:
+def _move(queue: QueueInfo, old: Figures, new: Figures, times: int = 1) -> None:
     for column, (before, after) in enumerate(zip(old, new, strict=True)):
         if before != after:
-            for each in account.lineage:
+            for each in queue.lineage:
                 if before:
                     add(each.totals[column], before, -times)
                 if after:
                     add(each.totals[column], after, times)
 
 
-def _descend(account: Account) -> Iterator[Account]:
-    yield account
-    for child in account.children:
+def _descend(queue: QueueInfo) -> Iterator[QueueInfo]:
+    yield queue
+    for child in queue.children:
         yield from _descend(child)

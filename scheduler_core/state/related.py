@@ -16,7 +16,7 @@ from scheduler_core.state.storage import Storage, StorageRecord
 from scheduler_core.state.terms import TermIndex
 
 
-class Surroundings:
+class RelatedObjects:
     def __init__(self, pods: Mapping[str, Pod]) -> None:
         namespaces: dict[str, Namespace] = {}
         self.terms = TermIndex(pods, namespaces)
@@ -65,12 +65,16 @@ class Surroundings:
 
     def complete(self, pod: Pod, node_groups: NodeGroups | None) -> Pod:
         """The pod, with the part of its rules that other objects decide."""
-        rules, marks = pod.shape.rules, self.terms.marks(pod)
+        constraints, marks = pod.shape.constraints, self.terms.marks(pod)
         volumes = NO_VOLUMES
         if pod.claims and not pod.finished:
             volumes = self.storage.volumes_of(pod)
             marks = marks.union(volumes.terms)
-        if (marks, volumes, node_groups) == (rules.marks, rules.volumes, rules.node_groups):
+        if (marks, volumes, node_groups) == (
+            constraints.marks,
+            constraints.volumes,
+            constraints.node_groups,
+        ):
             return pod
-        rules = replace(rules, marks=marks, volumes=volumes, node_groups=node_groups)
-        return replace(pod, shape=shape_of(pod.shape.requests, rules))
+        constraints = replace(constraints, marks=marks, volumes=volumes, node_groups=node_groups)
+        return replace(pod, shape=shape_of(pod.shape.requests, constraints))

@@ -6,13 +6,13 @@ from scheduler_core.objects.constraints import (
     EACH_NODE,
     WHOLE_CLUSTER,
     Attachment,
-    Bond,
     Supply,
     Term,
+    TermKind,
     Volumes,
 )
 from scheduler_core.objects.csi import CsiDriver, CsiNode, StorageCapacity
-from scheduler_core.objects.labels import NodeTerm, Reach, Requirement
+from scheduler_core.objects.labels import NodeSelectorTerms, NodeTerm, Requirement
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import Claim, Disk, StorageClass, Volume
 from scheduler_core.state.indexes import discard
@@ -105,8 +105,8 @@ class Storage:
         return self._offers[wants]
 
     def volumes_of(self, pod: Pod) -> Volumes:
-        reaches: set[Reach] = set()
-        zones: set[Reach] = set()
+        reaches: set[NodeSelectorTerms] = set()
+        zones: set[NodeSelectorTerms] = set()
         supplies: list[Supply] = []
         terms: list[Term] = []
         unbound, obstacle = False, ""
@@ -118,7 +118,7 @@ class Storage:
             one_node = claim.wants.access_modes.isdisjoint(_MANY_NODES)
             unbound |= not claim.bound
             if "ReadWriteOncePod" in claim.wants.access_modes:
-                terms.append(Term(Bond.SOLE_VOLUME, (WHOLE_CLUSTER,), claim=key))
+                terms.append(Term(TermKind.SOLE_VOLUME, (WHOLE_CLUSTER,), claim=key))
             if volume := self.volumes[claim.volume] if claim.bound else self._set_aside_for(claim):
                 reaches.add(volume.reach)
                 zones.update(volume.zones)
@@ -129,7 +129,7 @@ class Storage:
             else:  # its users need one volume between them, and not one each
                 supply = self.offers(claim)[1]
                 reaches.add(_any_of([supply.provisioned, *supply.offers]))
-                terms += [Term(Bond.SHARED_VOLUME, (EACH_NODE,), claim=key)] * one_node
+                terms += [Term(TermKind.SHARED_VOLUME, (EACH_NODE,), claim=key)] * one_node
         return Volumes(
             frozenset(reaches - {None}),
             frozenset(zones),
@@ -167,9 +167,9 @@ class Storage:
         return ""
 
 
-def _only(node: str) -> Reach:
+def _only(node: str) -> NodeSelectorTerms:
     return (NodeTerm(match_fields=(Requirement("metadata.name", "In", (node,)),)),)
 
 
-def _any_of(reaches: list[Reach]) -> Reach:
+def _any_of(reaches: list[NodeSelectorTerms]) -> NodeSelectorTerms:
     return None if None in reaches else tuple(term for reach in reaches for term in reach or ())

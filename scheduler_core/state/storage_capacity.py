@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 
 from scheduler_core.objects.csi import StorageCapacity
-from scheduler_core.objects.labels import NodeTerm, Reach, Requirement
+from scheduler_core.objects.labels import NodeSelectorTerms, NodeTerm, Requirement
 from scheduler_core.objects.storage import Disk
 
 
-def with_capacity(allowed: Reach, wants: Disk, capacities: Iterable[StorageCapacity]) -> Reach:
+def with_capacity(
+    allowed: NodeSelectorTerms, wants: Disk, capacities: Iterable[StorageCapacity]
+) -> NodeSelectorTerms:
     """The part of `allowed` for which some capacity of the class is large enough.
 
     As in kube-scheduler, each claim is judged alone: only the driver knows how its sizes add up.

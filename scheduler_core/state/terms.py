@@ -6,7 +6,7 @@ Pods are indexed only by the label keys that some term asks for, so without term
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from scheduler_core.objects.constraints import Bond, Term
+from scheduler_core.objects.constraints import Term, TermKind
 from scheduler_core.objects.labels import Requirement
 from scheduler_core.objects.namespace import Namespace
 from scheduler_core.objects.pod import Pod
@@ -40,7 +40,7 @@ class TermIndex:
             term
             for label in (None, *self._labels_of(pod))
             for term in self._terms_for.get(label, ())
-            if not (term.bond is Bond.SPREAD and pod.deleting)
+            if not (term.kind is TermKind.SPREAD and pod.deleting)
             and all(each.selects(pod.labels, name, about_namespace) for each in term.selectors)
         )
 
@@ -51,10 +51,12 @@ class TermIndex:
                 discard(self._pods_with, label, old and old.key)
             if new:
                 self._index(new)
-        if new and new.shape.rules.terms and not new.finished:
-            self.hold(new.shape.rules.terms, 1)  # first, or a term that stays would be refiled
-        if old and old.shape.rules.terms and not old.finished:
-            self.hold(old.shape.rules.terms, -1)
+        if new and new.shape.constraints.terms and not new.finished:
+            self.hold(
+                new.shape.constraints.terms, 1
+            )  # first, or a term that stays would be refiled
+        if old and old.shape.constraints.terms and not old.finished:
+            self.hold(old.shape.constraints.terms, -1)
 
     def hold(self, terms: Iterable[Term], times: int) -> None:
         for term in terms:

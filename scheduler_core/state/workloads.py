@@ -2,20 +2,20 @@
 
 from sys import intern
 
-from scheduler_core.objects.kinds import NEIGHBOURS, Kind
+from scheduler_core.objects.kinds import WORKLOADS, Kind
 from scheduler_core.objects.pod_group import PodGroup
 from scheduler_core.objects.wire import LONGEST_NAME, Owner
-from scheduler_core.objects.workload import Neighbour
+from scheduler_core.objects.workload import Workload
 
 
 class Workloads:
     """By kind and key, and by UID."""
 
     def __init__(self) -> None:
-        self.by_kind: dict[Kind, dict[str, Neighbour]] = {kind: {} for kind in NEIGHBOURS}
-        self.by_uid: dict[str, Neighbour] = {}
+        self.by_kind: dict[Kind, dict[str, Workload]] = {kind: {} for kind in WORKLOADS}
+        self.by_uid: dict[str, Workload] = {}
 
-    def replace(self, kind: Kind, key: str, new: Neighbour | None) -> Neighbour | None:
+    def replace(self, kind: Kind, key: str, new: Workload | None) -> Workload | None:
         """Add, update or remove one. Returns the one that was there."""
         if old := self.by_kind[kind].pop(key, None):
             self.by_uid.pop(old.uid, None)

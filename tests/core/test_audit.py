@@ -12,7 +12,7 @@ from tests.support.world import World
     [
         (lambda state: state.nodes.used.by_node["n1"], "the nodes' used"),
         (lambda state: state.nodes.view()[1].free, "the nodes' free room"),
-        (lambda state: state.groups["default/g"].held, "group default/g"),
+        (lambda state: state.groups["default/g"].allocated, "group default/g"),
         (lambda state: state.queues.root.totals.allocated, "queue root"),
     ],
 )

@@ -107,9 +107,9 @@ def test_true_run_times_never_delay_the_gang_and_overruns_break_nothing(seed, ov
 
     running = [one(f"r{n}{i}", on=f"n{n}") for n in (1, 2, 3) for i in range(2)]
     world = World(nodes(3, gpu=8), running, gang("large", 2, gpu=8, age=OVERDUE))
-    promised = world.group("large").estimate.at
+    pipelined = world.group("large").estimate.at
     for step in range(6):
         world.add(one(f"s{step}", pods=dice.randint(1, 2), age=-600 * step)).wait(600)
     # The world checks each bind against its node, and its ledger against a rebuild.
     assert world.wait(12 * HOUR).running["large"] == 2
-    assert overruns or world.group("large").started <= promised
+    assert overruns or world.group("large").started <= pipelined

@@ -4,13 +4,13 @@ from scheduler_core.configuration import read_policy
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.simulation.cluster import SimulatedCluster
-from scheduler_core.simulation.demo import Workload
+from scheduler_core.simulation.demo import DemoWorkload
 from scheduler_core.simulation.simulation import Simulation
 from tests.support.builders import NOW
 
 
 def test_the_demo_keeps_a_borrower_a_capped_queue_and_a_waiting_gang_as_jobs_come_and_go():
-    workload = Workload(cluster := SimulatedCluster(NOW))
+    workload = DemoWorkload(cluster := SimulatedCluster(NOW))
     workload.build_cluster()
     simulation, seen = Simulation(cluster, read_policy()), Counter()
     for _ in range(300):

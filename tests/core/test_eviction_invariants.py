@@ -142,9 +142,9 @@ def rounds(seed, **options):
 def test_every_eviction_lets_its_gang_start_unless_reclaim_would_take_it_at_once(seed):
     for each in rounds(seed):
         world, waiting = each.world, len(each.world.cluster.bound)
-        promised = {pod.key for pod in each.pods.values() if pod.nominated and not pod.node}
-        assert {e.for_group for e in each.evictions} <= {each.pods[key].group for key in promised}
-        for key in promised - set(world.let_go().cluster.bound[waiting:]):
+        pipelined = {pod.key for pod in each.pods.values() if pod.nominated and not pod.node}
+        assert {e.for_group for e in each.evictions} <= {each.pods[key].group for key in pipelined}
+        for key in pipelined - set(world.let_go().cluster.bound[waiting:]):
             figures = world.queue(each.groups[each.pods[key].group].queue)
             assert "reclaim" in world.policy.actions
             assert figures.allocated[GPU] >= figures.deserved[GPU]
@@ -202,13 +202,13 @@ def test_each_rule_takes_only_from_those_that_it_may(seed):
             assert loser.priority < winner.priority or eviction.rule == "reclaim"
         for name in {e.queue for e in each.evictions if e.rule == "reclaim"}:
             preempted = [k for e in each.evictions if e.rule == "preempt" for k in e.pods]
-            promised = requested_by_nominees(each, name)
-            left = each.held_by(name, each.staying(but=preempted)) + promised
+            pipelined = requested_by_nominees(each, name)
+            left = each.held_by(name, each.staying(but=preempted)) + pipelined
             assert queues[name].reclaimable
             assert left >= world.queue(name).guarantee.get(GPU, 0)
             figures = world.queue(name)
             assert any(
-                figures.allocated[r] + promised > due
+                figures.allocated[r] + pipelined > due
                 for r, due in figures.deserved.items()
                 if r in figures.allocated
             )
@@ -227,7 +227,7 @@ def test_a_cluster_with_no_arrivals_comes_to_rest(seed):
     evicted = world.evicted
     assert world.live(1000 * b.HOUR).evicted == evicted
     assert world.restart().evicted == {}
-    assert world.state.promises == world.state.sentences == []
+    assert world.state.nominations == world.state.eviction_plans == []
     yield from evicted
 
 

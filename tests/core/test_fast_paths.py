@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scheduler_core.framework.policy import Minimum
-from scheduler_core.placement.placer import Ask
+from scheduler_core.placement.placer import GangRequest
 from scheduler_core.state.groups import Group
 from tests.core.test_invariants import Dice, history
 from tests.support.builders import NOW, conf, gang, node, pod, queue
@@ -38,13 +38,13 @@ def test_like_pods_placed_at_once_go_where_they_would_one_by_one(seed):
     }
     configuration = conf("enqueue", nodeorder={"arguments": weights})
     world = World(machines, used, gang("g", 40, **wants), conf=configuration)
-    packer = world.simulation.scheduler.look(NOW).floor.as_it_is
+    placer = world.simulation.scheduler.look(NOW).nodes.placer
     for _ in range(8):
-        ask = Ask(world.state.groups["default/g"].waiting, Minimum(dice.randint(1, 40)))
+        request = GangRequest(world.state.groups["default/g"].waiting, Minimum(dice.randint(1, 40)))
         held = {
             row: {"cpu": dice.randint(1, 9000)} for row in dice.sample(range(9), dice.randint(0, 4))
         }
-        assert packer.pack(ask, {}, held) == packer.pack_one_by_one(ask, {}, held)
+        assert placer.place_gang(request, {}, held) == placer.place_one_by_one(request, {}, held)
 
 
 @pytest.fixture(params=["by cohort", "by turns"])

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scheduler_core.objects.amounts import to_numbers
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import key_of
-from scheduler_core.placement.node_view import Floor
+from scheduler_core.placement.node_view import NodeView
 from tests.support import builders as b
 from tests.support.invariants import records, requested
 from tests.support.jobs import SlowKubelets
@@ -170,11 +170,11 @@ def test_at_rest_every_waiting_group_has_a_cause(seed):
 def test_repaired_scores_equal_scores_computed_afresh(seed):
     for world, _ in history(seed):
         kept, fresh = (
-            world.simulation.scheduler.session.floor,
-            Floor(world.state.nodes, world.policy),
+            world.simulation.scheduler.session.nodes,
+            NodeView(world.state.nodes, world.policy),
         )
         for shape in {pod.shape for pod in world.state.pods.values()}:
-            scores = [floor.as_it_is.by_score.scores(shape) for floor in (kept, fresh)]
+            scores = [floor.placer.by_score.scores(shape) for floor in (kept, fresh)]
             assert np.array_equal(*scores)
 
 

@@ -29,7 +29,7 @@ def test_a_job_runs_and_completes_keeping_its_pods_and_counts():
     world = running().end("j-a-0", "j-a-1", "j-b-0")
     assert passed_through(world) == ["Pending", "Running", "Completed"]
     assert (len(world.own_pods()), world.names(Kind.POD_GROUP)) == (3, [])
-    assert not any(account.cohorts for account in world.state.queues.accounts.values())
+    assert not any(account.classes for account in world.state.queues.by_name.values())
     assert world.delete(Kind.POD, "default/j-b-0").job_status()["succeeded"] == 3
 
 

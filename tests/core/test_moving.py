@@ -112,7 +112,7 @@ def findings_on(cluster, configuration=None):
     policy = read_policy(configuration or conf())
     scheduler = Scheduler(policy, pytest.fail, ClusterState(observing=True))
     cluster.watch(lambda change: scheduler.apply([change], NOW))()
-    scheduler.state.settle(NOW)
+    scheduler.state.reconcile(NOW)
     return examine(scheduler)
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from scheduler_core.objects.kinds import Kind, read
 from scheduler_core.objects.wire import merge_patch
-from scheduler_core.preview import Rehearsal
+from scheduler_core.preview import Preview
 from tests.core.test_invariants import Dice, history
 from tests.support import builders as b
 from tests.support.invariants import check_ledger, records, requested
@@ -36,7 +36,7 @@ def previewed(world, name, spec):
     patch = {"spec": spec, "metadata": {"generation": 99}}
     proposed = read(Kind.QUEUE, merge_patch(world.cluster.get(Kind.QUEUE, name), patch))
     snapshot = world.simulation.scheduler.snapshot()
-    return Rehearsal(snapshot, world.cluster.now, lambda: None).preview(proposed)
+    return Preview(snapshot, world.cluster.now, lambda: None).edit_queue(proposed)
 
 
 @given(seeds)

@@ -16,14 +16,14 @@ from tests.support.builders import HOUR, NOW, conf, gang, node, nodes, queue, ta
 from tests.support.world import World
 
 
-def scene(jobs, machines, queues=(), estimates=None):
+def scenario(jobs, machines, queues=(), estimates=None):
     rows = [Row(*each, *("", 0)[len(each) - 3 :]) for each in jobs]
     records = [read(Kind.NODE, each) for each in machines], [read(Kind.QUEUE, q) for q in queues]
     return scene_of_trace(rows, *records, estimates)
 
 
 def play(*about, configuration=conf(), **options):  # noqa: B008
-    return replay(scene(*about, **options), read_policy(configuration))
+    return replay(scenario(*about, **options), read_policy(configuration))
 
 
 @given(st.integers(0, 2**32))
@@ -80,7 +80,7 @@ def test_a_job_of_more_gpus_than_a_node_has_becomes_a_gang(gpus, sizes, pods):
     machines = [
         node(f"n{i}", gpu=size, taints=[taint(GPU)] * bool(gpus)) for i, size in enumerate(sizes)
     ]
-    (job,) = scene([(0, 1, gpus)], machines).jobs
+    (job,) = scenario([(0, 1, gpus)], machines).jobs
     assert {shape.requests.get(GPU, 0): number for shape, number in job.parts} == pods
     assert play([(0, 1, gpus)], machines).overall.finished == 1
 
@@ -95,7 +95,7 @@ def test_a_job_that_can_never_start_is_counted_with_its_cause_and_holds_up_none(
 
 def test_queues_are_matched_as_people_spell_them_and_the_rest_are_added_with_a_note():
     jobs = [(0, 1, 1, name) for name in ("Team_A", "new", "NEW", "", "root")]
-    made = scene(jobs, nodes(1, gpu=8), [queue("team-a")])
+    made = scenario(jobs, nodes(1, gpu=8), [queue("team-a")])
     assert [job.queue for job in made.jobs] == ["team-a", "new", "new", "default", "default"]
     assert made.notes[-1] == "Added 1 queue with the weight 1: new."
 

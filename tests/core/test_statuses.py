@@ -3,7 +3,7 @@
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.changes import BindRefused, Gone, Put
 from scheduler_core.objects.kinds import Kind, read
-from scheduler_core.objects.writes import Bind, Urgency
+from scheduler_core.objects.writes import Bind, WritePriority
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import NOW, flatten, gang, node, pod, pod_group, queue
@@ -127,4 +127,4 @@ def test_a_refused_bind_frees_its_room_and_is_tried_again_later():
 
 def test_admitting_a_group_without_pods_is_as_urgent_as_a_bind():
     first = Lagging(node("n1"), pod_group("g", reserves={"cpu": 1})).writes[0]
-    assert (first.status, first.urgency) == ({"phase": "Inqueue"}, Urgency.BLOCKING)
+    assert (first.status, first.urgency) == ({"phase": "Inqueue"}, WritePriority.BLOCKING)

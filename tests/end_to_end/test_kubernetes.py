@@ -89,19 +89,19 @@ def test_a_bind_names_the_uid_and_a_late_condition_cannot_overwrite_it(plane):
 
 def test_a_watch_from_a_version_that_is_too_old_is_seen_to_have_expired(plane):
     with pytest.raises(ExpiredError):
-        watch.Follower(plane.connection, Kind.QUEUE, print).follow("1")
+        watch.Reflector(plane.connection, Kind.QUEUE, print).follow("1")
 
 
 def test_lists_come_in_pages_and_an_expired_watch_lists_again(plane, monkeypatch):
     plane.add(queue("a"), queue("b"), queue("c"))
-    follow, versions, changes = watch.Follower.follow, ["1"], []
+    follow, versions, changes = watch.Reflector.follow, ["1"], []
 
     def expires_once(follower, version):
         return follow(follower, versions.pop() if versions else version)
 
     monkeypatch.setattr(lists, "PAGE_SIZE", 2)
     monkeypatch.setattr(watch, "WATCHED", (Kind.QUEUE,))
-    monkeypatch.setattr(watch.Follower, "follow", expires_once)
+    monkeypatch.setattr(watch.Reflector, "follow", expires_once)
     following = plane.store.watch(changes.append)
     try:
         eventually(lambda: len(changes) == 2)

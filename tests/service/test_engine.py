@@ -131,7 +131,7 @@ def test_a_ledger_that_has_drifted_is_rebuilt_logged_and_counted(monkeypatch, ca
     with scheduling(cluster, lambda: POLICY, "kube-system", reports.append) as engine:
         eventually(lambda: reports and all_bound(cluster))
         with engine._session_lock:
-            engine._term._scheduler.state.queues.root.totals.allocated["cpu"] += 1000
+            engine._scheduler_run._scheduler.state.queues.root.totals.allocated["cpu"] += 1000
         eventually(lambda: reports[-1].ledger_repairs == 1)
     assert reports[-1].totals.allocated == {"cpu": 3}
     assert "The ledger is wrong for queue root" in caplog.text

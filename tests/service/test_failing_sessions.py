@@ -160,8 +160,8 @@ def test_every_kind_has_a_stand_in_that_a_session_can_run_beside():
     puts = [Put(kind_of(each), read(kind_of(each), each)) for each in SPECIMENS]
     for put in puts:
         blamed(set_aside, put.record, 0)
-    stand_ins = list(set_aside.screen(puts, 0))
-    assert {each.kind for each in stand_ins if each.record.problem} == set(WATCHED)
-    scheduler.apply(stand_ins, NOW)
+    placeholders = list(set_aside.screen(puts, 0))
+    assert {each.kind for each in placeholders if each.record.problem} == set(WATCHED)
+    scheduler.apply(placeholders, NOW)
     scheduler.run(NOW)
     assert scheduler.publish(NOW).groups["odd/odd"].cause.code == "SetAside"

@@ -13,7 +13,7 @@ class Election:
         self.now += seconds
         for candidate in candidates:
             candidate.hold()
-        return [lease.tenure for lease in (self.a, self.b)]
+        return [lease.epoch for lease in (self.a, self.b)]
 
 
 @pytest.fixture
@@ -38,11 +38,11 @@ def test_a_standby_waits_for_the_holders_duration_and_not_for_its_own(settings):
     settings.LEASE_SECONDS = 6
     brief = Lease(election.store, "kube-system", "brief", lambda: election.now)
     election.after(0, brief, election.b)
-    assert (election.after(3, election.b), brief.tenure) == ([None, None], 1)
-    assert (election.after(1, election.b), brief.tenure) == ([None, None], None)
+    assert (election.after(3, election.b), brief.epoch) == ([None, None], 1)
+    assert (election.after(1, election.b), brief.epoch) == ([None, None], None)
     assert election.after(2, election.b) == [None, 1]
     election.after(0, brief)
-    assert (election.after(9, brief), brief.tenure) == ([None, 1], None)
+    assert (election.after(9, brief), brief.epoch) == ([None, 1], None)
 
 
 def test_a_release_hands_over_at_once(election):

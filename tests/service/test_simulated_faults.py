@@ -148,7 +148,7 @@ class Chaos:
         for worker in self.deposed:
             worker.record(ALL)
         if self.leader.record(self.dice.randint(0, 12) if self.database_is_down else ALL):
-            if self.leader.term.can_decide:
+            if self.leader.scheduler_run.can_decide:
                 self.at_rest.append(self.cluster.now)
             roll_up()
 
@@ -174,7 +174,7 @@ def test_no_node_is_overfull_no_half_gang_lasts_and_usage_adds_up(
     for tick in range(CALM_TICKS):
         chaos.tick(stormy=False, recording=tick < 6 or tick == CALM_TICKS - 1)
 
-    cluster, state = chaos.cluster, chaos.leader.term._scheduler.state
+    cluster, state = chaos.cluster, chaos.leader.scheduler_run._scheduler.state
     halves = {key for key, short in cluster.shortfalls().items() if short > 0}
     assert halves - cluster.were_whole == set()
     assert mismatches(state) == []

@@ -5,12 +5,12 @@ import pytest
 from scheduler_core.errors import RefusedError, UnavailableError
 from scheduler_core.objects.events import pod_event
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.writes import Bind, Create, SetStatus, Urgency
+from scheduler_core.objects.writes import Bind, Create, SetStatus, WritePriority
 from scheduler_core.simulation.cluster import SimulatedCluster
 from tests.support.builders import pod
 from vcweb.engine.slow_namespaces import SlowNamespaces
-from vcweb.engine.write_queue import EVENTS_KEPT, POD_EVENTS_KEPT, SENDERS, Backlog
-from vcweb.engine.write_sender import Courier, deliver
+from vcweb.engine.write_queue import EVENTS_KEPT, POD_EVENTS_KEPT, SENDERS, WriteQueue
+from vcweb.engine.write_sender import WriteSender, deliver
 
 
 def bind(name):
@@ -22,26 +22,26 @@ def status(name, value=0, kind=Kind.POD_GROUP):
 
 
 def event(name):
-    return Create(Kind.EVENT, Kind.EVENT.document(f"default/{name}"), Urgency.EVENT)
+    return Create(Kind.EVENT, Kind.EVENT.document(f"default/{name}"), WritePriority.EVENT)
 
 
 def backlog_of(*writes):
-    backlog = Backlog()
+    queue = WriteQueue()
     for write in writes:
-        backlog.put(write)
-    return backlog
+        queue.put(write)
+    return queue
 
 
 def sent(*writes):
-    backlog = backlog_of(*writes)
-    return drained(backlog)
+    queue = backlog_of(*writes)
+    return drained(queue)
 
 
-def drained(backlog):
+def drained(queue):
     order = []
-    while write := backlog.take(0):
+    while write := queue.take(0):
         order.append(write)
-        backlog.done(write)
+        queue.done(write)
     return order
 
 
@@ -62,20 +62,20 @@ def test_only_the_latest_value_is_written_and_a_bind_cancels_a_pods_condition():
 
 
 def test_a_write_waits_for_the_one_before_it_to_the_same_object():
-    backlog = backlog_of(status("g", 1))
-    first = backlog.take(0)
-    backlog.put(status("g", 2))
-    assert backlog.take(0) is None
-    backlog.done(first)
-    assert backlog.take(0) == status("g", 2)
+    queue = backlog_of(status("g", 1))
+    first = queue.take(0)
+    queue.put(status("g", 2))
+    assert queue.take(0) is None
+    queue.done(first)
+    assert queue.take(0) == status("g", 2)
 
 
 def test_a_failed_write_rests_without_holding_up_others_and_a_newer_one_replaces_it():
-    backlog = backlog_of(status("a"), status("b"))
+    queue = backlog_of(status("a"), status("b"))
     for _ in "ab":
-        backlog.done(backlog.take(0), again_at=5)
-    backlog.put(status("b", 2))
-    assert [backlog.take(now) for now in (4, 4, 5, 5)] == [status("b", 2), None, status("a"), None]
+        queue.done(queue.take(0), again_at=5)
+    queue.put(status("b", 2))
+    assert [queue.take(now) for now in (4, 4, 5, 5)] == [status("b", 2), None, status("a"), None]
 
 
 def test_the_oldest_events_are_dropped_when_too_many_wait():
@@ -87,11 +87,11 @@ def about_a_pod(name):
 
 
 def test_pods_events_wait_for_all_other_writes_and_go_at_fifty_a_second():
-    backlog = backlog_of(about_a_pod("a"), about_a_pod("b"), event("e"), *map(bind, range(600)))
-    order = drained(backlog)
+    queue = backlog_of(about_a_pod("a"), about_a_pod("b"), event("e"), *map(bind, range(600)))
+    order = drained(queue)
     assert [write.key for write in order[601:]] == ["default/a"]
-    assert (backlog.take(0.019), backlog.next_alarm) == (None, 0.02)
-    assert backlog.take(0.02).key == "default/b"
+    assert (queue.take(0.019), queue.next_alarm) == (None, 0.02)
+    assert queue.take(0.02).key == "default/b"
 
 
 def test_under_load_pods_events_are_the_first_to_be_dropped():
@@ -150,14 +150,14 @@ def test_namespaces_take_turns():
 
 
 def test_namespaces_whose_writes_hang_leave_senders_for_the_others():
-    backlog, out = Backlog(), []
+    queue, out = WriteQueue(), []
     for namespace in "abcd":
         for write in in_namespace(namespace, 100):
-            backlog.put(write)
-        out.append(len(list(iter(lambda: backlog.take(0), None))))
+            queue.put(write)
+        out.append(len(list(iter(lambda: queue.take(0), None))))
     assert out == [SENDERS // 2, SENDERS // 4, SENDERS // 8, SENDERS // 16]
-    backlog.put(status("g"))
-    assert backlog.take(0) == status("g")
+    queue.put(status("g"))
+    assert queue.take(0) == status("g")
 
 
 def test_a_slow_namespace_is_named_while_its_write_is_out_and_for_a_minute_after(caplog):
@@ -177,9 +177,9 @@ class Refusing(SimulatedCluster):
 
 
 def test_a_refused_status_is_tried_ever_less_often_then_given_up_and_holds_up_no_handover(caplog):
-    courier = Courier(Refusing(), pytest.fail, lambda _: True)
-    write = SetStatus(Kind.POD_GROUP, "default/g", {}, {}, Urgency.BLOCKING)
-    delays = [retry.delay for retry in iter(lambda: courier.send(write), None)]
+    sender = WriteSender(Refusing(), pytest.fail, lambda _: True)
+    write = SetStatus(Kind.POD_GROUP, "default/g", {}, {}, WritePriority.BLOCKING)
+    delays = [retry.delay for retry in iter(lambda: sender.send(write), None)]
     assert (delays[:3], len(delays)) == ([1, 4, 16], 7)
     assert caplog.text.count("PodGroup default/g") == 2
     assert (backlog_of(write).has_binds, backlog_of(bind("p")).has_binds) == (False, True)
@@ -187,9 +187,9 @@ def test_a_refused_status_is_tried_ever_less_often_then_given_up_and_holds_up_no
 
 def test_only_the_binds_to_a_deleted_node_are_called_off():
     cluster, heard = SimulatedCluster(), []
-    courier = Courier(cluster, heard.append, {"n1"}.__contains__)
+    sender = WriteSender(cluster, heard.append, {"n1"}.__contains__)
     for name in ("n1", "gone"):
         uid = cluster.create(Kind.POD, pod(name))["metadata"]["uid"]
-        courier.send(Bind(f"default/{name}", uid, name))
+        sender.send(Bind(f"default/{name}", uid, name))
     assert [each["spec"].get("nodeName") for each in cluster.items(Kind.POD)] == ["n1", None]
     assert [(each.key, each.message) for each in heard] == [("default/gone", "")]

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 from django.db import OperationalError, transaction
 
 from scheduler_core.errors import ClusterError, RefusedError, UnavailableError
-from vcweb.engine.scheduler_run import Term
-from vcweb.engine.write_queue import Backlog
-from vcweb.engine.write_sender import Courier
+from vcweb.engine.scheduler_run import SchedulerRun
+from vcweb.engine.write_queue import WriteQueue
+from vcweb.engine.write_sender import WriteSender
 from vcweb.mirror.recorder import Recorder
 
 TICK_S = 5
@@ -71,22 +71,22 @@ class HandOutbox:
     """In place of the senders' threads."""
 
     def __init__(self, store, sink, leading, is_current, has_node):
-        self._courier, self.backlog = Courier(store, sink, has_node), Backlog()
+        self._courier, self.queue = WriteSender(store, sink, has_node), WriteQueue()
         self._may_write = lambda: leading() and is_current()
-        self.put = self.backlog.put
+        self.put = self.queue.put
 
     def withdraw_binds(self):
-        return self._courier.withdraw_binds(self.backlog)
+        return self._courier.withdraw_binds(self.queue)
 
     def slow_namespaces(self):
         return {}
 
     def send(self, most, now):
         for _ in range(most):
-            if not self._may_write() or not (write := self.backlog.take(now)):
+            if not self._may_write() or not (write := self.queue.take(now)):
                 return
             retry = self._courier.send(write)
-            self.backlog.done(write, retry and now + retry.delay)
+            self.queue.done(write, retry and now + retry.delay)
 
     def close(self, patience):
         pass
@@ -95,24 +95,26 @@ class HandOutbox:
 class Worker:
     def __init__(self, chaos, name):
         self._chaos, self.link, self.leads = chaos, Link(chaos), False
-        self.term = Term(self.link, lambda: chaos.policy, lambda: None, None, observing=False)
+        self.scheduler_run = SchedulerRun(
+            self.link, lambda: chaos.policy, lambda: None, None, observing=False
+        )
         self.recorder = Recorder(chaos.cluster, "schedule", name)
         self.recorder.source = self
-        self.restate = self.term.restate
+        self.resync = self.scheduler_run.resync
 
     def lead(self):
         self.leads = True
-        self.term.lead(lambda: self.leads)
+        self.scheduler_run.lead(lambda: self.leads)
 
     def step(self, events, writes):
         self.link.pass_on(events)
-        if report := self.term.run_session():
-            self.recorder.tray.offer(report)
-        self.term._outbox.send(writes, self._chaos.cluster.now)
+        if report := self.scheduler_run.run_session():
+            self.recorder.reports.offer(report)
+        self.scheduler_run._outbox.send(writes, self._chaos.cluster.now)
 
     def record(self, statements):
         """The database fails after so many statements. True if the report got in."""
-        if not (report := self.recorder.tray.take()):
+        if not (report := self.recorder.reports.take()):
             return False
         left = iter(range(statements))
 

@@ -46,24 +46,24 @@ def check_ledger(state, cluster):
     """State kept event by event equals state built from scratch."""
     fresh = ClusterState()
     fresh.nodes.largest = state.nodes.largest
-    for uid, outline in state.outlines.items():
-        fresh.set_outline(uid, (), outline)
+    for uid, templates in state.job_templates.items():
+        fresh.set_job_templates(uid, (), templates)
     for key, group in state.groups.items():
         fresh.keep_place(key, group.spec if group.restarting else None)
     for kind in WATCHED:
         fresh.apply(Listed(kind, records(cluster, kind)), cluster.now)
-    fresh.settle(cluster.now)
+    fresh.reconcile(cluster.now)
     for key, group in fresh.groups.items():
         # A session's findings, which no object records.
         for name in ("lapse", "begun", "backoff", *["phase"] * group.restarting):
             setattr(group, name, getattr(state.groups[key], name))
-        fresh.reserve(group, state.groups[key].reserved)
+        fresh.reserve(group, state.groups[key].placeholders)
         for pod in state.groups[key].pods.values():
-            if pod.promised or pod.doomed or pod.refusal:
-                ours = {name: getattr(pod, name) for name in ("promised", "doomed", "refusal")}
+            if pod.pipelined or pod.doomed or pod.refusal:
+                ours = {name: getattr(pod, name) for name in ("pipelined", "doomed", "refusal")}
                 known = replace(fresh.pods[pod.key], **ours)
                 fresh._swap_pod(fresh.pods[pod.key], known)
-        fresh.queues.book(group)
+        fresh.queues.enter(group)
     assert _summary(state) == _summary(fresh)
     assert mismatches(state) == []
 
@@ -86,12 +86,15 @@ def _summary(state):
         },
         "queues": {
             name: (
-                account.totals,
-                +account.phases,
-                [each.name for each in account.lineage],
-                sorted([group.key for group in cohort] for cohort in account.cohorts.values()),
+                queue.totals,
+                +queue.phases,
+                [each.name for each in queue.lineage],
+                sorted(
+                    [group.key for group in equivalence_class]
+                    for equivalence_class in queue.classes.values()
+                ),
             )
-            for name, account in state.queues.accounts.items()
-            if account.exists or account.groups
+            for name, queue in state.queues.by_name.items()
+            if queue.exists or queue.groups
         },
     }

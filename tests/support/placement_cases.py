@@ -89,7 +89,7 @@ class _Dice(Random):
         if "policies" in self.families:
             self.families.add("spread")
         # Skew takes many like pods to show, and the other rules want variety.
-        self.likeness = 0.8 if "spread" in self.families else 0.35
+        self.signature = 0.8 if "spread" in self.families else 0.35
 
     def chance(self, share):
         return self.random() < share
@@ -104,7 +104,7 @@ class _Dice(Random):
         return range(self.choices([1, 2, 3], [6, 3, 1])[0])
 
     def usual(self, values):
-        return values[0] if self.chance(self.likeness) else self.choice(values)
+        return values[0] if self.chance(self.signature) else self.choice(values)
 
     def labels(self, choices, share):
         return {key: self.choice(values) for key, values in choices.items() if self.chance(share)}

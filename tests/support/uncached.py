@@ -4,12 +4,12 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 from scheduler_core.placement import node_view, release_times, scoring
-from scheduler_core.placement.node_view import Floor
-from scheduler_core.placement.placer import Ask
-from scheduler_core.placement.scoring import Fitter
+from scheduler_core.placement.node_view import NodeView
+from scheduler_core.placement.placer import GangRequest
+from scheduler_core.placement.scoring import NodeScorer
 from scheduler_core.preemption.planner import Planner
 from scheduler_core.preemption.search import Search
-from scheduler_core.session.cache import Groundwork
+from scheduler_core.session.cache import SchedulerCache
 from scheduler_core.session.session import Session
 from scheduler_core.state import cluster
 from scheduler_core.state.groups import Group
@@ -23,19 +23,19 @@ def always_empty(kind):
 @contextmanager
 def uncached():
     replacements = [
-        (Group, "likeness", lambda group, *_: group.key),
+        (Group, "signature", lambda group, *_: group.key),
         (Group, "is_plain", False),
-        (cluster, "plain_batch", lambda *_: None),
-        (Ask, "plain_batch", None),
-        (Groundwork, "renewed", lambda _, state, policy: Groundwork(state, policy)),
+        (cluster, "plain_pod_set", lambda *_: None),
+        (GangRequest, "plain_pod_set", None),
+        (SchedulerCache, "renewed", lambda _, state, policy: SchedulerCache(state, policy)),
         (Session, "may_fit", lambda *_: True),
         (Session, "is_capped", lambda *_: False),
-        (Session, "outlook", Session._outlook),
-        (Floor, "when_empty", Floor._try_empty),
-        (Floor, "_refused", always_empty(dict)),
-        (Fitter, "_score_one", Fitter._score),
+        (Session, "feasibility", Session._feasibility),
+        (NodeView, "when_empty", NodeView._try_empty),
+        (NodeView, "_refused", always_empty(dict)),
+        (NodeScorer, "_score_one", NodeScorer._score),
         (Planner, "_proved", always_empty(dict)),
-        (Planner, "_hopeless", always_empty(dict)),
+        (Planner, "_infeasible", always_empty(dict)),
         (Search, "_refused", always_empty(set)),
         *((module, "_SHAPES_KEPT", 0) for module in (scoring, release_times)),
         (node_view, "_RULES_KEPT", 0),

@@ -15,7 +15,7 @@ from scheduler_core.objects import queue as records
 from scheduler_core.objects.amounts import Numbers, Tally, add
 from scheduler_core.objects.pod import SCHEDULER_NAME, read_pod
 from scheduler_core.objects.pod_group import PodGroup
-from scheduler_core.preview import Groups, Rehearsal
+from scheduler_core.preview import Groups, Preview
 from scheduler_core.reporting.report import Code, QueueFigures, QueueReport, Verdict
 from vcweb.accounts.limits import Limit
 from vcweb.answers.waiting import Explanation, about
@@ -84,8 +84,8 @@ class Fit(msgspec.Struct):
 
 
 def preview(access: Access, queue: records.Queue) -> Effect:
-    with _rehearsal(access) as rehearsal:
-        found = rehearsal.preview(queue)
+    with _preview(access) as preview:
+        found = preview.edit_queue(queue)
     lists: dict[str, Groups] = {name: getattr(found, name) for name in _LISTS}
     seen = {name: [k for k, q in each.items() if access.sees(q)] for name, each in lists.items()}
     return Effect(
@@ -118,8 +118,8 @@ def fit(access: Access, size: Size) -> Fit:
         quota_usage=least | {f"limits.{name}": amount for name, amount in least.items()},
         priority_class=size.priority_class,
     )
-    with _rehearsal(access) as rehearsal:
-        outcome = rehearsal.submit(group, sample)
+    with _preview(access) as preview:
+        outcome = preview.submit(group, sample)
     if not (cause := outcome.cause):
         return Fit("yes" if outcome.starts else "later", len(outcome.evicts), None, namespace)
     why = about(access, cause.to_json() | {"queues_of": cause.queues_of}, admitted=outcome.admitted)
@@ -134,7 +134,7 @@ def _usual_namespace(access: Access, queue: str) -> str:
 
 
 @contextmanager
-def _rehearsal(access: Access) -> Iterator[Rehearsal]:
+def _preview(access: Access) -> Iterator[Preview]:
     if not Limit("previews", settings.PREVIEWS_A_MINUTE, 60).allows(access.user.pk):
         raise TooManyError(f"you may ask {settings.PREVIEWS_A_MINUTE} times a minute; wait", 60)
     deadline = time.monotonic() + DEADLINE_S
@@ -147,8 +147,8 @@ def _rehearsal(access: Access) -> Iterator[Rehearsal]:
         if not _one_at_a_time.acquire(timeout=DEADLINE_S):
             raise UnavailableError("other previews are running; try again")
         try:
-            with collector_paused(), closing(Rehearsal(*current_snapshot(), check)) as rehearsal:
-                yield rehearsal
+            with collector_paused(), closing(Preview(*current_snapshot(), check)) as preview:
+                yield preview
         finally:
             _one_at_a_time.release()
 

@@ -22,7 +22,7 @@ from scheduler_core.objects.units import count
 from scheduler_core.reporting.report import Finding
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.state.cluster import ClusterState
-from vcweb.cli.joining import Joining
+from vcweb.cli.joining import WorkerSetup
 from vcweb.cli.terminal import print_json
 from vcweb.cluster.kubernetes.connection import Connection
 from vcweb.cluster.kubernetes.lists import list_records
@@ -55,7 +55,7 @@ def run(options: Namespace) -> None:
 
 
 def _findings(options: Namespace) -> list[Finding]:
-    joining = Joining(options)
+    joining = WorkerSetup(options)
     connection, is_named = joining.connect(), bool(options.scheduler_configmap)
     try:
         findings = [
@@ -77,7 +77,7 @@ def _of_objects(connection: Connection, policy: Policy) -> list[Finding]:
     for kind in WATCHED:
         with suppress(NotFoundError, RefusedError):  # the survey has said so
             scheduler.apply([Listed(kind, list_records(connection, kind)[0])], now)
-    scheduler.state.settle(now)
+    scheduler.state.reconcile(now)
     return examine(scheduler)
 
 

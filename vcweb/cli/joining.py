@@ -18,7 +18,7 @@ from vcweb.engine.reloading import Configuration
 VOLCANOS_CONFIG_MAP = "volcano-system/volcano-scheduler-configmap"
 
 
-class Joining:
+class WorkerSetup:
     """Reads a configuration file first, so that a mistake in it is named before anything else."""
 
     def __init__(self, options: Namespace) -> None:

@@ -18,7 +18,7 @@ from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, dig
 from scheduler_core.replay.replayer import replay
 from scheduler_core.replay.results import Result, Summary
-from scheduler_core.replay.scenario import Scene, scene_of_trace
+from scheduler_core.replay.scenario import Scenario, scene_of_trace
 from scheduler_core.replay.table import LARGEST_TRACE
 from scheduler_core.replay.trace import MOST_GPUS, Row, read_trace
 from scheduler_core.simulation.cluster import SimulatedCluster
@@ -35,15 +35,15 @@ def run(options: Namespace) -> None:
     policies = _policies(options.scheduler_confs)
     if options.report and (options.report.is_dir() or not options.report.parent.is_dir()):
         raise InputError(f"cannot write {options.report}; name a file in a folder that exists")
-    scene = _scene(options)
-    for text in (*scene.notes, *(each for p in policies.values() for each in p.warnings)):
+    scenario = _scenario(options)
+    for text in (*scenario.notes, *(each for p in policies.values() for each in p.warnings)):
         note(text)
     collect_rarely()
     console, results = Console(stderr=True), {}
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         for name, policy in policies.items():
             task = bar.add_task(escape(name), total=1)
-            results[name] = replay(scene, policy, partial(_move, bar, task))
+            results[name] = replay(scenario, policy, partial(_move, bar, task))
     for name, result in results.items():
         for cause, jobs in list(result.never_started.items())[:_MOST_FAULTS]:
             note(f"Under {name}, {count(jobs, 'job')} never started: {cause}")
@@ -54,7 +54,7 @@ def run(options: Namespace) -> None:
     else:
         print_waits(results)
     if options.report:
-        _write_report(options.report, Path(options.trace).name, results, scene.notes)
+        _write_report(options.report, Path(options.trace).name, results, scenario.notes)
 
 
 def _move(bar: Progress, task: TaskID, part: float) -> None:
@@ -69,7 +69,7 @@ def _policies(files: Sequence[Path]) -> dict[str, Policy]:
     return policies or {"default": load_configuration(None).policy}
 
 
-def _scene(options: Namespace) -> Scene:
+def _scenario(options: Namespace) -> Scenario:
     manifests, cluster = load_manifests(options.files), SimulatedCluster()
     used = [each for each in manifests if kind_of(each.document) in (Kind.NODE, Kind.QUEUE)]
     notes = load(cluster, list(map(_with_slots, used)))
@@ -78,13 +78,13 @@ def _scene(options: Namespace) -> Scene:
             f"A replay reads only nodes and queues, so it skips {count(others, 'object')}."
         )
     nodes = [read(Kind.NODE, each) for each in cluster.items(Kind.NODE)]
-    scene = scene_of_trace(
+    scenario = scene_of_trace(
         _rows(options, notes),
         [node for node in nodes if isinstance(node, Node)],
         list(map(read_any_queue, cluster.items(Kind.QUEUE))),
         options.estimates,
     )
-    return scene._replace(notes=[*notes, *scene.notes])
+    return scenario._replace(notes=[*notes, *scenario.notes])
 
 
 def _with_slots(manifest: Manifest) -> Manifest:

@@ -2,14 +2,14 @@
 
 from argparse import Namespace
 
-from vcweb.cli.joining import Joining
+from vcweb.cli.joining import WorkerSetup
 from vcweb.cli.listener import listening
 from vcweb.cli.server import serve
 from vcweb.config.data_folder import DataFolder
 
 
 def run(options: Namespace) -> None:
-    joining = Joining(options)
+    joining = WorkerSetup(options)
     with listening(options.host, options.port) as listener:
         joining.connect()  # so that a bad kubeconfig leaves no folder behind
         with DataFolder.configured().claimed("serve"):

@@ -20,7 +20,7 @@ from vcweb.engine.engine import Engine
 from vcweb.engine.reloading import Configuration
 from vcweb.engine.surveyor import Surveyor
 from vcweb.engine.tasks import IDENTITY, scheduling
-from vcweb.mirror.report_buffer import Tray
+from vcweb.mirror.report_buffer import ReportBuffer
 
 _FIRST_SESSION_PATIENCE_S = 2.0
 # A sender gives the interpreter up several times in each request, and by default waits 5 ms for it.
@@ -35,7 +35,7 @@ def leading(
     logging.config.dictConfig(settings.LOGGING)
     sys.setswitchinterval(_SWITCH_S)
     collect_rarely()
-    tray, surveyor = Tray(), Surveyor(cluster, scheduling=mode != "observe")
+    reports, surveyor = ReportBuffer(), Surveyor(cluster, scheduling=mode != "observe")
     # In this order, so that a slow database delays no standby.
     with (
         ExitStack() as last,
@@ -43,17 +43,17 @@ def leading(
             cluster,
             lambda: configuration.policy,
             lease_namespace,
-            lambda report: tray.offer(surveyor.complete(report)),
+            lambda report: reports.offer(surveyor.complete(report)),
             observing=mode == "observe",
         ) as engine,
         configuration.polling(),
     ):
-        tray.wait(_FIRST_SESSION_PATIENCE_S)
+        reports.wait(_FIRST_SESSION_PATIENCE_S)
         last.enter_context(surveyor.surveying())
         django.setup()
         from vcweb.mirror.recorder import Recorder
 
-        recorder = Recorder(cluster, mode, IDENTITY, tray)
+        recorder = Recorder(cluster, mode, IDENTITY, reports)
         recorder.source = engine
         last.callback(recorder.stop)
         yield engine, recorder.start

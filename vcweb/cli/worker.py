@@ -14,7 +14,7 @@ import django
 from django.conf import settings
 
 from vcweb.cli.database import require_shared_stores
-from vcweb.cli.joining import Joining
+from vcweb.cli.joining import WorkerSetup
 from vcweb.cli.listener import exit_on_sigterm, listening, web_server
 from vcweb.cli.server import leading
 from vcweb.engine.engine import Engine
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 def run(options: Namespace) -> None:
     require_shared_stores()
-    joining = Joining(options)
+    joining = WorkerSetup(options)
     exit_on_sigterm()
     with ExitStack() as stack:
         port = options.health_port

@@ -16,7 +16,7 @@ from scheduler_core.errors import InputError
 from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, text_at
 from scheduler_core.simulation.cluster import SimulatedCluster
-from scheduler_core.simulation.demo import Workload
+from scheduler_core.simulation.demo import DemoWorkload
 from scheduler_core.simulation.loading import load
 from vcweb.cluster.simulated import SharedSimulation
 
@@ -43,7 +43,9 @@ class Demo:
                 "give another --data-dir"
             )
         lives = saved.workload if saved else not manifests
-        self._workload = Workload(simulated, int(time.time()) if saved else 0) if lives else None
+        self._workload = (
+            DemoWorkload(simulated, int(time.time()) if saved else 0) if lives else None
+        )
         if saved:
             simulated.restore(saved.objects)
         elif self._workload:

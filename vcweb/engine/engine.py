@@ -14,7 +14,7 @@ from vcweb.cluster import Cluster
 from vcweb.engine.clock import Clock
 from vcweb.engine.failures import Failures
 from vcweb.engine.lease import LOOK_S, Lease
-from vcweb.engine.scheduler_run import Term
+from vcweb.engine.scheduler_run import SchedulerRun
 from vcweb.engine.snapshots import Snapshot
 
 log = logging.getLogger(__name__)
@@ -46,8 +46,8 @@ class Engine:
         self._on_report = on_report
         self._period = period
         self._observing = observing or not lease
-        self._term: Term | None = None
-        self._tenure: Callable[[], bool] | None = None  # for the next session to hand to the term
+        self._scheduler_run: SchedulerRun | None = None
+        self._is_leader: Callable[[], bool] | None = None  # for the next session to hand to the run
         self._repairs = 0
         self._clock = Clock()
         self._failures = Failures()
@@ -64,11 +64,11 @@ class Engine:
 
     @property
     def leads(self) -> bool:
-        return not self._lease or self._lease.tenure is not None
+        return not self._lease or self._lease.epoch is not None
 
     @property
     def sees_the_cluster(self) -> bool:
-        return bool((term := self._term) and term.sees_the_cluster)
+        return bool((run := self._scheduler_run) and run.sees_the_cluster)
 
     @property
     def is_stuck(self) -> bool:
@@ -89,14 +89,14 @@ class Engine:
         """Stop deciding, finish the binds in flight under the Lease, then release it."""
         self._stopping.set()
         self._wake.set()
-        self._end_term(_SHUTDOWN_PATIENCE_S)
+        self._end_run(_SHUTDOWN_PATIENCE_S)
         self._drained.set()
         self._leading.join(_LAST_RENEWAL_PATIENCE_S)
-        self._end_term(0)  # one may have begun just as we stopped
+        self._end_run(0)  # one may have begun just as we stopped
         if self._lease:
             self._lease.release()
 
-    def restate(self) -> None:
+    def resync(self) -> None:
         """Have a report soon that lists everything."""
         self._restate.set()
 
@@ -104,39 +104,39 @@ class Engine:
         """The body of the Celery task. Safe to repeat, and to call without the Lease."""
         with self._session_lock:
             self._session_began.set()
-            term = self._term
-            if not term or self._stopping.is_set():
+            run = self._scheduler_run
+            if not run or self._stopping.is_set():
                 return
             try:
-                sound = self._run(term)
+                sound = self._run_session(run)
             except Exception as error:
                 self._failures.note_failure(error)
                 sound = False
             if not sound:
-                term.end(_SHUTDOWN_PATIENCE_S)  # first, so that the next list shows these binds
-                self._term = None
+                run.end(_SHUTDOWN_PATIENCE_S)  # first, so that the next list shows these binds
+                self._scheduler_run = None
 
     def snapshot(self) -> Snapshot:
         with self._session_lock:
             self.run_session()
-            if not (wait_for_it := self._term and self._term.begin_snapshot()):
+            if not (wait_for_it := self._scheduler_run and self._scheduler_run.begin_snapshot()):
                 raise UnavailableError(
                     "the scheduler is not leading, or has lost sight of the cluster"
                 )
         return wait_for_it()
 
-    def _run(self, term: Term) -> bool:
-        if not term.leading and (tenure := self._tenure):
-            term.lead(tenure)
+    def _run_session(self, run: SchedulerRun) -> bool:
+        if not run.leading and (is_leader := self._is_leader):
+            run.lead(is_leader)
         if self._restate.is_set():
             self._restate.clear()
-            term.restate()
-        if report := term.run_session():
+            run.resync()
+        if report := run.run_session():
             self._on_report(replace(report, ledger_repairs=self._repairs))
             self._failures.note_success()
-        elif not term.leading and term.sees_the_cluster:
+        elif not run.leading and run.sees_the_cluster:
             self._failures.note_standing_by()
-        if wrong := term.audit():
+        if wrong := run.audit():
             self._repairs += 1
             log.error("The ledger is wrong for %s; rebuilding it", ", ".join(wrong[:5]))
         return not wrong
@@ -146,9 +146,9 @@ class Engine:
             self._wake.wait(self._period)
             self._wake.clear()
             began = self._ticked_at = time.monotonic()
-            if not (term := self._term) or self._stopping.is_set():
+            if not (run := self._scheduler_run) or self._stopping.is_set():
                 continue
-            if term.leading and began >= self._trust_broker_at:
+            if run.leading and began >= self._trust_broker_at:
                 self._have_one_session_run()
             else:
                 self.run_session()
@@ -174,45 +174,45 @@ class Engine:
             if self._lease:
                 self._hold(self._lease)
             else:
-                self._tenure = lambda: True
-            if not (self._term or self._stopping.is_set() or self._failures.is_paused):
-                self._term = Term(
+                self._is_leader = lambda: True
+            if not (self._scheduler_run or self._stopping.is_set() or self._failures.is_paused):
+                self._scheduler_run = SchedulerRun(
                     self._cluster,
                     self._policy,
                     self._wake.set,
-                    self._tenure,
+                    self._is_leader,
                     observing=self._observing,
                     clock=self._clock,
                     set_aside=self._failures.set_aside,
                 )
                 self._wake.set()
-            self._drained.wait(self._lease.renew_s if self._lease and self._tenure else LOOK_S)
+            self._drained.wait(self._lease.renew_s if self._lease and self._is_leader else LOOK_S)
 
     def _hold(self, lease: Lease) -> None:
         holder = lease.holder
         try:
-            if self._failures.yields_the_lease and not self._term:
+            if self._failures.yields_the_lease and not self._scheduler_run:
                 lease.release()
             # One that is stuck lets the Lease lapse, so that a standby gets it.
-            elif not self.is_stuck and (self._tenure or not self._stopping.is_set()):
+            elif not self.is_stuck and (self._is_leader or not self._stopping.is_set()):
                 lease.hold()
         except Exception as error:  # if this thread ended, nothing would be scheduled again
             unforeseen = not isinstance(error, ClusterError)
             log.warning("Could not take or renew the Lease: %s", error, exc_info=unforeseen)
-        if self._tenure and not self._tenure():
+        if self._is_leader and not self._is_leader():
             log.warning("Lost the Lease; no longer leading")
-            self._tenure = None
-            self._end_term(0)
-        if (tenure := lease.tenure) is None:
+            self._is_leader = None
+            self._end_run(0)
+        if (epoch := lease.epoch) is None:
             if lease.holder and lease.holder != holder:
                 log.info("Standing by: %s holds the Lease", lease.holder)
-        elif not self._tenure:
+        elif not self._is_leader:
             log.info("Took the Lease; %s", "observing" if self._observing else "scheduling")
-            self._tenure = lambda: lease.tenure == tenure
+            self._is_leader = lambda: lease.epoch == epoch
             self._wake.set()
 
-    def _end_term(self, patience: float) -> None:
+    def _end_run(self, patience: float) -> None:
         with self._session_lock:
-            term, self._term = self._term, None
-        if term:
-            term.end(patience)
+            run, self._scheduler_run = self._scheduler_run, None
+        if run:
+            run.end(patience)

@@ -1,6 +1,6 @@
 """Leader election on a Kubernetes Lease.
 
-A Lease does not fence, so `tenure` is checked against our own clock before every write. Another
+A Lease does not fence, so `epoch` is checked against our own clock before every write. Another
 holder's Lease expires when it has stayed unchanged for its duration; its timestamps are not read.
 """
 
@@ -39,15 +39,15 @@ class Lease:
         self._key = f"{namespace}/{name}"
         self._identity = identity
         self._clock = clock
-        self._tenures = 0
+        self._epochs = 0
         self._deadline = float("-inf")
         self._version = ""
         self._unchanged_since = 0.0
 
     @property
-    def tenure(self) -> int | None:
+    def epoch(self) -> int | None:
         """A number for this unbroken spell of holding it, or None."""
-        return self._tenures if self._clock() < self._deadline else None
+        return self._epochs if self._clock() < self._deadline else None
 
     def hold(self) -> None:
         """Take or renew it, unless another holds it. May raise a `ClusterError`."""
@@ -59,13 +59,13 @@ class Lease:
         if written is None:
             self._deadline = float("-inf")
             return
-        if self.tenure is None:
-            self._tenures += 1
+        if self.epoch is None:
+            self._epochs += 1
         self.holder, self._version = self._identity, written["metadata"]["resourceVersion"]
         self._deadline = began + self._renew_deadline_s
 
     def release(self) -> None:
-        if self.tenure is not None:
+        if self.epoch is not None:
             self._deadline = float("-inf")
             with suppress(ClusterError):  # then it expires by itself
                 self._write({"holderIdentity": None})

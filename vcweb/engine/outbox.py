@@ -12,8 +12,8 @@ from scheduler_core.objects.events import pod_event
 from scheduler_core.objects.writes import Bind, Create, Store, Write, task_of
 from vcweb.cluster import Sink
 from vcweb.engine.slow_namespaces import SlowNamespaces
-from vcweb.engine.write_queue import SENDERS, Backlog, namespace_of
-from vcweb.engine.write_sender import Courier
+from vcweb.engine.write_queue import SENDERS, WriteQueue, namespace_of
+from vcweb.engine.write_sender import WriteSender
 
 _LOOK_AGAIN_S = 0.05
 
@@ -43,10 +43,10 @@ class Outbox:
         has_node: Callable[[str], bool],
     ) -> None:
         fenced = cast(Store, _Fenced(store, leading))
-        self._courier = Courier(fenced, self._pass_on, has_node, self._announce)
+        self._courier = WriteSender(fenced, self._pass_on, has_node, self._announce)
         self._sink = sink
         self._may_write: Callable[[], bool] = lambda: leading() and is_current()
-        self._backlog = Backlog()
+        self._queue = WriteQueue()
         self._slow = SlowNamespaces()
         lock = threading.Lock()
         self._has_work = threading.Condition(lock)
@@ -58,12 +58,12 @@ class Outbox:
 
     def put(self, write: Write) -> None:
         with self._has_work:
-            if self._backlog.put(write):
+            if self._queue.put(write):
                 self._has_work.notify()
 
     def withdraw_binds(self) -> list[BindRefused]:
         with self._has_work:
-            return self._courier.withdraw_binds(self._backlog)
+            return self._courier.withdraw_binds(self._queue)
 
     def slow_namespaces(self) -> dict[str, float]:
         with self._has_work:
@@ -72,21 +72,21 @@ class Outbox:
     def close(self, patience: float) -> None:
         """Wait for the binds, so that no gang is left half started. The rest can be redone."""
         with self._progress:
-            self._progress.wait_for(lambda: not self._backlog.has_binds, patience)
+            self._progress.wait_for(lambda: not self._queue.has_binds, patience)
             self._closed.set()
             self._has_work.notify_all()
 
     def _announce(self, bind: Bind) -> None:
         message = f"Successfully assigned {bind.key} to {bind.node}"
         with self._has_work:  # the sender that calls this takes the next write, so none is woken
-            self._backlog.put(pod_event(bind.key, bind.uid, "Scheduled", message, time.time()))
+            self._queue.put(pod_event(bind.key, bind.uid, "Scheduled", message, time.time()))
 
     def _pass_on(self, change: Change) -> None:
         """Once one pod of a task is refused, those behind it would be too."""
         if isinstance(change, CreateRefused) and change.task:
             about = change.owner, change.task
             with self._has_work:
-                self._backlog.withdraw(
+                self._queue.withdraw(
                     lambda w: isinstance(w, Create) and (w.on_behalf_of, task_of(w)) == about
                 )
         self._sink(change)
@@ -100,7 +100,7 @@ class Outbox:
             if retry:
                 self._closed.wait(max(retry.throttled, 0.01) * random.uniform(1, 1.5))
             with self._progress:
-                self._backlog.done(write, again_at or None)
+                self._queue.done(write, again_at or None)
                 self._slow.end(sender, time.monotonic())
                 self._progress.notify()
 
@@ -108,13 +108,13 @@ class Outbox:
         with self._has_work:
             while not self._closed.is_set():
                 now, may_write = time.monotonic(), self._may_write()
-                if may_write and (write := self._backlog.take(now)):
+                if may_write and (write := self._queue.take(now)):
                     self._slow.begin(sender, namespace_of(write), now)
-                    if self._backlog.has_more:
+                    if self._queue.has_more:
                         self._has_work.notify()
                     return write
-                held_back = not may_write and self._backlog
+                held_back = not may_write and self._queue
                 self._has_work.wait(
-                    _LOOK_AGAIN_S if held_back else min(self._backlog.next_alarm - now, 3600)
+                    _LOOK_AGAIN_S if held_back else min(self._queue.next_alarm - now, 3600)
                 )
         return None

@@ -32,7 +32,7 @@ _MOST_WARNINGS = 50
 _EXAMINING_SHARE = 0.005  # of an observer's time
 
 
-class Term:
+class SchedulerRun:
     """Not thread-safe, but for `leading` and `sees_the_cluster`."""
 
     def __init__(
@@ -98,7 +98,7 @@ class Term:
         if not scheduler.session:
             if self._outbox:
                 scheduler.take_over()
-            scheduler.restate()
+            scheduler.resync()
         if (policy := self._policy()) is not scheduler.policy:
             scheduler.configure(policy)
         last, began = scheduler.session, time.monotonic()
@@ -110,15 +110,15 @@ class Term:
         due = time.monotonic() >= max(self._next_report, self._next_idle_report)
         return self._report(now) if due else None
 
-    def restate(self) -> None:
-        self._scheduler.restate()
+    def resync(self) -> None:
+        self._scheduler.resync()
 
     def audit(self) -> list[str]:
         """Now and then, what is wrong in the ledger."""
         if time.monotonic() < self._next_audit:
             return []
         self._next_audit = time.monotonic() + AUDIT_EVERY_S
-        self._scheduler.state.settle(self._now())
+        self._scheduler.state.reconcile(self._now())
         return mismatches(self._scheduler.state)
 
     def begin_snapshot(self) -> Callable[[], Snapshot] | None:
@@ -128,7 +128,7 @@ class Term:
         """
         if not self.can_decide or not self._scheduler.session:
             return None
-        accounts = self._scheduler.state.queues.accounts.values()
+        accounts = self._scheduler.state.queues.by_name.values()
         basis = self._policy(), [(each.spec.revision, each.spec.state) for each in accounts]
         now, last = self._now(), self._snapshot
         if not last or last[0] != basis or abs(now - last[1]) > _SNAPSHOT_GOOD_S:

@@ -6,15 +6,15 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from itertools import count
 
-from scheduler_core.objects.writes import Bind, Urgency, Write
+from scheduler_core.objects.writes import Bind, Write, WritePriority
 
 SENDERS = 32
 EVENTS_KEPT = 5000
 POD_EVENTS_KEPT = 1000
 POD_EVENTS_A_SECOND = 50
-_KEPT = {Urgency.EVENT: EVENTS_KEPT, Urgency.POD_EVENT: POD_EVENTS_KEPT}
+_KEPT = {WritePriority.EVENT: EVENTS_KEPT, WritePriority.POD_EVENT: POD_EVENTS_KEPT}
 # So that these lanes do not starve, each goes first once in this many turns.
-_TURNS = {Urgency.EVENT: 256, Urgency.STATUS: 64}
+_TURNS = {WritePriority.EVENT: 256, WritePriority.STATUS: 64}
 
 
 def namespace_of(write: Write) -> str:
@@ -55,11 +55,11 @@ class _Lane:
         return write
 
 
-class Backlog:
+class WriteQueue:
     """Not thread-safe. Two writes to one target are never out at once, so they land in order."""
 
     def __init__(self) -> None:
-        self._lanes = {urgency: _Lane(_KEPT.get(urgency, math.inf)) for urgency in Urgency}
+        self._lanes = {urgency: _Lane(_KEPT.get(urgency, math.inf)) for urgency in WritePriority}
         self._out: dict[Hashable, Write] = {}
         self._out_by_namespace: Counter[str] = Counter()
         self._behind: dict[Hashable, Write] = {}
@@ -96,7 +96,7 @@ class Backlog:
         due = [urgency for urgency, turns in _TURNS.items() if (self._turn + 1) % turns == 0]
         for urgency in (*due, *self._lanes):
             if (namespace := self._next_in(urgency)) is not None:
-                if urgency is Urgency.POD_EVENT:
+                if urgency is WritePriority.POD_EVENT:
                     if now < self._next_pod_event:
                         return None
                     self._next_pod_event = now + 1 / POD_EVENTS_A_SECOND
@@ -121,29 +121,33 @@ class Backlog:
 
     def withdraw(self, which: Callable[[Write], bool]) -> list[Write]:
         """Of those that pods wait for, and that are not out."""
-        lane, parts = self._lanes[Urgency.BLOCKING], (self._behind, self._resting)
+        lane, parts = self._lanes[WritePriority.BLOCKING], (self._behind, self._resting)
         withdrawn = [lane.remove(namespace_of(w), w.target) for w in list(lane) if which(w)]
         return withdrawn + [p.pop(w.target) for p in parts for w in list(p.values()) if which(w)]
 
     @property
     def has_more(self) -> bool:
         """Another sender could take a write now, pods' events aside."""
-        return any(self._next_in(each) is not None for each in Urgency if each < Urgency.POD_EVENT)
+        return any(
+            self._next_in(each) is not None
+            for each in WritePriority
+            if each < WritePriority.POD_EVENT
+        )
 
     @property
     def next_alarm(self) -> float:
         """When time alone could give `take` a write."""
         rested = self._alarms[0][0] if self._alarms else math.inf
-        has_pod_events = self._next_in(Urgency.POD_EVENT) is not None
+        has_pod_events = self._next_in(WritePriority.POD_EVENT) is not None
         return min(rested, self._next_pod_event if has_pod_events else math.inf)
 
     @property
     def has_binds(self) -> bool:
         unsent = self._out.values(), self._behind.values(), self._resting.values()
-        parts = *unsent, self._lanes[Urgency.BLOCKING]
+        parts = *unsent, self._lanes[WritePriority.BLOCKING]
         return any(isinstance(write, Bind) for part in parts for write in part)
 
-    def _next_in(self, urgency: Urgency) -> str | None:
+    def _next_in(self, urgency: WritePriority) -> str | None:
         for namespace in self._lanes[urgency].by_namespace:
             if self._may_send(namespace):
                 return namespace

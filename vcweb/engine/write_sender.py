@@ -16,7 +16,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import text_at
 from scheduler_core.objects.writes import Bind, Evict, SetStatus, Store, Write, refusal_of
 from vcweb.cluster import Sink
-from vcweb.engine.write_queue import Backlog
+from vcweb.engine.write_queue import WriteQueue
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def _is_bound(bind: Bind, store: Store) -> bool:
     return text_at(pod, "metadata", "uid") == bind.uid and bool(text_at(pod, "spec", "nodeName"))
 
 
-class Courier:
+class WriteSender:
     """Delivers writes, and remembers their failures. It has no thread or clock of its own."""
 
     def __init__(
@@ -110,9 +110,9 @@ class Courier:
                 self._on_bound(write)
         return None
 
-    def withdraw_binds(self, backlog: Backlog) -> list[BindRefused]:
+    def withdraw_binds(self, queue: WriteQueue) -> list[BindRefused]:
         """Those that cannot have landed. The others keep their room until that is known."""
-        binds = backlog.withdraw(lambda w: isinstance(w, Bind) and w not in self._in_doubt)
+        binds = queue.withdraw(lambda w: isinstance(w, Bind) and w not in self._in_doubt)
         for each in binds:
             self._failures.pop(each.target, None)
         return [BindRefused(each.key, each.uid) for each in binds if isinstance(each, Bind)]
@@ -125,8 +125,8 @@ class Courier:
 
     def _refused(self, write: Write, error: RefusedError, attempt: int) -> Retry | None:
         if attempt in (1, _MOST_REFUSALS):
-            outlook = "It will be tried again" if attempt == 1 else "Giving up"
-            about = write.kind.title, write.key, error, outlook
+            feasibility = "It will be tried again" if attempt == 1 else "Giving up"
+            about = write.kind.title, write.key, error, feasibility
             log.warning("The cluster refused the status of %s %s: %s. %s", *about)
         if attempt >= _MOST_REFUSALS:
             return None

@@ -24,7 +24,7 @@ OUTAGE_S = 60
 NO_QUEUE = "(no queue)"
 
 
-class Chronicle:
+class HistoryWriter:
     """If `record` fails, use a new one."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from django.urls import reverse
 from scheduler_core.objects.amounts import Numbers
 from scheduler_core.objects.job import ACTIVE, JobPhase
 from scheduler_core.objects.kinds import WORKFLOWS
-from scheduler_core.objects.pod_group import Phase, Rule
+from scheduler_core.objects.pod_group import EvictionRule, Phase
 from scheduler_core.objects.queue import TRAVERSE
 from scheduler_core.reporting.report import OBSTACLES, Budget, Cause, Code, QueueFigures, Totals
 from vcweb.mirror import history  # noqa: F401  (so that Django finds those models)
@@ -220,7 +220,9 @@ class Eviction(models.Model):
 
     key = models.CharField(primary_key=True, max_length=320)
     at = models.DateTimeField(db_index=True)
-    rule = models.CharField(max_length=16, choices=[(rule.value, rule.value) for rule in Rule])
+    rule = models.CharField(
+        max_length=16, choices=[(rule.value, rule.value) for rule in EvictionRule]
+    )
     group = models.CharField(max_length=320, db_index=True)
     queue = models.CharField(max_length=253, db_index=True)
     whole = models.BooleanField()

@@ -22,9 +22,9 @@ from scheduler_core.objects.writes import Store
 from scheduler_core.reporting.report import Alert, GroupReport, QueueReport, Report
 from vcweb.mirror import rows
 from vcweb.mirror.changes import Author, forget_queue, lock_queues, log_configuration, store_queue
-from vcweb.mirror.history_writer import Chronicle
+from vcweb.mirror.history_writer import HistoryWriter
 from vcweb.mirror.models import ClusterStatus, Eviction, Job, Node, PodGroup, Queue, Workflow
-from vcweb.mirror.report_buffer import Tray
+from vcweb.mirror.report_buffer import ReportBuffer
 from vcweb.mirror.storing import Row, plain, upsert
 from vcweb.mirror.workloads import workloads_of
 
@@ -41,7 +41,7 @@ class Source(Protocol):
     @property
     def leads(self) -> bool: ...
 
-    def restate(self) -> None: ...
+    def resync(self) -> None: ...
 
 
 def recording_fault() -> bool:
@@ -51,16 +51,16 @@ def recording_fault() -> bool:
 
 class Recorder:
     def __init__(
-        self, store: Store, mode: str, identity: str = "", tray: Tray | None = None
+        self, store: Store, mode: str, identity: str = "", reports: ReportBuffer | None = None
     ) -> None:
-        self.tray = tray or Tray()
+        self.reports = reports or ReportBuffer()
         self.source: Source | None = None
         self._store = store
         self._mode = mode
         self._identity = identity
         self._last_written: tuple[str, datetime] | None = None
         self._recorded_queues: Mapping[str, QueueReport] = {}
-        self._chronicle = Chronicle()
+        self._history_writer = HistoryWriter()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
 
@@ -69,7 +69,7 @@ class Recorder:
 
     def stop(self) -> None:
         self._stopping.set()
-        self.tray.close()
+        self.reports.close()
         if self._thread.is_alive():
             self._thread.join(5)
 
@@ -82,11 +82,11 @@ class Recorder:
         # Someone else has written since, or the database has been restored or emptied.
         disturbed = stored != self._last_written
         if disturbed:
-            self._recorded_queues, self._chronicle = {}, Chronicle()
+            self._recorded_queues, self._history_writer = {}, HistoryWriter()
         if disturbed and self.source and not report.first:
-            self.source.restate()
-        self._chronicle.record(report)
-        if fault := self._chronicle.clock_fault:
+            self.source.resync()
+        self._history_writer.record(report)
+        if fault := self._history_writer.clock_fault:
             report = replace(report, alerts=report.alerts | {Alert.CLOCK_WRONG: fault})
         _sync(PodGroup, report.groups, self._group_row, whole=report.first)
         _sync(Job, report.jobs, rows.job_row, whole=report.first)
@@ -109,17 +109,17 @@ class Recorder:
         except Exception as error:
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
             log.warning("Could not update the mirror, and will try again: %s", reason)
-            self._recorded_queues, self._chronicle = {}, Chronicle()
-            self.tray.put_back(report)
+            self._recorded_queues, self._history_writer = {}, HistoryWriter()
+            self.reports.put_back(report)
             return False
         return True
 
     def _group_row(self, group: GroupReport) -> PodGroup:
-        return rows.group_row(group, self._chronicle.admitted_at(group.key))
+        return rows.group_row(group, self._history_writer.admitted_at(group.key))
 
     def _run(self) -> None:
         failing = False
-        while self.tray.wait() and (report := self.tray.take()):
+        while self.reports.wait() and (report := self.reports.take()):
             if not self.try_to_record(report):
                 failing = True
                 connection.close()

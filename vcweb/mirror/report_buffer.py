@@ -5,7 +5,7 @@ import threading
 from scheduler_core.reporting.report import Report
 
 
-class Tray:
+class ReportBuffer:
     """Holds one report. Those that pile up are merged."""
 
     def __init__(self) -> None:

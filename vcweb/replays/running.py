@@ -65,12 +65,12 @@ class _Runner:
         after = [edited(each, asked.edits.get(key_of(each), {})) for each in asked.queues]
         sides = (BEFORE, before, asked.baseline), (AFTER, after, asked.configuration)
         for side, (name, queues, configuration) in enumerate(sides):
-            scene = scene_of(nodes, queues, jobs, asked.resource, notes)
+            scenario = scene_of(nodes, queues, jobs, asked.resource, notes)
             policy = read_policy((configuration or asked.baseline).encode())
-            results[name] = replay(scene, policy, partial(self._tell, side))
+            results[name] = replay(scenario, policy, partial(self._tell, side))
         # As text, since PostgreSQL keeps no order of keys.
         outcome = msgspec.json.encode(results).decode()
-        notes = plain([*scene.notes, *policy.warnings])
+        notes = plain([*scenario.notes, *policy.warnings])
         self._store(progress=1, outcome=outcome, notes=notes, recorded=self._recorded_waits())
 
     def _jobs(self) -> tuple[list[Job], list[str]]:

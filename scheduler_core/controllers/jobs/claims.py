@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from hashlib import blake2s
 
-from scheduler_core.controllers.jobs.view import Blueprint
+from scheduler_core.controllers.jobs.view import JobView
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.storage import Claim
 from scheduler_core.objects.wire import Json
-from scheduler_core.objects.writes import Create, Patch, Urgency
+from scheduler_core.objects.writes import Create, Patch, WritePriority
 
 Claims = Mapping[str, Claim]
 
@@ -15,7 +15,7 @@ Claims = Mapping[str, Claim]
 _NOTE_PREFIX = "claim-at:"
 
 
-def claim_name(blueprint: Blueprint, volume: Json) -> str:
+def claim_name(blueprint: JobView, volume: Json) -> str:
     """The name in the spec, or the one that was there, or else one derived from the Job's UID.
 
     It is derived and not drawn, so that it stays the same where it cannot be written down.
@@ -26,7 +26,7 @@ def claim_name(blueprint: Blueprint, volume: Json) -> str:
     return volume.get("volumeClaimName") or noted or f"{blueprint.name}-pvc-{digest}"
 
 
-def claim_notes(blueprint: Blueprint) -> dict[str, str]:
+def claim_notes(blueprint: JobView) -> dict[str, str]:
     """The entries of `status.controlledResources` that are about claims."""
     notes = {}
     for volume in blueprint.spec.volumes:
@@ -37,7 +37,7 @@ def claim_notes(blueprint: Blueprint) -> dict[str, str]:
     return notes
 
 
-def claim_fault(blueprint: Blueprint, claims: Claims) -> str:
+def claim_fault(blueprint: JobView, claims: Claims) -> str:
     """Why the Job's pods cannot be given their claims, if they cannot."""
     for volume in blueprint.spec.volumes:
         name = claim_name(blueprint, volume)
@@ -53,14 +53,14 @@ def claim_fault(blueprint: Blueprint, claims: Claims) -> str:
     return ""
 
 
-def missing_claims(blueprint: Blueprint, claims: Claims) -> Iterator[Create]:
+def missing_claims(blueprint: JobView, claims: Claims) -> Iterator[Create]:
     for volume in blueprint.spec.volumes:
         name = claim_name(blueprint, volume)
         if "volumeClaim" in volume and blueprint.key(name) not in claims:
             yield Create(Kind.CLAIM, blueprint.owned(Kind.CLAIM, name, spec=volume["volumeClaim"]))
 
 
-def naming_patch(blueprint: Blueprint, claims: Claims) -> Patch | None:
+def naming_patch(blueprint: JobView, claims: Claims) -> Patch | None:
     """Writes the names of the claims that have been made into the spec, as Volcano does.
 
     Without them, Volcano would give the Job new, empty claims after a move back.
@@ -76,5 +76,5 @@ def naming_patch(blueprint: Blueprint, claims: Claims) -> Patch | None:
     # Conditional, since a merge patch replaces the whole list.
     version = {"resourceVersion": job.metadata.resource_version}
     return Patch(
-        Kind.JOB, job.key, {"metadata": version, "spec": {"volumes": named}}, Urgency.STATUS
+        Kind.JOB, job.key, {"metadata": version, "spec": {"volumes": named}}, WritePriority.STATUS
     )

@@ -16,15 +16,15 @@ from scheduler_core.controllers.jobs.claims import naming_patch
 from scheduler_core.controllers.jobs.last_valid import last_valid_spec, to_note
 from scheduler_core.controllers.jobs.minimums import next_group, outline_of, work_out
 from scheduler_core.controllers.jobs.pacing import Pacing
-from scheduler_core.controllers.jobs.sync import Outcome, Surroundings, sync_job
+from scheduler_core.controllers.jobs.sync import JobContext, SyncResult, sync_job
 from scheduler_core.controllers.jobs.tracked import Tracked
-from scheduler_core.controllers.jobs.view import Blueprint, Pods
+from scheduler_core.controllers.jobs.view import JobView, Pods
 from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, event
 from scheduler_core.objects.job import ACTIVE, FINAL, Command, Job, JobPhase, JobStatus
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import difference
 from scheduler_core.objects.workload import held_by
-from scheduler_core.objects.writes import SetStatus, Urgency
+from scheduler_core.objects.writes import SetStatus, WritePriority
 from scheduler_core.reporting.report import OBSTACLES, Cause, Code, JobReport
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
@@ -56,7 +56,7 @@ class JobController:
         old = self.tracked.get(key)
         if old and (job is None or job.metadata.uid != old.job.metadata.uid):
             self._give_up_place(old)
-            self._state.set_outline(old.job.metadata.uid, old.group_keys, None)
+            self._state.set_job_templates(old.job.metadata.uid, old.group_keys, None)
             for group_key in self.tracked.pop(key).group_keys:
                 self._by_group.pop(group_key, None)
             old = None
@@ -134,7 +134,7 @@ class JobController:
         self._unreported.clear()
         for key in reports.keys() & self.tracked.keys():
             tracked = self.tracked[key]
-            self._write_status(tracked, Urgency.STATUS, now)
+            self._write_status(tracked, WritePriority.STATUS, now)
             reports[key] = tracked.report(self._group(tracked)[1])
         return reports
 
@@ -160,7 +160,7 @@ class JobController:
             spec = review_job(job.metadata.name, earlier, Findings())
         if spec:
             tracked.spec = spec
-            tracked.minimums = work_out(Blueprint(job, spec), self._state.priority_of)
+            tracked.minimums = work_out(JobView(job, spec), self._state.priority_of)
             self._outline(tracked, Pods(spec, 0, ()))
         if tracked.spec:  # as if a webhook had refused the edit
             ignored = (f"The last edit is ignored: {error}" for error in tracked.findings.errors)
@@ -168,8 +168,8 @@ class JobController:
 
     def _outline(self, tracked: Tracked, pods: Pods) -> None:
         if tracked.spec and tracked.minimums:
-            outline = outline_of(Blueprint(tracked.job, tracked.spec), tracked.minimums, pods)
-            self._state.set_outline(tracked.job.metadata.uid, tracked.group_keys, outline)
+            templates = outline_of(JobView(tracked.job, tracked.spec), tracked.minimums, pods)
+            self._state.set_job_templates(tracked.job.metadata.uid, tracked.group_keys, templates)
 
     def _sync(self, tracked: Tracked, now: float) -> float:
         """Returns when it next needs a sync, if nothing else happens."""
@@ -183,13 +183,13 @@ class JobController:
         try:
             outcome = self._outcome(tracked, now)
         except Exception as error:  # whatever is in one Job, the others go on
-            outcome = Outcome(self._invalid(job, f"It cannot be handled: {error!r}", now))
+            outcome = SyncResult(self._invalid(job, f"It cannot be handled: {error!r}", now))
             self._give_up_place(tracked)
         tracked.note(outcome.status)
         if outcome.status.state.reason == Code.FAILED_CREATE:
             self.blocked.add(job.key)
         if outcome.decides:
-            self._write_status(tracked, Urgency.BLOCKING, now)
+            self._write_status(tracked, WritePriority.BLOCKING, now)
         self._announce(tracked, now)
         for write in outcome.writes:
             if write.kind is not Kind.JOB or self._may_delete(job):
@@ -201,31 +201,31 @@ class JobController:
         retry = min(retry, tracked.pacing.next_try(now))
         return min(outcome.wake_at, retry) if outcome.wake_at > now else retry
 
-    def _outcome(self, tracked: Tracked, now: float) -> Outcome:
+    def _outcome(self, tracked: Tracked, now: float) -> SyncResult:
         job, spec = tracked.job, tracked.spec
         if spec is None or tracked.minimums is None:
-            return Outcome(self._invalid(job, "; ".join(tracked.findings.errors), now))
+            return SyncResult(self._invalid(job, "; ".join(tracked.findings.errors), now))
         if now >= tracked.refused_until + RETRY_S:  # the last try was not refused
             tracked.refusal = ""
         if job.status.phase not in FINAL:
             spec = self._in_force(tracked, spec, now)
-        blueprint, around = Blueprint(job, spec), self._surroundings(tracked, spec, now)
-        outcome = sync_job(blueprint, tracked.minimums, around, now)
+        blueprint, context = JobView(job, spec), self._surroundings(tracked, spec, now)
+        outcome = sync_job(blueprint, tracked.minimums, context, now)
         keeps_place = self._keep_place(
-            tracked, Blueprint(replace(job, status=outcome.status), spec), around
+            tracked, JobView(replace(job, status=outcome.status), spec), context
         )
         if job.status.phase not in ACTIVE:
             tracked.had = {}
         elif not outcome.decides:  # until a decision shows, what led to it must be remembered
-            tracked.had = {name: len(pods) for name, pods in around.pods.current.items()}
+            tracked.had = {name: len(pods) for name, pods in context.pods.current.items()}
             # A failed pod keeps its room while a policy may act.
             if outcome.wake_at == math.inf and not keeps_place:
-                self._outline(tracked, around.pods)
+                self._outline(tracked, context.pods)
         if not outcome.decides:
             moments = [outcome.wake_at, self._name_claims(tracked, blueprint, now)]
             if now >= tracked.refused_until:
                 emit = self._dispatcher.emit
-                moments.append(tracked.companions.send(blueprint, around.pods, emit, now))
+                moments.append(tracked.companions.send(blueprint, context.pods, emit, now))
             outcome.wake_at = min(moments)
         return outcome
 
@@ -244,18 +244,18 @@ class JobController:
         )
         return Pods(spec, tracked.job.status.version, own)
 
-    def _surroundings(self, tracked: Tracked, spec: JobSpec, now: float) -> Surroundings:
+    def _surroundings(self, tracked: Tracked, spec: JobSpec, now: float) -> JobContext:
         key, group = self._group(tracked)
         counts = tracked.job.status.task_status_count
         recorded = {name: sum(each.phase.values()) for name, each in counts.items()}
         pods = self._pods(tracked, spec)
         allowances = tracked.pacing.allowances(spec, pods, now)
-        return Surroundings(
+        return JobContext(
             pods=pods,
             group_key=key,
             group=group.spec if group and group.exists else None,
             commands=self._commands_for(tracked.job),
-            claims=self._state.surroundings.storage.claims,
+            claims=self._state.related.storage.claims,
             taken=self._state.pods,
             had=tracked.had or recorded,
             refusal=tracked.refusal or tracked.pacing.refusal,
@@ -274,21 +274,21 @@ class JobController:
         state = replace(status.state, reason=Code.INVALID, message=message[:LONGEST_MESSAGE])
         return replace(status, state=state)
 
-    def _keep_place(self, tracked: Tracked, blueprint: Blueprint, around: Surroundings) -> bool:
+    def _keep_place(self, tracked: Tracked, blueprint: JobView, context: JobContext) -> bool:
         """From the decision to restart until its new PodGroup exists, the Job stays in line."""
-        spec, status, key = blueprint.spec, blueprint.job.status, around.group_key
+        spec, status, key = blueprint.spec, blueprint.job.status, context.group_key
         awaits_its_group = (
             status.phase is JobPhase.PENDING
             and status.retry_count > 0
-            and around.group is None
+            and context.group is None
             and status.state.reason not in OBSTACLES
         )
-        restarts = awaits_its_group or lifecycle.starts_over(spec, status, around.pods)
+        restarts = awaits_its_group or lifecycle.starts_over(spec, status, context.pods)
         if not restarts or not tracked.minimums:
             self._give_up_place(tracked)
             return False
-        outline = outline_of(blueprint, tracked.minimums, Pods(spec, 0, ()))
-        self._state.set_outline(tracked.job.metadata.uid, tracked.group_keys, outline)
+        templates = outline_of(blueprint, tracked.minimums, Pods(spec, 0, ()))
+        self._state.set_job_templates(tracked.job.metadata.uid, tracked.group_keys, templates)
         self._state.keep_place(key, next_group(blueprint, tracked.minimums, key))
         return True
 
@@ -308,9 +308,9 @@ class JobController:
         tracked.queue = spec.queue
         return spec
 
-    def _name_claims(self, tracked: Tracked, blueprint: Blueprint, now: float) -> float:
+    def _name_claims(self, tracked: Tracked, blueprint: JobView, now: float) -> float:
         """Past the dispatcher: without the permission, it must not hold up the Job's status."""
-        job, claims = tracked.job, self._state.surroundings.storage.claims
+        job, claims = tracked.job, self._state.related.storage.claims
         if not blueprint.spec.volumes or tracked.findings.errors or job.status.phase in FINAL:
             return math.inf
         if not (patch := naming_patch(blueprint, claims)):
@@ -321,7 +321,7 @@ class JobController:
             self._dispatcher.emit(patch)
         return tracked.name_again_at
 
-    def _write_status(self, tracked: Tracked, urgency: Urgency, now: float) -> None:
+    def _write_status(self, tracked: Tracked, urgency: WritePriority, now: float) -> None:
         job = tracked.job
         if patch := difference(*(msgspec.to_builtins(s) for s in (job.status, tracked.status))):
             version = {"resourceVersion": job.metadata.resource_version}

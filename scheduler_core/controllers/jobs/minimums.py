@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from scheduler_core.admission.job_spec import JobSpec, Task
 from scheduler_core.admission.templates import with_limits_as_requests
-from scheduler_core.controllers.jobs.view import Blueprint, Pods
+from scheduler_core.controllers.jobs.view import JobView, Pods
 from scheduler_core.objects.amounts import Tally, add, to_quota_usage
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import ROLE_KEY, SCHEDULER_NAME, Pod, read_pod
 from scheduler_core.objects.pod_group import PodGroup, read_pod_group
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.workload import HOLD_KEY, held_by
-from scheduler_core.state.pod_templates import Batch, Outline, Part
+from scheduler_core.state.pod_templates import JobPodTemplates, PodSet, TaskTemplate
 
 PARTITION_KEY = "volcano.sh/partition-id"
 OTHER_SCHEDULERS_KEY = "vcweb/other-schedulers"
@@ -26,7 +26,7 @@ class Minimums(NamedTuple):
     later: frozenset[str]  # the tasks that start out locked
 
 
-def work_out(blueprint: Blueprint, priority_of: Callable[[str], int]) -> Minimums:
+def work_out(blueprint: JobView, priority_of: Callable[[str], int]) -> Minimums:
     """A task minimum below its replicas was chosen, and binds.
 
     One that equals its replicas is what defaulting gives, and binds only if the Job's minimum
@@ -48,7 +48,7 @@ def work_out(blueprint: Blueprint, priority_of: Callable[[str], int]) -> Minimum
     return Minimums(binding, allotted, samples, later)
 
 
-def _sample(blueprint: Blueprint, task: Task, priority_of: Callable[[str], int]) -> Pod:
+def _sample(blueprint: JobView, task: Task, priority_of: Callable[[str], int]) -> Pod:
     spec = with_limits_as_requests(task.template["spec"])
     spec["priority"] = priority_of(spec.get("priorityClassName", ""))
     spec["volumes"] = []  # its claims may come only with its pods
@@ -58,11 +58,11 @@ def _sample(blueprint: Blueprint, task: Task, priority_of: Callable[[str], int])
     return read_pod({"metadata": metadata, "spec": spec})
 
 
-def outline_of(blueprint: Blueprint, minimums: Minimums, pods: Pods) -> Outline:
+def outline_of(blueprint: JobView, minimums: Minimums, pods: Pods) -> JobPodTemplates:
     """Without the pods that another scheduler will place, that failed, or that will never come."""
     lost = pods.shut_out(blueprint.spec) if minimums.later else ()
     parts = tuple(
-        Part(Batch(name, pod.shape, pod.priority), number, name in minimums.later)
+        TaskTemplate(PodSet(name, pod.shape, pod.priority), number, name in minimums.later)
         for name, pod in minimums.samples.items()
         if (number := minimums.allotted[name] - pods.count(name, "Failed")) > 0
         and pod.scheduler == SCHEDULER_NAME
@@ -72,7 +72,9 @@ def outline_of(blueprint: Blueprint, minimums: Minimums, pods: Pods) -> Outline:
     replicas = {task.name: task.replicas for task in pods.unlocked(blueprint.spec)}
     restarted = job.status.retry_count > 0
     run_time, holder = blueprint.spec.run_time, held_by(job.metadata.annotations)
-    return Outline(parts, job.created, minimums.samples, replicas, run_time, restarted, holder)
+    return JobPodTemplates(
+        parts, job.created, minimums.samples, replicas, run_time, restarted, holder
+    )
 
 
 def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> Json:
@@ -92,7 +94,7 @@ def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> J
     return {name: value for name, value in fields.items() if value}
 
 
-def next_group(blueprint: Blueprint, minimums: Minimums, key: str) -> PodGroup:
+def next_group(blueprint: JobView, minimums: Minimums, key: str) -> PodGroup:
     """The PodGroup that the Job will have once it has started over."""
     spec = group_spec(
         blueprint.spec, minimums, Pods(blueprint.spec, 0, ()).unlocked(blueprint.spec)
@@ -112,7 +114,7 @@ def _sub_groups(task: Task) -> Json:
     }
 
 
-def new_group(blueprint: Blueprint, name: str, spec: Json) -> Json:
+def new_group(blueprint: JobView, name: str, spec: Json) -> Json:
     meta, tasks = blueprint.job.metadata, blueprint.spec.tasks.values()
     notes = {key: value for key, value in meta.annotations.items() if key not in _NOT_COPIED}
     if others := [

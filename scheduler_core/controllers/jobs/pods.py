@@ -6,7 +6,7 @@ from scheduler_core.admission.job_spec import Task
 from scheduler_core.controllers.jobs.claims import claim_name
 from scheduler_core.controllers.jobs.minimums import PARTITION_KEY
 from scheduler_core.controllers.jobs.plugins import Plugin
-from scheduler_core.controllers.jobs.view import JOB_NAME_KEY, QUEUE_NAME_KEY, Blueprint
+from scheduler_core.controllers.jobs.view import JOB_NAME_KEY, QUEUE_NAME_KEY, JobView
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import GROUP_KEY, JOB_RETRY_KEY, JOB_VERSION_KEY, ROLE_KEY
 from scheduler_core.objects.pod_spec import NUMA_POLICY_KEY
@@ -24,9 +24,7 @@ _INHERITED = tuple(
 )
 
 
-def new_pod(
-    blueprint: Blueprint, plugins: list[Plugin], group: str, task: Task, index: int
-) -> Json:
+def new_pod(blueprint: JobView, plugins: list[Plugin], group: str, task: Task, index: int) -> Json:
     job, template = blueprint.job, msgspec.to_builtins(task.template)  # a deep copy
     meta, own = job.metadata, template.get("metadata", {})
     shared = {

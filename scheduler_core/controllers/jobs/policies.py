@@ -29,7 +29,7 @@ class Trigger(NamedTuple):
         return f"{self.event}{f' in {pod}task {self.task}' if self.task else ''}{code}"
 
 
-class Verdict(NamedTuple):
+class PolicyDecision(NamedTuple):
     fired: tuple[Action, Trigger] | None
     timers: dict[str, str]  # those still running
     wake_at: float
@@ -44,14 +44,14 @@ def judge(
     *,
     gang_is_broken: bool,
     pending_from: float,
-) -> Verdict:
+) -> PolicyDecision:
     """`had` is how many pods each task was last seen with.
 
     No pod counts as Pending before `pending_from`.
     """
     fired, running, wake_at = None, {}, math.inf
     if not spec.policies and not any(task.policies for task in spec.tasks.values()):
-        return Verdict(None, {}, math.inf)
+        return PolicyDecision(None, {}, math.inf)
     triggers = [*_triggers(spec, pods, had), *_still_evicted(spec, pods, timers)]
     for trigger in triggers + [Trigger(Event.UNKNOWN)] * gang_is_broken:
         if (policy := _policy_for(spec, trigger)) is None:
@@ -65,7 +65,7 @@ def judge(
         wake_at = min(wake_at, due)
         if trigger.since is None:  # an eviction leaves no other trace, so it is kept until acted on
             running[trigger.timer] = began
-    return Verdict(fired, running, wake_at)
+    return PolicyDecision(fired, running, wake_at)
 
 
 def _triggers(spec: JobSpec, pods: Pods, had: Mapping[str, int]) -> Iterator[Trigger]:

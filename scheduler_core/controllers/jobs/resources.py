@@ -6,7 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from scheduler_core.controllers.jobs.plugins import plugins_of
-from scheduler_core.controllers.jobs.view import Blueprint, Pods
+from scheduler_core.controllers.jobs.view import JobView, Pods
 from scheduler_core.objects.job import ACTIVE, JobPhase
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.writes import Emit, Ensure
@@ -16,7 +16,7 @@ _LONGEST_PAUSE_S = 600.0
 _LONGEST_PAUSE_ON_A_NODE_S = 5.0  # a kubelet may be waiting for the Secret
 
 
-class Companions:
+class JobResources:
     """One Job's Service, ConfigMap, NetworkPolicy and Secret."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Companions:
         self._conflict_at = now
         self._pause = min(2 * self._pause or _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
 
-    def send(self, blueprint: Blueprint, pods: Pods, emit: Emit, now: float) -> float:
+    def send(self, blueprint: JobView, pods: Pods, emit: Emit, now: float) -> float:
         """Send them after each change of spec or of leader. Returns when to call this again."""
         job = blueprint.job
         needed = job.status.phase in (*ACTIVE, JobPhase.RESTARTING)

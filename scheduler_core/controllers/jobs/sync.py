@@ -15,7 +15,7 @@ from scheduler_core.controllers.jobs.pacing import PODS_AT_A_TIME
 from scheduler_core.controllers.jobs.plugins import plugins_of
 from scheduler_core.controllers.jobs.pods import new_pod
 from scheduler_core.controllers.jobs.policies import TIMER_PREFIX, judge
-from scheduler_core.controllers.jobs.view import Blueprint, Pods
+from scheduler_core.controllers.jobs.view import JobView, Pods
 from scheduler_core.controllers.pod_groups import spec_patch
 from scheduler_core.objects.job import ACTIVE, FINAL, Command, JobPhase, JobStatus
 from scheduler_core.objects.kinds import Kind
@@ -30,7 +30,7 @@ _NOT_YET = "not yet"
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class JobContext:
     pods: Pods
     group_key: str
     group: PodGroup | None
@@ -45,7 +45,7 @@ class Surroundings:
 
 
 @dataclass
-class Outcome:
+class SyncResult:
     status: JobStatus
     # A decision must show in the cluster before it is acted on. Counts can follow at leisure.
     decides: bool = False
@@ -53,28 +53,28 @@ class Outcome:
     wake_at: float = math.inf
 
 
-def sync_job(blueprint: Blueprint, minimums: Minimums, around: Surroundings, now: float) -> Outcome:
+def sync_job(blueprint: JobView, minimums: Minimums, context: JobContext, now: float) -> SyncResult:
     job, spec, seen = blueprint.job, blueprint.spec, blueprint.job.status
-    status, wake_at = _decide(blueprint, around, now)
+    status, wake_at = _decide(blueprint, context, now)
     recorded = {name: sum(counts.phase.values()) for name, counts in seen.task_status_count.items()}
     shrunk = seen.phase in ACTIVE and any(
         recorded.get(n, 0) > t.replicas for n, t in spec.tasks.items()
     )
     if shrunk or _decisions(status) != _decisions(seen):
-        return Outcome(status, decides=True)
+        return SyncResult(status, decides=True)
 
     writes: list[Write] = [
-        Delete(Kind.POD, p.key, p.uid) for p in lifecycle.condemned(spec, seen, around.pods)
+        Delete(Kind.POD, p.key, p.uid) for p in lifecycle.condemned(spec, seen, context.pods)
     ]
     obeyed = seen.controlled_resources.get(COMMAND_KEY)
-    writes += [Delete(Kind.COMMAND, c.key, c.uid) for c in around.commands if c.uid == obeyed]
-    if around.group and not lifecycle.keeps_its_group(seen, around.pods):
-        writes.append(Delete(Kind.POD_GROUP, around.group_key, around.group.uid))
+    writes += [Delete(Kind.COMMAND, c.key, c.uid) for c in context.commands if c.uid == obeyed]
+    if context.group and not lifecycle.keeps_its_group(seen, context.pods):
+        writes.append(Delete(Kind.POD_GROUP, context.group_key, context.group.uid))
     if seen.phase in ACTIVE:
-        status = _noting(status, blueprint, *_obstacle(blueprint, around))
-        writes += missing_claims(blueprint, around.claims)
+        status = _noting(status, blueprint, *_obstacle(blueprint, context))
+        writes += missing_claims(blueprint, context.claims)
         if status.state.reason != Code.CLAIM_MISSING:
-            writes += _group_and_pods(blueprint, minimums, around)
+            writes += _group_and_pods(blueprint, minimums, context)
     elif seen.phase not in FINAL:  # it may be resumed, after its spec has lost the names
         notes = status.controlled_resources | claim_notes(blueprint)
         status = replace(status, controlled_resources=notes)
@@ -82,16 +82,16 @@ def sync_job(blueprint: Blueprint, minimums: Minimums, around: Surroundings, now
         wake_at = from_timestamp(seen.state.last_transition_time) + spec.time_to_live
         if wake_at <= now:
             writes.append(Delete(Kind.JOB, job.key, job.metadata.uid))
-    return Outcome(status, writes=writes, wake_at=wake_at)
+    return SyncResult(status, writes=writes, wake_at=wake_at)
 
 
-def _decide(blueprint: Blueprint, around: Surroundings, now: float) -> tuple[JobStatus, float]:
-    job, spec, pods = blueprint.job, blueprint.spec, around.pods
+def _decide(blueprint: JobView, context: JobContext, now: float) -> tuple[JobStatus, float]:
+    job, spec, pods = blueprint.job, blueprint.spec, context.pods
     status = lifecycle.counted(job.status, spec, pods)
     notes, wake_at = status.controlled_resources, math.inf
     # One Command at a time, and the next only when the last has gone.
-    if around.commands and all(c.uid != notes.get(COMMAND_KEY) for c in around.commands):
-        command = around.commands[0]
+    if context.commands and all(c.uid != notes.get(COMMAND_KEY) for c in context.commands):
+        command = context.commands[0]
         status = replace(status, controlled_resources=notes | {COMMAND_KEY: command.uid})
         cause = f"the Command {command.key.partition('/')[2]}"
         cause += f" ({command.message})" if command.message else ""
@@ -101,16 +101,16 @@ def _decide(blueprint: Blueprint, around: Surroundings, now: float) -> tuple[Job
     if status.phase in ACTIVE:
         timers = {key: value for key, value in notes.items() if key.startswith(TIMER_PREFIX)}
         whole = all(len(pods.current[name]) == task.replicas for name, task in spec.tasks.items())
-        broken = whole and around.group is not None and around.group.phase is Phase.UNKNOWN
+        broken = whole and context.group is not None and context.group.phase is Phase.UNKNOWN
         others = {key: value for key, value in notes.items() if key not in timers}
-        pending_from = _note_release(others, now, is_held=around.is_held)
+        pending_from = _note_release(others, now, is_held=context.is_held)
         fired, running, wake_at = judge(
-            spec, pods, around.had, timers, now, gang_is_broken=broken, pending_from=pending_from
+            spec, pods, context.had, timers, now, gang_is_broken=broken, pending_from=pending_from
         )
         status = replace(status, controlled_resources=others | running)
         if fired:
             return lifecycle.acted_on(job, spec, status, *fired, now), wake_at
-    after = lifecycle.progressed(job, spec, status, pods, now, has_group=bool(around.group))
+    after = lifecycle.progressed(job, spec, status, pods, now, has_group=bool(context.group))
     # A policy whose timer is running may yet rescue it.
     return (status if after.phase is JobPhase.FAILED and wake_at < math.inf else after), wake_at
 
@@ -131,25 +131,25 @@ def _decisions(status: JobStatus) -> object:
     return phase, status.version, status.retry_count, status.controlled_resources
 
 
-def _obstacle(blueprint: Blueprint, around: Surroundings) -> tuple[str, str]:
-    if fault := claim_fault(blueprint, around.claims):
+def _obstacle(blueprint: JobView, context: JobContext) -> tuple[str, str]:
+    if fault := claim_fault(blueprint, context.claims):
         return Code.CLAIM_MISSING, fault
-    if lost := around.pods.shut_out(blueprint.spec):
+    if lost := context.pods.shut_out(blueprint.spec):
         advice = "delete the failed pods to try them again, or restart the Job"
         return Code.DEPENDENCY_FAILED, f"The tasks before {', '.join(lost)} have failed; {advice}."
-    own = {pod.key for pod in around.pods.all}
+    own = {pod.key for pod in context.pods.all}
     for task in blueprint.spec.tasks.values():
         for index in (
-            range(task.replicas) if len(around.pods.current[task.name]) < task.replicas else ()
+            range(task.replicas) if len(context.pods.current[task.name]) < task.replicas else ()
         ):
             if (
                 key := blueprint.key(blueprint.pod_name(task, index))
-            ) in around.taken and key not in own:
+            ) in context.taken and key not in own:
                 return Code.FAILED_CREATE, f"Pod {key} exists and is not this Job's; delete it."
-    return (Code.FAILED_CREATE, around.refusal) if around.refusal else ("", "")
+    return (Code.FAILED_CREATE, context.refusal) if context.refusal else ("", "")
 
 
-def _noting(status: JobStatus, blueprint: Blueprint, reason: str, message: str) -> JobStatus:
+def _noting(status: JobStatus, blueprint: JobView, reason: str, message: str) -> JobStatus:
     made = {f"plugin-{name}": name for name in blueprint.spec.plugins}
     if reason != Code.CLAIM_MISSING:
         made |= claim_notes(blueprint)
@@ -159,11 +159,9 @@ def _noting(status: JobStatus, blueprint: Blueprint, reason: str, message: str) 
     return status
 
 
-def _group_and_pods(
-    blueprint: Blueprint, minimums: Minimums, around: Surroundings
-) -> Iterator[Write]:
-    unlocked, group = around.pods.unlocked(blueprint.spec), around.group
-    name, spec = around.group_key.partition("/")[2], group_spec(blueprint.spec, minimums, unlocked)
+def _group_and_pods(blueprint: JobView, minimums: Minimums, context: JobContext) -> Iterator[Write]:
+    unlocked, group = context.pods.unlocked(blueprint.spec), context.group
+    name, spec = context.group_key.partition("/")[2], group_spec(blueprint.spec, minimums, unlocked)
     if group is None:
         yield Create(Kind.POD_GROUP, new_group(blueprint, name, spec))
         return
@@ -174,18 +172,18 @@ def _group_and_pods(
     missing = (
         (task, index, key)
         for task in unlocked
-        if len(around.pods.current[task.name]) < task.replicas
+        if len(context.pods.current[task.name]) < task.replicas
         for index, key in islice(
-            _missing(blueprint, task, around), around.allowances.get(task.name)
+            _missing(blueprint, task, context), context.allowances.get(task.name)
         )
     )
     for task, index, key in islice(missing, PODS_AT_A_TIME):
-        if not around.is_awaited(Kind.POD, key):
+        if not context.is_awaited(Kind.POD, key):
             yield Create(Kind.POD, new_pod(blueprint, plugins, name, task, index))
 
 
-def _missing(blueprint: Blueprint, task: Task, around: Surroundings) -> Iterator[tuple[int, str]]:
+def _missing(blueprint: JobView, task: Task, context: JobContext) -> Iterator[tuple[int, str]]:
     """The index and key of each pod of a task that does not exist."""
     for index in range(task.replicas):
-        if (key := blueprint.key(blueprint.pod_name(task, index))) not in around.taken:
+        if (key := blueprint.key(blueprint.pod_name(task, index))) not in context.taken:
             yield index, key

@@ -8,7 +8,7 @@ from scheduler_core.admission.job_spec import JobSpec
 from scheduler_core.admission.schema import Findings
 from scheduler_core.controllers.jobs.minimums import Minimums
 from scheduler_core.controllers.jobs.pacing import Pacing
-from scheduler_core.controllers.jobs.resources import Companions
+from scheduler_core.controllers.jobs.resources import JobResources
 from scheduler_core.objects.job import ACTIVE, FINAL, Job, JobPhase, JobStatus
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.workflows import workflow_key_of
@@ -29,7 +29,7 @@ class Tracked:
     minimums: Minimums | None = None
     findings: Findings = field(default_factory=Findings)
     had: dict[str, int] = field(default_factory=dict)
-    companions: Companions = field(default_factory=Companions)
+    companions: JobResources = field(default_factory=JobResources)
     pacing: Pacing = field(default_factory=Pacing)
     refusal: str = ""  # of anything but a pod
     refused_until: float = 0.0

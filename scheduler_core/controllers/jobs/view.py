@@ -16,7 +16,7 @@ QUEUE_NAME_KEY = "volcano.sh/queue-name"
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class JobView:
     """What a Job's pods and other objects are made from."""
 
     job: Job

@@ -18,7 +18,7 @@ from scheduler_core.admission.workflows import (
 from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
 from scheduler_core.controllers.workflows.cron_jobs import sync_cron_job
 from scheduler_core.controllers.workflows.job_flows import sync_job_flow
-from scheduler_core.controllers.workflows.outcome import Outcome, queue_of, step_of
+from scheduler_core.controllers.workflows.outcome import WorkflowResult, queue_of, step_of
 from scheduler_core.objects.events import LONGEST_MESSAGE, event
 from scheduler_core.objects.job import Job
 from scheduler_core.objects.kinds import Kind
@@ -46,7 +46,7 @@ class TrackedWorkflow:
 
     kind: Kind
     record: Workflow[Any]
-    outcome: Outcome[Any]  # of its last sync
+    outcome: WorkflowResult[Any]  # of its last sync
     spec: CronJobSpec | JobFlowSpec | None = None
     findings: Findings = field(default_factory=Findings)
     making: str = ""  # the key of the Job that was last sent for it
@@ -89,7 +89,7 @@ class WorkflowController:
         else:
             is_edited = True
             if record:
-                self.tracked[key] = TrackedWorkflow(kind, record, Outcome(record.status, ""))
+                self.tracked[key] = TrackedWorkflow(kind, record, WorkflowResult(record.status, ""))
         if is_edited and record:
             _review(self.tracked[key])
         if is_edited and kind is Kind.JOB_TEMPLATE:
@@ -121,7 +121,7 @@ class WorkflowController:
             return False  # its status stands still until it is mended
         return not tracked or tracked.outcome.status == tracked.record.status
 
-    def restate(self) -> None:
+    def resync(self) -> None:
         self._dirty.update(self.tracked)
 
     def run(self, now: float) -> None:
@@ -163,7 +163,7 @@ class WorkflowController:
         unfinished = outcome.writes or outcome.status != record.status
         return min(outcome.next_run, now + RETRY_S if unfinished else math.inf)
 
-    def _outcome(self, tracked: TrackedWorkflow, now: float) -> Outcome[Any]:
+    def _outcome(self, tracked: TrackedWorkflow, now: float) -> WorkflowResult[Any]:
         record, spec = tracked.record, tracked.spec
         # What we have seen and not yet written is all that is left of a Job that went at once.
         known = record.status if self._state.observing else tracked.outcome.status
@@ -182,7 +182,7 @@ class WorkflowController:
             return sync_job_flow(record, spec, known, own, self._jobs, templates, now)
         status = JobTemplateStatus(tuple(job.metadata.name for job in jobs))
         message = f"{count(len(jobs), 'Job')} made from it."
-        return Outcome(status, "Ready", message, list(map(step_of, jobs)))
+        return WorkflowResult(status, "Ready", message, list(map(step_of, jobs)))
 
     def _send(self, tracked: TrackedWorkflow, now: float) -> None:
         record, outcome, dispatcher = tracked.record, tracked.outcome, self._dispatcher
@@ -229,10 +229,12 @@ def _review(tracked: TrackedWorkflow) -> None:
         review_job_template(meta.name, record.spec, findings)
 
 
-def _invalid(record: Workflow[Any], problem: str) -> Outcome[Any]:
+def _invalid(record: Workflow[Any], problem: str) -> WorkflowResult[Any]:
     """Its Jobs and its status are left as they are, so that a mistake loses nothing."""
     message = problem[:LONGEST_MESSAGE]
-    return Outcome(record.status, Code.INVALID.value, message, warnings=[(Code.INVALID, message)])
+    return WorkflowResult(
+        record.status, Code.INVALID.value, message, warnings=[(Code.INVALID, message)]
+    )
 
 
 def _report(tracked: TrackedWorkflow) -> WorkflowReport:

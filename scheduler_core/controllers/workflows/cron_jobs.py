@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
 
 from scheduler_core.admission.workflows import FORBID, REPLACE, CronJobSpec
-from scheduler_core.controllers.workflows.outcome import Outcome, deletion, new_job, step_of
+from scheduler_core.controllers.workflows.outcome import WorkflowResult, deletion, new_job, step_of
 from scheduler_core.objects.job import FINAL, Job, JobPhase
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.times import from_timestamp, to_timestamp
@@ -26,10 +26,10 @@ def sync_cron_job(
     jobs: Sequence[Job],
     taken: Container[str],
     now: float,
-) -> Outcome[CronJobStatus]:
+) -> WorkflowResult[CronJobStatus]:
     """`known` is its last status, written or not; `jobs` its own; `taken` every Job's key."""
     status = _status(cron_job.status, known, jobs, now)
-    outcome = Outcome(status, "Active" if status.active else "Scheduled")
+    outcome = WorkflowResult(status, "Active" if status.active else "Scheduled")
     outcome.steps = [step_of(job) for job in sorted(jobs, key=_age, reverse=True)]
     if status == cron_job.status:  # until then, a Job may be the only record of its run
         outcome.writes += map(deletion, _beyond_history(spec, jobs))
@@ -53,7 +53,7 @@ def _run(
     spec: CronJobSpec,
     jobs: Sequence[Job],
     taken: Container[str],
-    outcome: Outcome[CronJobStatus],
+    outcome: WorkflowResult[CronJobStatus],
     due: float,
     now: float,
 ) -> None:

@@ -8,7 +8,7 @@ from scheduler_core.admission.jobs import review_job
 from scheduler_core.admission.schema import Findings
 from scheduler_core.admission.workflows import JobFlowSpec
 from scheduler_core.controllers.workflows.outcome import (
-    Outcome,
+    WorkflowResult,
     deletion,
     new_job,
     queue_of,
@@ -48,7 +48,7 @@ def sync_job_flow(
     taken: Container[str],
     templates: Mapping[str, Json],
     now: float,
-) -> Outcome[JobFlowStatus]:
+) -> WorkflowResult[JobFlowStatus]:
     """As `sync_cron_job`. `templates` has the specs of its steps' JobTemplates that exist."""
     by_name = {job.metadata.name: job for job in jobs}
     names = {step: f"{flow.metadata.name}-{step}" for step in spec.steps}
@@ -56,7 +56,7 @@ def sync_job_flow(
     status = (
         flow.status if has_succeeded else _status(flow, known, list(names.values()), by_name, now)
     )
-    outcome = Outcome(status, status.state.phase)
+    outcome = WorkflowResult(status, status.state.phase)
     if has_succeeded and spec.deletes_jobs:
         outcome.writes += [deletion(job) for job in jobs if not job.metadata.deletion_timestamp]
     recorded = {entry.name: entry.state for entry in status.job_status_list}
@@ -87,7 +87,7 @@ def _start(
     step: str,
     template: Json | None,
     taken: Container[str],
-    outcome: Outcome[JobFlowStatus],
+    outcome: WorkflowResult[JobFlowStatus],
 ) -> str:
     """Add a step's Job to `outcome`, or else what prevents it. Returns a note on the step."""
     meta, findings = flow.metadata, Findings()

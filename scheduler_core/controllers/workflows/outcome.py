@@ -17,7 +17,7 @@ from scheduler_core.reporting.report import StepReport
 
 
 @dataclass
-class Outcome(Generic[Status]):
+class WorkflowResult(Generic[Status]):
     """A workflow's status as it should be, the writes that are due, and what to tell people."""
 
     status: Status

@@ -8,7 +8,7 @@ from vcweb.cluster.kubernetes.connection import Connection, path_of
 from vcweb.cluster.kubernetes.lists import pages
 from vcweb.cluster.kubernetes.permissions import SCHEDULING, by_effect, missing
 from vcweb.cluster.kubernetes.survey import survey_kinds
-from vcweb.cluster.kubernetes.watch import Followers
+from vcweb.cluster.kubernetes.watch import Reflectors
 
 
 class Kubernetes:
@@ -16,7 +16,7 @@ class Kubernetes:
         self._connection = connection
 
     def watch(self, sink: Sink) -> Watch:
-        return Followers(self._connection, sink)
+        return Reflectors(self._connection, sink)
 
     def survey(self, *, scheduling: bool) -> Survey:
         if not scheduling:

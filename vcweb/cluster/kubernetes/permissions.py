@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from scheduler_core.objects.kinds import NEIGHBOURS, OPTIONAL, WATCHED, Kind
+from scheduler_core.objects.kinds import OPTIONAL, WATCHED, WORKLOADS, Kind
 from scheduler_core.objects.wire import decode, dig
 from vcweb.cluster.kubernetes.connection import Connection
 
@@ -43,7 +43,7 @@ def _all(
 _NO_WORKFLOWS = "CronJobs and JobFlows make no Jobs"
 _WORKFLOWS = (Kind.CRON_JOB, Kind.JOB_FLOW, Kind.JOB_TEMPLATE)
 _CSI = (Kind.CSI_DRIVER, Kind.CSI_NODE, Kind.STORAGE_CAPACITY)
-_OWNERS = (Kind.JOB, Kind.CRON_JOB, Kind.JOB_FLOW, Kind.POD, *NEIGHBOURS)
+_OWNERS = (Kind.JOB, Kind.CRON_JOB, Kind.JOB_FLOW, Kind.POD, *WORKLOADS)
 
 # A test holds this to deploy/schedule/role.yaml.
 SCHEDULING = (

@@ -47,7 +47,7 @@ class _Failure(Wire, frozen=True):
     message: str = ""
 
 
-class Follower:
+class Reflector:
     """Follows one kind."""
 
     def __init__(self, connection: Connection, kind: Kind, sink: Sink) -> None:
@@ -168,12 +168,12 @@ class Follower:
             log.warning("Lost sight of %s: %s", self._kind.plural, error, exc_info=unforeseen)
 
 
-class Followers:
+class Reflectors:
     """Follows every watched kind, each on a thread of its own."""
 
     def __init__(self, connection: Connection, sink: Sink) -> None:
         self._connection = connection
-        self._all = [Follower(connection, kind, sink) for kind in WATCHED]
+        self._all = [Reflector(connection, kind, sink) for kind in WATCHED]
         for kind, follower in zip(WATCHED, self._all, strict=True):
             threading.Thread(target=follower.run, name=f"watch-{kind.plural}", daemon=True).start()
 

@@ -4,7 +4,7 @@ from scheduler_core.controllers.jobs.plugins.base import Plugin
 from scheduler_core.controllers.jobs.plugins.frameworks import Mpi, PyTorch, Ray, TensorFlow
 from scheduler_core.controllers.jobs.plugins.networking import Env, Svc
 from scheduler_core.controllers.jobs.plugins.ssh import Ssh
-from scheduler_core.controllers.jobs.view import Blueprint
+from scheduler_core.controllers.jobs.view import JobView
 
 __all__ = ["Plugin", "plugins_of"]
 
@@ -19,5 +19,5 @@ _PLUGINS: dict[str, type[Plugin]] = {
 }
 
 
-def plugins_of(blueprint: Blueprint) -> list[Plugin]:
+def plugins_of(blueprint: JobView) -> list[Plugin]:
     return [_PLUGINS[name](blueprint, flags) for name, flags in blueprint.spec.plugins.items()]

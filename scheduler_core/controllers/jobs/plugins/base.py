@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from scheduler_core.admission.job_spec import Task
-from scheduler_core.controllers.jobs.view import Blueprint
+from scheduler_core.controllers.jobs.view import JobView
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.writes import Ensure
 
 
 class Plugin(ABC):
-    def __init__(self, blueprint: Blueprint, flags: Mapping[str, Any]) -> None:
+    def __init__(self, blueprint: JobView, flags: Mapping[str, Any]) -> None:
         self.blueprint = blueprint
         self.flags = flags
 
