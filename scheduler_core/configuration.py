@@ -13,13 +13,12 @@ import yaml
 from scheduler_core.actions import ACTIONS
 from scheduler_core.admission.documents import parse_documents
 from scheduler_core.errors import InputError
-from scheduler_core.framework import policy as hooks
 from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.plugin import EXTENSION_POINTS
 from scheduler_core.framework.policy import GATHER_AFTER_S, Policy
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.wire import Json, text_at
 from scheduler_core.plugins import PLUGINS
-from scheduler_core.plugins.priority import Priority
 
 DEFAULT_CONFIGURATION = b"""\
 actions: "enqueue, allocate, backfill"
@@ -38,33 +37,9 @@ ABSENT_PLUGINS = (
     *("resource-strategy-fit", "task-topology", "tdm", "usage"),
 )
 _ACTION_NAMES = (*ACTIONS, *ALIASES, *ABSENT_ACTIONS)
-# Each `Policy` field that collects plugins: their hook, and the flag that turns it off.
-_HOOKS: dict[str, tuple[type, str]] = {
-    "group_orders": (hooks.GroupOrder, "enableJobOrder"),
-    "pod_orders": (hooks.PodOrder, "enableTaskOrder"),
-    "queue_orders": (hooks.QueueOrder, "enableQueueOrder"),
-    "readiness": (hooks.Readiness, "enableJobReady"),
-    "fair_shares": (hooks.FairShare, "enabledAllocatable"),
-    "admission_tests": (hooks.AdmissionTest, "enableJobEnqueued"),
-    "quota_tests": (hooks.QuotaTest, "enableJobEnqueued"),
-    "admission_deadlines": (hooks.Deadline, "enableJobEnqueued"),
-    "gathering_deadlines": (hooks.Deadline, "enableJobPipelined"),
-    "node_filters": (hooks.NodeFilter, "enablePredicate"),
-    "inter_pod_filters": (hooks.InterPodFilter, "enablePredicate"),
-    "enforcers": (hooks.Enforcer, "enablePredicate"),
-    "node_preferences": (hooks.NodePreference, "enableNodeOrder"),
-    "inter_pod_scorers": (hooks.InterPodScorer, "enableNodeOrder"),
-    "fill_scorers": (hooks.FillScorer, "enableNodeOrder"),
-    "preempt_protections": (hooks.EvictionGuard, "enablePreemptable"),
-    "reclaim_protections": (hooks.EvictionGuard, "enableReclaimable"),
-    "preempt_budgets": (hooks.DisruptionBudgetLookup, "enablePreemptable"),
-    "reclaim_budgets": (hooks.DisruptionBudgetLookup, "enableReclaimable"),
-    "preempt_orders": (hooks.PreemptOrder, "enablePreemptable"),
-    "starving": (hooks.Starving, "enableJobStarving"),
-}
 _FLAGS = (
-    *dict.fromkeys(flag for _, flag in _HOOKS.values()),
-    *("enablePreemptive", "enabledOverused", "enableBestNode", "enabledVictim", "enableTargetJob"),
+    *dict.fromkeys(point.flag for point in EXTENSION_POINTS),
+    *("enablePreemptive", "enabledOverused", "enableBestNode", "enableTargetJob"),
     *("enableReservedNodes", "enabledClusterOrder", "enabledSubJobReady", "enabledSubJobOrder"),
     *("enabledSubJobPipelined", "enabledHyperNodeOrder", "enabledHyperNodeGradient"),
 )
@@ -112,14 +87,15 @@ def policy_from(documents: list[Any]) -> Policy:
         )
     warnings += [warning for reader in readers.values() for warning in _leftovers(reader)]
 
-    answers: dict[str, Any] = {field: [] for field in _HOOKS}
+    answers: dict[str, Any] = {point.field: [] for point in EXTENSION_POINTS}
     for tier in _entries(document, "tiers"):
         if strays := [key for key in tier if key != "plugins"]:
             raise InputError(f"a tier has the key {strays[0]!r}; it takes only plugins")
         for entry in _entries(tier, "plugins"):
             warnings += _add_plugin(entry, answers)
-    # Priority binds in every tier, so drf has a say only without it.
-    answers["preempt_orders"].sort(key=lambda plugin: not isinstance(plugin, Priority))
+    answers["preempt_orders"].sort(key=lambda plugin: not plugin.binds_in_every_tier)
+    plugins = [plugin for listed in answers.values() for plugin in listed]
+    group_fields = [field for plugin in plugins for field in getattr(plugin, "reads", ())]
     if len({type(plugin) for plugin in answers["fair_shares"]}) > 1:
         warnings.append(
             "More than one of proportion, capacity and drf with enableHierarchy divides the "
@@ -133,6 +109,7 @@ def policy_from(documents: list[Any]) -> Policy:
         gathers,
         against_all,
         **answers,
+        group_fields=tuple(dict.fromkeys(group_fields)),
         breaks_gangs=breaks,
         warnings=said,
         source=source,
@@ -180,9 +157,9 @@ def _add_plugin(entry: Json, answers: dict[str, Any]) -> list[str]:
     enabled = {flag: flags.boolean(flag, default=True) for flag in _FLAGS}
     hierarchy = flags.boolean("enableHierarchy", default=False)
     arguments = Arguments(name, _mapping(entry, "arguments"), hierarchy=hierarchy)
-    plugin = PLUGINS[name](arguments)
-    for field, (hook, flag) in _HOOKS.items():
-        if isinstance(plugin, hook) and enabled[flag]:
+    plugin = PLUGINS[name].configured(arguments)
+    for field, hook, flag in EXTENSION_POINTS:
+        if hook in plugin.hooks and enabled[flag]:
             answers[field].append(plugin)
     return [*_leftovers(arguments), *_leftovers(flags)]
 

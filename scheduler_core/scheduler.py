@@ -34,6 +34,7 @@ class Scheduler:
         """With a state that is observing, it decides nothing and writes nothing."""
         self.policy = policy
         self.state = state or ClusterState()
+        self.state.set_group_fields(policy.group_fields)
         self._send_on = emit
         self._is_new_leader = state is None
         self._reporter = Reporter(self.state)
@@ -48,6 +49,7 @@ class Scheduler:
     def configure(self, policy: Policy) -> None:
         """Takes effect with the next `run`. What has been admitted, placed or promised stays so."""
         self.policy, self.state.changed = policy, True
+        self.state.set_group_fields(policy.group_fields)
         if not policy.half_life:
             self.state.queues.note_use(0, 0)
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from scheduler_core.actions.enqueue import is_candidate
 from scheduler_core.actions.timed_backfill import timed_backfill
-from scheduler_core.framework.policy import ONE_POD
+from scheduler_core.framework.request import ONE_POD
 from scheduler_core.placement.placer import GangRequest, Plan
 from scheduler_core.preemption.false_starts import would_be_evicted
 from scheduler_core.session.fifo import Fifo

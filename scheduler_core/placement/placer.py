@@ -6,7 +6,8 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from itertools import islice, repeat
 from typing import NamedTuple
 
-from scheduler_core.framework.policy import Minimum, Policy
+from scheduler_core.framework.policy import Policy
+from scheduler_core.framework.request import Minimum
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler_core.framework.policy import Fill, FillScorer, Policy
+from scheduler_core.framework.hooks import Fill, FillScorer
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.constraints import Constraints, Taint
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS

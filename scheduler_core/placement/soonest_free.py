@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.framework.policy import Fill
+from scheduler_core.framework.hooks import Fill
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.domains import NodeMasks, SelfAffinityDomains

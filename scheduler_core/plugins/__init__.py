@@ -1,8 +1,6 @@
-"""The policy, as small values that answer the hooks of `framework.hooks`."""
+"""The plugins that a configuration may name. Each answers some hooks of `framework.hooks`."""
 
-from collections.abc import Callable
-
-from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.plugins.binpack import Binpack
 from scheduler_core.plugins.capacity import Capacity
 from scheduler_core.plugins.cdp import Cooldown
@@ -19,20 +17,23 @@ from scheduler_core.plugins.proportion import Proportion
 from scheduler_core.plugins.resourcequota import ResourceQuotas
 from scheduler_core.plugins.sla import Sla
 
-PLUGINS: dict[str, Callable[[Arguments], object]] = {
-    "binpack": Binpack.configured,
-    "capacity": Capacity.configured,
-    "cdp": lambda _: Cooldown(),
-    "conformance": lambda _: Conformance(),
-    "drf": Drf.configured,
-    "gang": lambda _: Gang(),
-    "nodegroup": NodeGroup.configured,
-    "nodeorder": NodeOrder.configured,
-    "overcommit": Overcommit.configured,
-    "pdb": lambda _: DisruptionBudgets(),
-    "predicates": Predicates.configured,
-    "priority": lambda _: Priority(),
-    "proportion": Proportion.configured,
-    "resourcequota": lambda _: ResourceQuotas(),
-    "sla": Sla.configured,
+PLUGINS: dict[str, type[Plugin]] = {
+    plugin.name: plugin
+    for plugin in (
+        Binpack,
+        Capacity,
+        Cooldown,
+        Conformance,
+        Drf,
+        Gang,
+        NodeGroup,
+        NodeOrder,
+        Overcommit,
+        DisruptionBudgets,
+        Predicates,
+        Priority,
+        Proportion,
+        ResourceQuotas,
+        Sla,
+    )
 }

@@ -5,13 +5,19 @@ from dataclasses import dataclass
 from typing import Self
 
 from scheduler_core.framework.arguments import Arguments
-from scheduler_core.framework.policy import Fill
+from scheduler_core.framework.hooks import Fill, FillScorer
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.quantity import CPU, MEMORY
 from scheduler_core.objects.shape import Shape
 
 
 @dataclass(frozen=True)
-class Binpack:
+class Binpack(Plugin):
+    """Packs pods onto the fullest nodes, by the weighted mean of their resources' fill."""
+
+    name = "binpack"
+    hooks = (FillScorer,)
+
     weight: int
     resources: Mapping[str, int]
 

@@ -5,17 +5,23 @@ from dataclasses import dataclass
 from typing import Self
 
 from scheduler_core.framework.arguments import Arguments
-from scheduler_core.framework.policy import Deserved, Ratios, share_of
+from scheduler_core.framework.hooks import Deserved, FairShare, QueueOrder, Ratios, share_of
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.amounts import Amounts, summed, without_pods
 from scheduler_core.state.limits import Limits
 from scheduler_core.state.queues import QueueInfo
 
 
 @dataclass(frozen=True)
-class Capacity:
+class Capacity(Plugin):
+    """Divides the cluster as the queues' `spec.deserved` says."""
+
+    name = "capacity"
+    hooks = (FairShare, QueueOrder)
+    share_field = "deserved"
+
     levels: int
     half_life: float
-    reads: str = "deserved"
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:

@@ -2,11 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from typing import ClassVar
 
 import numpy as np
 
 from scheduler_core.framework.arguments import Arguments
-from scheduler_core.framework.policy import Deserved, Ratios, share_of
+from scheduler_core.framework.hooks import (
+    Deserved,
+    FairShare,
+    GroupOrder,
+    PreemptOrder,
+    QueueOrder,
+    Ratios,
+    share_of,
+)
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.queue import Hierarchy
 from scheduler_core.state.columns import Scores
@@ -17,9 +27,16 @@ from scheduler_core.state.queues import QueueInfo
 _TOLERANCE = 1e-6
 
 
-class Drf:
-    @staticmethod
-    def configured(arguments: Arguments) -> "Drf":
+class Drf(Plugin):
+    """Favours the group with the smallest dominant share of the cluster."""
+
+    name = "drf"
+    hooks: ClassVar[tuple[type, ...]] = (GroupOrder, PreemptOrder)
+    reads = ()
+    binds_in_every_tier = False
+
+    @classmethod
+    def configured(cls, arguments: Arguments) -> "Drf":
         return HierarchicalDrf() if arguments.hierarchy else Drf()
 
     def rank_group(self, group: Group, total: Amounts) -> float:
@@ -48,7 +65,10 @@ Member = tuple[QueueInfo, Hierarchy, Scores]  # a queue, the rest of its path, a
 class HierarchicalDrf(Drf):
     """Divides the cluster down the tree that the queues' hierarchy annotations draw."""
 
-    reads, levels, half_life = "", 0, 0.0
+    hooks = (*Drf.hooks, FairShare, QueueOrder)
+    share_field = ""
+    levels = 0
+    half_life = 0.0
 
     def entitlements(self, limits: Limits) -> Ratios:
         return {}

@@ -1,11 +1,19 @@
 """All or nothing, for `minMember` and for each role's minimum."""
 
-from scheduler_core.framework.policy import ONE_POD, Minimum
+from scheduler_core.framework.hooks import GroupOrder, Readiness, Starving
+from scheduler_core.framework.plugin import Plugin
+from scheduler_core.framework.request import ONE_POD, Minimum
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.state.groups import Group
 
 
-class Gang:
+class Gang(Plugin):
+    """Places a group's minimum together or not at all."""
+
+    name = "gang"
+    hooks = (Readiness, GroupOrder, Starving)
+    reads = ()
+
     def minimum(self, group: Group) -> Minimum:
         if not group.below_minimum:
             return ONE_POD

@@ -6,6 +6,8 @@ from functools import partial
 from typing import Self
 
 from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.hooks import InterPodFilter, NodeFilter, NodePreference
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupAffinity, GroupLimit, NodeGroups
 from scheduler_core.objects.shape import Shape
@@ -14,7 +16,12 @@ from scheduler_core.state.columns import Columns, Mask, Room, Scores
 
 
 @dataclass(frozen=True)
-class NodeGroup:
+class NodeGroup(Plugin):
+    """Applies a queue's node group affinity and limits to its pods."""
+
+    name = "nodegroup"
+    hooks = (NodeFilter, InterPodFilter, NodePreference)
+
     strict: bool
     ordered: bool
     inherits: bool

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from scheduler_core.framework.arguments import Arguments
-from scheduler_core.framework.policy import Fill
+from scheduler_core.framework.hooks import Fill, FillScorer, InterPodScorer, NodePreference
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY, PODS
 from scheduler_core.objects.shape import Shape
@@ -16,7 +17,12 @@ from scheduler_core.state.columns import Column, Columns, Mask, Room, Scores
 
 
 @dataclass(frozen=True)
-class NodeOrder:
+class NodeOrder(Plugin):
+    """Scores nodes as kube-scheduler does. Each field is the weight of one scorer."""
+
+    name = "nodeorder"
+    hooks = (FillScorer, NodePreference, InterPodScorer)
+
     least_requested: int
     most_requested: int
     balanced: int

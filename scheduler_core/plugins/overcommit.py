@@ -7,6 +7,8 @@ from functools import lru_cache
 from typing import Self
 
 from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.hooks import AdmissionTest
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.state.limits import Bound, Limits, Shortage
@@ -17,7 +19,12 @@ _DECIMAL = re.compile(r"\+?([0-9]{1,12}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][+-]?[0
 
 
 @dataclass(frozen=True)
-class Overcommit:
+class Overcommit(Plugin):
+    """Admits groups while used plus inqueue stays within `factor` times the cluster."""
+
+    name = "overcommit"
+    hooks = (AdmissionTest,)
+
     factor: Fraction
 
     @classmethod

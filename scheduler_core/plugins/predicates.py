@@ -8,6 +8,8 @@ from typing import Self
 import numpy as np
 
 from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.hooks import Enforcer, InterPodFilter, NodeFilter
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.constraints import Attachment, Constraints, TermKind, Volumes
 from scheduler_core.objects.labels import NodeTerm
 from scheduler_core.objects.shape import Shape
@@ -25,7 +27,12 @@ _MOST_LABELS = 3
 
 
 @dataclass(frozen=True)
-class Predicates:
+class Predicates(Plugin):
+    """Filters nodes as kube-scheduler does. Each field turns some filters on."""
+
+    name = "predicates"
+    hooks = (NodeFilter, InterPodFilter, Enforcer)
+
     taints: bool
     node_affinity: bool
     ports: bool

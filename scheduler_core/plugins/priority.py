@@ -1,11 +1,20 @@
 """Higher priority goes first, among groups and among the pods of one group, and may preempt."""
 
+from scheduler_core.framework.hooks import GroupOrder, PodOrder, PreemptOrder
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.state.groups import Group
 from scheduler_core.state.pod_templates import PodSet
 
 
-class Priority:
+class Priority(Plugin):
+    """Orders groups and pods by priority."""
+
+    name = "priority"
+    hooks = (GroupOrder, PodOrder, PreemptOrder)
+    reads = ()
+    binds_in_every_tier = True
+
     def rank_group(self, group: Group, total: Amounts) -> float:
         return -group.priority
 

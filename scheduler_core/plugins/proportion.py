@@ -7,7 +7,8 @@ from fractions import Fraction
 from typing import NamedTuple, Self
 
 from scheduler_core.framework.arguments import Arguments
-from scheduler_core.framework.policy import Deserved, Ratios, share_of
+from scheduler_core.framework.hooks import Deserved, FairShare, QueueOrder, Ratios, share_of
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.queue import QueueState
 from scheduler_core.state.limits import Limits
@@ -25,9 +26,15 @@ _WHOLE_WEIGHT = 1024
 
 
 @dataclass(frozen=True)
-class Proportion:
+class Proportion(Plugin):
+    """Divides the cluster by the queues' weights."""
+
+    name = "proportion"
+    hooks = (FairShare, QueueOrder)
+    share_field = "weight"
+    levels = 0
+
     half_life: float
-    reads, levels = "weight", 0
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:

@@ -1,12 +1,20 @@
 """Admits a group only if its namespace's ResourceQuotas would let its pods be created."""
 
+from scheduler_core.framework.hooks import QuotaTest
+from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.amounts import quota_resource
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Bound, Shortage
 
 
-class ResourceQuotas:
+class ResourceQuotas(Plugin):
+    """Tests a group's `minResources` against its namespace's ResourceQuotas."""
+
+    name = "resourcequota"
+    hooks = (QuotaTest,)
+    reads = ()
+
     def refuse_quota(self, group: Group, state: ClusterState) -> Shortage | None:
         queue = state.queues.by_name[group.spec.queue]
         owed = state.queues.quota_owed.get(group.namespace, {})

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,19 @@ from scheduler_core.placement.scoring import NO_FIT, Free
 from scheduler_core.preemption.policies import VictimPolicy
 from scheduler_core.preemption.victims import Victim, VictimPool, VictimSet
 
-Rank = tuple[float, ...]
-Cost = tuple[Rank, ...]
+Cost = tuple[tuple[float, ...], ...]
 Heap = list[tuple[Cost, int]]  # nodes by row, the cheapest first. A cost may be out of date.
 Test = Callable[[Sequence[Victim]], bool]
 
-_GRADE = 5  # the leading part of a rank, which no saving in size outweighs
+
+class VictimRank(NamedTuple):
+    """A victim's place in the order of eviction."""
+
+    # No saving in size outweighs this. After the plugins' ranks: the lowest priority first,
+    # surplus pods before whole gangs, and the preemptor's nearest relatives first.
+    importance: tuple[float, ...]
+    size: float
+    tie_break: tuple[float, ...]  # the largest borrower first, then the youngest
 
 
 class Candidates:
@@ -29,8 +37,8 @@ class Candidates:
             pool.candidate(group) for group in sorted(policy.groups(), key=lambda g: g.key)
         ]
         self._room = pool.session.nodes.room
-        self._grade = cache(policy.grade)
-        self._ranks: dict[Victim, Rank] = {}
+        self._rank_queue = cache(policy.rank_queue)
+        self._ranks: dict[Victim, VictimRank] = {}
         self._heaps: dict[Hashable, Heap] = {}
 
     @cached_property
@@ -48,23 +56,29 @@ class Candidates:
                 by_row.setdefault(row, []).append(victim)
         return by_row
 
-    def rank(self, victim: Victim) -> Rank:
-        """Lowest priority first, surplus before whole gangs, then the small and the young."""
+    def rank(self, victim: Victim) -> VictimRank:
+        """The victim's place in the order of eviction, where lower goes first."""
         if (rank := self._ranks.get(victim)) is None:
-            candidate, group = victim.candidate, victim.candidate.group
-            breaks_a_gang = victim.whole and not group.below_minimum
-            own = 0 if victim.whole else victim.pods[0].priority
-            kin, share = self._grade(candidate.queue)
-            grade = candidate.queue.spec.priority, group.priority, breaks_a_gang, kin, own
-            rank = self._ranks[victim] = (*grade, victim.size, share, -candidate.started)
+            rank = self._ranks[victim] = self._rank(victim)
         return rank
 
+    def _rank(self, victim: Victim) -> VictimRank:
+        group, queue = victim.candidate.group, victim.candidate.queue
+        kinship, share = self._rank_queue(queue)
+        breaks_a_gang = victim.whole and not group.below_minimum
+        pod_priority = 0 if victim.whole else victim.pods[0].priority
+        importance = [order.rank_victim(group) for order in self.pool.session.policy.victim_orders]
+        importance += queue.spec.priority, group.priority, breaks_a_gang, kinship, pod_priority
+        return VictimRank(tuple(importance), victim.size, (share, -victim.candidate.started))
+
     def cost(self, victims: Sequence[Victim]) -> Cost:
+        """What evicting these costs: first the most important one, then their size and number."""
         if not victims:
             return ()
         worst = max(map(self.rank, victims))
-        amount = round(sum(each.size for each in victims), 12), sum(len(v.pods) for v in victims)
-        return worst[:_GRADE], amount, worst[_GRADE + 1 :]
+        size = round(sum(each.size for each in victims), 12)
+        pods = sum(len(each.pods) for each in victims)
+        return worst.importance, (size, pods), worst.tie_break
 
     def free_without_them(self) -> Free:
         """At least what each node would have free with every victim gone."""
@@ -133,7 +147,7 @@ class Candidates:
         found = [_clear(offers, row, lacking, victim_set, test)]
         rationed = [each for each in offers if each.budgets or not each.whole]
         if len({each.size for each in rationed}) > 1:
-            large_first = sorted(offers, key=lambda each: (self.rank(each)[:_GRADE], -each.size))
+            large_first = sorted(offers, key=lambda each: (self.rank(each).importance, -each.size))
             found.append(_clear(large_first, row, lacking, victim_set, test))
         possible = [each for each in found if each is not None]
         return min(possible, key=self.cost) if possible[1:] else next(iter(possible), None)

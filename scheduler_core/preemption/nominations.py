@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from scheduler_core.framework.policy import Minimum
+from scheduler_core.framework.request import Minimum
 from scheduler_core.objects.amounts import summed
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import EvictionRule

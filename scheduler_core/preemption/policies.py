@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from scheduler_core.framework.policy import PreemptOrder, share_of
+from scheduler_core.framework.hooks import PreemptOrder, share_of
 from scheduler_core.objects.amounts import Amounts, beyond, summed, without_pods
 from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import EvictionRule
@@ -23,7 +23,7 @@ class VictimPolicy(Hashable, Protocol):
     def outranked(self) -> Iterable[Group]:
         """Those whose reservations do not count against it."""
 
-    def grade(self, queue: QueueInfo) -> tuple[float, float]:
+    def rank_queue(self, queue: QueueInfo) -> tuple[float, float]:
         """Among equals in priority, the lower goes first."""
 
     def judges(self, candidate: CandidateGroup) -> Hashable:
@@ -92,7 +92,7 @@ class _Preemption:
         classes = (each for each in self.queue.classes.values() if each.head.admitted)
         return [group for each in classes if self._beats(each.head, {}) for group in each]
 
-    def grade(self, queue: QueueInfo) -> tuple[float, float]:
+    def rank_queue(self, queue: QueueInfo) -> tuple[float, float]:
         return 0, 0
 
     def judges(self, candidate: CandidateGroup) -> Hashable:
@@ -127,7 +127,7 @@ class _Reclaim:
     def outranked(self) -> Iterable[Group]:
         return ()
 
-    def grade(self, queue: QueueInfo) -> tuple[float, float]:
+    def rank_queue(self, queue: QueueInfo) -> tuple[float, float]:
         """The claimant's nearest relatives first, then the largest borrower."""
         share = share_of(queue.totals.allocated, self.session.deserved.get(queue, {}))
         return -sum(each in self.above for each in queue.lineage), -share

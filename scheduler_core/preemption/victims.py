@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from scheduler_core.framework.policy import EvictionGuard, Policy
+from scheduler_core.framework.hooks import EvictionGuard
+from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.amounts import Amounts, Tally, add, summed
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import EvictionRule

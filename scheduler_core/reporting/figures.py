@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from fractions import Fraction
 
-from scheduler_core.framework.policy import share_of
+from scheduler_core.framework.hooks import share_of
 from scheduler_core.objects.amounts import Amounts, Numbers, beyond, to_numbers, without_pods
 from scheduler_core.objects.quantity import PODS, to_number
 from scheduler_core.plugins.overcommit import Overcommit
@@ -107,7 +107,7 @@ def _steps(session: Session, queue: QueueInfo, name: str, weights: dict[QueueInf
     deserved = session.deserved[queue].get(name, 0)
     guarantee = session.limits.guarantee[queue].get(name, 0)
     demand = sum(part.get(name, 0) for part in queue.totals[:3])
-    shares_by = session.policy.fair_shares[0].reads
+    shares_by = session.policy.fair_shares[0].share_field
     if not session.deserved_for(queue, [name]):
         settled_by = "unnamed"
     elif guarantee and deserved == guarantee:
@@ -143,6 +143,6 @@ def _lately(session: Session, queue: QueueInfo, name: str) -> dict[str, float]:
     held = queue.recent_usage(session.now, session.policy.half_life).get(name, 0)
     share = session.recent_usage[queue].get(name, 0)
     figures = {"held_lately": to_number(name, Fraction(held)), "share_lately": share}
-    if session.policy.fair_shares[0].reads == "weight":
+    if session.policy.fair_shares[0].share_field == "weight":
         figures["weight_kept"] = weight_kept(share)
     return {step: float(f"{number:.3g}") for step, number in figures.items()}

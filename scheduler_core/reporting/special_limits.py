@@ -78,7 +78,7 @@ def node_group_limit(
 def not_lent(session: Session, group: Group) -> Cause | None:
     """Under Volcano's `proportion`, deserved is a hard limit."""
     shares, queue = session.policy.fair_shares, session.queue_of(group)
-    if not shares or shares[0].reads != "weight":
+    if not shares or shares[0].share_field != "weight":
         return None
     needed = session.feasibility(group).needed
     deserved = session.deserved_for(queue, needed)

@@ -2,7 +2,8 @@
 
 from typing import Self
 
-from scheduler_core.framework.policy import Deserved, Policy
+from scheduler_core.framework.hooks import Deserved
+from scheduler_core.framework.policy import Policy
 from scheduler_core.placement.node_view import NodeView
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.limits import Limits, shared_total

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from scheduler_core.framework.policy import Deserved, Ratios
+from scheduler_core.framework.hooks import Deserved, Ratios
 from scheduler_core.objects.amounts import Amounts, Tally, beyond, without_pods
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Phase

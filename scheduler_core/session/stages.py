@@ -7,7 +7,7 @@ then keep their nodes, as reservations, until the real pods take them over.
 from collections.abc import Sequence
 from functools import lru_cache
 
-from scheduler_core.framework.policy import Minimum
+from scheduler_core.framework.request import Minimum
 from scheduler_core.objects.pod import Pod
 from scheduler_core.placement.placer import GangRequest
 from scheduler_core.state.groups import Group

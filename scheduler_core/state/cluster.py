@@ -1,6 +1,6 @@
 """The whole state. An event costs the same however large the cluster is."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -94,6 +94,12 @@ class ClusterState:
     @property
     def next_timer(self) -> float:
         return min(self.missing_pods.timers.next, self._backing_off.next, self._refused.next)
+
+    def set_group_fields(self, fields: Sequence[Callable[[Group], Hashable]]) -> None:
+        """Tell waiting groups apart by these too, since plugins read them."""
+        if fields != self.queues.group_fields:
+            self.queues.group_fields = fields
+            self._dirty.update(self.groups.values())
 
     def set_job_templates(
         self, job_uid: str, group_keys: Iterable[str], templates: JobPodTemplates | None

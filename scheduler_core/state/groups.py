@@ -425,7 +425,7 @@ class Group:
             self.lapse,
             self.priority,
             self.templates and (self.templates.tasks, self.templates.restarted),
-            (self.namespace, spec.priority_class, spec.waiting_time),
+            (self.namespace, spec.priority_class),
             frozenset(spec.quota_usage.items()),
             spec.min_member,
             frozenset(spec.min_roles.items()),

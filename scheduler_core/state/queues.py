@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -124,6 +124,8 @@ class QueueLedger:
         self.tree: list[QueueInfo] = []  # the sound queues, each before its children
         self.entries: dict[Group, LedgerEntry] = {}
         self.quota_owed: dict[str, Tally] = {}  # by namespace, for admitted groups' missing pods
+        # What plugins read of a waiting group. It joins the signature of its equivalence class.
+        self.group_fields: Sequence[Callable[[Group], Hashable]] = ()
         self._misarranged = True
 
     def replace(self, name: str, spec: Queue | None) -> bool:
@@ -149,6 +151,8 @@ class QueueLedger:
         equivalence_class = None
         if group.wants_something:
             signature = group.signature()
+            if self.group_fields:
+                signature = signature, *(read(group) for read in self.group_fields)
             if (equivalence_class := queue.classes.get(signature)) is None:
                 equivalence_class = queue.classes[signature] = EquivalenceClass(signature, group)
         queue.groups.add(group)

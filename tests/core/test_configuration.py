@@ -77,4 +77,4 @@ def test_a_flag_turns_off_one_hook_of_a_plugin_and_no_other():
 
 def test_two_plugins_that_divide_the_cluster_get_a_warning_and_the_first_is_heard():
     policy = read_policy(tier({"name": "capacity"}, {"name": "proportion"}))
-    assert (policy.fair_shares[0].reads, len(policy.warnings)) == ("deserved", 1)
+    assert (policy.fair_shares[0].share_field, len(policy.warnings)) == ("deserved", 1)

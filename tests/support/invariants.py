@@ -45,6 +45,7 @@ class CheckedCluster(SimulatedCluster):
 def check_ledger(state, cluster):
     """State kept event by event equals state built from scratch."""
     fresh = ClusterState()
+    fresh.set_group_fields(state.queues.group_fields)
     fresh.nodes.largest = state.nodes.largest
     for uid, templates in state.job_templates.items():
         fresh.set_job_templates(uid, (), templates)

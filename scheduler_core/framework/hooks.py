@@ -1,0 +1,226 @@
+"""The hooks: the questions that a session asks plugins, and how several answers combine.
+
+Plugins read, and never write. docs/plugins.md is the guide to writing one.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
+from typing import Any, Protocol
+
+from scheduler_core.framework.request import Minimum
+from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.constraints import Constraints, TermKind
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.shape import Shape
+from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.columns import Columns, Mask, Room, Scores
+from scheduler_core.state.groups import Group
+from scheduler_core.state.limits import Limits, Shortage
+from scheduler_core.state.pod_templates import PodSet
+from scheduler_core.state.queues import QueueInfo
+from scheduler_core.state.related import RelatedObjects
+
+Deserved = Mapping[str, int | Fraction]
+Ratios = Mapping[QueueInfo, Mapping[str, float]]  # by resource
+# How full a node would be, from 0 to 1: a column of all nodes, or one node's number. Scorers use
+# only arithmetic that means the same for both, so one node can be rescored without array overhead.
+Fill = Any
+
+
+def share_of(usage: Amounts, deserved: Deserved) -> float:
+    """A queue's share: its usage over its deserved, in the resource where that is highest."""
+    share = 0.0
+    for name, amount in deserved.items():
+        if amount:
+            ratio = usage.get(name, 0) * amount.denominator / amount.numerator
+            if ratio > share:
+                share = ratio
+    return share
+
+
+# Order.
+
+
+class GroupOrder(Protocol):
+    """Orders the waiting groups of a queue."""
+
+    def rank_group(self, group: Group, total: Amounts) -> float:
+        """The group's rank, where lower goes first.
+
+        The first plugin to tell two groups apart decides; then age, then name.
+        """
+
+
+class PodOrder(Protocol):
+    """Orders the waiting pods of a group."""
+
+    def rank_pod_set(self, pod_set: PodSet) -> float:
+        """The rank of these pods, where lower goes first. Ties go by the pod's index."""
+
+
+class QueueOrder(Protocol):
+    """Orders sibling queues."""
+
+    def rank_queue(
+        self, priority: int, usage: Amounts, deserved: Deserved, recent_usage: float
+    ) -> tuple[float, ...]:
+        """The queue's rank, where lower goes first. Ties go by age, then name."""
+
+
+# Shares and admission.
+
+
+class FairShare(Protocol):
+    """Divides the cluster between queues. Only the first such plugin is asked."""
+
+    @property
+    def share_field(self) -> str:
+        """The field of a Queue that sets its share, or "" if none does."""
+
+    @property
+    def levels(self) -> int:
+        """How many of a queue's ancestors are tested in reclaim, besides the queue itself."""
+
+    @property
+    def half_life(self) -> float:
+        """The half-life of recent usage, in seconds. With 0, past usage does not count."""
+
+    def entitlements(self, limits: Limits) -> Ratios:
+        """The amounts that each queue's recent usage is measured against."""
+
+    def divide(
+        self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
+    ) -> dict[QueueInfo, Deserved]:
+        """What every queue of the tree deserves.
+
+        `recent_usage` is a multiple of the entitlement. With `all_ask`, every queue is taken to
+        ask for everything.
+        """
+
+    def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
+        """The resources, of those asked for, in which a queue is held to its deserved."""
+
+
+class AdmissionTest(Protocol):
+    """Limits what `enqueue` admits. Any one refusal stands."""
+
+    def refuse(
+        self, queue: QueueInfo, owed: Amounts, excused: Amounts, limits: Limits
+    ) -> Shortage | None:
+        """Why the queue cannot reserve `owed`, with `excused` left out of what is inqueue."""
+
+
+class QuotaTest(Protocol):
+    """Keeps out groups whose pods the cluster would not create, however long they wait."""
+
+    def refuse_quota(self, group: Group, state: ClusterState) -> Shortage | None:
+        """The quota that the group's pods would exceed, if any."""
+
+
+class Deadline(Protocol):
+    """Says when a group has waited too long. The earliest answer stands."""
+
+    def deadline(self, group: Group) -> float:
+        """The moment from which the group is overdue."""
+
+
+# Placement.
+
+
+class Readiness(Protocol):
+    """Says which pods must be placed together. Only the first such plugin is asked."""
+
+    def minimum(self, group: Group) -> Minimum:
+        """What the group's next placement must cover."""
+
+
+class NodeFilter(Protocol):
+    """Rules nodes out, whatever runs on them. Any one rejection stands."""
+
+    def reject(self, constraints: Constraints, nodes: Columns) -> Iterator[tuple[str, Mask]]:
+        """The nodes that are ruled out, by reason."""
+
+
+class InterPodFilter(Protocol):
+    """Rules nodes out for the pods that run on or near them. Any one rejection stands."""
+
+    def filter(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
+        """The nodes that are ruled out, by reason. Asked only about a shape that has tags."""
+
+
+class Enforcer(Protocol):
+    """Says which kinds of terms between pods a plugin's filters check."""
+
+    def enforces(self, kind: TermKind) -> bool:
+        """Whether terms of this kind are checked. One plugin's yes is enough."""
+
+
+class NodePreference(Protocol):
+    """Scores nodes, whatever runs on them. All plugins' points are added."""
+
+    def prefer(self, constraints: Constraints, nodes: Columns, eligible: Mask) -> Scores:
+        """The points of each node."""
+
+
+class InterPodScorer(Protocol):
+    """Scores nodes for the pods that run on or near them. All plugins' points are added."""
+
+    def score_nodes(
+        self, shape: Shape, nodes: Columns, room: Room, feasible: Mask
+    ) -> Scores | float:
+        """The points of each node. Asked only about a shape that has tags."""
+
+
+class FillScorer(Protocol):
+    """Scores nodes for how full a pod would leave them. All plugins' points are added."""
+
+    def score(self, shape: Shape, fill: Mapping[str, Fill]) -> Fill:
+        """The points for this fill, which is given by resource."""
+
+
+# Eviction.
+
+
+class EvictionGuard(Protocol):
+    """Protects pods from eviction. Any one protection stands, whatever its tier."""
+
+    def safe_until(self, pod: Pod) -> float:
+        """When the pod may first be evicted."""
+
+
+class DisruptionBudgetLookup(Protocol):
+    """Makes eviction plans respect PodDisruptionBudgets."""
+
+    def budgets_over(self, pod: Pod, related: RelatedObjects) -> Iterable[str]:
+        """The keys of the budgets that the pod's eviction would draw on."""
+
+
+class PreemptOrder(Protocol):
+    """Says who may preempt whom: a preemptor's rank must be above its victim's.
+
+    Only the first such plugin is asked.
+    """
+
+    @property
+    def binds_in_every_tier(self) -> bool:
+        """Whether it counts as the first, wherever it is listed."""
+
+    def preemptor_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
+        """The rank of a group that would hold `allocated` after preempting."""
+
+    def victim_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
+        """The rank of a group that would hold `allocated` after being preempted."""
+
+
+class VictimOrder(Protocol):
+    """Orders the groups that may be evicted."""
+
+    def rank_victim(self, group: Group) -> float:
+        """The group's rank, where lower goes first. Ties go by `Candidates.rank`'s own order."""
+
+
+class Starving(Protocol):
+    """Says which groups need room badly enough to preempt. All plugins must agree."""
+
+    def is_starving(self, group: Group) -> bool:
+        """Whether the group may preempt for its next pods."""
