@@ -8,13 +8,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.errors import RefusedError
+from scheduler_core.framework.request import requests_of
 from scheduler_core.objects.amounts import larger
 from scheduler_core.objects.changes import Gone, Put
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import EvictionRule, Phase, PodGroup
 from scheduler_core.objects.queue import Queue
-from scheduler_core.placement.placer import requests_of
 from scheduler_core.plugins.resourcequota import ResourceQuotas
 from scheduler_core.preemption.victims import exposed_from
 from scheduler_core.reporting.causes import Explainer

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from scheduler_core.framework.request import requests_of
 from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, summed
-from scheduler_core.placement.placer import Plan, requests_of
+from scheduler_core.placement.results import Plan
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.preemption.candidates import Candidates
 from scheduler_core.preemption.planner import Planner

@@ -4,8 +4,8 @@ from functools import partial
 
 from scheduler_core.actions.enqueue import is_candidate
 from scheduler_core.actions.timed_backfill import timed_backfill
-from scheduler_core.framework.request import ONE_POD
-from scheduler_core.placement.placer import GangRequest, Plan
+from scheduler_core.framework.request import ONE_POD, GangRequest
+from scheduler_core.placement.results import Plan
 from scheduler_core.preemption.false_starts import would_be_evicted
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.order import take_turns
@@ -52,9 +52,8 @@ def request_to_allocate(session: Session, group: Group) -> GangRequest:
     request = session.request(group)
     if request.minimum != ONE_POD:
         return request
-    return GangRequest(
-        {b: pods for b, pods in request.pod_sets.items() if not b.shape.best_effort}, ONE_POD
-    )
+    pod_sets = {each: pods for each, pods in request.pod_sets.items() if not each.shape.best_effort}
+    return request._replace(pod_sets=pod_sets)
 
 
 def place(

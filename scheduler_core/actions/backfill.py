@@ -1,7 +1,6 @@
 """Places pods that ask for nothing but a pod slot. It has nothing to do with run times."""
 
 from scheduler_core.actions.allocate import place
-from scheduler_core.placement.placer import GangRequest
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.order import take_turns
 from scheduler_core.session.reservations import NodeReservations
@@ -20,7 +19,7 @@ def backfill(session: Session) -> None:
         pod_sets = {
             pod_set: pods for pod_set, pods in group.waiting.items() if pod_set.shape.best_effort
         }
-        request = GangRequest(pod_sets, session.policy.minimum(group))
+        request = session.policy.request(group, pod_sets, session.policy.minimum(group))
         return not fifo.ahead_of(group) and place(
             session, reservations, group, request, borrowing=False
         )

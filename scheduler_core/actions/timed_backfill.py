@@ -3,7 +3,8 @@
 import math
 
 from scheduler_core.actions.admission import Admission
-from scheduler_core.placement.placer import Plan, exceeds
+from scheduler_core.objects.amounts import exceeds
+from scheduler_core.placement.results import Plan
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.order import take_turns
 from scheduler_core.session.reservations import NodeReservations, room_of

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from scheduler_core.framework.request import PodSetCounts
 from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, event, pod_event
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod, Standing
@@ -15,7 +16,6 @@ from scheduler_core.objects.times import to_seconds, to_timestamp
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
 from scheduler_core.objects.writes import SetStatus, Write, WritePriority
-from scheduler_core.placement.placer import PodSetCounts
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.state.groups import Group
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from scheduler_core.framework import hooks
 from scheduler_core.framework.plugin import GroupField
-from scheduler_core.framework.request import ONE_POD, Minimum
+from scheduler_core.framework.request import ONE_POD, GangRequest, Minimum, PodSets
 from scheduler_core.objects.constraints import TermKind
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.state.groups import Group
@@ -53,6 +53,10 @@ class Policy:
     def minimum(self, group: Group) -> Minimum:
         """What the group's next placement must cover. Without `gang`, that is one pod."""
         return self.readiness[0].minimum(group) if self.readiness else ONE_POD
+
+    def request(self, group: Group, pod_sets: PodSets, minimum: Minimum) -> GangRequest:
+        """The request to place these pods of a group."""
+        return GangRequest(pod_sets, minimum)
 
     def enforces(self, kind: TermKind) -> bool:
         """Whether any plugin checks terms of this kind."""

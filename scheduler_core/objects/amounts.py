@@ -117,3 +117,11 @@ def to_quota_usage(amounts: Amounts) -> dict[str, str]:
 
 def to_numbers(amounts: Mapping[str, int | Fraction]) -> Numbers:
     return {name: to_number(name, amounts[name]) for name in sorted(amounts)}
+
+
+def exceeds(needed: Amounts, allowance: Amounts) -> bool:
+    """Whether more is needed than allowed. A resource that `allowance` lacks is unlimited."""
+    for name, left in allowance.items():  # noqa: SIM110  (thrice as fast)
+        if name in needed and needed[name] > left:
+            return True
+    return False

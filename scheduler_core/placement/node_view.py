@@ -7,18 +7,13 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from scheduler_core.framework.policy import Policy
+from scheduler_core.framework.request import GangRequest, PodSetCounts
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.placer import (
-    GangRequest,
-    NoNode,
-    PlacementResult,
-    Placer,
-    Plan,
-    PodSetCounts,
-)
+from scheduler_core.placement.placer import Placer
 from scheduler_core.placement.release_times import ReleaseTimes
+from scheduler_core.placement.results import NoNode, PlacementResult, Plan
 from scheduler_core.placement.scoring import NO_FIT, Free, NodeFilters, Reserved
 from scheduler_core.state.columns import Column, Room
 from scheduler_core.state.nodes import NodeTable
@@ -56,13 +51,13 @@ class NodeView:
     ) -> PlacementResult:
         """`Placer.place_gang`, without retrying what cannot have come to fit."""
         self._follow_releases()
-        if self._refused and (known := self._refused.get(request.signature)):
+        if self._refused and (known := self._refused.get(request.signature())):
             return known
         outcome = self.placer.place_gang(request, allowance, reserved)
         if isinstance(outcome, NoNode):
             self._free = {}
             if len(request.pod_sets) == 1 and not reserved:
-                self._refused[request.signature] = outcome
+                self._refused[request.signature()] = outcome
         return outcome
 
     def may_have_room(self, requests: Amounts, pods: int) -> bool:
@@ -80,7 +75,7 @@ class NodeView:
 
     def when_empty(self, request: GangRequest) -> PodSetCounts | None:
         """The pods that would start if nothing ran, or None if the minimum could never be met."""
-        if (signature := request.signature) not in self._when_empty:
+        if (signature := request.signature()) not in self._when_empty:
             if len(self._when_empty) > _ASKS_KEPT:
                 self._when_empty.clear()
             self._when_empty[signature] = self._try_empty(request)

@@ -2,17 +2,17 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import islice, repeat
-from typing import NamedTuple
 
 from scheduler_core.framework.policy import Policy
-from scheduler_core.framework.request import Minimum
-from scheduler_core.objects.amounts import Amounts, Tally, add
+from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
+from scheduler_core.objects.amounts import Amounts, Tally, add, exceeds
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.domains import SelfAffinityDomains
+from scheduler_core.placement.results import Assignment, NoNode, OverLimit, PlacementResult, Plan
 from scheduler_core.placement.scoring import (
     FitError,
     NodeFilters,
@@ -20,75 +20,10 @@ from scheduler_core.placement.scoring import (
     Reserved,
     TightestFit,
 )
-from scheduler_core.placement.statement import Assignment, Statement, shapes_of
+from scheduler_core.placement.statement import Statement, shapes_of
 from scheduler_core.state.columns import Room
 from scheduler_core.state.groups import pod_order
 from scheduler_core.state.pod_templates import PodSet
-
-PodSetCounts = dict[PodSet, int]
-
-
-class GangRequest(NamedTuple):
-    """Pods to choose from, and how many of them must be placed together."""
-
-    pod_sets: Mapping[PodSet, Sequence[Pod]]
-    minimum: Minimum
-
-    @property
-    def has_the_pods(self) -> bool:
-        if sum(map(len, self.pod_sets.values())) < self.minimum.pods:
-            return False
-        roles = self.minimum.roles if self.minimum.roles_bind else ()
-        return all(self.waiting_as(role) >= short for role, short in roles)
-
-    def waiting_as(self, role: str) -> int:
-        return sum(len(pods) for pod_set, pods in self.pod_sets.items() if pod_set.role == role)
-
-    @property
-    def plain_pod_set(self) -> PodSet | None:
-        """Its only batch, if those pods mind nothing but each node's own room."""
-        if len(self.pod_sets) != 1 or self.minimum.pods < 1:
-            return None
-        (pod_set,) = self.pod_sets
-        return None if pod_set.shape.tags else pod_set
-
-    @property
-    def signature(self) -> Hashable:
-        sizes = [(pod_set, len(pods)) for pod_set, pods in self.pod_sets.items()]
-        if len(sizes) > 1:  # pods' names break ties between batches
-            sizes.sort(key=lambda each: self.pod_sets[each[0]][0].key)
-        return self.minimum, *sizes
-
-
-class Plan(NamedTuple):
-    assignments: Sequence[Assignment]
-
-
-class OverLimit(NamedTuple):
-    needed: Amounts
-
-
-class NoNode(NamedTuple):
-    pod: Pod
-    after: Sequence[Assignment]  # the pods that had found a node by then
-
-
-PlacementResult = Plan | OverLimit | NoNode
-
-
-def requests_of(counts: PodSetCounts) -> Tally:
-    total: Tally = {}
-    for pod_set, number in counts.items():
-        add(total, pod_set.shape.requests, number)
-    return total
-
-
-def exceeds(needed: Amounts, allowance: Amounts) -> bool:
-    """A resource that `allowance` does not name is unlimited."""
-    for name, left in allowance.items():  # noqa: SIM110  (thrice as fast)
-        if name in needed and needed[name] > left:
-            return True
-    return False
 
 
 class Placer:
@@ -129,14 +64,11 @@ class Placer:
         pods, number = request.pod_sets[pod_set], request.minimum.pods
         if allowance and exceeds(needed := requests_of({pod_set: number}), allowance):
             return OverLimit(needed)
-        assignments = list(
-            zip(pods, self.by_score.best_rows(pod_set.shape, number, reserved), strict=False)
-        )
-        return (
-            Plan(assignments)
-            if len(assignments) == number
-            else NoNode(pods[len(assignments)], tuple(assignments))
-        )
+        rows = self.by_score.best_rows(pod_set.shape, number, reserved)
+        assignments = list(map(Assignment, pods, rows))
+        if len(assignments) < number:
+            return NoNode(pods[len(assignments)], tuple(assignments))
+        return Plan(assignments)
 
     def place_one_by_one(
         self, request: GangRequest, allowance: Amounts, reserved: Reserved
@@ -229,7 +161,7 @@ class _Attempt:
                         failure = NoNode(pod, tuple(assignments))
                     else:
                         statement.place(pod, row)
-                        assignments.append((pod, row))
+                        assignments.append(Assignment(pod, row))
                         self._placed[pod_set] += 1
                         continue
                     self._open = [

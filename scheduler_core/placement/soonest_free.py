@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.framework.hooks import Fill
+from scheduler_core.framework.request import GangRequest, PodSetCounts
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.domains import NodeMasks, SelfAffinityDomains
 from scheduler_core.placement.node_view import NodeView
-from scheduler_core.placement.placer import GangRequest, PodSetCounts
 from scheduler_core.placement.release_times import ALREADY, UNKNOWN
 from scheduler_core.placement.scoring import NO_FIT, Reserved, Rows
 

@@ -6,10 +6,9 @@ from typing import Self
 from scheduler_core.objects.amounts import Amounts, add
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
+from scheduler_core.placement.results import Assignment
 from scheduler_core.state.columns import Room
 from scheduler_core.state.queues import QueueInfo
-
-Assignment = tuple[Pod, int]  # a pod, and its node's row
 
 
 def shapes_of(assignments: Iterable[Assignment]) -> Iterator[tuple[Shape, int]]:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from scheduler_core.objects.amounts import summed
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.writes import Bind
-from scheduler_core.placement.placer import Plan
+from scheduler_core.placement.results import Plan
 from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.policies import victim_policy
 from scheduler_core.session.reservations import NodeReservations

@@ -1,16 +1,14 @@
 """What becomes of promises from one session to the next, and across a restart."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
-from scheduler_core.framework.request import Minimum
+from scheduler_core.framework.request import GangRequest, Minimum, into_pod_sets
 from scheduler_core.objects.amounts import summed
-from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.placement.domains import SelfAffinityDomains
-from scheduler_core.placement.placer import GangRequest, Plan
-from scheduler_core.placement.statement import Assignment, Statement
+from scheduler_core.placement.results import Assignment, Plan
+from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.planner import Planner
 from scheduler_core.preemption.plans import (
     finish_evicting,
@@ -22,7 +20,6 @@ from scheduler_core.session.session import Session
 from scheduler_core.session.stages import is_placeholder
 from scheduler_core.state.groups import Group
 from scheduler_core.state.nominations import Nomination
-from scheduler_core.state.pod_templates import PodSet
 
 Assignments = dict[Nomination, list[Assignment]]
 
@@ -85,7 +82,7 @@ def take_over(session: Session) -> None:
         if group.has_stage_to_come:  # no object shows where its later stages were to go
             _plan_again(session, group)
             continue
-        request = GangRequest(_pod_sets(nominated), session.policy.minimum(group))
+        request = GangRequest(into_pod_sets(nominated), session.policy.minimum(group))
         domains = SelfAffinityDomains(
             request.pod_sets, len(nominated), session.nodes.filters, session.nodes.room
         )
@@ -95,7 +92,7 @@ def take_over(session: Session) -> None:
                 for pod_set in sorted(request.pod_sets, key=domains.depth)
                 for pod in request.pod_sets[pod_set]
             )
-            session.nominate(group, Plan([(pod, rows[pod.nominated]) for pod in pods]))
+            session.nominate(group, Plan([Assignment(pod, rows[pod.nominated]) for pod in pods]))
     by_uid = {group.spec.uid: group for group in groups}
     for group in groups:
         if group.half_started and session.now < group.evicted.at + FIRST_RESPITE_S:
@@ -116,8 +113,8 @@ def _current(session: Session, nomination: Nomination) -> list[Assignment] | Non
             pod.standing is not Standing.PIPELINED or pod.pipelined != node
         ):
             return None
-        assignments.append((pod, rows[node]))
-    real = _pod_sets(pod for pod, _ in assignments if not is_placeholder(pod))
+        assignments.append(Assignment(pod, rows[node]))
+    real = into_pod_sets(pod for pod, _ in assignments if not is_placeholder(pod))
     whole = GangRequest(real, session.policy.minimum(group)).has_the_pods
     return assignments if whole or not group.below_minimum else None
 
@@ -161,17 +158,18 @@ def _that_fit(session: Session, due: Assignments, *, looking_ahead: bool) -> lis
 def _elsewhere(
     session: Session, nomination: Nomination, assignments: list[Assignment]
 ) -> Plan | None:
-    queue = session.queue_of(session.state.groups[nomination.group])
+    group = session.state.groups[nomination.group]
+    queue, pod_sets = session.queue_of(group), into_pod_sets(pod for pod, _ in assignments)
     with Statement(session.nodes.room) as statement:
         _count(session, statement, nomination, assignments, -1)
-        request = GangRequest(_pod_sets(pod for pod, _ in assignments), Minimum(len(assignments)))
+        request = session.policy.request(group, pod_sets, Minimum(len(assignments)))
         outcome = session.nodes.placer.place_gang(request, session.limits.headroom(queue), {})
     return outcome if isinstance(outcome, Plan) else None
 
 
 def _bind(session: Session, nomination: Nomination, plan: Plan) -> None:
     session.release(nomination)
-    assignments = [(replace(pod, pipelined=""), row) for pod, row in plan.assignments]
+    assignments = [Assignment(replace(pod, pipelined=""), row) for pod, row in plan.assignments]
     session.place(session.state.groups[nomination.group], Plan(assignments))
 
 
@@ -191,10 +189,3 @@ def _count(
 
 def _requests(assignments: list[Assignment]) -> dict[str, int]:
     return summed(*(pod.shape.requests for pod, _ in assignments))
-
-
-def _pod_sets(pods: Iterable[Pod]) -> dict[PodSet, list[Pod]]:
-    pod_sets: dict[PodSet, list[Pod]] = {}
-    for pod in pods:
-        pod_sets.setdefault(PodSet(pod.role, pod.shape, pod.priority), []).append(pod)
-    return pod_sets

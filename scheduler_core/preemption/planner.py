@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from scheduler_core.objects.amounts import Amounts, Tally, add, summed
+from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
+from scheduler_core.objects.amounts import Amounts, Tally, add, exceeds, summed
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Evicted, EvictionRule
 from scheduler_core.placement.domains import SelfAffinityDomains
-from scheduler_core.placement.placer import GangRequest, Plan, PodSetCounts, exceeds, requests_of
+from scheduler_core.placement.results import Assignment, Plan
 from scheduler_core.placement.scoring import Reserved
-from scheduler_core.placement.statement import Assignment, Statement, shapes_of
+from scheduler_core.placement.statement import Statement, shapes_of
 from scheduler_core.preemption.candidates import Candidates
 from scheduler_core.preemption.policies import VictimPolicy, victim_policy
 from scheduler_core.preemption.reprieve import Reprieve
@@ -91,12 +92,12 @@ class Planner:
             if self._pool.rule is EvictionRule.PREEMPT:
                 within = {r: left + queue.taken(r) for r, left in within.items()}
             reserved = self._reservations.against(group, borrowing=exceeds(needed, within))
-            if (key := (group, request.signature)) in self._proved and self._proved[key][
+            if (key := (group, request.signature())) in self._proved and self._proved[key][
                 0
             ] == reserved:
                 return self._proved[key][1]
             short = session.limits.short_of_headroom(queue, needed)
-            wants = frozenset((b.role, candidates.signature(b.shape), n) for b, n in counts.items())
+            wants = request.cut_to(counts).signature(candidates.signature)
             signature = candidates, queue, wants, frozenset((r, needed[r]) for r in short)
             if self._infeasible.get(signature) == reserved:
                 return None

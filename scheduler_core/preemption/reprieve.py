@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from scheduler_core.framework.request import GangRequest
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.placement.placer import GangRequest, Plan
-from scheduler_core.placement.statement import Assignment, Statement
+from scheduler_core.placement.results import Assignment, Plan
+from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.search import Search
 from scheduler_core.preemption.victims import Victim
 from scheduler_core.session.session import Session
@@ -89,7 +90,7 @@ class Reprieve:
                     ) is None:
                         return None
                     statement.place(pod, other)
-                    assignments[position] = pod, other
+                    assignments[position] = Assignment(pod, other)
             if not self._sociable:
                 return assignments
             for pod, row in assignments:
@@ -110,6 +111,6 @@ class Reprieve:
 def _differences(
     old: Sequence[Assignment], new: Sequence[Assignment]
 ) -> list[tuple[Assignment, int]]:
-    before, after = ({(pod.key, row): (pod, row) for pod, row in each} for each in (old, new))
+    before, after = ({(a.pod.key, a.row): a for a in each} for each in (old, new))
     gone = [(before[key], -1) for key in before.keys() - after.keys()]
     return gone + [(after[key], 1) for key in after.keys() - before.keys()]

@@ -9,8 +9,9 @@ from scheduler_core.objects.constraints import Term
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.domains import NodeMasks
+from scheduler_core.placement.results import Assignment
 from scheduler_core.placement.scoring import NO_FIT, Reserved
-from scheduler_core.placement.statement import Assignment, Statement
+from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.candidates import Candidates, Cost, Heap
 from scheduler_core.preemption.victims import Victim, VictimSet
 from scheduler_core.state.columns import Mask
@@ -64,7 +65,7 @@ class Search:
             if row is None:
                 return False
             self.statement.place(pod, row)
-            self.assignments.append((pod, row))
+            self.assignments.append(Assignment(pod, row))
         return True
 
     def make_headroom(self, queue: QueueInfo, needed: Amounts) -> bool:

@@ -12,7 +12,7 @@ from scheduler_core.objects.amounts import Amounts, Tally, add, summed
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.quantity import PODS
-from scheduler_core.placement.statement import Assignment
+from scheduler_core.placement.results import Assignment
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group, pod_order
 from scheduler_core.state.indexes import count_into
@@ -104,7 +104,7 @@ class VictimPool:
 
     def victim(self, candidate: "CandidateGroup", pods: Sequence[Pod], *, whole: bool) -> Victim:
         rows, total = self.session.nodes.columns.rows, self.session.limits.total
-        assignments = [(pod, rows[pod.node]) for pod in pods if pod.node in rows]
+        assignments = [Assignment(pod, rows[pod.node]) for pod in pods if pod.node in rows]
         on: dict[int, Amounts] = {}
         for pod, row in assignments:
             on[row] = summed(on[row], pod.shape.requests) if row in on else pod.shape.requests

@@ -6,19 +6,14 @@ from msgspec.structs import replace
 
 from scheduler_core.actions.admission import Admission
 from scheduler_core.actions.allocate import request_to_allocate
+from scheduler_core.framework.request import GangRequest, requests_of
 from scheduler_core.objects.amounts import Amounts, larger, summed
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import count, duration, in_reading_order, plain, say
-from scheduler_core.placement.placer import (
-    GangRequest,
-    NoNode,
-    OverLimit,
-    Placer,
-    Plan,
-    requests_of,
-)
+from scheduler_core.placement.placer import Placer
+from scheduler_core.placement.results import NoNode, OverLimit, Plan
 from scheduler_core.reporting.missing_pods import missing_pods, outgrown
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.reporting.shortages import over_limit, too_large

@@ -1,10 +1,10 @@
 """Why a group has too few pods that the scheduler could place."""
 
+from scheduler_core.framework.request import GangRequest, count_role
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
 from scheduler_core.objects.units import count, plain
 from scheduler_core.objects.workload import MIN_MEMBER_KEY, Workload
-from scheduler_core.placement.placer import GangRequest
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.state.groups import Group
 from scheduler_core.state.missing_pods import MISSING_PODS_GRACE_S
@@ -46,8 +46,8 @@ def missing_pods(group: Group, request: GangRequest) -> Cause:
     have, wanted, noun = sum(map(len, request.pod_sets.values())), minimum.pods, "pod"
     done = group.ready
     for role, short in minimum.roles if minimum.roles_bind else ():
-        if request.waiting_as(role) < short:
-            have, wanted, noun = request.waiting_as(role), short, f"{role} pod"
+        if count_role(request.pod_sets, role) < short:
+            have, wanted, noun = count_role(request.pod_sets, role), short, f"{role} pod"
             done = group.ready_by_role.get(role, 0)
     least = max(wanted + done, 1)
     absent = "it does not exist" if least == 1 else "not all of them exist"

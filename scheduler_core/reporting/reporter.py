@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import lru_cache
 
+from scheduler_core.framework.request import PodSetCounts
 from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
 from scheduler_core.objects.events import LONGEST_MESSAGE
 from scheduler_core.objects.kinds import Kind
@@ -13,7 +14,6 @@ from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.units import count, noun
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
-from scheduler_core.placement.placer import PodSetCounts
 from scheduler_core.preemption.victims import exposed_from
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.estimates import estimate_of

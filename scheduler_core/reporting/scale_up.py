@@ -9,10 +9,10 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import NamedTuple
 
+from scheduler_core.framework.request import PodSetCounts
 from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupLimit
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import say
-from scheduler_core.placement.placer import PodSetCounts
 from scheduler_core.plugins.nodegroup import NodeGroup
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.session.session import Session

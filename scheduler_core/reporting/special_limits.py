@@ -2,11 +2,12 @@
 
 import math
 
+from scheduler_core.framework.request import GangRequest
 from scheduler_core.objects.amounts import Amounts, beyond, without_pods
 from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupLimit
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import count, figure, in_reading_order, say
-from scheduler_core.placement.placer import GangRequest, NoNode
+from scheduler_core.placement.results import NoNode
 from scheduler_core.plugins.nodegroup import reason_for
 from scheduler_core.reporting.report import Cause, Code, Sums, Verdict
 from scheduler_core.session.session import Session

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from scheduler_core.objects.amounts import Amounts, summed
-from scheduler_core.placement.placer import Plan, exceeds
+from scheduler_core.objects.amounts import Amounts, exceeds, summed
+from scheduler_core.placement.results import Plan
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.soonest_free import ReservedNodes, SoonestFree
 from scheduler_core.session.order import GroupQueue

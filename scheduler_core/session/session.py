@@ -9,18 +9,13 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.framework.hooks import Deserved, Ratios
+from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
 from scheduler_core.objects.amounts import Amounts, Tally, beyond, without_pods
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.writes import Bind, Emit
-from scheduler_core.placement.placer import (
-    GangRequest,
-    PlacementResult,
-    Plan,
-    PodSetCounts,
-    requests_of,
-)
+from scheduler_core.placement.results import PlacementResult, Plan
 from scheduler_core.placement.scoring import NO_FIT
 from scheduler_core.placement.statement import Statement
 from scheduler_core.session.cache import SchedulerCache
@@ -171,14 +166,18 @@ class Session:
     def request(self, group: Group) -> GangRequest:
         """What it would place next. A Job with stages starts only as its whole minimum."""
         if group.before_stages:
-            whole = whole_minimum(group)
-            return whole if can_begin(group) else GangRequest({}, whole.minimum)
-        return GangRequest(group.waiting, self.policy.minimum(group))
+            whole = whole_minimum(group, self.policy)
+            return whole if can_begin(group) else whole._replace(pod_sets={})
+        return self.policy.request(group, group.waiting, self.policy.minimum(group))
 
     def expected_request(self, group: Group) -> GangRequest:
         """`request`, with a Job's templates standing in for pods that do not exist yet."""
         request = self.request(group)
-        return request if request.has_the_pods or not group.tasks_to_come else whole_minimum(group)
+        return (
+            request
+            if request.has_the_pods or not group.tasks_to_come
+            else whole_minimum(group, self.policy)
+        )
 
     def must_reserve_stages(self, group: Group) -> bool:
         """The room kept for its later stages is missing, or their pods have come to take it."""
@@ -190,7 +189,7 @@ class Session:
             for pod in group.placeholders
             if pod.node in rows and points(pod.shape.constraints)[rows[pod.node]] != NO_FIT
         )
-        wanted = Counter({task.pod_set.role: task.pods for task in group.tasks_to_come})
+        wanted = Counter({task.role: task.pods for task in group.tasks_to_come})
         return kept != wanted or len(roles_without_pods(group)) < len(wanted)
 
     def reserve_stages(self, group: Group, allowance: Amounts) -> PlacementResult:
@@ -202,7 +201,7 @@ class Session:
                 if pod.node in rows:
                     statement.lift(pod, rows[pod.node])
             allowance = {name: left + staged.get(name, 0) for name, left in allowance.items()}
-            return self.nodes.placer.place_gang(whole_minimum(group), allowance, {})
+            return self.nodes.placer.place_gang(whole_minimum(group, self.policy), allowance, {})
 
     def could_start(self, group: Group) -> bool:
         """Whether its minimum would fit empty nodes, as far as can be told."""

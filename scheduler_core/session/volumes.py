@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from scheduler_core.placement.statement import Assignment
+from scheduler_core.placement.results import Assignment
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import Columns
 from scheduler_core.state.nominations import Binding

@@ -314,7 +314,7 @@ class ClusterState:
     def _templates_of(self, group: Group, templates: JobPodTemplates) -> JobPodTemplates:
         tasks = []
         for task in templates.tasks:
-            sample = self.related.complete(templates.samples[task.pod_set.role], group.node_groups)
+            sample = self.related.complete(templates.samples[task.role], group.node_groups)
             tasks.append(task._replace(pod_set=task.pod_set._replace(shape=sample.shape)))
         return templates._replace(tasks=tuple(tasks))
 

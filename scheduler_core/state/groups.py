@@ -202,7 +202,7 @@ class Group:
         return [
             task._replace(pods=short)
             for task in (self.templates.tasks if self.templates else ())
-            if (short := task.pods - done.get(task.pod_set.role, 0)) > 0
+            if (short := task.pods - done.get(task.role, 0)) > 0
         ]
 
     @property

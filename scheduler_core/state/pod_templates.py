@@ -20,6 +20,11 @@ class TaskTemplate(NamedTuple):
     pods: int
     later: bool  # it depends on another task
 
+    @property
+    def role(self) -> str:
+        """The task's name, which its pods carry as their role."""
+        return self.pod_set.role
+
 
 class JobPodTemplates(NamedTuple):
     tasks: tuple[TaskTemplate, ...]

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler_core.framework.request import Minimum
-from scheduler_core.placement.placer import GangRequest
+from scheduler_core.framework.request import GangRequest, Minimum
 from scheduler_core.state.groups import Group
 from tests.core.test_invariants import Dice, history
 from tests.support.builders import NOW, conf, gang, node, pod, queue

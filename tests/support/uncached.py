@@ -3,9 +3,9 @@
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
+from scheduler_core.framework.request import GangRequest
 from scheduler_core.placement import node_view, release_times, scoring
 from scheduler_core.placement.node_view import NodeView
-from scheduler_core.placement.placer import GangRequest
 from scheduler_core.placement.scoring import NodeScorer
 from scheduler_core.preemption.planner import Planner
 from scheduler_core.preemption.search import Search

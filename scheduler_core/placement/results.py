@@ -1,0 +1,36 @@
+"""What a try at placing a gang can come to."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.pod import Pod
+
+
+class Assignment(NamedTuple):
+    """A pod, and the node that it is given."""
+
+    pod: Pod
+    row: int  # of the node, in `Columns`
+
+
+class Plan(NamedTuple):
+    """A node for each pod of a gang's minimum, in the order of placing."""
+
+    assignments: Sequence[Assignment]
+
+
+class OverLimit(NamedTuple):
+    """The gang needs more than its queue may place."""
+
+    needed: Amounts
+
+
+class NoNode(NamedTuple):
+    """One of the gang's pods found no node."""
+
+    pod: Pod
+    after: Sequence[Assignment]  # the pods that had found one by then
+
+
+PlacementResult = Plan | OverLimit | NoNode
