@@ -25,6 +25,7 @@ Ratios = Mapping[QueueInfo, Mapping[str, float]]  # by resource
 # How full a node would be, from 0 to 1: a column of all nodes, or one node's number. Scorers use
 # only arithmetic that means the same for both, so one node can be rescored without array overhead.
 Fill = Any
+PerNode = Any  # a whole number, or an array of them
 
 
 def share_of(usage: Amounts, deserved: Deserved) -> float:
@@ -132,6 +133,29 @@ class Readiness(Protocol):
 
     def minimum(self, group: Group) -> Minimum:
         """What the group's next placement must cover."""
+
+
+class NodeAmounts(Protocol):
+    """The resources of one node, as numbers, or of several, as arrays."""
+
+    def allocatable(self, name: str) -> PerNode:
+        """How much of a resource the nodes have in all."""
+
+    def free(self, name: str) -> PerNode:
+        """How much of it is free for the pod in question."""
+
+
+class NodeResource(Protocol):
+    """A rule of fit beyond each request being free, such as devices that overlap.
+
+    It can only refuse more than that plain rule, and with more free it must never refuse more.
+    """
+
+    def slots(self, shape: Shape, nodes: NodeAmounts) -> PerNode | None:
+        """How many such pods the nodes could take, or None if the rule is not about them."""
+
+    def shortfall(self, shape: Shape, nodes: NodeAmounts) -> Mapping[str, PerNode]:
+        """What other pods must give up, by resource, for one such pod to fit. 0 or less is none."""
 
 
 class NodeFilter(Protocol):

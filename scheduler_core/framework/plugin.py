@@ -29,6 +29,7 @@ EXTENSION_POINTS = (
     ExtensionPoint("quota_tests", hooks.QuotaTest, "enableJobEnqueued"),
     ExtensionPoint("admission_deadlines", hooks.Deadline, "enableJobEnqueued"),
     ExtensionPoint("gathering_deadlines", hooks.Deadline, "enableJobPipelined"),
+    ExtensionPoint("node_resources", hooks.NodeResource, "enablePredicate"),
     ExtensionPoint("node_filters", hooks.NodeFilter, "enablePredicate"),
     ExtensionPoint("inter_pod_filters", hooks.InterPodFilter, "enablePredicate"),
     ExtensionPoint("enforcers", hooks.Enforcer, "enablePredicate"),

@@ -28,6 +28,7 @@ class Policy:
     readiness: list[hooks.Readiness] = field(default_factory=list)
     fair_shares: list[hooks.FairShare] = field(default_factory=list)
     admission_tests: list[hooks.AdmissionTest] = field(default_factory=list)
+    node_resources: list[hooks.NodeResource] = field(default_factory=list)
     node_filters: list[hooks.NodeFilter] = field(default_factory=list)
     node_preferences: list[hooks.NodePreference] = field(default_factory=list)
     fill_scorers: list[hooks.FillScorer] = field(default_factory=list)

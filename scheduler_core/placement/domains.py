@@ -10,7 +10,8 @@ import numpy as np
 
 from scheduler_core.objects.constraints import Term
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.scoring import Free, NodeFilters
+from scheduler_core.placement.filters import NodeFilters
+from scheduler_core.placement.resources import Free
 from scheduler_core.state.columns import Mask, Room
 from scheduler_core.state.pod_templates import PodSet
 from scheduler_core.state.topology import attracting, in_domain

@@ -11,10 +11,12 @@ from scheduler_core.framework.request import GangRequest, PodSetCounts
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.shape import Shape
+from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.placer import Placer
 from scheduler_core.placement.release_times import ReleaseTimes
+from scheduler_core.placement.resources import Free
 from scheduler_core.placement.results import NoNode, PlacementResult, Plan
-from scheduler_core.placement.scoring import NO_FIT, Free, NodeFilters, Reserved
+from scheduler_core.placement.scoring import Reserved
 from scheduler_core.state.columns import Column, Room
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_templates import PodSet
@@ -30,7 +32,7 @@ class NodeView:
         self.placer = Placer(self.filters, self.room, policy, table.nominees.values())
         self.when_drained = Room(self.columns, table.used_by_residents, drained=True)
         self.placer_when_empty = Placer(self.filters, self.when_drained, policy)
-        self.release_times = ReleaseTimes(table)
+        self.release_times = ReleaseTimes(table, self.filters.resources)
         self._table = table
         self._policy = policy
         self._free: dict[str, tuple[int, int]] = {}  # at most: on one node, and on all
@@ -82,7 +84,8 @@ class NodeView:
         return self._when_empty[signature]
 
     def _try_empty(self, request: GangRequest) -> PodSetCounts | None:
-        if pod_set := request.plain_pod_set:
+        pod_set = request.plain_pod_set
+        if pod_set and not self._policy.node_resources:
             pods = request.minimum.pods
             return {pod_set: pods} if self._empty_slots(pod_set.shape, pods) >= pods else None
         if not isinstance(outcome := self.placer_when_empty.place_gang(request, {}, {}), Plan):
@@ -98,7 +101,7 @@ class NodeView:
 
     def _kinds_of_node(self, constraints: Constraints) -> tuple[Free, Column]:
         """The distinct sizes of the empty nodes that the rules allow, and how many have each."""
-        free, allowed = self.when_drained.free, self.filters.points(constraints) != NO_FIT
+        free, allowed = self.when_drained.free, self.filters.eligible(constraints)
         sizes = Counter(
             zip(*(np.maximum(c[allowed], 0).tolist() for c in free.values()), strict=True)
         )

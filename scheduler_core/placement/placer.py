@@ -12,14 +12,9 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.domains import SelfAffinityDomains
+from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.results import Assignment, NoNode, OverLimit, PlacementResult, Plan
-from scheduler_core.placement.scoring import (
-    FitError,
-    NodeFilters,
-    NodeScorer,
-    Reserved,
-    TightestFit,
-)
+from scheduler_core.placement.scoring import FitError, NodeScorer, Reserved, TightestFit
 from scheduler_core.placement.statement import Statement, shapes_of
 from scheduler_core.state.columns import Room
 from scheduler_core.state.groups import pod_order
@@ -176,7 +171,7 @@ class _Attempt:
         """Asked of every batch once one fails, or a group would fail anew for each shape."""
         return (
             not exceeds(pod_set.shape.requests, allowance)
-            and self._scorer.feasible(pod_set.shape) > 0
+            and self._scorer.count_feasible(pod_set.shape) > 0
         )
 
     def _with_one_more(self, pod_set: PodSet) -> Tally:
@@ -225,5 +220,8 @@ class _Attempt:
                 yield from repeat(pod_set, counts[pod_set])
 
     def _ease(self, pod_set: PodSet) -> tuple[int, int, float, str]:
-        first, feasible = self._request.pod_sets[pod_set][0], self._scorer.feasible(pod_set.shape)
+        first, feasible = (
+            self._request.pod_sets[pod_set][0],
+            self._scorer.count_feasible(pod_set.shape),
+        )
         return self._domains.depth(pod_set), feasible, -self._placer.size(pod_set), first.key

@@ -1,6 +1,6 @@
 """Chooses the nodes that a gang gathers on. No two holds claim the same part of a node."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,14 @@ from scheduler_core.framework.request import GangRequest, PodSetCounts
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.domains import NodeMasks, SelfAffinityDomains
+from scheduler_core.placement.filters import NO_FIT
 from scheduler_core.placement.node_view import NodeView
 from scheduler_core.placement.release_times import ALREADY, UNKNOWN
-from scheduler_core.placement.scoring import NO_FIT, Reserved, Rows
+from scheduler_core.placement.resources import EVERY_ROW, Rows
+from scheduler_core.placement.scoring import Reserved
 
 # A start that is sure but further off than this is worth less than nodes that may drain any time.
 HORIZON_S = 48 * 3600.0
-_EVERY_ROW = slice(None)
 
 Assignments = list[tuple[Shape, int]]
 Distance = Callable[[Shape, Rows], Fill]  # of nodes from fitting a pod; infinite rules one out
@@ -55,7 +56,11 @@ class SoonestFree:
 
     def _start(self, assignments: Assignments) -> float:
         room = self._take(assignments)
-        moments = [self._free_at({}, row, room[row]) for row in room]
+        moments = []
+        for shape, row in set(assignments):
+            self._claim(row, shape.requests, -1)
+            moments.append(self._free_at(shape, row))
+            self._claim(row, shape.requests, 1)
         self.release(room)
         return max(moments, default=UNKNOWN)
 
@@ -83,7 +88,7 @@ class SoonestFree:
         drained = self._nodes.when_drained
         for pod_set, number in counts.items():
             shape = pod_set.shape
-            gaps = np.where(node_masks.get(pod_set, True), distance(shape, _EVERY_ROW), np.inf)
+            gaps = np.where(node_masks.get(pod_set, True), distance(shape, EVERY_ROW), np.inf)
             for left in reversed(range(number)):
                 allowed = (
                     self._nodes.placer_when_empty.by_score.inter_pod_mask(shape)
@@ -117,23 +122,24 @@ class SoonestFree:
 
     def _gap(self, shape: Shape, rows: Rows) -> Fill:
         """The largest part of any of the pod's requests that a node lacks now."""
-        view = self._nodes
+        view, resources = self._nodes, self._nodes.filters.resources
+        claimed = {name: column[rows] for name, column in self._claimed.items()}
         possible = view.filters.points(shape.constraints)[rows] != NO_FIT
+        for _, lacking in resources.shortfalls(shape, view.when_drained.free, rows, claimed):
+            possible = possible & (lacking <= 0)
         gap: Fill = 0.0
-        for name, amount in shape.requests.items():
-            needed = self._claimed[name][rows] + amount
-            possible = possible & (needed <= view.when_drained.free[name][rows])
-            gap = np.maximum(gap, (needed - view.room.free[name][rows]) / amount)
+        for name, lacking in resources.shortfalls(shape, view.room.free, rows, claimed):
+            gap = np.maximum(gap, lacking / shape.requests.get(name, 1))
         return np.where(possible, gap, np.inf)
 
     def _moment(self, shape: Shape, rows: Rows) -> Fill:
-        if rows is not _EVERY_ROW:
-            return self._free_at(shape.requests, rows, shape.requests)
+        if rows is not EVERY_ROW:
+            return self._free_at(shape, rows)
         moments = self._nodes.release_times.moments(shape, self._now).copy()
         for row in self._rows:
-            moments[row] = self._free_at(shape.requests, row, shape.requests)
+            moments[row] = self._free_at(shape, row)
         return np.where(self._gap(shape, rows) < np.inf, moments, UNKNOWN)
 
-    def _free_at(self, more: Amounts, row: int, names: Iterable[str]) -> float:
-        needed = {name: self._claimed[name].item(row) + more.get(name, 0) for name in names}
-        return self._nodes.release_times.free_at(needed, row, self._now)
+    def _free_at(self, shape: Shape, row: int) -> float:
+        claimed = {name: column.item(row) for name, column in self._claimed.items()}
+        return self._nodes.release_times.free_at(shape, row, claimed, self._now)

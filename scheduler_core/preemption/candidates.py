@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler_core.objects.amounts import Amounts, Tally, add, beyond
+from scheduler_core.objects.amounts import Amounts, add, beyond
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.scoring import NO_FIT, Free
+from scheduler_core.placement.resources import Free
 from scheduler_core.preemption.policies import VictimPolicy
 from scheduler_core.preemption.victims import Victim, VictimPool, VictimSet
 
@@ -37,6 +37,7 @@ class Candidates:
             pool.candidate(group) for group in sorted(policy.groups(), key=lambda g: g.key)
         ]
         self._room = pool.session.nodes.room
+        self._resources = pool.session.nodes.filters.resources
         self._rank_queue = cache(policy.rank_queue)
         self._ranks: dict[Victim, VictimRank] = {}
         self._heaps: dict[Hashable, Heap] = {}
@@ -95,18 +96,9 @@ class Candidates:
                         lists[name][row] += amount
         return {name: np.array(each, dtype=np.int64) for name, each in lists.items()}
 
-    def lacking(self, shape: Shape, row: int, kept: Amounts) -> Tally:
-        free = self._room.free
-        return {
-            name: short
-            for name, amount in shape.requests.items()
-            if (short := amount + kept.get(name, 0) - int(free[name][row])) > 0
-        }
-
     def signature(self, shape: Shape) -> Hashable:
-        """Shapes that differ only in what no node lacks have the same victims."""
-        free, rows = self._room.free, self._rows
-        scarce = [(r, a) for r, a in shape.requests.items() if (free[r][rows] < a).any()]
+        """What matters of a shape here: those that differ only in what no node lacks are alike."""
+        scarce = self._resources.scarce_requests(shape, self._room.free, self._rows)
         return shape.constraints, *scarce
 
     @cached_property
@@ -120,13 +112,13 @@ class Candidates:
     def heap(self, shape: Shape) -> Heap:
         """The caller's own copy of one that is kept between plans, with its top made current."""
         if (signature := self.signature(shape)) not in self._heaps:
-            points = self.pool.session.nodes.filters.points(shape.constraints)
-            eligible = (points != NO_FIT).tolist()
+            eligible = self.pool.session.nodes.filters.eligible(shape.constraints).tolist()
             self._heaps[signature] = [each for each in self._lower_bounds if eligible[each[1]]]
         heap, nothing = self._heaps[signature], VictimSet(self.pool)
         while heap:
             known, row = heap[0]
-            victims = self.cheapest(self.by_row[row], row, self.lacking(shape, row, {}), nothing)
+            lacking = self._resources.shortfall(shape, self._room.free, row)
+            victims = self.cheapest(self.by_row[row], row, lacking, nothing)
             if victims is None:
                 heapq.heappop(heap)
             elif (cost := self.cost(victims)) > known:

@@ -186,12 +186,12 @@ class Planner:
         for pod, row in assignments:
             add(by_row.setdefault(row, {}), pod.shape.requests)
         short = session.limits.short_of_headroom(session.queue_of(group), summed(*by_row.values()))
-        return short | {
-            name
-            for row, amounts in by_row.items()
-            for name, amount in amounts.items()
-            if amount + reserved.get(row, {}).get(name, 0) > session.nodes.room.free[name][row]
-        }
+        free, resources = session.nodes.room.free, session.nodes.filters.resources
+        for shape, row in set(shapes_of(assignments)):
+            for_others = summed(by_row[row], reserved.get(row, {}))
+            add(for_others, shape.requests, -1)
+            short.update(resources.shortfall(shape, free, row, for_others))
+        return short
 
 
 def _in_order(

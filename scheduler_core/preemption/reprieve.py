@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scheduler_core.framework.request import GangRequest
-from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.placement.results import Assignment, Plan
 from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.search import Search
@@ -63,7 +63,7 @@ class Reprieve:
             self._on.setdefault(row, []).append(position)
         scorer = self._placer.by_score
         self._has_slack = self._sociable or any(
-            scorer.feasible(b.shape) for b in self._request.pod_sets
+            scorer.count_feasible(b.shape) for b in self._request.pod_sets
         )
 
     def _overfills(self, row: int, more: Amounts) -> bool:
@@ -72,9 +72,9 @@ class Reprieve:
     def _is_short(self, position: int, more: Amounts) -> bool:
         pod, row = self._search.assignments[position]
         kept = self._search.reserved.get(row, {})
-        return any(
-            self._room.free[name][row] < more.get(name, 0) + kept.get(name, 0)
-            for name in pod.shape.requests
+        kept = summed(kept, more) if kept else more
+        return not self._session.nodes.filters.resources.still_fits(
+            pod.shape, self._room.free, row, kept
         )
 
     def _moved(self, victim: Victim) -> list[Assignment] | None:

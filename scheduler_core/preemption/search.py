@@ -9,8 +9,9 @@ from scheduler_core.objects.constraints import Term
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.domains import NodeMasks
+from scheduler_core.placement.filters import NO_FIT
 from scheduler_core.placement.results import Assignment
-from scheduler_core.placement.scoring import NO_FIT, Reserved
+from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.candidates import Candidates, Cost, Heap
 from scheduler_core.preemption.victims import Victim, VictimSet
@@ -41,6 +42,7 @@ class Search:
         self._tactic = tactic
         self._session = candidates.pool.session
         self._scorer = self._session.nodes.placer.by_score
+        self._resources = self._session.nodes.filters.resources
         self._contested: set[str] = set()
         self._refused: set[Hashable] = set()
         self._company: set[Term] = set()  # the pods that these are about are no victims
@@ -96,13 +98,14 @@ class Search:
     def _clear_a_node(self, shape: Shape, node_masks: Mask | None) -> int | None:
         heap, barred = self._heaps[shape], self._barred[shape]
         unbarred = self._scorer.inter_pod_mask(shape) if shape.tags else None
+        free = self._scorer.room.free
         while barred:
             heapq.heappush(heap, barred.pop())
         while heap:
             known, row = entry = heapq.heappop(heap)
             if node_masks is not None and not node_masks[row]:
                 continue
-            lacking = self._candidates.lacking(shape, row, self.reserved.get(row, {}))
+            lacking = self._resources.shortfall(shape, free, row, self.reserved.get(row, {}))
             if unbarred is not None and not unbarred[row]:
                 if not (obstacles := self._obstacles(shape, row)):
                     barred.append(entry)

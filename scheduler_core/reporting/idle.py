@@ -94,10 +94,7 @@ class _Demand:
     def _free_beside_too_little(self, name: str, short: str) -> int:
         """On the nodes that have enough of it for a pod, and too little of another resource."""
         view, pod = self._session.nodes, self._smallest.get(short, {})
-        free = view.room.free[name]
-        enough = view.columns.usable & (free >= pod.get(name, 1))
-        lacking = view.room.free.get(short, 0 * free) < pod.get(short, 1)
-        return int(sum(free[enough & lacking].tolist()))
+        return view.filters.resources.stranded(name, pod, short, view.room.free)
 
 
 def _gathered(held: Amounts, cause: Cause | None) -> Amounts:

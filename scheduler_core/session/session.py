@@ -15,8 +15,8 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.writes import Bind, Emit
+from scheduler_core.placement.filters import NO_FIT
 from scheduler_core.placement.results import PlacementResult, Plan
-from scheduler_core.placement.scoring import NO_FIT
 from scheduler_core.placement.statement import Statement
 from scheduler_core.session.cache import SchedulerCache
 from scheduler_core.session.stages import (

@@ -4,7 +4,7 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 from scheduler_core.framework.request import GangRequest
-from scheduler_core.placement import node_view, release_times, scoring
+from scheduler_core.placement import filters, node_view, release_times, scoring
 from scheduler_core.placement.node_view import NodeView
 from scheduler_core.placement.scoring import NodeScorer
 from scheduler_core.preemption.planner import Planner
@@ -39,6 +39,7 @@ def uncached():
         (Search, "_refused", always_empty(set)),
         *((module, "_SHAPES_KEPT", 0) for module in (scoring, release_times)),
         (node_view, "_RULES_KEPT", 0),
+        (filters, "_CONSTRAINTS_KEPT", 0),
     ]
     with ExitStack() as stack:
         for owner, name, value in replacements:
