@@ -96,22 +96,25 @@ class Admission:
         session = self._session
         if not session.limits.root.totals.inqueue or not session.may_fit(gang):
             return {}
-        if (key := ("may fit", session.admissions)) not in session.worked_out:
-            session.worked_out[key] = [
-                equivalence_class
+        if (classes := session.cache.admitted_that_may_fit) is None:
+            classes = session.cache.admitted_that_may_fit = [
+                each
                 for queue in session.leaves
-                for equivalence_class in queue.classes.values()
-                if equivalence_class.head.admitted and session.may_fit(equivalence_class.head)
+                for each in queue.classes.values()
+                if each.head.admitted and session.may_fit(each.head)
             ]
-        if not session.worked_out[key] or not (
-            reservations := NodeReservations.of(session)
-        ).has_gathered(gang):
+        if not classes:
+            return {}
+        reservations = NodeReservations.of(session)
+        if not reservations.has_gathered(gang):
             return {}
         if not self._excused or self._excused[0] is not reservations:
-            self._excused, entries = (reservations, {}), session.state.queues.entries
-            for each in session.worked_out[key]:
+            excused: Tally = {}
+            for each in classes:
                 if _only_reservations_stop(session, reservations, each.head):
-                    add(self._excused[1], entries[each.head].figures.inqueue, len(each.members))
+                    inqueue = session.state.queues.entries[each.head].figures.inqueue
+                    add(excused, inqueue, len(each.members))
+            self._excused = reservations, excused
         return self._excused[1]
 
     def _could_evict_enough(self, planner: Planner, group: Group) -> bool:

@@ -7,6 +7,7 @@ from scheduler_core.actions.timed_backfill import timed_backfill
 from scheduler_core.framework.request import ONE_POD, GangRequest
 from scheduler_core.placement.results import Plan
 from scheduler_core.preemption.false_starts import would_be_evicted
+from scheduler_core.session.commit import commit
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.order import take_turns
 from scheduler_core.session.reservations import NodeReservations
@@ -80,7 +81,7 @@ def place(
         session, group, outcome, borrowing=borrowing
     ):
         return False
-    session.place(group, outcome)
+    commit(session, group, outcome)
     reservations.note_placement(group)
     return True
 
@@ -97,7 +98,7 @@ def _promote(session: Session, group: Group) -> bool:
 def _reserve_stages(session: Session, group: Group) -> bool:
     outcome = session.reserve_stages(group, session.limits.headroom(session.queue_of(group)))
     if isinstance(outcome, Plan):
-        session.place(group, outcome, replaces_placeholders=True)
+        commit(session, group, outcome, replaces_placeholders=True)
     return isinstance(outcome, Plan)
 
 
@@ -109,7 +110,7 @@ def _complete(session: Session, group: Group) -> bool:
         request, session.limits.headroom(session.queue_of(group)), {}
     )
     if isinstance(outcome, Plan):
-        session.place(group, outcome)
+        commit(session, group, outcome)
     return isinstance(outcome, Plan)
 
 

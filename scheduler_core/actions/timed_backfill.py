@@ -5,6 +5,7 @@ import math
 from scheduler_core.actions.admission import Admission
 from scheduler_core.objects.amounts import exceeds
 from scheduler_core.placement.results import Plan
+from scheduler_core.session.commit import commit
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.order import take_turns
 from scheduler_core.session.reservations import NodeReservations, room_of
@@ -29,7 +30,7 @@ def timed_backfill(session: Session, reservations: NodeReservations) -> None:
     def turn(head: Group) -> bool:
         if fifo.ahead_of(head):
             return False
-        equivalence_class = session.state.queues.entries[head].equivalence_class
+        equivalence_class = session.class_of(head)
         starts = [reservation.start for reservation in reservations.all() if reservation.start]
         latest = max(starts, default=-math.inf)
         for group in [head] if session.queue_of(head).spec.fifo else equivalence_class or ():
@@ -65,5 +66,5 @@ def _slip_in(session: Session, reservations: NodeReservations, group: Group, end
         session.admit(group)  # its next turn places it, once it has its pods
         return True
     if has_its_pods := session.request(group).has_the_pods:
-        session.place(group, plan)
+        commit(session, group, plan)
     return has_its_pods

@@ -13,9 +13,16 @@ from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.domains import SelfAffinityDomains
 from scheduler_core.placement.filters import NodeFilters
-from scheduler_core.placement.results import Assignment, NoNode, OverLimit, PlacementResult, Plan
+from scheduler_core.placement.results import (
+    Assignment,
+    NoNode,
+    OverLimit,
+    PlacementResult,
+    Plan,
+    shapes_of,
+)
 from scheduler_core.placement.scoring import FitError, NodeScorer, Reserved, TightestFit
-from scheduler_core.placement.statement import Statement, shapes_of
+from scheduler_core.placement.statement import Statement
 from scheduler_core.state.columns import Room
 from scheduler_core.state.groups import pod_order
 from scheduler_core.state.pod_templates import PodSet
@@ -49,7 +56,7 @@ class Placer:
         rows = self._filters.columns.rows
         for pod in self._nominees:
             if pod.shape.constraints.priority < priority and pod.nominated in rows:
-                statement.lift(pod, rows[pod.nominated])
+                statement.evict(pod, rows[pod.nominated])
 
     def _place_gang(
         self, request: GangRequest, allowance: Amounts, reserved: Reserved

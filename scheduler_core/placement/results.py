@@ -1,10 +1,11 @@
 """What a try at placing a gang can come to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.shape import Shape
 
 
 class Assignment(NamedTuple):
@@ -34,3 +35,8 @@ class NoNode(NamedTuple):
 
 
 PlacementResult = Plan | OverLimit | NoNode
+
+
+def shapes_of(assignments: Iterable[Assignment]) -> Iterator[tuple[Shape, int]]:
+    """Each pod's shape, with its node's row."""
+    return ((pod.shape, row) for pod, row in assignments)

@@ -1,50 +1,80 @@
-"""The undo log. Placements and evictions are tried here, and only whole plans reach the state."""
+"""The undo log. Placements and evictions are tried here, and only whole plans are committed."""
 
-from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import NamedTuple, Protocol, Self
 
 from scheduler_core.objects.amounts import Amounts, add
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.results import Assignment
-from scheduler_core.state.columns import Room
 from scheduler_core.state.queues import QueueInfo
 
 
-def shapes_of(assignments: Iterable[Assignment]) -> Iterator[tuple[Shape, int]]:
-    return ((pod.shape, row) for pod, row in assignments)
+class Counts(Protocol):
+    """Whatever counts pods on nodes, such as a `Room`."""
+
+    def take(self, row: int, shape: Shape, times: int = 1) -> None:
+        """Count so many such pods on a node. A negative number takes them off."""
+
+
+class Checkpoint(NamedTuple):
+    """A point in a statement's log, to roll back to."""
+
+    on_nodes: int = 0
+    in_queues: int = 0
+
+
+_START = Checkpoint()
 
 
 class Statement:
-    """Takes room or frees it, and undoes it all on the way out of the `with` block."""
+    """Tentative changes to nodes and queues, all undone at the end of the `with` block.
 
-    def __init__(self, room: Room) -> None:
+    A statement only proves that a plan fits. `session.commit` then makes the plan real.
+    """
+
+    def __init__(self, room: Counts) -> None:
         self._room = room
-        self._taken: list[tuple[int, Shape, int]] = []
-        self._credited: list[tuple[QueueInfo, Amounts, int]] = []
+        self._on_nodes: list[tuple[int, Shape, int]] = []
+        self._in_queues: list[tuple[QueueInfo, Amounts, int]] = []
 
-    def place(self, pod: Pod, row: int, times: int = 1) -> None:
-        self._room.take(row, pod.shape, times)
-        self._taken.append((row, pod.shape, times))
+    def place(self, pod: Pod, row: int) -> None:
+        """Take the pod's room on a node."""
+        self._room.take(row, pod.shape, 1)
+        self._on_nodes.append((row, pod.shape, 1))
 
-    def lift(self, pod: Pod, row: int) -> None:
-        self.place(pod, row, -1)
+    def evict(self, pod: Pod, row: int) -> None:
+        """Free the pod's room on a node."""
+        self._room.take(row, pod.shape, -1)
+        self._on_nodes.append((row, pod.shape, -1))
 
-    def credit(self, queue: QueueInfo, amounts: Amounts, times: int = 1) -> None:
-        """Count `amounts` as given back by a queue."""
-        _credit(queue, amounts, times)
-        self._credited.append((queue, amounts, times))
+    def charge(self, queue: QueueInfo, amounts: Amounts) -> None:
+        """Count `amounts` as taken by a queue and its ancestors."""
+        _charge(queue, amounts, 1)
+        self._in_queues.append((queue, amounts, 1))
+
+    def refund(self, queue: QueueInfo, amounts: Amounts) -> None:
+        """Count `amounts` as given back by a queue and its ancestors."""
+        _charge(queue, amounts, -1)
+        self._in_queues.append((queue, amounts, -1))
+
+    def checkpoint(self) -> Checkpoint:
+        """The present point in the log."""
+        return Checkpoint(len(self._on_nodes), len(self._in_queues))
+
+    def rollback(self, to: Checkpoint = _START) -> None:
+        """Undo everything since a checkpoint, or since the start."""
+        for row, shape, times in self._on_nodes[to.on_nodes :]:
+            self._room.take(row, shape, -times)
+        for queue, amounts, times in self._in_queues[to.in_queues :]:
+            _charge(queue, amounts, -times)
+        del self._on_nodes[to.on_nodes :], self._in_queues[to.in_queues :]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for row, shape, times in self._taken:
-            self._room.take(row, shape, -times)
-        for queue, amounts, times in self._credited:
-            _credit(queue, amounts, -times)
+        self.rollback()
 
 
-def _credit(queue: QueueInfo, amounts: Amounts, times: int) -> None:
+def _charge(queue: QueueInfo, amounts: Amounts, times: int) -> None:
     for each in queue.lineage:
-        add(each.lifted, amounts, times)
+        add(each.tentative, amounts, times)

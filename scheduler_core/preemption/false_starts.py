@@ -28,7 +28,7 @@ def would_be_evicted(session: Session, group: Group, plan: Plan, *, borrowing: b
         for job, kept in zip(preemptors, reserved, strict=True):
             for pod, row in plan.assignments:
                 statement.place(pod, row)
-                statement.credit(session.queue_of(group), pod.shape.requests, -1)
+                statement.charge(session.queue_of(group), pod.shape.requests)
             headroom = session.limits.headroom(session.queue_of(job))
             outcome = session.nodes.placer.place_gang(session.expected_request(job), headroom, kept)
             if not isinstance(outcome, Plan):
@@ -66,5 +66,5 @@ def binds_that_stand(session: Session) -> list[Bind]:
         plan.evictions = [each for each in plan.evictions if each.pending]
         if not plan.evictions:
             state.eviction_plans.remove(plan)
-    session.worked_out.clear()
+    session.cache.after_placement()
     return [bind for bind in binds if bind.key not in victims]

@@ -16,10 +16,12 @@ from scheduler_core.preemption.plans import (
     review_eviction_plans,
 )
 from scheduler_core.preemption.victims import FIRST_RESPITE_S
+from scheduler_core.session.commit import cancel, commit
 from scheduler_core.session.session import Session
 from scheduler_core.session.stages import is_placeholder
 from scheduler_core.state.groups import Group
 from scheduler_core.state.nominations import Nomination
+from scheduler_core.state.queues import QueueInfo
 
 Assignments = dict[Nomination, list[Assignment]]
 
@@ -36,7 +38,7 @@ def review_nominations(session: Session) -> None:
             due[nomination] = assignments
     for nomination in [each for each in state.nominations if _has_failed(session, each)]:
         due.pop(nomination, None)
-        session.release(nomination)
+        cancel(session, nomination)
     for nomination in _that_fit(session, due, looking_ahead=False):
         _bind(session, nomination, Plan(due.pop(nomination)))
     for nomination in list(due):
@@ -46,7 +48,7 @@ def review_nominations(session: Session) -> None:
     broken += due.keys() - _that_fit(session, due, looking_ahead=True)
     broken = [nomination for nomination in state.nominations if nomination in broken]
     for nomination in broken:
-        session.release(nomination)
+        cancel(session, nomination)
     review_eviction_plans(session)
     for nomination in broken:
         if group := state.groups.get(nomination.group):
@@ -63,7 +65,7 @@ def _plan_again(session: Session, group: Group) -> None:
             request, session.limits.headroom(session.queue_of(group)), {}
         )
     if isinstance(outcome, Plan):
-        session.nominate(group, outcome)
+        commit(session, group, outcome, awaits_room=True)
         return
     for planner in (Planner.of(session, rule) for rule in EvictionRule):
         if eviction := planner.plan(group, request):
@@ -92,7 +94,8 @@ def take_over(session: Session) -> None:
                 for pod_set in sorted(request.pod_sets, key=domains.depth)
                 for pod in request.pod_sets[pod_set]
             )
-            session.nominate(group, Plan([Assignment(pod, rows[pod.nominated]) for pod in pods]))
+            plan = Plan([Assignment(pod, rows[pod.nominated]) for pod in pods])
+            commit(session, group, plan, awaits_room=True)
     by_uid = {group.spec.uid: group for group in groups}
     for group in groups:
         if group.half_started and session.now < group.evicted.at + FIRST_RESPITE_S:
@@ -145,13 +148,13 @@ def _that_fit(session: Session, due: Assignments, *, looking_ahead: bool) -> lis
         if looking_ahead:
             session.release_terminating(statement)
         for nomination, assignments in due.items():
-            _count(session, statement, nomination, assignments, -1)
+            _take_off(session, statement, nomination, assignments)
         for nomination, assignments in due.items():
-            queue = session.queue_of(session.state.groups[nomination.group])
+            queue = _queue_of(session, nomination)
             over = session.limits.short_of_headroom(queue, _requests(assignments))
             if not over and session.nodes.placer.replay(assignments):
                 fitting.append(nomination)
-            _count(session, statement, nomination, assignments, 1)
+            _put_back(session, statement, nomination, assignments)
     return fitting
 
 
@@ -161,30 +164,37 @@ def _elsewhere(
     group = session.state.groups[nomination.group]
     queue, pod_sets = session.queue_of(group), into_pod_sets(pod for pod, _ in assignments)
     with Statement(session.nodes.room) as statement:
-        _count(session, statement, nomination, assignments, -1)
+        _take_off(session, statement, nomination, assignments)
         request = session.policy.request(group, pod_sets, Minimum(len(assignments)))
         outcome = session.nodes.placer.place_gang(request, session.limits.headroom(queue), {})
     return outcome if isinstance(outcome, Plan) else None
 
 
 def _bind(session: Session, nomination: Nomination, plan: Plan) -> None:
-    session.release(nomination)
+    cancel(session, nomination)
     assignments = [Assignment(replace(pod, pipelined=""), row) for pod, row in plan.assignments]
-    session.place(session.state.groups[nomination.group], Plan(assignments))
+    commit(session, session.state.groups[nomination.group], Plan(assignments))
 
 
-def _count(
-    session: Session,
-    statement: Statement,
-    nomination: Nomination,
-    assignments: list[Assignment],
-    times: int,
+def _take_off(
+    session: Session, statement: Statement, nomination: Nomination, assignments: list[Assignment]
+) -> None:
+    """Count a nomination's own room as free, on its nodes and in its queue."""
+    for pod, row in assignments:
+        statement.evict(pod, row)
+    statement.refund(_queue_of(session, nomination), _requests(assignments))
+
+
+def _put_back(
+    session: Session, statement: Statement, nomination: Nomination, assignments: list[Assignment]
 ) -> None:
     for pod, row in assignments:
-        statement.place(pod, row, times)
-    statement.credit(
-        session.queue_of(session.state.groups[nomination.group]), _requests(assignments), -times
-    )
+        statement.place(pod, row)
+    statement.charge(_queue_of(session, nomination), _requests(assignments))
+
+
+def _queue_of(session: Session, nomination: Nomination) -> QueueInfo:
+    return session.queue_of(session.state.groups[nomination.group])
 
 
 def _requests(assignments: list[Assignment]) -> dict[str, int]:

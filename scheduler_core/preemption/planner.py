@@ -9,20 +9,21 @@ from msgspec.structs import replace
 from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
 from scheduler_core.objects.amounts import Amounts, Tally, add, exceeds, summed
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.pod_group import Evicted, EvictionRule
+from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.placement.domains import SelfAffinityDomains
-from scheduler_core.placement.results import Assignment, Plan
+from scheduler_core.placement.results import Assignment, Plan, shapes_of
 from scheduler_core.placement.scoring import Reserved
-from scheduler_core.placement.statement import Statement, shapes_of
+from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.candidates import Candidates
 from scheduler_core.preemption.policies import VictimPolicy, victim_policy
 from scheduler_core.preemption.reprieve import Reprieve
 from scheduler_core.preemption.search import Search, Tactic
 from scheduler_core.preemption.victims import VictimPool, VictimSet
+from scheduler_core.session.commit import Victims, commit
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
-from scheduler_core.state.nominations import PATIENCE_S, EvictionPlan, GroupEviction
+from scheduler_core.state.nominations import GroupEviction
 from scheduler_core.state.pod_templates import PodSet
 
 _PLANS_COMPARED = 8
@@ -48,8 +49,9 @@ class Planner:
     @classmethod
     def of(cls, session: Session, rule: EvictionRule) -> "Planner":
         """Admission and the action ask the same questions, so they share the answers."""
-        planner: Planner = session.worked_out.get(rule) or cls(session, rule)
-        session.worked_out[rule], planner._reservations = planner, NodeReservations(session)
+        planner = session.cache.planners.get(rule) or cls(session, rule)
+        session.cache.planners[rule] = planner
+        planner._reservations = NodeReservations(session)
         return planner
 
     def candidates(
@@ -110,30 +112,19 @@ class Planner:
                 self._proved[key] = reserved, eviction
             return eviction
 
-    def carry_out(self, group: Group, eviction: Proposal) -> None:
-        session, state, now = self._session, self._session.state, self._session.now
-        nomination = session.nominate(group, eviction.plan)
+    def carry_out(self, group: Group, proposal: Proposal) -> None:
+        """Nominate the group and condemn its victims. The planner stays usable."""
+        session, rule = self._session, self._pool.rule
+        evictions = list(_by_group(proposal.victim_set))
+        commit(session, group, proposal.plan, victims=Victims(rule, evictions))
+        session.cache.planners[rule] = self
         self._reservations.note_placement(group)
         self._proved, self._infeasible = {}, {}
-        session.worked_out = {self._pool.rule: self}
-        evictions = []
-        for candidate, victims in eviction.victim_set.by_group.items():
-            if pods := [replace(pod, doomed=True) for each in victims for pod in each.pods]:
-                loser, whole = candidate.group, any(each.whole for each in victims)
-                about = loser.key, loser.spec.uid, loser.spec.queue
-                evictions.append(GroupEviction(*about, whole, loser.evicted, pods))
-                if whole:
-                    times = loser.evicted.times + 1
-                    state.note_eviction(loser, Evicted(times, now, self._pool.rule, group.spec.uid))
-                state.amend(loser, pods, now)
-                self._pool.spend(pods)
-                if self._looking_ahead:
-                    session.lift(self._looking_ahead, pods)
-        if evictions:
-            about = self._pool.rule, group.key, group.spec.queue
-            state.eviction_plans.append(
-                EvictionPlan(*about, evictions, now, now + PATIENCE_S, nomination)
-            )
+        for eviction in evictions:
+            self._pool.spend(eviction.pending)
+            if self._looking_ahead:
+                for pod in eviction.pending:
+                    session.release_pod(self._looking_ahead, pod)
 
     def _best(
         self,
@@ -164,7 +155,7 @@ class Planner:
                     victims = sorted(search.victim_set, key=candidates.rank, reverse=True)
                     Reprieve(session, search, queue, request, needed).spare(victims)
                     for pod, row in search.assignments:
-                        statement.lift(pod, row)
+                        statement.evict(pod, row)
                     found = view.placer.replay(search.assignments)
             victim_set, contested = (
                 search.victim_set,
@@ -206,3 +197,17 @@ def _in_order(
         for pod_set in pod_sets
         for pod in request.pod_sets[pod_set][: counts[pod_set]]
     ]
+
+
+def _by_group(victim_set: VictimSet) -> Iterator[GroupEviction]:
+    for candidate, victims in victim_set.by_group.items():
+        if victims:
+            group = candidate.group
+            yield GroupEviction(
+                group=group.key,
+                uid=group.spec.uid,
+                queue=group.spec.queue,
+                whole=any(victim.whole for victim in victims),
+                before=group.evicted,
+                pending=[replace(pod, doomed=True) for victim in victims for pod in victim.pods],
+            )

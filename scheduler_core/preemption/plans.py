@@ -62,7 +62,7 @@ def _spare(session: Session, eviction: GroupEviction, safe_until: float) -> None
             replace(pod, doomed=False, safe_until=safe_until) for pod in _doomed(group, eviction)
         ]
         session.state.amend(group, pods, session.now)
-        session.worked_out.clear()
+        session.cache.after_placement()
 
 
 def _doomed(group: Group | None, eviction: GroupEviction) -> list[Pod]:

@@ -44,16 +44,19 @@ class Reprieve:
                 self._overfills(row, amounts) for row, amounts in victim.on.items()
             ):
                 continue
-            search.lift(victim, -1)
+            checkpoint = search.statement.checkpoint()
+            search.restore(victim)
             assignments = None
             if not self._session.limits.short_of_headroom(self._account, self._needed):
                 assignments = self._moved(victim) or (self._repacked() if repacks else None)
             if assignments is None:
-                search.lift(victim)
+                search.statement.rollback(checkpoint)
                 continue
             search.victim_set.count(victim, -1)
-            for (pod, row), times in _differences(search.assignments, assignments):
-                search.statement.place(pod, row, times)
+            for pod, row in _missing_from(assignments, search.assignments):
+                search.statement.evict(pod, row)
+            for pod, row in _missing_from(search.assignments, assignments):
+                search.statement.place(pod, row)
             search.assignments = list(assignments)
             self._survey()
 
@@ -84,7 +87,7 @@ class Reprieve:
             for position in (each for row in victim.on for each in self._on.get(row, ())[::-1]):
                 if self._is_short(position, {}):
                     pod, row = assignments[position]
-                    statement.lift(pod, row)
+                    statement.evict(pod, row)
                     if (
                         other := self._placer.by_score.best_row(pod.shape, search.reserved)
                     ) is None:
@@ -94,7 +97,7 @@ class Reprieve:
             if not self._sociable:
                 return assignments
             for pod, row in assignments:
-                statement.lift(pod, row)
+                statement.evict(pod, row)
             return assignments if self._placer.replay(assignments) else None
 
     def _repacked(self) -> Sequence[Assignment] | None:
@@ -103,14 +106,11 @@ class Reprieve:
         allowance = {name: self._needed.get(name, 0) for name in asked}
         with Statement(self._room) as statement:
             for pod, row in self._search.assignments:
-                statement.lift(pod, row)
+                statement.evict(pod, row)
             outcome = self._placer.place_gang(self._request, allowance, self._search.reserved)
         return outcome.assignments if isinstance(outcome, Plan) else None
 
 
-def _differences(
-    old: Sequence[Assignment], new: Sequence[Assignment]
-) -> list[tuple[Assignment, int]]:
-    before, after = ({(a.pod.key, a.row): a for a in each} for each in (old, new))
-    gone = [(before[key], -1) for key in before.keys() - after.keys()]
-    return gone + [(after[key], 1) for key in after.keys() - before.keys()]
+def _missing_from(these: Sequence[Assignment], others: Sequence[Assignment]) -> list[Assignment]:
+    known = {(pod.key, row) for pod, row in these}
+    return [each for each in others if (each.pod.key, each.row) not in known]

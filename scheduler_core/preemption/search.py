@@ -90,10 +90,17 @@ class Search:
                 return False
         return True
 
-    def lift(self, victim: Victim, times: int = 1) -> None:
+    def evict(self, victim: Victim) -> None:
+        """Free the victim's room, on its nodes and in its queue."""
         for pod, row in victim.assignments:
-            self.statement.place(pod, row, -times)
-        self.statement.credit(victim.candidate.queue, victim.requests, times)
+            self.statement.evict(pod, row)
+        self.statement.refund(victim.candidate.queue, victim.requests)
+
+    def restore(self, victim: Victim) -> None:
+        """Give an evicted victim its room back."""
+        for pod, row in victim.assignments:
+            self.statement.place(pod, row)
+        self.statement.charge(victim.candidate.queue, victim.requests)
 
     def _clear_a_node(self, shape: Shape, node_masks: Mask | None) -> int | None:
         heap, barred = self._heaps[shape], self._barred[shape]
@@ -166,12 +173,11 @@ class Search:
         return cost
 
     def _take(self, victim: Victim) -> None:
-        for each, times in (
-            *((spare, -1) for spare in self.victim_set.within(victim)),
-            (victim, 1),
-        ):
-            self.victim_set.count(each, times)
-            self.lift(each, times)
+        for surplus in self.victim_set.within(victim):  # its whole gang takes its place
+            self.victim_set.count(surplus, -1)
+            self.restore(surplus)
+        self.victim_set.count(victim, 1)
+        self.evict(victim)
         for shape, heap in self._heaps.items() if len(victim.on) > 1 else ():
             points = self._session.nodes.filters.points(shape.constraints)
             for row in victim.on:  # the other nodes of a gang have become cheaper
@@ -186,13 +192,13 @@ class Search:
         obstacles: Tally = {}
         with Statement(self._scorer.room) as statement:
             for pod in suspects.values():
-                statement.lift(pod, row)
+                statement.evict(pod, row)
             if not self._scorer.inter_pod_mask(shape)[row]:
                 return {}
             for pod in reversed(suspects.values()):
                 statement.place(pod, row)
                 if not self._scorer.inter_pod_mask(shape)[row]:
-                    statement.lift(pod, row)
+                    statement.evict(pod, row)
                     obstacles[pod.key] = 1
         return obstacles
 

@@ -33,7 +33,7 @@ def idle_by_reason(
     if session.state.observing:
         reservations = ()  # they are what vcweb would hold
     for reservation in reservations:
-        equivalence_class = session.state.queues.entries[reservation.group].equivalence_class
+        equivalence_class = session.class_of(reservation.group)
         cause = causes.get(equivalence_class) if equivalence_class else None
         for row, amounts in reservation.room.items():
             add(held.setdefault(row, {}), _gathered(amounts, cause))

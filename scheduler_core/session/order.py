@@ -46,7 +46,7 @@ class GroupQueue:
 
     def rejoin(self, group: Group) -> None:
         """Give a group that has just changed another turn, if it still wants one."""
-        equivalence_class = self._session.state.queues.entries[group].equivalence_class
+        equivalence_class = self._session.class_of(group)
         if equivalence_class and self._wanted(group):
             heapq.heappush(self._heap, self._entry(equivalence_class))
 

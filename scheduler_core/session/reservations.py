@@ -45,10 +45,9 @@ class NodeReservations:
     @classmethod
     def of(cls, session: Session) -> "NodeReservations":
         """Shared until the session next admits or places a group."""
-        if (key := ("holds", session.admissions)) not in session.worked_out:
-            session.worked_out[key] = cls(session)
-        reservations: NodeReservations = session.worked_out[key]
-        return reservations
+        if session.cache.reservations is None:
+            session.cache.reservations = cls(session)
+        return session.cache.reservations
 
     @cached_property
     def _soonest_free(self) -> SoonestFree:

@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Tally, add, without_pods
 from scheduler_core.objects.node_groups import NodeGroups
@@ -32,11 +32,7 @@ class EquivalenceClass:
         self.signature = signature
         self.members: list[Member] = []
         self.head = head  # its first, or the last to have been
-        self.memo: Any = None  # the sessions' own
         self.once_started: LedgerEntry | None = None  # of one whose pods were all placed at once
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"memo": None}
 
     def __iter__(self) -> Iterator[Group]:
         return (entry.group for entry in self.members)
@@ -71,7 +67,7 @@ class QueueInfo:
         self.lineage: list[QueueInfo] = [self]  # itself, then its ancestors
         self.children: list[QueueInfo] = []
         self.totals = Figures({}, {}, {}, {}, {}, {})
-        self.lifted: Tally = {}  # what a trial counts as given back
+        self.tentative: Tally = {}  # what open statements have charged it, less their refunds
         self.node_groups: NodeGroups | None = None
         self.recent_use: RecentUse | None = None  # until a session notes it, the object's stands
         self.groups: set[Group] = set()
@@ -89,7 +85,9 @@ class QueueInfo:
     def taken(self, resource: str) -> int:
         """What it holds, with the room that is kept for it."""
         allocated, _, _, _, staged, _ = self.totals
-        return allocated.get(resource, 0) + staged.get(resource, 0) - self.lifted.get(resource, 0)
+        return (
+            allocated.get(resource, 0) + staged.get(resource, 0) + self.tentative.get(resource, 0)
+        )
 
     def staying(self, resource: str) -> int:
         """What it will hold once its terminating pods have gone and its promises are kept."""

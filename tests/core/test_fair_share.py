@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.plugins.proportion import Claim, fill
+from scheduler_core.plugins.proportion import Bounds, fill
 from tests.support.builders import conf, gang, node, pod, priority_class, queue
 from tests.support.world import World
 
@@ -121,7 +121,7 @@ def test_drf_evens_out_what_a_queues_groups_hold(without, running):
 
 
 claims = st.builds(
-    lambda weight, least, more: Claim(weight, least, least + more),
+    lambda weight, least, more: Bounds(weight, least, least + more),
     st.integers(1, 9),
     st.integers(0, 20),
     st.integers(0, 50),

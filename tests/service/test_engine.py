@@ -19,7 +19,7 @@ from vcweb.engine import scheduler_run
 from vcweb.engine.engine import Engine
 from vcweb.engine.lease import Lease
 from vcweb.engine.outbox import Outbox
-from vcweb.engine.scheduler_run import Term
+from vcweb.engine.scheduler_run import SchedulerRun
 from vcweb.engine.tasks import scheduling
 
 POLICY = read_policy()
@@ -69,7 +69,7 @@ def test_a_watch_that_resumes_during_shutdown_does_not_freeze_the_binds(monkeypa
     cluster, began, may_go = SharedSimulation(simulated), threading.Event(), threading.Event()
     bind, close = cluster.bind, Outbox.close
     cluster.bind = lambda *about: (began.set(), may_go.wait(), bind(*about))
-    scheduler_run = Term(cluster, read_policy, lambda: None, lambda: True, observing=False)
+    scheduler_run = SchedulerRun(cluster, read_policy, lambda: None, lambda: True, observing=False)
     eventually(lambda: scheduler_run.run_session() and began.wait(1))
 
     def close_after_a_resumption(outbox, patience):
@@ -139,7 +139,9 @@ def test_a_ledger_that_has_drifted_is_rebuilt_logged_and_counted(monkeypatch, ca
 
 def test_a_standby_keeps_its_state_current_and_piles_up_no_news():
     cluster = cluster_with_a_gang()
-    standby = scheduler_run.Term(cluster, lambda: POLICY, lambda: None, None, observing=False)
+    standby = scheduler_run.SchedulerRun(
+        cluster, lambda: POLICY, lambda: None, None, observing=False
+    )
     cluster.create(Kind.NODE, node("n2"))
     assert standby.run_session() is None
     state = standby._scheduler.state

@@ -63,8 +63,8 @@ def is_bound(cluster, name):
 @pytest.mark.parametrize(
     ("owner", "method", "key", "code"),
     [
-        (Session, "outlook", "default/bad", "SetAside"),
-        (Session, "ask", "default/bad", "SetAside"),
+        (Session, "feasibility", "default/bad", "SetAside"),
+        (Session, "request", "default/bad", "SetAside"),
         (ClusterState, "_put_pod", "default/bad-w-0", "Invalid"),
     ],
 )

@@ -9,7 +9,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import key_of
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY
-from scheduler_core.simulation.demo import Workload
+from scheduler_core.simulation.demo import DemoWorkload
 from tests.service.conftest import Site, client_of
 from tests.support.builders import HOUR, conf, gang, node, queue
 from tests.support.eviction import RECLAIM
@@ -235,7 +235,7 @@ def test_the_csv_button_exports_the_days_and_the_queue_that_were_typed(admin_cli
 
 def test_no_timeline_of_the_demo_has_a_wait_or_an_admission_after_its_start(db):
     site = Site()
-    (demo := Workload(site.cluster)).build_cluster()
+    (demo := DemoWorkload(site.cluster)).build_cluster()
     for _ in range(30):
         site.cluster.advance(site.cluster.now + 10)
         demo.step()
