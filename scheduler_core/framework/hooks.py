@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any, Protocol
 
-from scheduler_core.framework.request import Minimum
+from scheduler_core.framework.request import GangRequest, Minimum
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.constraints import Constraints, TermKind
 from scheduler_core.objects.pod import Pod
@@ -133,6 +133,16 @@ class Readiness(Protocol):
 
     def minimum(self, group: Group) -> Minimum:
         """What the group's next placement must cover."""
+
+
+class DomainProvider(Protocol):
+    """Keeps a gang within one set of nodes, such as a rack. The first to have sets decides."""
+
+    def domains(self, request: GangRequest, nodes: Columns, room: Room) -> Iterable[Mask] | None:
+        """The sets of nodes to try, best first, or None if the gang may go anywhere.
+
+        `room` may set their order, but not which sets there are.
+        """
 
 
 class NodeAmounts(Protocol):

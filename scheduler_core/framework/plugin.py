@@ -1,14 +1,11 @@
 """The base class of plugins, which checks each against the hooks that it declares."""
 
-from collections.abc import Callable, Hashable
 from inspect import getmembers, isfunction
 from typing import ClassVar, NamedTuple
 
 from scheduler_core.framework import hooks
 from scheduler_core.framework.arguments import Arguments
-from scheduler_core.state.groups import Group
-
-GroupField = Callable[[Group], Hashable]
+from scheduler_core.framework.request import GroupField
 
 
 class ExtensionPoint(NamedTuple):
@@ -29,6 +26,7 @@ EXTENSION_POINTS = (
     ExtensionPoint("quota_tests", hooks.QuotaTest, "enableJobEnqueued"),
     ExtensionPoint("admission_deadlines", hooks.Deadline, "enableJobEnqueued"),
     ExtensionPoint("gathering_deadlines", hooks.Deadline, "enableJobPipelined"),
+    ExtensionPoint("domain_providers", hooks.DomainProvider, "enablePredicate"),
     ExtensionPoint("node_resources", hooks.NodeResource, "enablePredicate"),
     ExtensionPoint("node_filters", hooks.NodeFilter, "enablePredicate"),
     ExtensionPoint("inter_pod_filters", hooks.InterPodFilter, "enablePredicate"),
@@ -48,6 +46,7 @@ EXTENSION_POINTS = (
 _ASKED_ONCE_FOR_A_CLASS = (
     hooks.GroupOrder,
     hooks.Readiness,
+    hooks.DomainProvider,
     hooks.QuotaTest,
     hooks.Deadline,
     hooks.PreemptOrder,

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from scheduler_core.framework import hooks
-from scheduler_core.framework.plugin import GroupField
-from scheduler_core.framework.request import ONE_POD, GangRequest, Minimum, PodSets
+from scheduler_core.framework.request import ONE_POD, GangRequest, GroupField, Minimum, PodSets
 from scheduler_core.objects.constraints import TermKind
+from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.state.groups import Group
 
@@ -28,6 +28,7 @@ class Policy:
     readiness: list[hooks.Readiness] = field(default_factory=list)
     fair_shares: list[hooks.FairShare] = field(default_factory=list)
     admission_tests: list[hooks.AdmissionTest] = field(default_factory=list)
+    domain_providers: list[hooks.DomainProvider] = field(default_factory=list)
     node_resources: list[hooks.NodeResource] = field(default_factory=list)
     node_filters: list[hooks.NodeFilter] = field(default_factory=list)
     node_preferences: list[hooks.NodePreference] = field(default_factory=list)
@@ -57,7 +58,12 @@ class Policy:
 
     def request(self, group: Group, pod_sets: PodSets, minimum: Minimum) -> GangRequest:
         """The request to place these pods of a group."""
-        return GangRequest(pod_sets, minimum)
+        if not self.domain_providers:
+            return GangRequest(pod_sets, minimum)
+        holding = (pod for pod in group.pods.values() if pod.standing is Standing.HOLDING)
+        placed_on = frozenset(pod.node for pod in holding)
+        fields = tuple((read, read(group)) for read in self.group_fields)
+        return GangRequest(pod_sets, minimum, placed_on, fields)
 
     def enforces(self, kind: TermKind) -> bool:
         """Whether any plugin checks terms of this kind."""

@@ -6,8 +6,10 @@ from typing import NamedTuple
 from scheduler_core.objects.amounts import Tally, add
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
+from scheduler_core.state.groups import Group
 from scheduler_core.state.pod_templates import PodSet
 
+GroupField = Callable[[Group], Hashable]  # something that a plugin reads of a group
 PodSets = Mapping[PodSet, Sequence[Pod]]  # each with its pods, in pod order
 PodSetCounts = dict[PodSet, int]  # a number of the first pods of each
 
@@ -31,6 +33,13 @@ class GangRequest(NamedTuple):
 
     pod_sets: PodSets
     minimum: Minimum
+    # These two are for domain providers, and are left empty unless one is configured.
+    placed_on: frozenset[str] = frozenset()  # the nodes of the group's placed pods
+    group_fields: tuple[tuple[GroupField, Hashable], ...] = ()
+
+    def read(self, field: GroupField) -> Hashable:
+        """The group's value for one of the functions in a plugin's `reads`."""
+        return dict(self.group_fields)[field]
 
     @property
     def has_the_pods(self) -> bool:
@@ -67,7 +76,7 @@ class GangRequest(NamedTuple):
             for (role, shape, priority), pods in pod_sets
         ]
         # Every other field joins as it is, so that a new one cannot be forgotten.
-        return *self[1:], *sizes
+        return self[1:], tuple(sizes)
 
 
 def into_pod_sets(pods: Iterable[Pod]) -> dict[PodSet, list[Pod]]:

@@ -1,77 +1,115 @@
-"""A gang's required affinity to its own pods.
+"""The sets of nodes that a gang is tried in, one after another.
 
-Its first pod may go anywhere, and the rest must follow. So that pod goes first, and if the rest do
-not fit beside it, the gang is tried again with that topology domain fenced off.
+A `DomainProvider` plugin may keep the whole gang to one set at a time, such as a rack. Within that,
+or within the cluster, the gang's required affinity to its own pods divides the nodes again.
 """
 
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from scheduler_core.framework.request import GangRequest
 from scheduler_core.objects.constraints import Term
-from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.resources import Free
+from scheduler_core.placement.results import Assignment
 from scheduler_core.state.columns import Mask, Room
 from scheduler_core.state.pod_templates import PodSet
 from scheduler_core.state.topology import attracting, in_domain
 
-NodeMasks = dict[PodSet, Mask]  # the nodes that are left to a batch; all, for one that is not named
+
+def provided_domains(
+    request: GangRequest, filters: NodeFilters, room: Room
+) -> Iterator[Mask | None]:
+    """The sets of nodes that a plugin offers the gang, best first. None stands for all nodes.
+
+    There is always one, even if it is empty, so that a gang that cannot start has a failure.
+    """
+    for provider in filters.policy.domain_providers:
+        if (offered := provider.domains(request, filters.columns, room)) is not None:
+            masks = iter(offered)
+            yield next(masks, ~filters.columns.everywhere())
+            yield from masks
+            return
+    yield None
 
 
 class SelfAffinityDomains:
+    """The topology domains that are left to try for a gang with required affinity to itself.
+
+    For each such term, one pod *opens* a domain: it may go anywhere, and its *followers* must go
+    beside it. So openers are placed first. If the followers then do not fit, `rule_out` strikes
+    that domain off, and the gang is tried again. A gang without such terms has one try.
+    """
+
     def __init__(
-        self, pod_sets: Mapping[PodSet, Sized], least: int, filters: NodeFilters, room: Room
+        self,
+        request: GangRequest,
+        filters: NodeFilters,
+        room: Room,
+        free: Free,
+        within: Mask | None = None,
     ) -> None:
-        self.node_masks: NodeMasks = {}
-        self._pod_sets = pod_sets
-        self._least = least
+        """`room` has the pods that are placed already. `free` is the most that the gang can get."""
+        self.within = within
+        self._pod_sets = request.pod_sets
+        self._least = request.minimum.pods
         self._filters = filters
+        self._free = free
+        self._masks: dict[PodSet, Mask] = {}  # a pod set that has none may use any node
         self._followers: dict[Term, list[PodSet]] = {}
-        for pod_set in pod_sets:
-            for term in pod_set.shape.constraints.all_terms if pod_set.shape.tags else ():
+        self._openers: dict[Term, list[PodSet]] = {}  # only for terms that no placed pod meets
+        for pod_set in self._pod_sets:
+            for term in pod_set.shape.constraints.all_terms:
                 if term.attracts and filters.policy.enforces(term.kind):
                     self._followers.setdefault(term, []).append(pod_set)
-        # For each term that no placed pod meets yet, the batches that would open its domain.
-        self._openers: dict[Term, list[PodSet]] = {}
         for term, followers in self._followers.items():
-            marked = [pod_set for pod_set in pod_sets if term in pod_set.shape.constraints.marks]
-            if marked and attracting(filters.columns, room, term) is None:
-                self._openers[term] = [
-                    pod_set for pod_set in marked if pod_set in followers
-                ] or marked
+            matching = [each for each in self._pod_sets if term in each.shape.constraints.marks]
+            if matching and attracting(filters.columns, room, term) is None:
+                self._openers[term] = [each for each in matching if each in followers] or matching
 
-    def __bool__(self) -> bool:
+    @property
+    def has_openers(self) -> bool:
+        """Whether some of the gang's pods must be placed before others."""
         return bool(self._openers)
 
-    def depth(self, pod_set: PodSet, above: frozenset[PodSet] = frozenset()) -> int:
-        """How many batches must be placed before this one, one after another."""
-        depths = (
-            1 + min(self.depth(opener, above | {pod_set}) for opener in openers)
-            for term, openers in self._openers.items()
-            if pod_set not in openers and pod_set not in above
-            if pod_set in self._followers[term] or term in pod_set.shape.constraints.marks
-        )
-        return max(depths, default=0) if len(above) < len(self._openers) else 0
+    def node_mask(self, pod_set: PodSet) -> Mask | None:
+        """The nodes that these pods may use in the next try, or None for all."""
+        mask = self._masks.get(pod_set)
+        if mask is None or self.within is None:
+            return self.within if mask is None else mask
+        return mask & self.within
 
-    def narrow(self, free: Free) -> None:
-        """Fence off the domains that are too small for those who must share one."""
-        columns, pod_sets = self._filters.columns, self._pod_sets
+    def depth(self, pod_set: PodSet, above: frozenset[PodSet] = frozenset()) -> int:
+        """How many pod sets must be placed before this one, one after another."""
+        if len(above) >= len(self._openers) or pod_set in above:
+            return 0
+        depth = 0
         for term, openers in self._openers.items():
-            roomy = columns.domains(term.keys).labelled
-            if openers[0] in self._followers[term] or self._pods(openers) == 1:
+            is_tied = pod_set in self._followers[term] or term in pod_set.shape.constraints.marks
+            if is_tied and pod_set not in openers:
+                earliest = min(self.depth(opener, above | {pod_set}) for opener in openers)
+                depth = max(depth, earliest + 1)
+        return depth
+
+    def narrow(self) -> None:
+        """Strike off the domains that are too small for the pods that must share one."""
+        columns = self._filters.columns
+        for term, openers in self._openers.items():
+            large_enough = columns.domains(term.keys).labelled
+            if openers[0] in self._followers[term] or self._count(openers) == 1:
                 together = {*openers, *self._followers[term]}
                 slots = np.zeros(len(columns), dtype=np.int64)
                 for pod_set in together:
-                    on_nodes = self._filters.slots(pod_set.shape, free, len(pod_sets[pod_set]))
-                    slots += np.minimum(
-                        in_domain(columns, term.keys, on_nodes), len(pod_sets[pod_set])
-                    )
-                roomy = roomy & (slots >= self._least - self._pods(pod_sets.keys() - together))
-            self._keep_within(openers, roomy)
+                    pods = len(self._pod_sets[pod_set])
+                    on_nodes = self._filters.slots(pod_set.shape, self._free, pods)
+                    slots += np.minimum(in_domain(columns, term.keys, on_nodes), pods)
+                needed = self._least - self._count(self._pod_sets.keys() - together)
+                large_enough = large_enough & (slots >= needed)
+            self._keep_within(openers, large_enough)
 
     def follow(self, room: Room) -> None:
-        """Keep batches beside the pods in `room` that they need."""
+        """Keep followers beside the pods in `room` that they need."""
         columns = self._filters.columns
         for term, followers in self._followers.items():
             if (near := attracting(columns, room, term)) is not None:
@@ -79,25 +117,27 @@ class SelfAffinityDomains:
             elif term not in self._openers:
                 self._keep_within(followers, ~columns.everywhere())
 
-    def rule_out(self, assignments: Iterable[tuple[Shape, int]], free: Free) -> bool:
-        """Fence off the domain of the try that took `assignments`. False if no other is left."""
+    def rule_out(self, tried: Sequence[Assignment]) -> bool:
+        """Strike off the domain that a try went to. False if no other is left."""
         if not self._openers:
             return False
-        term = max(self._openers, key=lambda term: self._pods(self._followers[term]))
-        shapes = {pod_set.shape for pod_set in self._openers[term]}
-        if (row := next((row for shape, row in assignments if shape in shapes), None)) is None:
+        term = max(self._openers, key=lambda term: self._count(self._followers[term]))
+        openers = self._openers[term]
+        shapes = {pod_set.shape for pod_set in openers}
+        row = next((row for pod, row in tried if pod.shape in shapes), None)
+        if row is None:
             return False
-        if not self.node_masks:
-            self.narrow(free)
-        elif not any(self.node_masks[pod_set][row] for pod_set in self._openers[term]):
-            return False  # the try went through the fence, so another would go the same way
+        if not self._masks:  # most gangs fit at the first try, and are spared this
+            self.narrow()
+        elif not any(self._masks[pod_set][row] for pod_set in openers):
+            return False  # a follower of the same shape led the way, and would do so again
         codes = self._filters.columns.domains(term.keys).codes
-        self._keep_within(self._openers[term], codes != codes[row])
-        return all(mask.any() for mask in self.node_masks.values())
+        self._keep_within(openers, codes != codes[row])
+        return all(mask.any() for mask in self._masks.values())
 
     def _keep_within(self, pod_sets: Iterable[PodSet], mask: Mask) -> None:
         for pod_set in pod_sets:
-            self.node_masks[pod_set] = self.node_masks.get(pod_set, mask) & mask
+            self._masks[pod_set] = self._masks.get(pod_set, mask) & mask
 
-    def _pods(self, pod_sets: Iterable[PodSet]) -> int:
+    def _count(self, pod_sets: Iterable[PodSet]) -> int:
         return sum(len(self._pod_sets[pod_set]) for pod_set in pod_sets)

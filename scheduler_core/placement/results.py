@@ -6,6 +6,7 @@ from typing import NamedTuple
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
+from scheduler_core.state.columns import Mask
 
 
 class Assignment(NamedTuple):
@@ -32,6 +33,7 @@ class NoNode(NamedTuple):
 
     pod: Pod
     after: Sequence[Assignment]  # the pods that had found one by then
+    within: Mask | None = None  # the nodes that a domain provider kept the gang to
 
 
 PlacementResult = Plan | OverLimit | NoNode

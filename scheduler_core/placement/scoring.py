@@ -48,7 +48,7 @@ class NodeScorer:
 
     def __init__(self, filters: NodeFilters, room: Room, scorers: Sequence[FillScorer]) -> None:
         self.room = room
-        self._filters = filters
+        self.filters = filters
         self._resources = filters.resources
         self._scorers = scorers
         columns = filters.columns
@@ -95,14 +95,14 @@ class NodeScorer:
     def fits(self, shape: Shape, row: int) -> bool:
         """Whether one such pod passes every filter on this node."""
         return (
-            self._filters.points(shape.constraints)[row] != NO_FIT
+            self.filters.points(shape.constraints)[row] != NO_FIT
             and self._resources.fits(shape, self.room.free, row)
             and (not shape.tags or bool(self.inter_pod_mask(shape)[row]))
         )
 
     def inter_pod_mask(self, shape: Shape) -> Mask:
         """The nodes that the rules between pods allow."""
-        allowed = self._filters.columns.everywhere()
+        allowed = self.filters.columns.everywhere()
         for _, rejected in self._inter_pod_rejections(shape):
             allowed &= ~rejected
         return allowed
@@ -114,15 +114,15 @@ class NodeScorer:
             return scores
         # One placement changes a whole domain, so these are worked out afresh each time.
         feasible = (scores != NO_FIT) & self.inter_pod_mask(shape)
-        for each in self._filters.policy.inter_pod_scorers:
-            points = each.score_nodes(shape, self._filters.columns, self.room, feasible)
+        for each in self.filters.policy.inter_pod_scorers:
+            points = each.score_nodes(shape, self.filters.columns, self.room, feasible)
             if np.any(points):
                 scores = scores + np.rint(points * _PRECISION)
         return np.where(feasible, scores, NO_FIT)
 
-    def examine(self, shape: Shape) -> FitError:
+    def examine(self, shape: Shape, within: Mask | None = None) -> FitError:
         """Count each node under the first reason that rules it out."""
-        left = self._filters.columns.everywhere()
+        left = self.filters.columns.everywhere()
         counts: dict[str, int] = {}
 
         def rule_out(reason: str, rejected: Mask) -> int:
@@ -131,8 +131,10 @@ class NodeScorer:
                 left[rejected] = False
             return number
 
-        for reason, rejected in self._filters.rejections(shape.constraints):
+        for reason, rejected in self.filters.rejections(shape.constraints):
             rule_out(reason, rejected)
+        if within is not None:
+            rule_out("outside the domain that its gang must share", ~within)
         resource, most_free, by_rules = None, 0, list(counts)
         for name in in_reading_order(shape.requests):
             free = self.room.free.get(name, self._zeros)
@@ -184,8 +186,8 @@ class NodeScorer:
 
     def _inter_pod_rejections(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
         if shape.tags:
-            for each in self._filters.policy.inter_pod_filters:
-                yield from each.filter(shape, self._filters.columns, self.room)
+            for each in self.filters.policy.inter_pod_filters:
+                yield from each.filter(shape, self.filters.columns, self.room)
 
     def _repaired(self, shape: Shape) -> Scores:
         """The shape's kept scores, brought up to date on the rows that have changed since."""
@@ -208,7 +210,7 @@ class NodeScorer:
 
     def _score(self, shape: Shape, rows: Rows, nth: PerNode = 1) -> Fill:
         """The score of the `nth` such pod on each of these nodes."""
-        points = self._filters.points(shape.constraints)[rows]
+        points = self.filters.points(shape.constraints)[rows]
         fits: PerNode = True
         fill: dict[str, Fill] = {}
         for name, amount in {CPU: 0, MEMORY: 0, **shape.requests}.items():
@@ -226,7 +228,7 @@ class NodeScorer:
 
     def _score_one(self, shape: Shape, row: int) -> float:
         """`_score` in Python's own numbers, which are several times as fast as NumPy's scalars."""
-        if (points := self._filters.points(shape.constraints).item(row)) == NO_FIT:
+        if (points := self.filters.points(shape.constraints).item(row)) == NO_FIT:
             return NO_FIT
         free, sizes, fill = self.room.free, self._sizes, {}
         for name, amount in {CPU: 0, MEMORY: 0, **shape.requests}.items():

@@ -1,145 +1,185 @@
-"""Chooses the nodes that a gang gathers on. No two holds claim the same part of a node."""
+"""Chooses the nodes that a gang gathers on. No two gangs reserve the same part of a node."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.framework.hooks import Fill
-from scheduler_core.framework.request import GangRequest, PodSetCounts
+from scheduler_core.framework.hooks import PerNode
+from scheduler_core.framework.request import GangRequest, PodSetCounts, PodSets
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.domains import NodeMasks, SelfAffinityDomains
+from scheduler_core.placement.domains import SelfAffinityDomains, provided_domains
 from scheduler_core.placement.filters import NO_FIT
 from scheduler_core.placement.node_view import NodeView
+from scheduler_core.placement.pickers import AllPods
 from scheduler_core.placement.release_times import ALREADY, UNKNOWN
 from scheduler_core.placement.resources import EVERY_ROW, Rows
+from scheduler_core.placement.results import Assignment, PlacementResult, shapes_of
 from scheduler_core.placement.scoring import Reserved
+from scheduler_core.placement.solver import solve
+from scheduler_core.placement.statement import Statement
+from scheduler_core.state.columns import Mask, Scores
+from scheduler_core.state.pod_templates import PodSet
 
 # A start that is sure but further off than this is worth less than nodes that may drain any time.
 HORIZON_S = 48 * 3600.0
 
-Assignments = list[tuple[Shape, int]]
-Distance = Callable[[Shape, Rows], Fill]  # of nodes from fitting a pod; infinite rules one out
+# How far nodes are from fitting one more such pod. An infinite distance rules a node out.
+Distance = Callable[[Shape, Rows], PerNode]
 
 
 class ReservedNodes(NamedTuple):
+    """The room that is reserved for one gang."""
+
     room: Reserved
     start: float | None  # when all of it will be free, if stated run times tell
 
 
 class SoonestFree:
+    """Reserves nodes for one gang after another, and keeps count of what they have reserved."""
+
     def __init__(self, view: NodeView, now: float) -> None:
-        self._nodes = view
+        self.view = view
         self._now = now
-        self._claimed = {name: np.zeros_like(c) for name, c in view.columns.allocatable.items()}
-        self._rows: set[int] = set()  # that have had a claim
+        self._reserved = {name: np.zeros_like(c) for name, c in view.columns.allocatable.items()}
+        self._rows: set[int] = set()  # on which something is or was reserved
 
     def reserve(self, request: GangRequest, counts: PodSetCounts) -> ReservedNodes:
-        """The nodes that will be free soonest, or else those that are closest to fitting."""
-        pods = sum(counts.values())
-        if (
-            self._nodes.release_times
-            and len(soonest := self._search(request, counts, self._moment)) == pods
-        ):
-            start = self._start(soonest)
-            if start <= self._now + HORIZON_S or self._is_foreseeable(request, counts):
-                return ReservedNodes(self._take(soonest), None if start == ALREADY else start)
-        return ReservedNodes(self._take(self._search(request, counts, self._gap)), None)
+        """Reserve the nodes that will be free soonest, or else those closest to fitting.
+
+        If older gangs have reserved too much, only some of the pods get a node.
+        """
+        if self.view.release_times:
+            soonest = self._search(request, counts, self._moment)
+            if len(soonest) == sum(counts.values()):
+                start = self._start(soonest)
+                if start <= self._now + HORIZON_S or self._is_foreseeable(request, counts):
+                    return ReservedNodes(self._keep(soonest), None if start == ALREADY else start)
+        return ReservedNodes(self._keep(self._search(request, counts, self._gap)), None)
 
     def release(self, room: Reserved) -> None:
+        """Give up what `reserve` returned."""
         for row, amounts in room.items():
-            self._claim(row, amounts, -1)
+            self._count(row, amounts, -1)
 
-    def _is_foreseeable(self, request: GangRequest, counts: PodSetCounts) -> bool:
-        return self._start(self._search(request, counts, self._gap)) < UNKNOWN
-
-    def _start(self, assignments: Assignments) -> float:
-        room = self._take(assignments)
-        moments = []
-        for shape, row in set(assignments):
-            self._claim(row, shape.requests, -1)
-            moments.append(self._free_at(shape, row))
-            self._claim(row, shape.requests, 1)
-        self.release(room)
-        return max(moments, default=UNKNOWN)
+    def take(self, row: int, shape: Shape, times: int = 1) -> None:
+        """Count a pod of the gang that is being tried, for its room and for rules between pods."""
+        self._count(row, shape.requests, times)
+        self.view.when_drained.tag(row, shape.tags, times)
 
     def _search(
         self, request: GangRequest, counts: PodSetCounts, distance: Distance
-    ) -> Assignments:
-        view = self._nodes
-        domains = SelfAffinityDomains(
-            request.pod_sets, request.minimum.pods, view.filters, view.when_drained
-        )
-        domains.narrow(view.when_drained.free)
-        domains.follow(view.room)
-        while len(assignments := self._choose(counts, domains.node_masks, distance)) < sum(
-            counts.values()
-        ):
-            if not domains.rule_out(assignments, view.when_drained.free):
-                break  # older holds have the rest
-        return assignments
+    ) -> Sequence[Assignment]:
+        """Nodes for as many of the pods as possible, in the domain that is nearest to fitting."""
+        chooser = _Nearest(self, request.cut_to(counts).pod_sets, distance)
+        last_tries = {each.domains: each for each in solve(self._domains(request), [chooser])}
+        best = min(last_tries.values(), key=lambda each: (-len(each.assignments), each.distances))
+        return best.assignments
 
-    def _choose(
-        self, counts: PodSetCounts, node_masks: NodeMasks, distance: Distance
-    ) -> Assignments:
-        """A row for as many of the pods as it can find one for. Changes nothing."""
-        assignments: Assignments = []
-        drained = self._nodes.when_drained
-        for pod_set, number in counts.items():
-            shape = pod_set.shape
-            gaps = np.where(node_masks.get(pod_set, True), distance(shape, EVERY_ROW), np.inf)
-            for left in reversed(range(number)):
-                allowed = (
-                    self._nodes.placer_when_empty.by_score.inter_pod_mask(shape)
-                    if shape.tags
-                    else None
-                )
-                open_gaps = gaps if allowed is None else np.where(allowed, gaps, np.inf)
-                if open_gaps[row := int(open_gaps.argmin())] == np.inf:
-                    break
-                assignments.append((shape, row))
-                self._claim(row, shape.requests, 1)
-                drained.tag(row, shape.tags)
-                if left:
-                    gaps[row] = distance(shape, row)
-        for shape, row in assignments:
-            self._claim(row, shape.requests, -1)
-            drained.tag(row, shape.tags, -1)
-        return assignments
+    def _domains(self, request: GangRequest) -> Iterator[SelfAffinityDomains]:
+        filters, drained = self.view.filters, self.view.when_drained
+        for mask in provided_domains(request, filters, self.view.room):
+            domains = SelfAffinityDomains(request, filters, drained, drained.free, mask)
+            domains.narrow()
+            domains.follow(self.view.room)
+            yield domains
 
-    def _take(self, assignments: Assignments) -> Reserved:
+    def _is_foreseeable(self, request: GangRequest, counts: PodSetCounts) -> bool:
+        """Whether the nodes that are closest to fitting have stated ends too."""
+        return self._start(self._search(request, counts, self._gap)) < UNKNOWN
+
+    def _start(self, assignments: Sequence[Assignment]) -> float:
+        """When all of these pods would fit."""
+        room, moments = self._keep(assignments), []
+        for shape, row in set(shapes_of(assignments)):
+            self._count(row, shape.requests, -1)
+            moments.append(self._free_at(shape, row))
+            self._count(row, shape.requests, 1)
+        self.release(room)
+        return max(moments, default=UNKNOWN)
+
+    def _keep(self, assignments: Sequence[Assignment]) -> Reserved:
         room: dict[int, Tally] = {}
-        for shape, row in assignments:
-            self._claim(row, shape.requests, 1)
-            add(room.setdefault(row, {}), shape.requests)
+        for pod, row in assignments:
+            self._count(row, pod.shape.requests, 1)
+            add(room.setdefault(row, {}), pod.shape.requests)
         return room
 
-    def _claim(self, row: int, amounts: Amounts, times: int) -> None:
+    def _count(self, row: int, amounts: Amounts, times: int) -> None:
         self._rows.add(row)
         for name, amount in amounts.items():
-            self._claimed[name][row] += amount * times
+            self._reserved[name][row] += amount * times
 
-    def _gap(self, shape: Shape, rows: Rows) -> Fill:
-        """The largest part of any of the pod's requests that a node lacks now."""
-        view, resources = self._nodes, self._nodes.filters.resources
-        claimed = {name: column[rows] for name, column in self._claimed.items()}
+    def _gap(self, shape: Shape, rows: Rows) -> PerNode:
+        """A `Distance`: the largest part of any of the pod's requests that a node lacks now."""
+        view, resources = self.view, self.view.filters.resources
+        reserved = {name: column[rows] for name, column in self._reserved.items()}
         possible = view.filters.points(shape.constraints)[rows] != NO_FIT
-        for _, lacking in resources.shortfalls(shape, view.when_drained.free, rows, claimed):
+        for _, lacking in resources.shortfalls(shape, view.when_drained.free, rows, reserved):
             possible = possible & (lacking <= 0)
-        gap: Fill = 0.0
-        for name, lacking in resources.shortfalls(shape, view.room.free, rows, claimed):
+        gap: PerNode = 0.0
+        for name, lacking in resources.shortfalls(shape, view.room.free, rows, reserved):
             gap = np.maximum(gap, lacking / shape.requests.get(name, 1))
         return np.where(possible, gap, np.inf)
 
-    def _moment(self, shape: Shape, rows: Rows) -> Fill:
+    def _moment(self, shape: Shape, rows: Rows) -> PerNode:
+        """A `Distance`: when the pod would fit, going by stated run times."""
         if rows is not EVERY_ROW:
             return self._free_at(shape, rows)
-        moments = self._nodes.release_times.moments(shape, self._now).copy()
+        moments = self.view.release_times.moments(shape, self._now).copy()
         for row in self._rows:
             moments[row] = self._free_at(shape, row)
         return np.where(self._gap(shape, rows) < np.inf, moments, UNKNOWN)
 
     def _free_at(self, shape: Shape, row: int) -> float:
-        claimed = {name: column.item(row) for name, column in self._claimed.items()}
-        return self._nodes.release_times.free_at(shape, row, claimed, self._now)
+        reserved = {name: column.item(row) for name, column in self._reserved.items()}
+        return self.view.release_times.free_at(shape, row, reserved, self._now)
+
+
+class _Try(NamedTuple):
+    """The nodes that one try found."""
+
+    domains: SelfAffinityDomains
+    assignments: Sequence[Assignment]
+    distances: list[float]  # of its pods, the furthest first
+
+
+class _Nearest:
+    """The `NodeChooser` that takes the node at the least distance from fitting."""
+
+    _domains: SelfAffinityDomains
+    _distances: list[float]  # of the pods that have a node so far
+    _last: tuple[PodSet, int] | None  # the last pod's set and row
+    _by_node: Scores  # the distances for that pod set
+
+    def __init__(self, room: SoonestFree, pod_sets: PodSets, distance: Distance) -> None:
+        self.room = room
+        self._pod_sets = pod_sets
+        self._distance = distance
+
+    def begin(self, statement: Statement, domains: SelfAffinityDomains) -> AllPods:
+        self._domains, self._distances, self._last = domains, [], None
+        return AllPods(self._pod_sets, or_some=True)
+
+    def choose(self, pod_set: PodSet, mask: Mask | None) -> int | None:
+        shape = pod_set.shape
+        if self._last and self._last[0] is pod_set:  # only that pod's node has changed
+            self._by_node[self._last[1]] = self._distance(shape, self._last[1])
+        else:
+            self._by_node = self._distance(shape, EVERY_ROW)
+            if mask is not None:
+                self._by_node[~mask] = np.inf
+        distances = self._by_node
+        if shape.tags:
+            allowed = self.room.view.placer_when_empty.by_score.inter_pod_mask(shape)
+            distances = np.where(allowed, distances, np.inf)
+        row = int(distances.argmin())
+        if distances[row] == np.inf:
+            return None
+        self._last = pod_set, row
+        self._distances.append(distances.item(row))
+        return row
+
+    def finish(self, result: PlacementResult, assignments: Sequence[Assignment]) -> _Try:
+        return _Try(self._domains, assignments, sorted(self._distances, reverse=True))

@@ -18,6 +18,8 @@ Cost = tuple[tuple[float, ...], ...]
 Heap = list[tuple[Cost, int]]  # nodes by row, the cheapest first. A cost may be out of date.
 Test = Callable[[Sequence[Victim]], bool]
 
+UNKNOWN_COST: Cost = ()  # below every other
+
 
 class VictimRank(NamedTuple):
     """A victim's place in the order of eviction."""
@@ -158,12 +160,12 @@ def _clear(
         if not short or max(short.values()) < 0:
             break
         victim = offer.candidate.current(offer)
-        if not victim or not victim_set.bears(victim, chosen):
+        if not victim or not victim_set.can_add(victim, chosen):
             continue
         within = (
             [each for each in chosen if each.candidate is victim.candidate] if victim.whole else []
         )
-        gain = _gain(victim, row, lacking, within + victim_set.within(victim))
+        gain = _gain(victim, row, lacking, within + victim_set.replaced_by(victim))
         more = [*(each for each in chosen if each not in within), victim]
         if any(short.get(name, 0) > 0 for name in gain) and (not test or test(more)):
             chosen = more
@@ -171,7 +173,7 @@ def _clear(
     if any(amount > 0 for amount in short.values()):
         return None
     for victim in chosen[-2::-1]:
-        gain = _gain(victim, row, lacking, victim_set.within(victim))
+        gain = _gain(victim, row, lacking, victim_set.replaced_by(victim))
         if all(short.get(name, 0) + amount <= 0 for name, amount in gain.items()):
             chosen.remove(victim)
             add(short, gain)

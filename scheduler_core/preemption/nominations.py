@@ -85,9 +85,8 @@ def take_over(session: Session) -> None:
             _plan_again(session, group)
             continue
         request = GangRequest(into_pod_sets(nominated), session.policy.minimum(group))
-        domains = SelfAffinityDomains(
-            request.pod_sets, len(nominated), session.nodes.filters, session.nodes.room
-        )
+        view = session.nodes
+        domains = SelfAffinityDomains(request, view.filters, view.room, view.room.free)
         if request.has_the_pods:
             pods = (
                 pod
@@ -152,7 +151,7 @@ def _that_fit(session: Session, due: Assignments, *, looking_ahead: bool) -> lis
         for nomination, assignments in due.items():
             queue = _queue_of(session, nomination)
             over = session.limits.short_of_headroom(queue, _requests(assignments))
-            if not over and session.nodes.placer.replay(assignments):
+            if not over and session.nodes.placer.still_fits(assignments):
                 fitting.append(nomination)
             _put_back(session, statement, nomination, assignments)
     return fitting

@@ -1,119 +1,85 @@
-"""One greedy try at an eviction plan, on the undo log: pod by pod, the cheapest node to clear."""
+"""Clears nodes for one try at a gang: for each pod, the node whose victims cost the least."""
 
 import heapq
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 
 from scheduler_core.objects.amounts import Amounts, Tally
 from scheduler_core.objects.constraints import Term
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.domains import NodeMasks
 from scheduler_core.placement.filters import NO_FIT
-from scheduler_core.placement.results import Assignment
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.statement import Statement
-from scheduler_core.preemption.candidates import Candidates, Cost, Heap
+from scheduler_core.preemption.candidates import UNKNOWN_COST, Candidates, Cost, Heap
 from scheduler_core.preemption.victims import Victim, VictimSet
 from scheduler_core.state.columns import Mask
-from scheduler_core.state.pod_templates import PodSet
 from scheduler_core.state.queues import QueueInfo
 
 
 class Tactic(Enum):
-    """A small victim can use up what a queue owes, where a large one alone would have done."""
+    """A greedy way to take victims. Each is tried only if those before it found no plan.
 
-    WITHIN_THE_CLAIM = auto()  # tests each victim as it is taken
-    TEST_AFTERWARDS = auto()
+    One is not enough. Taking a small victim can bring a queue back to its deserved, and so shield
+    a large victim that alone would have made the room.
+    """
+
+    TEST_EACH = auto()  # the victim policy must allow each victim as it is taken
+    TEST_AFTERWARDS = auto()  # it judges only the finished plan
     LARGEST_FIRST = auto()
 
 
-class Search:
-    """Leaves its victims lifted and its pods placed, for as long as `statement` lasts."""
+class VictimSearch:
+    """Takes victims, and leaves them evicted on `statement`."""
 
     def __init__(
-        self, candidates: Candidates, statement: Statement, reserved: Reserved, tactic: Tactic
+        self,
+        candidates: Candidates,
+        statement: Statement,
+        reserved: Reserved,
+        tactic: Tactic,
+        shapes: Iterable[Shape],
     ) -> None:
-        self.assignments: list[Assignment] = []
+        """`shapes` are those of the gang's pods, none of which may be placed yet."""
+        self.candidates = candidates
         self.victim_set = VictimSet(candidates.pool)
         self.statement = statement
         self.reserved = reserved
-        self._candidates = candidates
         self._tactic = tactic
         self._session = candidates.pool.session
         self._scorer = self._session.nodes.placer.by_score
         self._resources = self._session.nodes.filters.resources
-        self._contested: set[str] = set()
+        self._contested: set[str] = set()  # the resources that victims have been taken for
+        # Victims that the policy has refused. What a queue has borrowed only falls during a
+        # search, so it would refuse like ones again.
         self._refused: set[Hashable] = set()
-        self._company: set[Term] = set()  # the pods that these are about are no victims
+        self._affinities: set[Term] = set()  # the gang needs the pods that these are about
         self._heaps: dict[Shape, Heap] = {}
         self._barred: dict[Shape, Heap] = {}  # nodes that the next placement may open
-
-    def prepare(self, shapes: set[Shape]) -> None:
-        """Call before anything is placed."""
         for shape in shapes:
-            heap = self._candidates.heap(shape)
-            if self._tactic is not Tactic.WITHIN_THE_CLAIM:  # which may have evicted its company
-                self._company.update(term for term in shape.constraints.terms if term.attracts)
-            if self._tactic is Tactic.LARGEST_FIRST or shape.tags:  # the costs are no bound then
-                heap = sorted(((), row) for _, row in heap)
+            heap = candidates.heap(shape)
+            if tactic is not Tactic.TEST_EACH:  # which may have failed by evicting such a pod
+                self._affinities.update(term for term in shape.constraints.terms if term.attracts)
+            if tactic is Tactic.LARGEST_FIRST or shape.tags:  # the kept costs are no lower bound
+                heap = sorted((UNKNOWN_COST, row) for _, row in heap)
             self._heaps[shape], self._barred[shape] = heap, []
 
-    def place(self, pods: Sequence[tuple[PodSet, Pod]], node_masks: NodeMasks) -> bool:
-        for pod_set, pod in pods:
-            row = self._scorer.best_row(pod_set.shape, self.reserved, node_masks.get(pod_set))
-            if row is None and pod_set.shape.constraints.may_evict:
-                row = self._clear_a_node(pod_set.shape, node_masks.get(pod_set))
-            if row is None:
-                return False
-            self.statement.place(pod, row)
-            self.assignments.append(Assignment(pod, row))
-        return True
+    def clear_a_node(self, shape: Shape, mask: Mask | None) -> int | None:
+        """Evict the cheapest victims that make room for one such pod, and return their node.
 
-    def make_headroom(self, queue: QueueInfo, needed: Amounts) -> bool:
-        """Take victims until the queue's limits allow `needed`."""
-        offers = iter(self._in_order(self._candidates.victims))
-        while short := self._session.limits.short_of_headroom(queue, needed):
-            self._contested.update(short)
-            for offer in offers:
-                victim = offer.candidate.current(offer)
-                useful = victim and not short.isdisjoint(victim.requests)
-                if (
-                    victim
-                    and useful
-                    and self.victim_set.bears(victim, ())
-                    and self._passes([victim])
-                ):
-                    self._take(victim)
-                    break
-            else:
-                return False
-        return True
-
-    def evict(self, victim: Victim) -> None:
-        """Free the victim's room, on its nodes and in its queue."""
-        for pod, row in victim.assignments:
-            self.statement.evict(pod, row)
-        self.statement.refund(victim.candidate.queue, victim.requests)
-
-    def restore(self, victim: Victim) -> None:
-        """Give an evicted victim its room back."""
-        for pod, row in victim.assignments:
-            self.statement.place(pod, row)
-        self.statement.charge(victim.candidate.queue, victim.requests)
-
-    def _clear_a_node(self, shape: Shape, node_masks: Mask | None) -> int | None:
+        Costs on the heap are lower bounds. A node whose cost has risen goes back on it.
+        """
         heap, barred = self._heaps[shape], self._barred[shape]
-        unbarred = self._scorer.inter_pod_mask(shape) if shape.tags else None
+        allowed = self._scorer.inter_pod_mask(shape) if shape.tags else None
         free = self._scorer.room.free
         while barred:
             heapq.heappush(heap, barred.pop())
         while heap:
             known, row = entry = heapq.heappop(heap)
-            if node_masks is not None and not node_masks[row]:
+            if mask is not None and not mask[row]:
                 continue
             lacking = self._resources.shortfall(shape, free, row, self.reserved.get(row, {}))
-            if unbarred is not None and not unbarred[row]:
+            if allowed is not None and not allowed[row]:
                 if not (obstacles := self._obstacles(shape, row)):
                     barred.append(entry)
                     continue
@@ -130,62 +96,89 @@ class Search:
             return row
         return None
 
+    def make_headroom(self, queue: QueueInfo, needed: Amounts) -> bool:
+        """Take victims until the queue's limits allow `needed`. False if they run out."""
+        offers = iter(self._in_order(self.candidates.victims))
+        while short := self._session.limits.short_of_headroom(queue, needed):
+            self._contested.update(short)
+            for offer in offers:
+                victim = offer.candidate.current(offer)
+                if not victim or short.isdisjoint(victim.requests):
+                    continue
+                if self.victim_set.can_add(victim, ()) and self._is_allowed([victim]):
+                    self._take(victim)
+                    break
+            else:
+                return False
+        return True
+
+    def restore(self, victim: Victim) -> None:
+        """Give an evicted victim its room back, on its nodes and in its queue."""
+        for pod, row in victim.assignments:
+            self.statement.place(pod, row)
+        self.statement.charge(victim.candidate.queue, victim.requests)
+
+    def _take(self, victim: Victim) -> None:
+        for surplus in self.victim_set.replaced_by(victim):
+            self.victim_set.count(surplus, -1)
+            self.restore(surplus)
+        self.victim_set.count(victim, 1)
+        for pod, row in victim.assignments:
+            self.statement.evict(pod, row)
+        self.statement.refund(victim.candidate.queue, victim.requests)
+        if len(victim.on) > 1:  # the other nodes of a gang have become cheaper
+            for shape, heap in self._heaps.items():
+                points = self._session.nodes.filters.points(shape.constraints)
+                for row in victim.on:
+                    if points[row] != NO_FIT:
+                        heapq.heappush(heap, (UNKNOWN_COST, row))
+
     def _cheapest(self, row: int, lacking: Amounts) -> list[Victim] | None:
-        offers, cheapest = self._in_order(self._candidates.by_row[row]), self._candidates.cheapest
-        victims = cheapest(offers, row, lacking, self.victim_set)
-        if not victims or self._passes(victims, lacking):
+        """The cheapest victims on a node that the policy allows."""
+        offers, taken = self._in_order(self.candidates.by_row[row]), self.victim_set
+        victims = self.candidates.cheapest(offers, row, lacking, taken)
+        if not victims or self._is_allowed(victims, lacking):
             return victims
-        return cheapest(
-            offers, row, lacking, self.victim_set, lambda more: self._passes(more, lacking)
+        return self.candidates.cheapest(
+            offers, row, lacking, taken, lambda some: self._is_allowed(some, lacking)
         )
 
-    def _passes(self, victims: Sequence[Victim], lacking: Amounts | None = None) -> bool:
+    def _is_allowed(self, victims: Sequence[Victim], lacking: Iterable[str] = ()) -> bool:
+        """Whether the victim policy allows these on top of the victims so far."""
         if self._tactic is Tactic.TEST_AFTERWARDS:
             return True
-        policy, contested = self._candidates.policy, frozenset(self._contested.union(lacking or ()))
+        policy, taken = self.candidates.policy, self.victim_set
+        contested = frozenset(self._contested.union(lacking))
         kinds = tuple((policy.judges(v.candidate), v.whole, *v.requests.items()) for v in victims)
-        signature = contested, kinds
-        # A debt that has run out stays so, and most of the nodes that are left will run into it.
-        if signature in self._refused:
+        if (contested, kinds) in self._refused:
             return False
-        with self.victim_set.including(victims):
-            allowed = policy.allows(
-                self.victim_set, [victim.candidate for victim in victims], contested
-            )
-        if not allowed and not any(map(self.victim_set.within, victims)):
-            self._refused.add(signature)
+        with taken.including(victims):
+            allowed = policy.allows(taken, [victim.candidate for victim in victims], contested)
+        if not allowed and not any(map(taken.replaced_by, victims)):
+            self._refused.add((contested, kinds))
         return allowed
 
     def _in_order(self, victims: list[Victim]) -> list[Victim]:
-        if self._company:
-            victims = [v for v in victims if not any(map(self._is_company, v.pods))]
+        if self._affinities:
+            victims = [each for each in victims if not any(map(self._is_needed, each.pods))]
         if self._tactic is Tactic.LARGEST_FIRST:
             return sorted(victims, key=lambda victim: -victim.size)
         return victims
 
-    def _is_company(self, pod: Pod) -> bool:
-        return not self._company.isdisjoint(pod.shape.constraints.marks)
+    def _is_needed(self, pod: Pod) -> bool:
+        return not self._affinities.isdisjoint(pod.shape.constraints.marks)
 
     def _cost(self, victims: Sequence[Victim]) -> Cost:
-        cost = self._candidates.cost(victims)
+        cost = self.candidates.cost(victims)
         if self._tactic is Tactic.LARGEST_FIRST:
             return ((-max(victim.size for victim in victims),), *cost)
         return cost
 
-    def _take(self, victim: Victim) -> None:
-        for surplus in self.victim_set.within(victim):  # its whole gang takes its place
-            self.victim_set.count(surplus, -1)
-            self.restore(surplus)
-        self.victim_set.count(victim, 1)
-        self.evict(victim)
-        for shape, heap in self._heaps.items() if len(victim.on) > 1 else ():
-            points = self._session.nodes.filters.points(shape.constraints)
-            for row in victim.on:  # the other nodes of a gang have become cheaper
-                if points[row] != NO_FIT:
-                    heapq.heappush(heap, ((), row))
-
     def _obstacles(self, shape: Shape, row: int) -> Tally:
-        """The pods on a node that must go for its rules to allow the shape, if any would do."""
+        """The keys of the pods that must go for the rules between pods to allow a node.
+
+        Empty if evicting pods there would not help.
+        """
         suspects = {pod.key: pod for pod in self._pods_on(row) if _clashes(shape, pod.shape)}
         if not suspects:
             return {}
@@ -196,16 +189,19 @@ class Search:
             if not self._scorer.inter_pod_mask(shape)[row]:
                 return {}
             for pod in reversed(suspects.values()):
+                checkpoint = statement.checkpoint()
                 statement.place(pod, row)
                 if not self._scorer.inter_pod_mask(shape)[row]:
-                    statement.evict(pod, row)
+                    statement.rollback(checkpoint)
                     obstacles[pod.key] = 1
         return obstacles
 
     def _pods_on(self, row: int) -> Iterator[Pod]:
-        for offer in self._candidates.by_row[row]:
-            if (victim := offer.candidate.current(offer)) and self.victim_set.bears(victim, ()):
-                gone = {each.pods[0].key for each in self.victim_set.within(victim)}
+        """The pods on a node that could still be taken."""
+        for offer in self.candidates.by_row[row]:
+            victim = offer.candidate.current(offer)
+            if victim and self.victim_set.can_add(victim, ()):
+                gone = {each.pods[0].key for each in self.victim_set.replaced_by(victim)}
                 yield from (p for p, at in victim.assignments if at == row and p.key not in gone)
 
 

@@ -205,7 +205,7 @@ class VictimSet:
     def __iter__(self) -> Iterator[Victim]:
         return (victim for victims in self.by_group.values() for victim in victims)
 
-    def bears(self, victim: Victim, beside: Sequence[Victim]) -> bool:
+    def can_add(self, victim: Victim, beside: Sequence[Victim]) -> bool:
         """Whether minimums and disruption budgets allow one more, on top of `beside`."""
         candidate = victim.candidate
         own = self.by_group.get(candidate, ())
@@ -226,7 +226,7 @@ class VictimSet:
             add(total, each.budgets, -1)
         return self._pool.affords(total)
 
-    def within(self, victim: Victim) -> list[Victim]:
+    def replaced_by(self, victim: Victim) -> list[Victim]:
         """The surplus pods that a whole gang would take the place of."""
         return list(self.by_group.get(victim.candidate, ())) if victim.whole else []
 
@@ -247,7 +247,7 @@ class VictimSet:
 
     @contextmanager
     def including(self, victims: Sequence[Victim]) -> Iterator[None]:
-        changes = [(each, -1) for victim in victims for each in self.within(victim)]
+        changes = [(each, -1) for victim in victims for each in self.replaced_by(victim)]
         changes += [(victim, 1) for victim in victims]
         for victim, times in changes:
             self.count(victim, times)

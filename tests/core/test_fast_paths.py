@@ -1,6 +1,7 @@
 """Each short cut gives the placements that the plain way gives."""
 
 import random
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -43,7 +44,9 @@ def test_like_pods_placed_at_once_go_where_they_would_one_by_one(seed):
         held = {
             row: {"cpu": dice.randint(1, 9000)} for row in dice.sample(range(9), dice.randint(0, 4))
         }
-        assert placer.place_gang(request, {}, held) == placer.place_one_by_one(request, {}, held)
+        with patch.object(GangRequest, "plain_pod_set", None):
+            one_by_one = placer.place_gang(request, {}, held)
+        assert placer.place_gang(request, {}, held) == one_by_one
 
 
 @pytest.fixture(params=["by cohort", "by turns"])

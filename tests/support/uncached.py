@@ -8,7 +8,7 @@ from scheduler_core.placement import filters, node_view, release_times, scoring
 from scheduler_core.placement.node_view import NodeView
 from scheduler_core.placement.scoring import NodeScorer
 from scheduler_core.preemption.planner import Planner
-from scheduler_core.preemption.search import Search
+from scheduler_core.preemption.search import VictimSearch
 from scheduler_core.session.cache import SchedulerCache
 from scheduler_core.session.session import Session
 from scheduler_core.state import cluster
@@ -36,9 +36,9 @@ def uncached():
         (NodeScorer, "_score_one", NodeScorer._score),
         (Planner, "_proved", always_empty(dict)),
         (Planner, "_infeasible", always_empty(dict)),
-        (Search, "_refused", always_empty(set)),
+        (VictimSearch, "_refused", always_empty(set)),
         *((module, "_SHAPES_KEPT", 0) for module in (scoring, release_times)),
-        (node_view, "_RULES_KEPT", 0),
+        (node_view, "_CONSTRAINTS_KEPT", 0),
         (filters, "_CONSTRAINTS_KEPT", 0),
     ]
     with ExitStack() as stack:

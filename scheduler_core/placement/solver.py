@@ -1,0 +1,85 @@
+"""The loop that places a gang. It changes nothing: each try is rolled back.
+
+Three things vary, and the caller supplies them:
+
+- the domains to try the gang in (`domains.py`);
+- a `PodPicker`, which says which pod is next (`pickers.py`);
+- a `NodeChooser`, which says where it goes: by free room (`placer.py`), by soonest free
+  (`soonest_free.py`), or by cheapest victims (`preemption/cheapest_victims.py`).
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from scheduler_core.placement.domains import SelfAffinityDomains
+from scheduler_core.placement.pickers import PodPicker
+from scheduler_core.placement.results import Assignment, NoNode, OverLimit, PlacementResult, Plan
+from scheduler_core.placement.statement import Counts, Statement
+from scheduler_core.state.columns import Mask
+from scheduler_core.state.pod_templates import PodSet
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class NodeChooser(Protocol[T_co]):
+    """One way of choosing nodes for a gang."""
+
+    @property
+    def room(self) -> Counts:
+        """Where the pods that it has found nodes for are counted."""
+
+    def begin(self, statement: Statement, domains: SelfAffinityDomains) -> PodPicker:
+        """Start a try, and say which pods to place."""
+
+    def choose(self, pod_set: PodSet, mask: Mask | None) -> int | None:
+        """The row of a node in `mask` for the next of these pods, if there is one."""
+
+    def finish(self, result: PlacementResult, assignments: Sequence[Assignment]) -> T_co:
+        """What the caller gets of this try. Its statement is still open."""
+
+
+def solve(
+    domains: Iterable[SelfAffinityDomains],
+    choosers: Sequence[NodeChooser[T_co]],
+    *,
+    after_success: bool = False,
+) -> Iterator[T_co]:
+    """Try the gang in one domain after another, for as long as the caller asks for more.
+
+    In each domain the choosers have a try in turn, until one places the whole gang. The other
+    domains of its own affinity are then skipped, unless `after_success` is set.
+    """
+    for domain in domains:
+        while True:
+            for chooser in choosers:
+                with Statement(chooser.room) as statement:
+                    result, assignments = _assign(chooser, statement, domain)
+                    outcome = chooser.finish(result, assignments)
+                if isinstance(result, Plan):
+                    break
+            yield outcome
+            if isinstance(result, OverLimit) or (isinstance(result, Plan) and not after_success):
+                break
+            if not domain.rule_out(assignments):
+                break
+
+
+def _assign(
+    chooser: NodeChooser[object], statement: Statement, domain: SelfAffinityDomains
+) -> tuple[PlacementResult, list[Assignment]]:
+    """One greedy try: each pod in turn gets the chooser's node."""
+    assignments: list[Assignment] = []
+    no_node = None
+    pods = chooser.begin(statement, domain)
+    for pod_set, pod in pods:
+        row = chooser.choose(pod_set, domain.node_mask(pod_set))
+        if row is None:
+            no_node = NoNode(pod, tuple(assignments), domain.within)
+            pods.no_node_for(pod_set)
+        else:
+            statement.place(pod, row)
+            assignments.append(Assignment(pod, row))
+    if pods.is_complete:
+        return Plan(assignments), assignments
+    # With neither, the request had too few pods for its minimum.
+    return pods.over_limit or no_node or OverLimit({}), assignments
