@@ -48,10 +48,12 @@ _CONFIG_MAP_KEY = "volcano-scheduler.conf"
 
 
 def read_policy(data: bytes = DEFAULT_CONFIGURATION) -> Policy:
+    """The policy that a configuration file gives. A bad one is an `InputError`."""
     return policy_from(_parse(data))
 
 
 def is_configuration(document: object) -> bool:
+    """Whether a document is a scheduler configuration, bare or in its ConfigMap."""
     bare = (
         isinstance(document, dict)
         and "kind" not in document
@@ -61,6 +63,7 @@ def is_configuration(document: object) -> bool:
 
 
 def policy_from(documents: list[Any]) -> Policy:
+    """`read_policy`, for a file that is parsed already."""
     document = _unwrap(documents)
     for key in document:
         if key not in _KEYS:

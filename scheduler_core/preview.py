@@ -31,6 +31,8 @@ Groups = dict[str, str]  # each with its queue
 
 
 class QueuePreview(NamedTuple):
+    """What an edit of a queue would change."""
+
     before: dict[str, QueueReport]
     after: dict[str, QueueReport]
     would_start: Groups
@@ -42,6 +44,8 @@ class QueuePreview(NamedTuple):
 
 
 class SubmitResult(NamedTuple):
+    """What would become of a gang that is submitted now."""
+
     starts: bool
     admitted: bool
     cause: Cause | None
@@ -56,7 +60,7 @@ class _InPieces(io.BytesIO):
 
 
 class Preview:
-    """Good for one question. No time passes while Jobs get their pods and others go."""
+    """A copy of the scheduler that answers one question. No time passes in it."""
 
     def __init__(self, snapshot: bytes, now: float, check_deadline: Callable[[], None]) -> None:
         """`snapshot` is `Scheduler.snapshot()`'s, and must come from no one else."""
@@ -67,6 +71,7 @@ class Preview:
         self._evicted: Groups = {}
 
     def edit_queue(self, queue: Queue) -> QueuePreview:
+        """What would happen if the queue were saved like this."""
         session = self._scheduler.look(self._now)
         figures, groups = queue_reports(session), self._state.groups.values()
         if self._catch_up():
@@ -95,7 +100,7 @@ class Preview:
         )
 
     def submit(self, spec: PodGroup, sample: Pod) -> SubmitResult:
-        """A gang of `spec.min_member` pods like `sample`."""
+        """What would happen to a gang of `spec.min_member` pods like `sample`."""
         state = self._state
         if spec.priority_class and spec.priority_class not in state.priority_classes:
             raise RefusedError(f"there is no PriorityClass {spec.priority_class}")
@@ -232,13 +237,14 @@ def _stall(session: Session, group: Group) -> int:
 
 def _borrowers(session: Session) -> Iterator[Group]:
     """The running groups of the reclaimable queues that are above their deserved."""
-    for queue in session.leaves if session.deserved else ():
-        held = queue.totals.allocated
-        deserved = session.deserved_for(queue, held)
-        if queue.spec.reclaimable and (
-            not deserved or any(held[r] > deserved[r] for r in deserved)
-        ):
-            yield from (group for group in queue.groups if group.counts[Standing.HOLDING])
+    if session.deserved:
+        for queue in session.leaves:
+            held = queue.totals.allocated
+            deserved = session.deserved_for(queue, held)
+            if queue.spec.reclaimable and (
+                not deserved or any(held[r] > deserved[r] for r in deserved)
+            ):
+                yield from (group for group in queue.groups if group.counts[Standing.HOLDING])
 
 
 def _named(*groups: Group) -> Groups:

@@ -28,7 +28,10 @@ _LOOKS_A_HALF_LIFE = 16
 
 
 class Scheduler:
-    """Not thread-safe. With nothing changed, `run` and `publish` cost next to nothing."""
+    """Keeps the state, and runs sessions and controllers on it. It is not thread-safe.
+
+    With nothing changed, `run` and `publish` cost next to nothing.
+    """
 
     def __init__(self, policy: Policy, emit: Emit, state: ClusterState | None = None) -> None:
         """With a state that is observing, it decides nothing and writes nothing."""
@@ -47,13 +50,14 @@ class Scheduler:
         self._next_overdue = math.inf
 
     def configure(self, policy: Policy) -> None:
-        """Takes effect with the next `run`. What has been admitted, placed or promised stays so."""
+        """Use this policy from the next `run`. What is admitted, placed or nominated stays so."""
         self.policy, self.state.changed = policy, True
         self.state.set_group_fields(policy.group_fields)
         if not policy.half_life:
             self.state.queues.note_use(0, 0)
 
     def apply(self, changes: Iterable[Change], now: float) -> None:
+        """Take in changes from the watch."""
         for change in changes:
             self.state.apply(change, now)
             self.controllers.observe(change, now)
@@ -61,13 +65,14 @@ class Scheduler:
                 self._volcanos_evictions.run(now)
 
     def follow(self, changes: Iterable[Change], now: float) -> None:
-        """For a standby, whose state is observing. Apply fresh lists before `take_over`."""
+        """Take in changes as a standby. Apply fresh lists before `take_over`."""
         for change in changes:
             self.state.apply(change, now)
         self.state.reconcile(now)
         self.state.forget_unreported(now - _ENDS_KEPT_S)
 
     def take_over(self) -> None:
+        """Become the leader. The next session picks up what the last one had under way."""
         self.state.stop_observing()
         self._is_new_leader = True
 
@@ -87,25 +92,33 @@ class Scheduler:
         return decided or self.state.changed
 
     def run_controllers(self, now: float) -> None:
+        """Have the controllers act on the state as it is."""
         self.controllers.run(self.policy, now)
 
     def decide(self, now: float) -> bool:
+        """Run a session, if anything has changed. True if another may have more to do."""
         state = self.state
+        # 1. Bring the ledger up to date with the changes that have been applied.
         state.reconcile(now)
         if not state.changed and now < self._next_overdue:
             return False
         state.changed = False
         session = self._session = self.look(now)
         if not state.observing:
+            # 2. Bind the gangs that earlier sessions nominated, if their room has come free.
             if self._is_new_leader:
                 self._is_new_leader = False
                 take_over(session)
             review_nominations(session)
+            # 3. Run the actions: admit, place and evict.
             for action in self.policy.actions:
                 if session.anyone_waits:
                     ACTIONS[action](session)
+            # 4. Send the binds that were kept back in case a later action evicted their pods.
             self._send(binds_that_stand(session))
+            # 5. Undo the starts that could not be completed.
             roll_back_broken_starts(session)
+        # 6. Note what each queue now has, and when time alone could change an answer.
         if half_life := self.policy.half_life:
             state.queues.note_use(now, half_life)
             session.wake_at(now + half_life / _LOOKS_A_HALF_LIFE)
@@ -114,7 +127,7 @@ class Scheduler:
 
     @property
     def session(self) -> Session | None:
-        """The latest."""
+        """The latest session."""
         return self._session
 
     def look(self, now: float) -> Session:
@@ -176,8 +189,8 @@ class Scheduler:
     def _first_to_become_overdue(self, now: float) -> float:
         first, policy = math.inf, self.policy
         for queue in self.state.queues.tree:
-            for equivalence_class in queue.classes.values() if queue.classes else ():
-                for moment in policy.turning_points(equivalence_class.head):
+            for each in queue.classes.values():
+                for moment in policy.turning_points(each.head):
                     if now < moment < first:
                         first = moment
         return first

@@ -17,16 +17,33 @@ from scheduler_core.state.limits import Shortage
 from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
 
+class Excused(NamedTuple):
+    """Allocations and reservations that the admission tests leave out for one group."""
+
+    in_all: Tally
+    inelastic: dict[QueueInfo, Tally]  # the part that each queue's own test would have counted
+
+    def include(self, queue: QueueInfo, amounts: Amounts, elastic: Amounts) -> None:
+        """Leave out `amounts` of a queue too. Its test ignores the `elastic` part anyway."""
+        add(self.in_all, amounts)
+        for each in queue.lineage:
+            add(self.inelastic.setdefault(each, {}), beyond(amounts, elastic))
+
+
+_NOTHING = Excused({}, {})
+
+
 class Admission:
-    """Nothing may be placed while it is in use."""
+    """Tests groups for admission. Nothing may be placed while it is in use."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._planners = [Planner.of(session, rule) for rule in session.policy.eviction_rules]
-        self._excused: tuple[NodeReservations, Tally] | None = None
-        self._evictable: dict[Candidates, Evictable] = {}
+        self._excused: tuple[NodeReservations, Tally] | None = None  # until those are replaced
+        self._evictable: dict[Candidates, Excused] = {}
 
     def refuse(self, group: Group) -> Shortage | None:
+        """The limit that keeps the group from being admitted, if any."""
         if shortage := self._session.refuse_quota(group):
             return shortage
         if shortage := self._refuse(group, _NOTHING):
@@ -36,50 +53,49 @@ class Admission:
         return shortage
 
     def refuse_until(self, group: Group, gangs: Iterable[Group]) -> Shortage | None:
-        """For a group that will be gone before these gangs need what they have reserved."""
-        won, entries = Evictable({}, {}), self._session.state.queues.entries
-        for queue, figures, *_ in map(entries.__getitem__, gangs):
-            won.win(queue, figures.inqueue, {})
-        return self._session.refuse_quota(group) or self._refuse(group, won)
+        """`refuse`, for a group that will be gone before these gangs need their reservations."""
+        excused = Excused({}, {})
+        for gang in gangs:
+            entry = self._session.state.queues.entries[gang]
+            excused.include(entry.queue, entry.figures.inqueue, {})
+        return self._session.refuse_quota(group) or self._refuse(group, excused)
 
     def has_room_for_all(self, classes: Iterable[EquivalenceClass]) -> bool:
-        """Every one of their groups would pass, in whatever order they came."""
+        """Whether every one of their groups would pass, in whatever order they came."""
         session, owed = self._session, defaultdict[QueueInfo, Tally](dict)
-        for equivalence_class in classes:
-            add(
-                owed[session.queue_of(equivalence_class.head)],
-                equivalence_class.head.unmet,
-                len(equivalence_class.members),
-            )
+        for each in classes:
+            add(owed[session.queue_of(each.head)], each.head.unmet, len(each.members))
         if session.policy.quota_tests or any(queue.spec.fifo for queue in owed):
             return False
         with_subtree = defaultdict[QueueInfo, Tally](dict)
         for queue, amounts in owed.items():
-            for each in queue.lineage:
-                add(with_subtree[each], amounts)
+            for ancestor in queue.lineage:
+                add(with_subtree[ancestor], amounts)
         limits = session.limits
         if any(limits.refuse_reservation(*each) for each in with_subtree.items()):
             return False
         return not self._by_plugins(limits.root, with_subtree[limits.root], {})
 
     def has_candidates(self, group: Group) -> bool:
-        """It has a claim on other groups, be they protected or not."""
-        needed = requests_of(self._session.pods_to_start(group) or {})
-        candidate_lists = (
-            planner.candidates(group, needed) for planner in self._planners if needed
-        )
-        return any(candidates and candidates.candidate for candidates in candidate_lists)
+        """Whether there are groups that it may evict, were they not protected."""
+        if needed := requests_of(self._session.pods_to_start(group) or {}):
+            for planner in self._planners:
+                candidates = planner.candidates(group, needed)
+                if candidates and candidates.groups:
+                    return True
+        return False
 
-    def _refuse(self, group: Group, won: "Evictable") -> Shortage | None:
+    def _refuse(self, group: Group, excused: Excused) -> Shortage | None:
         session, queue, owed = self._session, self._session.queue_of(group), group.unmet
-        if shortage := session.limits.refuse_reservation(queue, owed, won.inelastic):
+        if shortage := session.limits.refuse_reservation(queue, owed, excused.inelastic):
             return shortage
-        if not (shortage := self._by_plugins(queue, owed, won.all)):
+        if not (shortage := self._by_plugins(queue, owed, excused.in_all)):
             return None
         if session.now >= session.policy.skips_the_budget_from(group):
             return None
-        if excused := self._waiting_only_for(group):
-            return shortage if self._by_plugins(queue, owed, summed(excused, won.all)) else None
+        waiting = self._waiting_only_for(group)
+        if waiting and not self._by_plugins(queue, owed, summed(waiting, excused.in_all)):
+            return None
         return shortage
 
     def _by_plugins(self, queue: QueueInfo, owed: Amounts, excused: Amounts) -> Shortage | None:
@@ -89,9 +105,9 @@ class Admission:
         return None
 
     def _waiting_only_for(self, gang: Group) -> Tally:
-        """The reservations of borrowers that nothing but this gang's hold keeps from starting.
+        """What is inqueue for borrowers that only this gang's node reservation stops.
 
-        If they counted against the gang, each would wait for the other while the room stood idle.
+        If that counted against the gang, each would wait for the other while the room stood idle.
         """
         session = self._session
         if not session.limits.root.totals.inqueue or not session.may_fit(gang):
@@ -118,49 +134,33 @@ class Admission:
         return self._excused[1]
 
     def _could_evict_enough(self, planner: Planner, group: Group) -> bool:
-        """It passes with its prey counted as free, and its pods or templates would then fit."""
+        """Whether it passes with its victims left out, and its pods or templates would then fit."""
         if not (candidates := planner.candidates(group, group.unmet, with_inqueue=True)):
             return False
         if candidates not in self._evictable:
             self._evictable[candidates] = _evictable(candidates)
-        won, session = self._evictable[candidates], self._session
-        if not won.all or self._refuse(group, won):
+        evictable, session = self._evictable[candidates], self._session
+        if not evictable.in_all or self._refuse(group, evictable):
             return False
-        if not (request := session.expected_request(group)).has_the_pods or planner.plan(
-            group, request
-        ):
+        request = session.expected_request(group)
+        if not request.has_the_pods or planner.plan(group, request):
             return True
         headroom = session.limits.headroom(session.queue_of(group))
         return isinstance(session.nodes.place_gang(request, headroom, {}), Plan)
 
 
-class Evictable(NamedTuple):
-    all: Tally
-    inelastic: dict[QueueInfo, Tally]  # the part that a queue's own test would still count
-
-    def win(self, queue: QueueInfo, amounts: Amounts, elastic: Amounts) -> None:
-        add(self.all, amounts)
-        for each in queue.lineage:
-            add(self.inelastic.setdefault(each, {}), beyond(amounts, elastic))
-
-
-_NOTHING = Evictable({}, {})
-
-
-def _evictable(candidates: Candidates) -> Evictable:
-    won = Evictable({}, {})
-    for candidate in candidates.candidate:
-        won.win(
-            candidate.queue,
-            candidate.most,
-            beyond(candidate.group.allocated, candidate.group.spec.min_resources),
-        )
-    # Or a lesser gang would be safer waiting, with its reservation, than running.
-    entries = candidates.pool.session.state.queues.entries
+def _evictable(candidates: Candidates) -> Excused:
+    """About the most that evicting these candidates would free."""
+    evictable = Excused({}, {})
+    for candidate in candidates.groups:
+        elastic = beyond(candidate.group.allocated, candidate.group.spec.min_resources)
+        evictable.include(candidate.queue, candidate.most, elastic)
+    # Count lower-priority reservations as preemptable too. Otherwise such a gang would keep a
+    # preemptor out while it waits, which it could not do once it runs.
     for group in candidates.policy.outranked():
-        queue, figures, *_ = entries[group]
-        won.win(queue, beyond(figures.inqueue, figures.staged), {})
-    return won
+        entry = candidates.pool.session.state.queues.entries[group]
+        evictable.include(entry.queue, beyond(entry.figures.inqueue, entry.figures.staged), {})
+    return evictable
 
 
 def _only_reservations_stop(session: Session, reservations: NodeReservations, group: Group) -> bool:

@@ -16,40 +16,42 @@ from scheduler_core.state.groups import Group
 
 
 def allocate(session: Session) -> None:
-    if "enqueue" not in session.policy.actions:
-        take_turns(session, partial(is_candidate, session), partial(_promote, session))
-        session.close_admissions()
+    """Place every admitted group that fits, in the order of queues and groups."""
 
     def wanted(group: Group) -> bool:
         may_fit = group.admitted and not session.is_capped(group) and session.may_fit(group)
         return may_fit and session.may_place(group) and asks_for_resources(group)
 
-    if any(
-        [
-            each.head.begun or each.head.allocated
-            for a in session.leaves
-            for each in a.classes.values()
-        ]
-    ):
+    def is_half_started(group: Group) -> bool:
+        return group.half_started and bool(session.policy.readiness) and wanted(group)
+
+    # 1. Without `enqueue`, every group is admitted untested.
+    if "enqueue" not in session.policy.actions:
+        take_turns(session, partial(is_candidate, session), partial(_admit, session))
+        session.close_admissions()
+    # 2. A gang that has begun takes up nodes and does no work, so it comes before fairness.
+    heads = [each.head for queue in session.leaves for each in queue.classes.values()]
+    if any([head.begun or head.allocated for head in heads]):
         take_turns(session, session.must_reserve_stages, partial(_reserve_stages, session))
-        # Half a gang holds nodes and does no work, so completing it comes before fairness.
-        take_turns(
-            session,
-            lambda group: group.half_started and bool(session.policy.readiness) and wanted(group),
-            partial(_complete, session),
-        )
+        take_turns(session, is_half_started, partial(_complete, session))
+    # 3. Place what stays within its queue's deserved, and then lend what is left.
     reservations = NodeReservations.of(session)
     for borrowing in (False, True):
         fifo = Fifo.for_placing(session)
         turn = partial(_allocate, session, reservations, fifo, borrowing=borrowing)
         if not take_turns(session, wanted, turn):
             break
+    # 4. Lend reserved room to jobs that will have ended before it is needed.
     if session.nodes.release_times:
         timed_backfill(session, reservations)
 
 
 def request_to_allocate(session: Session, group: Group) -> GangRequest:
-    """A minimum is placed whole, members without requests included. Other such pods backfill."""
+    """What `allocate` places next of a group.
+
+    A minimum is placed whole, pods without requests included. Beyond the minimum, those are left to
+    `backfill`.
+    """
     request = session.request(group)
     if request.minimum != ONE_POD:
         return request
@@ -65,6 +67,10 @@ def place(
     *,
     borrowing: bool,
 ) -> bool:
+    """Commit a plan for the request, if it fits the nodes and the queue's limits.
+
+    Unless it is `borrowing`, it must also keep the queue within its deserved.
+    """
     if not request.has_the_pods:
         return False
     queue = session.queue_of(group)
@@ -72,46 +78,43 @@ def place(
         allowance = session.limits.headroom(queue)
     else:
         allowance = session.room_within_deserved(queue, group)
-    outcome = session.nodes.place_gang(
-        request, allowance, reservations.against(group, borrowing=borrowing)
-    )
-    if not isinstance(outcome, Plan):
+    reserved = reservations.against(group, borrowing=borrowing)
+    result = session.nodes.place_gang(request, allowance, reserved)
+    if not isinstance(result, Plan):
         return False
-    if session.policy.eviction_rules and would_be_evicted(
-        session, group, outcome, borrowing=borrowing
-    ):
+    if would_be_evicted(session, group, result, borrowing=borrowing):
         return False
-    commit(session, group, outcome)
+    commit(session, group, result)
     reservations.note_placement(group)
     return True
 
 
 def asks_for_resources(group: Group) -> bool:
+    """Whether any of the pods that the group waits with has requests."""
     return group.before_stages or any(not pod_set.shape.best_effort for pod_set in group.waiting)
 
 
-def _promote(session: Session, group: Group) -> bool:
+def _admit(session: Session, group: Group) -> bool:
     session.admit(group)
     return True
 
 
 def _reserve_stages(session: Session, group: Group) -> bool:
-    outcome = session.reserve_stages(group, session.limits.headroom(session.queue_of(group)))
-    if isinstance(outcome, Plan):
-        commit(session, group, outcome, replaces_placeholders=True)
-    return isinstance(outcome, Plan)
+    result = session.reserve_stages(group, session.limits.headroom(session.queue_of(group)))
+    if isinstance(result, Plan):
+        commit(session, group, result, replaces_placeholders=True)
+    return isinstance(result, Plan)
 
 
 def _complete(session: Session, group: Group) -> bool:
     request = session.request(group)
     if not request.has_the_pods:
         return False
-    outcome = session.nodes.place_gang(
-        request, session.limits.headroom(session.queue_of(group)), {}
-    )
-    if isinstance(outcome, Plan):
-        commit(session, group, outcome)
-    return isinstance(outcome, Plan)
+    headroom = session.limits.headroom(session.queue_of(group))
+    result = session.nodes.place_gang(request, headroom, {})
+    if isinstance(result, Plan):
+        commit(session, group, result)
+    return isinstance(result, Plan)
 
 
 def _allocate(
@@ -119,6 +122,5 @@ def _allocate(
 ) -> bool:
     if not session.may_fit(group) or fifo.ahead_of(group):
         return False
-    return place(
-        session, reservations, group, request_to_allocate(session, group), borrowing=borrowing
-    )
+    request = request_to_allocate(session, group)
+    return place(session, reservations, group, request, borrowing=borrowing)

@@ -9,6 +9,7 @@ from scheduler_core.state.groups import Group
 
 
 def backfill(session: Session) -> None:
+    """Place the waiting pods that have no requests, in the order of queues and groups."""
     reservations, fifo = NodeReservations(session), Fifo.for_placing(session)
 
     def wanted(group: Group) -> bool:

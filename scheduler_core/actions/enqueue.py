@@ -12,7 +12,9 @@ from scheduler_core.state.queues import QueueInfo
 
 
 def enqueue(session: Session) -> None:
-    if all(each.head.admitted for a in session.leaves if a.classes for each in a.classes.values()):
+    """Admit every group that passes the admission tests, in the order of queues and groups."""
+    classes = [each for queue in session.leaves if queue.classes for each in queue.classes.values()]
+    if all([each.head.admitted for each in classes]):
         return
     admission, fifo = Admission(session), Fifo.for_admission(session)
     overdue: dict[QueueInfo, Group | None] = {}
@@ -32,25 +34,19 @@ def enqueue(session: Session) -> None:
         return True
 
     # Admissions only use the budget up, so one that fails now need not be given a turn.
-    passing = [
-        equivalence_class
-        for queue in session.leaves
-        for equivalence_class in queue.classes.values()
-        if is_candidate(session, equivalence_class.head) and passes(equivalence_class.head)
-    ]
+    passing = [each for each in classes if is_candidate(session, each.head) and passes(each.head)]
     # Turns decide who is left out. Where no one would be, they only order the writes.
     if passing and admission.has_room_for_all(passing):
-        for equivalence_class in passing:
-            if equivalence_class.head.is_plain:
-                session.admit_class(equivalence_class)
-    if heads := {
-        equivalence_class.head for equivalence_class in passing if equivalence_class.members
-    }:
+        for each in passing:
+            if each.head.is_plain:
+                session.admit_class(each)
+    if heads := {each.head for each in passing if each.members}:
         take_turns(session, lambda g: g in heads and is_candidate(session, g), turn, _committed)
     session.close_admissions()
 
 
 def is_candidate(session: Session, group: Group) -> bool:
+    """Whether the group waits for admission, and may be tested for it."""
     if group.admitted or not session.is_admissible(group):
         return False
     if group.phase is Phase.PENDING:
@@ -61,12 +57,12 @@ def is_candidate(session: Session, group: Group) -> bool:
 
 
 def _committed(queue: QueueInfo) -> Amounts:
-    """Counting reservations makes queues take turns, or the first would use the whole budget."""
+    """A queue's usage with its reservations, or the first queue would use the whole budget."""
     return summed(queue.totals.allocated, queue.totals.inqueue)
 
 
 def _first_gang(session: Session, queue: QueueInfo) -> Group | None:
-    """The one that is let past the budget once it has waited long."""
+    """The queue's one gang that skips the admission tests once it has waited long."""
     groups = GroupQueue(session, queue, lambda group: group.below_minimum and not group.abandoned)
     while group := groups.first():
         awaits_pods = not group.has_pods and not group.templates and session.could_start(group)

@@ -13,24 +13,26 @@ from scheduler_core.state.queues import QueueInfo
 
 
 def evict(rule: EvictionRule, session: Session) -> None:
+    """Make room, under this rule, for each group that `allocate` could not place."""
     planner, fifo = Planner.of(session, rule), Fifo.for_placing(session)
 
     def wanted(group: Group) -> bool:
         return session.may_place(group) and asks_for_resources(group)
 
     def turn(group: Group) -> bool:
-        if fifo.ahead_of(group) or not (
-            eviction := planner.plan(group, request_to_allocate(session, group))
-        ):
+        if fifo.ahead_of(group):
             return False
-        if would_be_evicted(session, group, eviction.plan, borrowing=rule is EvictionRule.PREEMPT):
+        proposal = planner.plan(group, request_to_allocate(session, group))
+        if not proposal:
             return False
-        planner.carry_out(group, eviction)
+        if would_be_evicted(session, group, proposal.plan, borrowing=rule is EvictionRule.PREEMPT):
+            return False
+        planner.carry_out(group, proposal)
         return True
 
     with planner.looking_ahead():
-        take_turns(session, wanted, turn, _with_promises)
+        take_turns(session, wanted, turn, _with_nominations)
 
 
-def _with_promises(queue: QueueInfo) -> Amounts:
+def _with_nominations(queue: QueueInfo) -> Amounts:
     return summed(queue.totals.allocated, queue.totals.staged)

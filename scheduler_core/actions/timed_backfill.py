@@ -14,7 +14,7 @@ from scheduler_core.state.groups import Group
 
 
 def timed_backfill(session: Session, reservations: NodeReservations) -> None:
-    """Groups that are alike may state different run times, so this looks through each cohort."""
+    """Admit and place the groups whose stated run times end before reserved room is needed."""
     fifo = Fifo.for_placing(session)
 
     def wanted(group: Group) -> bool:
@@ -30,10 +30,12 @@ def timed_backfill(session: Session, reservations: NodeReservations) -> None:
     def turn(head: Group) -> bool:
         if fifo.ahead_of(head):
             return False
-        equivalence_class = session.class_of(head)
-        starts = [reservation.start for reservation in reservations.all() if reservation.start]
+        starts = [each.start for each in reservations.all() if each.start]
         latest = max(starts, default=-math.inf)
-        for group in [head] if session.queue_of(head).spec.fifo else equivalence_class or ():
+        # Groups of one class may state different run times, so each has to be looked at.
+        is_fifo = session.queue_of(head).spec.fifo
+        groups = [head] if is_fifo else session.class_of(head) or ()
+        for group in groups:
             if (end := session.now + group.time_needed) <= latest:
                 if _slip_in(session, reservations, group, end):
                     reservations.note_placement(group)
@@ -46,19 +48,21 @@ def timed_backfill(session: Session, reservations: NodeReservations) -> None:
 
 
 def _slip_in(session: Session, reservations: NodeReservations, group: Group, end: float) -> bool:
+    """Move the group on, if it fits the room of the gangs that start after its `end`."""
     queue, request = session.queue_of(group), session.expected_request(group)
-    later = [h for h in reservations.all() if h.start and h.start >= end and h.group is not group]
+    later = [
+        each
+        for each in reservations.all()
+        if each.start and each.start >= end and each.group is not group
+    ]
     if not later or not request.has_the_pods:
         return False
-    borrowing = exceeds(
-        session.feasibility(group).needed, session.room_within_deserved(queue, group)
-    )
-    reserved = room_of(
-        h for h in reservations.binding(group, borrowing=borrowing) if h not in later
-    )
-    if not isinstance(
-        plan := session.nodes.place_gang(request, session.limits.headroom(queue), reserved), Plan
-    ):
+    within_deserved = session.room_within_deserved(queue, group)
+    borrowing = exceeds(session.feasibility(group).needed, within_deserved)
+    binding = reservations.binding(group, borrowing=borrowing)
+    reserved = room_of(each for each in binding if each not in later)
+    plan = session.nodes.place_gang(request, session.limits.headroom(queue), reserved)
+    if not isinstance(plan, Plan):
         return False
     if not group.admitted:
         if Admission(session).refuse_until(group, [reservation.group for reservation in later]):

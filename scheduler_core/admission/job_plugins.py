@@ -62,15 +62,16 @@ def read_plugins(
             report = findings.warn if name == "pytorch" else findings.error
             fix = f"add one, or name yours with --{role}=NAME"
             report(f"spec.plugins.{name}", f"it needs a task named {plugins[name][role]!r}; {fix}")
-    for role in ("head", "worker") if "ray" in plugins else ():
-        task, wanted = tasks.get(plugins["ray"][role]), plugins["ray"][f"{role}Container"]
-        if task and all(
-            c.get("name") != wanted for c in task.template["spec"].get("containers", ())
-        ):
-            fix = f"rename one, or name it with --{role}Container=NAME"
-            findings.warn(
-                "spec.plugins.ray", f"task {task.name} has no container {wanted!r}; {fix}"
-            )
+    if "ray" in plugins:
+        for role in ("head", "worker"):
+            task, wanted = tasks.get(plugins["ray"][role]), plugins["ray"][f"{role}Container"]
+            if task and all(
+                c.get("name") != wanted for c in task.template["spec"].get("containers", ())
+            ):
+                fix = f"rename one, or name it with --{role}Container=NAME"
+                findings.warn(
+                    "spec.plugins.ray", f"task {task.name} has no container {wanted!r}; {fix}"
+                )
     return plugins
 
 

@@ -70,11 +70,13 @@ def review_job(name: str, given: Json, findings: Findings) -> JobSpec | None:
     tasks = [_task(i, task, spec, findings) for i, task in enumerate(spec.get("tasks", ()))]
     by_name = {task.name: task for task in tasks}
     plugins = spec.get("plugins", {})
-    for bare in given["plugins"] if "plugins" in spec else ():
-        if given["plugins"][bare] is None:
-            findings.warn(
-                f"spec.plugins.{bare}", "Kubernetes drops a key without a value; write [] after it"
-            )
+    if "plugins" in spec:
+        for bare in given["plugins"]:
+            if given["plugins"][bare] is None:
+                findings.warn(
+                    f"spec.plugins.{bare}",
+                    "Kubernetes drops a key without a value; write [] after it",
+                )
     job = JobSpec(
         queue=spec.get("queue") or DEFAULT,
         min_available=spec.get("minAvailable") or sum(task.min_available for task in tasks),

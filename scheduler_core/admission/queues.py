@@ -220,19 +220,20 @@ def _family_problems(
     specs = {key: queue.spec for key, queue in queues.items()} | {name: spec}
     for parent in (name, text_at(spec, "parent")):
         children = [each for each in specs.values() if each.get("parent") == parent]
-        for field in ("guarantee", "deserved") if parent != ROOT and parent in specs else ():
-            for resource, text in resource_list(specs[parent], field).items():
-                parts = (resource_list(child, field).get(resource, 0) for child in children)
-                total = sum(_amount(resource, part) or 0 for part in parts)
-                own = resource_list(spec, field).get(resource)
-                touched = (field, resource) in changed or (moved and own and parent != name)
-                if touched and total > (_amount(resource, text) or 0):
-                    yield (
-                        f"{field}.{resource}",
-                        f"the queues below {parent} would have a {field} of "
-                        f"{format_amount(resource, total)} in all, and it has only {text}; "
-                        "lower theirs or raise its",
-                    )
+        if parent != ROOT and parent in specs:
+            for field in ("guarantee", "deserved"):
+                for resource, text in resource_list(specs[parent], field).items():
+                    parts = (resource_list(child, field).get(resource, 0) for child in children)
+                    total = sum(_amount(resource, part) or 0 for part in parts)
+                    own = resource_list(spec, field).get(resource)
+                    touched = (field, resource) in changed or (moved and own and parent != name)
+                    if touched and total > (_amount(resource, text) or 0):
+                        yield (
+                            f"{field}.{resource}",
+                            f"the queues below {parent} would have a {field} of "
+                            f"{format_amount(resource, total)} in all, and it has only {text}; "
+                            "lower theirs or raise its",
+                        )
 
 
 def _amount(resource: str, text: object) -> int | None:

@@ -1,4 +1,4 @@
-"""Carries sentences out, and records what came of them."""
+"""Carries eviction plans out, and records what came of them."""
 
 from collections.abc import Iterable
 
@@ -81,8 +81,9 @@ class EvictionController:
                 )
                 about = Kind.POD_GROUP, eviction.group, eviction.uid, "Evict"
                 self._dispatcher.emit(event(*about, f"{what}: evicted {why}.", now, warning=True))
-        for pod in eviction.pending if eviction.must_finish or not plan.called_off else ():
-            self._dispatcher.send(Evict(pod.key, pod.uid, f"Evicted {why}.", budgets), now)
+        if eviction.must_finish or not plan.called_off:
+            for pod in eviction.pending:
+                self._dispatcher.send(Evict(pod.key, pod.uid, f"Evicted {why}.", budgets), now)
 
     def _was_deleted(self, victim: Pod) -> bool:
         pod = self._state.pods.get(victim.key)

@@ -131,7 +131,7 @@ def _pod_status(pod: Pod, said: Said, now: float) -> Write:
     version = {"resourceVersion": pod.version}
     if pod.nominated == pod.pipelined:
         return SetStatus(Kind.POD, pod.key, status, version)
-    # This is how a promise outlives a restart, so evictions wait for it.
+    # This is how a nomination outlives a restart, so evictions wait for it.
     status = status | {"nominatedNodeName": pod.pipelined or None}
     return SetStatus(Kind.POD, pod.key, status, version, WritePriority.BLOCKING)
 

@@ -53,12 +53,13 @@ def without_rules(pod: Pod, problem: str) -> Pod:
 
 def _readable_fields(value: object, into: type[T]) -> Json:
     fields = {}
-    for name, each in value.items() if isinstance(value, dict) else ():
-        try:
-            decode({name: each}, into)
-        except msgspec.ValidationError:
-            continue
-        fields[name] = each
+    if isinstance(value, dict):
+        for name, each in value.items():
+            try:
+                decode({name: each}, into)
+            except msgspec.ValidationError:
+                continue
+            fields[name] = each
     return fields
 
 

@@ -23,6 +23,7 @@ class Binpack(Plugin):
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
+        """Read the weights. A negative one counts as 1, as in Volcano."""
         keys = {CPU: "binpack.cpu", MEMORY: "binpack.memory"}
         keys |= {name: f"binpack.resources.{name}" for name in arguments.names("binpack.resources")}
         weights = {name: arguments.integer(key, 1) for name, key in keys.items()}
@@ -32,6 +33,7 @@ class Binpack(Plugin):
         )
 
     def score(self, shape: Shape, fill: Mapping[str, Fill]) -> Fill:
+        """The weighted mean fill of the requested resources, from 0 to 100 times `weight`."""
         points, weights = 0.0, 0
         for name, weight in self.resources.items():
             if name in shape.requests:

@@ -25,10 +25,11 @@ class Capacity(Plugin):
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
+        """Read `ancestorReclaimLevel` and `usage-half-life`."""
         return cls(max(arguments.integer("ancestorReclaimLevel", 0), 0), arguments.half_life())
 
     def entitlements(self, limits: Limits) -> Ratios:
-        """Queues that deserve nothing are measured against the cluster, and so take turns too."""
+        """What each queue deserves. One that deserves nothing is measured against the cluster."""
         return {
             queue: {name: float(amount) for name, amount in due.items() if amount} or limits.total
             for queue, due in self.divide(limits, {}).items()
@@ -37,6 +38,7 @@ class Capacity(Plugin):
     def divide(
         self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
     ) -> dict[QueueInfo, Deserved]:
+        """Each `spec.deserved`, raised to the guarantee and cut to the capability."""
         deserved: dict[QueueInfo, Amounts] = {}
         for queue in reversed(limits.tree):
             guarantee = limits.guarantee[queue] if queue is not limits.root else {}
@@ -49,12 +51,16 @@ class Capacity(Plugin):
         return dict(deserved)
 
     def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
+        """Only the resources that its deserved names."""
         return (name for name in asked if name in deserved)
 
     def rank_queue(
         self, priority: int, usage: Amounts, deserved: Deserved, recent_usage: float
     ) -> tuple[float, ...]:
-        """A queue that deserves nothing counts as having had its share, and loses a tie."""
+        """Higher priority first, then lower share plus recent usage.
+
+        A queue that deserves nothing counts as having had its share, and loses a tie.
+        """
         entitled = any(deserved.values())
         return (
             -priority,

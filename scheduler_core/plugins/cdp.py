@@ -12,4 +12,5 @@ class Cooldown(Plugin):
     hooks = (EvictionGuard,)
 
     def safe_until(self, pod: Pod) -> float:
+        """The end of its cooldown, if it states one."""
         return pod.placed_at + pod.cooldown if pod.cooldown else 0.0

@@ -14,4 +14,5 @@ class Conformance(Plugin):
     hooks = (EvictionGuard,)
 
     def safe_until(self, pod: Pod) -> float:
+        """Never for a critical pod, and otherwise at once."""
         return math.inf if pod.critical else 0.0

@@ -37,17 +37,19 @@ class Drf(Plugin):
 
     @classmethod
     def configured(cls, arguments: Arguments) -> "Drf":
+        """With `enableHierarchy`, the form that also divides the cluster."""
         return HierarchicalDrf() if arguments.hierarchy else Drf()
 
     def rank_group(self, group: Group, total: Amounts) -> float:
-        """The pods of a Job that is restarting are about to go, and do not count."""
+        """Its dominant share. The pods of a restarting Job are about to go, and do not count."""
         return 0.0 if group.restarting else _dominant_share(group.allocated, total)
 
     def preemptor_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
-        """It may preempt as long as it ends up with no more than its victim does."""
+        """Minus its dominant share: it may end up with as much as its victim, and no more."""
         return _TOLERANCE - _dominant_share(allocated, total)
 
     def victim_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
+        """Minus its dominant share."""
         return -_dominant_share(allocated, total)
 
 
@@ -71,11 +73,13 @@ class HierarchicalDrf(Drf):
     half_life = 0.0
 
     def entitlements(self, limits: Limits) -> Ratios:
+        """None, since it keeps no recent usage."""
         return {}
 
     def divide(
         self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
     ) -> dict[QueueInfo, Deserved]:
+        """Equal dominant shares by weight, level by level, raised to the guarantees."""
         names = sorted(limits.total)
         total = np.array([limits.total[name] for name in names], dtype=np.float64)
         members: list[Member] = [
@@ -88,21 +92,27 @@ class HierarchicalDrf(Drf):
             for name, amount in zip(names, (shares * total).tolist(), strict=True):
                 # Rounded, so that a share of exactly four GPUs is not a hair short of them.
                 due = Fraction(f"{max(amount, limits.guarantee[queue].get(name, 0)):.13g}")
-                for each in queue.lineage if due else ():
-                    deserved[each][name] = deserved[each].get(name, 0) + due
+                if due:
+                    for each in queue.lineage:
+                        deserved[each][name] = deserved[each].get(name, 0) + due
         return dict(deserved)
 
     def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
+        """Every resource that is asked for."""
         return asked
 
     def rank_queue(
         self, priority: int, usage: Amounts, deserved: Deserved, recent_usage: float
     ) -> tuple[float, ...]:
+        """Higher priority first, then lower share."""
         return -priority, share_of(usage, deserved)
 
 
 def _path(queue: QueueInfo) -> Hierarchy:
-    """A queue without one stands below its parent, so that more children win no larger share."""
+    """Its path in the hierarchy.
+
+    A queue without one stands below its parent, so that more children win no larger share.
+    """
     if queue.spec.hierarchy or len(queue.lineage) < 2:
         return queue.spec.hierarchy or ()
     # No name in an annotation holds a slash.
@@ -117,7 +127,10 @@ def _demand(queue: QueueInfo, limits: Limits, names: list[str], *, all_ask: bool
 
 
 def _descend(members: list[Member], pool: Scores) -> Iterator[tuple[QueueInfo, Scores]]:
-    """A queue whose path has ended stands, with the weight 1, beside the branches that go on."""
+    """Divide `pool` between these queues, one level at a time.
+
+    A queue whose path has ended stands, with the weight 1, beside the branches that go on.
+    """
     branches: dict[str | QueueInfo, list[Member]] = {}
     weights: dict[str | QueueInfo, float] = {}
     for queue, path, demand in members:
@@ -133,7 +146,7 @@ def _descend(members: list[Member], pool: Scores) -> Iterator[tuple[QueueInfo, S
 
 
 def _fill(demands: Scores, weights: Scores, pool: Scores) -> Scores:
-    """Dominant shares grow in step with the weights, until met or out of a resource."""
+    """Grow dominant shares in step with the weights, until met or out of a resource."""
     dominant = demands.max(axis=1, initial=0.0)
     pace = np.divide(weights, dominant, out=np.zeros_like(weights), where=dominant > 0)
     met = np.zeros_like(weights)  # the part of each demand

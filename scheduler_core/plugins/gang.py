@@ -15,6 +15,7 @@ class Gang(Plugin):
     reads = ()
 
     def minimum(self, group: Group) -> Minimum:
+        """All that the group lacks of its minimums, or one more pod once it has them."""
         if not group.below_minimum:
             return ONE_POD
         roles, bind = group.short_roles, group.roles_bind
@@ -22,8 +23,9 @@ class Gang(Plugin):
         return Minimum(pods, tuple(sorted(roles.items())), bind and bool(roles))
 
     def rank_group(self, group: Group, total: Amounts) -> float:
-        """Starting a gang comes before growing one that already runs."""
+        """A gang that has yet to start goes before one that would only grow."""
         return not group.below_minimum
 
     def is_starving(self, group: Group) -> bool:
+        """Only a gang below its minimum may preempt."""
         return group.below_minimum

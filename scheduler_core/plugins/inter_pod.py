@@ -39,6 +39,7 @@ def repelled(constraints: Constraints, nodes: Columns, room: Room) -> Iterator[M
 
 
 def port_in_use(port: HostPort, room: Room) -> Mask:
+    """The nodes on which a pod uses this host port."""
     if not port.address:
         return room.tagged((port.number, port.protocol)) > 0
     return room.tagged(port) + room.tagged(HostPort(port.number, port.protocol, "")) > 0
@@ -47,7 +48,7 @@ def port_in_use(port: HostPort, room: Room) -> Mask:
 def affinity_points(
     constraints: Constraints, nodes: Columns, room: Room, feasible: Mask
 ) -> Scores | float:
-    """From its own preferred terms, and from placed pods' terms about it. From 0 to 100."""
+    """Points from 0 to 100 for its own preferred terms, and for placed pods' terms about it."""
     own = [(term, term) for term in constraints.terms if term.weight]
     theirs = [(term, Holder(term)) for term in constraints.marks if term.weight or term.attracts]
     pulls = [
@@ -66,7 +67,7 @@ def affinity_points(
 def spread_points(
     constraints: Constraints, nodes: Columns, room: Room, feasible: Mask
 ) -> Scores | float:
-    """For its `ScheduleAnyway` constraints. From 0 to 100, and 0 on a node without their labels."""
+    """Points from 0 to 100 for its `ScheduleAnyway` constraints. 0 without their labels."""
     terms = [term for term in constraints.terms if term.kind is TermKind.SPREAD and term.weight]
     if not terms:
         return 0.0

@@ -28,6 +28,7 @@ class NodeGroup(Plugin):
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
+        """Read `strict` and `enablePreferredOrder`."""
         return cls(
             strict=arguments.boolean("strict", default=True),
             ordered=arguments.boolean("enablePreferredOrder", default=False),
@@ -35,6 +36,7 @@ class NodeGroup(Plugin):
         )
 
     def reject(self, constraints: Constraints, nodes: Columns) -> Iterator[tuple[str, Mask]]:
+        """The nodes outside the node groups of the pod's queue."""
         if constraints.node_groups and constraints.node_groups.limits is None:
             yield "barred by its queue's unreadable node group limits", nodes.everywhere()
         allowed = nodes.label(NODE_GROUP_KEY).where(
@@ -43,6 +45,7 @@ class NodeGroup(Plugin):
         yield "outside its queue's node groups", ~allowed
 
     def filter(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
+        """The node groups in which the pod would take its queue over a limit."""
         for limit in (shape.constraints.node_groups and shape.constraints.node_groups.limits) or ():
             inside = nodes.label(NODE_GROUP_KEY).among([limit.node_group])
             held = sum(room.tagged(limit)[inside].tolist())
@@ -50,6 +53,7 @@ class NodeGroup(Plugin):
                 yield reason_for(limit), inside
 
     def prefer(self, constraints: Constraints, nodes: Columns, eligible: Mask) -> Scores:
+        """100 points for a required node group, up to 50 for a preferred one, -1 if disliked."""
         affinity = self._affinity(constraints) or GroupAffinity()
         return nodes.label(NODE_GROUP_KEY).count(partial(self._points, affinity)) * 1.0
 

@@ -33,6 +33,7 @@ class NodeOrder(Plugin):
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
+        """Read the weights, with Volcano's defaults."""
         return cls(
             least_requested=arguments.integer("leastrequested.weight", 1),
             most_requested=arguments.integer("mostrequested.weight", 0),
@@ -44,6 +45,7 @@ class NodeOrder(Plugin):
         )
 
     def score(self, shape: Shape, fill: Mapping[str, Fill]) -> Fill:
+        """Points for least or most requested, and for a balanced use of resources."""
         cpu, memory = fill[CPU], fill[MEMORY]
         # A pod without requests changes only the pod count; without it, all would go to one node.
         fullness = fill[PODS] if shape.best_effort else (cpu + memory) / 2
@@ -56,6 +58,7 @@ class NodeOrder(Plugin):
         return 100 * (slope * fullness - self.balanced * unevenness)
 
     def prefer(self, constraints: Constraints, nodes: Columns, eligible: Mask) -> Scores:
+        """Points for preferred node affinity, less those for `PreferNoSchedule` taints."""
         liked = np.zeros(len(nodes), dtype=np.int64)
         for term in constraints.preferred:
             liked += min(max(term.weight, 0), 100) * nodes.matching(term.preference)
@@ -72,6 +75,7 @@ class NodeOrder(Plugin):
     def score_nodes(
         self, shape: Shape, nodes: Columns, room: Room, feasible: Mask
     ) -> Scores | float:
+        """Points for preferred pod affinity, and for soft spread constraints."""
         about = shape.constraints, nodes, room, feasible
         return self.pod_affinity * affinity_points(*about) + self.spread * spread_points(*about)
 

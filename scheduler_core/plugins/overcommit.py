@@ -29,6 +29,7 @@ class Overcommit(Plugin):
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
+        """Read `overcommit-factor`. A bad one gives a warning and the default, as in Volcano."""
         given = arguments.raw("overcommit-factor", DEFAULT_FACTOR)
         # Through text, so that 1.2 is exactly six fifths.
         if _DECIMAL.fullmatch(text := str(given).strip()) and Fraction(text) >= 1:
@@ -42,6 +43,7 @@ class Overcommit(Plugin):
     def refuse(
         self, queue: QueueInfo, owed: Amounts, excused: Amounts, limits: Limits
     ) -> Shortage | None:
+        """The first resource over the budget. One within the queue's guarantee is not tested."""
         allocated, reserved = queue.totals.allocated, queue.totals.inqueue
         numerator, denominator = self.factor.as_integer_ratio()
         for name, amount in owed.items():
@@ -58,5 +60,5 @@ class Overcommit(Plugin):
 
 @lru_cache(maxsize=64)
 def _times(numerator: int, denominator: int, amount: int) -> Fraction:
-    """A backlog is refused over and over, and making a fraction costs more than the test."""
+    """The budget. It is cached, since making a fraction costs more than the test itself."""
     return Fraction(numerator * amount, denominator)

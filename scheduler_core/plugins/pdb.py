@@ -16,6 +16,7 @@ class DisruptionBudgets(Plugin):
     hooks = (DisruptionBudgetLookup,)
 
     def budgets_over(self, pod: Pod, related: RelatedObjects) -> Iterable[str]:
+        """The budgets in the pod's namespace whose selector it meets."""
         return (
             budget.key
             for budget in related.budgets.within(pod.namespace)

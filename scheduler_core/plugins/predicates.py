@@ -42,6 +42,7 @@ class Predicates(Plugin):
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
+        """Read the switches. All are on by default."""
         is_on = partial(arguments.boolean, default=True)
         is_on("predicate.CacheEnable")  # answers are always kept, and are never stale
         return cls(
@@ -56,9 +57,11 @@ class Predicates(Plugin):
         )
 
     def enforces(self, kind: TermKind) -> bool:
+        """Whether the filter for such terms is switched on."""
         return kind in self.term_kinds
 
     def reject(self, constraints: Constraints, nodes: Columns) -> Iterator[tuple[str, Mask]]:
+        """The nodes that its selector, node affinity, tolerations or volumes rule out."""
         if self.node_affinity:
             for key, value in constraints.selector:
                 yield f"without the label {key}={value}", ~nodes.label(key).among([value])
@@ -71,24 +74,25 @@ class Predicates(Plugin):
         yield from self._out_of_reach(constraints.volumes, nodes)
 
     def filter(self, shape: Shape, nodes: Columns, room: Room) -> Iterator[tuple[str, Mask]]:
+        """The nodes that host ports, terms between pods or volume limits rule out."""
         constraints = shape.constraints
-        for port in constraints.ports if self.ports else ():
-            yield f"with the host port {port.number} in use", inter_pod.port_in_use(port, room)
+        if self.ports:
+            for port in constraints.ports:
+                yield f"with the host port {port.number} in use", inter_pod.port_in_use(port, room)
         for term in constraints.all_terms:
             if not term.weight and term.kind in self.term_kinds:
                 yield inter_pod.barred_by(term, constraints, nodes, room)
         if TermKind.ANTI_AFFINITY in self.term_kinds:
             for mask in inter_pod.repelled(constraints, nodes, room):
                 yield "barred by another pod's anti-affinity", mask
-        for supply in (
-            constraints.volumes.supplies if TermKind.SHARED_VOLUME in self.term_kinds else ()
-        ):
-            offers, stock = nodes.offering(supply)
-            spoken_for = np.bincount(stock, weights=room.tagged(supply.storage_class))[stock]
-            too_few = spoken_for + constraints.volumes.supplies.count(supply) > offers
-            yield _NO_VOLUME, ~nodes.within(supply.allowed) & too_few
-            if supply.provisioned is not supply.allowed:
-                yield _NO_CAPACITY, ~nodes.within(supply.provisioned) & too_few
+        if TermKind.SHARED_VOLUME in self.term_kinds:
+            for supply in constraints.volumes.supplies:
+                offers, stock = nodes.offering(supply)
+                spoken_for = np.bincount(stock, weights=room.tagged(supply.storage_class))[stock]
+                too_few = spoken_for + constraints.volumes.supplies.count(supply) > offers
+                yield _NO_VOLUME, ~nodes.within(supply.allowed) & too_few
+                if supply.provisioned is not supply.allowed:
+                    yield _NO_CAPACITY, ~nodes.within(supply.provisioned) & too_few
         wanted = constraints.volumes.attachments if self.attach_limits else ()
         for driver in dict.fromkeys(each.driver for each in wanted):
             too_many = _attached(driver, wanted, room) > nodes.asked(Columns.attach_limit, driver)
@@ -100,8 +104,9 @@ class Predicates(Plugin):
                 yield _NO_VOLUME, nodes.everywhere()
             for reach in volumes.reaches:
                 yield "out of its volume's reach", ~nodes.within(reach)
-        for zone in volumes.zones if self.volume_zones else ():
-            yield "outside its volume's zone", ~nodes.within(zone)
+        if self.volume_zones:
+            for zone in volumes.zones:
+                yield "outside its volume's zone", ~nodes.within(zone)
 
 
 def _outside(terms: Sequence[NodeTerm]) -> str:

@@ -16,13 +16,17 @@ class Priority(Plugin):
     binds_in_every_tier = True
 
     def rank_group(self, group: Group, total: Amounts) -> float:
+        """Higher priority first."""
         return -group.priority
 
     def rank_pod_set(self, pod_set: PodSet) -> float:
+        """Higher priority first."""
         return -pod_set.priority
 
     def preemptor_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
+        """Its priority."""
         return group.priority
 
     def victim_rank(self, group: Group, allocated: Amounts, total: Amounts) -> float:
+        """Its priority, so that only a strictly higher one preempts it."""
         return group.priority

@@ -16,6 +16,8 @@ from scheduler_core.state.queues import QueueInfo
 
 
 class Bounds(NamedTuple):
+    """One queue's weight, and the least and the most that it may get of a resource."""
+
     weight: int
     least: int
     most: int
@@ -38,10 +40,15 @@ class Proportion(Plugin):
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
+        """Read `usage-half-life`."""
         return cls(arguments.half_life())
 
     def entitlements(self, limits: Limits) -> Ratios:
-        """By weight, among itself and the siblings that have work. Idle ones change nothing."""
+        """Each queue's part of its parent's by weight, and at least its guarantee.
+
+        Only the queue itself and the siblings that have work count. With weights of 1, 3 and an
+        idle 4, the first is entitled to a quarter.
+        """
         due: dict[QueueInfo, Mapping[str, float]] = {limits.root: limits.guarantee[limits.root]}
         for parent in limits.tree:
             busy = {child: child.spec.weight for child in parent.children if any(child.totals[:3])}
@@ -55,6 +62,7 @@ class Proportion(Plugin):
     def divide(
         self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
     ) -> dict[QueueInfo, Deserved]:
+        """Each resource on its own, from the root down: see `fill`."""
         deserved: dict[QueueInfo, dict[str, int | Fraction]] = {a: {} for a in limits.tree}
         claimants = [
             a for a in limits.tree if all_ask or a.groups or a.children or limits.guarantee[a]
@@ -70,16 +78,21 @@ class Proportion(Plugin):
         return dict(deserved)
 
     def judged(self, deserved: Deserved, asked: Iterable[str]) -> Iterable[str]:
+        """Every resource that is asked for."""
         return asked
 
     def rank_queue(
         self, priority: int, usage: Amounts, deserved: Deserved, recent_usage: float
     ) -> tuple[float, ...]:
+        """Higher priority first, then lower share plus recent usage."""
         return -priority, share_of(usage, deserved) + recent_usage
 
 
 def weight_kept(recent_usage: float) -> float:
-    """Slurm's factor: each whole share that a queue has held lately halves its weight."""
+    """The part of its weight that a queue keeps: 0.5 to the power of its recent usage.
+
+    This is Slurm's factor. A queue that has used twice its entitlement keeps a quarter.
+    """
     return float(max(0.5**recent_usage, 1 / _WHOLE_WEIGHT))
 
 
@@ -90,7 +103,7 @@ def _bounds(
     recent_usage: Ratios,
     each_asks: int | None,
 ) -> dict[QueueInfo, dict[QueueInfo, Bounds]]:
-    """By parent, each after its children. One that could get nothing is left out."""
+    """Each queue's bounds, by parent, children first. One that could get nothing is left out."""
     bounds: dict[QueueInfo, dict[QueueInfo, Bounds]] = {}
     ordered = {}
     for queue in reversed(claimants):
@@ -115,7 +128,7 @@ def _bounds(
 
 
 def fill(bounds: Sequence[Bounds], pool: int | Fraction) -> list[int | Fraction]:
-    """Each gets `level × weight` within its bounds, at the highest level that the pool covers."""
+    """Give each `level × weight` within its bounds, at the highest level that `pool` covers."""
     if sum(each.most for each in bounds) <= pool:
         return [each.most for each in bounds]
     # The sum is piecewise linear in the level, and bends where a claim starts or stops growing.

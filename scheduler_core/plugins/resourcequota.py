@@ -16,6 +16,7 @@ class ResourceQuotas(Plugin):
     reads = ()
 
     def refuse_quota(self, group: Group, state: ClusterState) -> Shortage | None:
+        """A quota that used, inqueue and the group's missing pods would exceed together."""
         queue = state.queues.by_name[group.spec.queue]
         owed = state.queues.quota_owed.get(group.namespace, {})
         shortages = []

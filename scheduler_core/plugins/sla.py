@@ -27,12 +27,15 @@ class Sla(Plugin):
 
     @classmethod
     def configured(cls, arguments: Arguments) -> Self:
+        """Read the default waiting time. Without one, only groups that state theirs are due."""
         # The second name is the one that Volcano's manual gives.
         names = ("sla-waiting-time", "sla.JobWaitingTime")
         return cls(next(filter(None, [arguments.duration(name, 0.0) for name in names]), math.inf))
 
     def deadline(self, group: Group) -> float:
+        """Its creation plus its waiting time."""
         return group.created + (_waiting_time(group) or self.waiting_time)
 
     def rank_group(self, group: Group, total: Amounts) -> float:
+        """The earliest deadline first."""
         return self.deadline(group)

@@ -1,4 +1,4 @@
-"""A claim's victims by node, and the cheapest of them that would make room on each."""
+"""The victims that a gang may take, by node, and the cheapest that would make room on each."""
 
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -32,10 +32,12 @@ class VictimRank(NamedTuple):
 
 
 class Candidates:
+    """The victims that one `VictimPolicy` reaches. It is good until a pod is placed."""
+
     def __init__(self, pool: VictimPool, policy: VictimPolicy) -> None:
         self.pool = pool
         self.policy = policy
-        self.candidate = [
+        self.groups = [
             pool.candidate(group) for group in sorted(policy.groups(), key=lambda g: g.key)
         ]
         self._room = pool.session.nodes.room
@@ -46,13 +48,14 @@ class Candidates:
 
     @cached_property
     def victims(self) -> list[Victim]:
-        """In the order in which they should go."""
+        """Every victim, in the order in which they should go."""
         return sorted(
-            (each for candidate in self.candidate for each in candidate.victims), key=self.rank
+            (each for candidate in self.groups for each in candidate.victims), key=self.rank
         )
 
     @cached_property
     def by_row(self) -> dict[int, list[Victim]]:
+        """The victims that have a pod on each node, in that order."""
         by_row: dict[int, list[Victim]] = {}
         for victim in self.victims:
             for row in victim.on:
@@ -84,15 +87,17 @@ class Candidates:
         return worst.importance, (size, pods), worst.tie_break
 
     def free_without_them(self) -> Free:
-        """At least what each node would have free with every victim gone."""
+        """What each node would have free with every victim gone, or a little more."""
         return {name: free + self._freeable.get(name, 0) for name, free in self._room.free.items()}
 
     @cached_property
     def _freeable(self) -> Free:
         lists = {name: [0] * len(free) for name, free in self._room.free.items()}
-        for candidate in self.candidate:
+        for candidate in self.groups:
             victims = candidate.victims
-            for victim in victims[-1:] if victims and victims[-1].whole else victims:
+            if victims and victims[-1].whole:  # which includes the surplus pods before it
+                victims = victims[-1:]
+            for victim in victims:
                 for row, amounts in victim.on.items():
                     for name, amount in amounts.items():
                         lists[name][row] += amount
@@ -112,7 +117,10 @@ class Candidates:
         return sorted((min(self.cost([v]) for v in each), row) for row, each in self.by_row.items())
 
     def heap(self, shape: Shape) -> Heap:
-        """The caller's own copy of one that is kept between plans, with its top made current."""
+        """The nodes that could be cleared for such a pod, by a lower bound of their cost.
+
+        The caller gets a copy of a heap that is kept between plans.
+        """
         if (signature := self.signature(shape)) not in self._heaps:
             eligible = self.pool.session.nodes.filters.eligible(shape.constraints).tolist()
             self._heaps[signature] = [each for each in self._lower_bounds if eligible[each[1]]]
@@ -137,14 +145,20 @@ class Candidates:
         victim_set: VictimSet,
         test: Test | None = None,
     ) -> list[Victim] | None:
-        """Small pods can use up a surplus or a budget of which one large pod would have done."""
+        """The cheapest of `offers` that free `lacking` on a node, on top of `victim_set`.
+
+        Small pods can use up a surplus or a disruption budget where one large pod would have done,
+        so those are also tried largest first.
+        """
         found = [_clear(offers, row, lacking, victim_set, test)]
         rationed = [each for each in offers if each.budgets or not each.whole]
         if len({each.size for each in rationed}) > 1:
             large_first = sorted(offers, key=lambda each: (self.rank(each).importance, -each.size))
             found.append(_clear(large_first, row, lacking, victim_set, test))
         possible = [each for each in found if each is not None]
-        return min(possible, key=self.cost) if possible[1:] else next(iter(possible), None)
+        if len(possible) < 2:
+            return possible[0] if possible else None
+        return min(possible, key=self.cost)
 
 
 def _clear(
@@ -162,9 +176,9 @@ def _clear(
         victim = offer.candidate.current(offer)
         if not victim or not victim_set.can_add(victim, chosen):
             continue
-        within = (
-            [each for each in chosen if each.candidate is victim.candidate] if victim.whole else []
-        )
+        within = []  # the chosen surplus pods that a whole gang takes the place of
+        if victim.whole:
+            within = [each for each in chosen if each.candidate is victim.candidate]
         gain = _gain(victim, row, lacking, within + victim_set.replaced_by(victim))
         more = [*(each for each in chosen if each not in within), victim]
         if any(short.get(name, 0) > 0 for name in gain) and (not test or test(more)):
@@ -172,7 +186,7 @@ def _clear(
             add(short, gain, -1)
     if any(amount > 0 for amount in short.values()):
         return None
-    for victim in chosen[-2::-1]:
+    for victim in reversed(chosen[:-1]):  # the last was surely needed
         gain = _gain(victim, row, lacking, victim_set.replaced_by(victim))
         if all(short.get(name, 0) + amount <= 0 for name, amount in gain.items()):
             chosen.remove(victim)
@@ -181,6 +195,7 @@ def _clear(
 
 
 def _gain(victim: Victim, row: int, lacking: Amounts, counted: Sequence[Victim]) -> Amounts:
+    """How much of `lacking` the victim frees on a node, beyond what `counted` do."""
     here = victim.on.get(row, {})
     gain = {name: here[name] for name in lacking if name in here}
     if len(gain) < len(lacking):

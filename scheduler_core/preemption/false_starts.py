@@ -16,7 +16,9 @@ _MOST_JOBS_TRIED = 8
 
 
 def would_be_evicted(session: Session, group: Group, plan: Plan, *, borrowing: bool) -> bool:
-    """A Job whose pods are on their way has a claim on the plan, and would not fit beside it."""
+    """Whether a Job whose pods are on their way could evict the plan, and would have to."""
+    if not session.policy.eviction_rules:
+        return False
     preemptors: list[Group] = []
     for alike in session.arriving_jobs:
         if _could_evict(session, alike[0], group, plan, borrowing):
@@ -30,10 +32,10 @@ def would_be_evicted(session: Session, group: Group, plan: Plan, *, borrowing: b
                 statement.place(pod, row)
                 statement.charge(session.queue_of(group), pod.shape.requests)
             headroom = session.limits.headroom(session.queue_of(job))
-            outcome = session.nodes.placer.place_gang(session.expected_request(job), headroom, kept)
-            if not isinstance(outcome, Plan):
+            result = session.nodes.placer.place_gang(session.expected_request(job), headroom, kept)
+            if not isinstance(result, Plan):
                 return True
-            group, plan = job, outcome
+            group, plan = job, result
     return False
 
 
@@ -50,7 +52,10 @@ def _could_evict(session: Session, job: Group, group: Group, plan: Plan, borrowi
 
 
 def binds_that_stand(session: Session) -> list[Bind]:
-    """Take back the session's placements that it has since evicted, and return the others."""
+    """The session's binds, less those of pods that it has since chosen as victims.
+
+    Those pods were never started, so they simply wait again.
+    """
     state, binds, session.unsent = session.state, session.unsent, []
     if not (victims := {bind.key for bind in binds if state.pods[bind.key].doomed}):
         return binds

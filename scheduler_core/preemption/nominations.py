@@ -1,4 +1,4 @@
-"""What becomes of promises from one session to the next, and across a restart."""
+"""What becomes of nominations from one session to the next, and across a restart."""
 
 from msgspec.structs import replace
 
@@ -29,6 +29,7 @@ Assignments = dict[Nomination, list[Assignment]]
 def review_nominations(session: Session) -> None:
     """Bind the gangs whose room has come free, and plan again for those whose room never will."""
     state = session.state
+    # 1. Sort them: broken, waiting for volumes, or due to be tried.
     due: Assignments = {}
     broken = invalid_nominations(session)
     for nomination in state.nominations:
@@ -39,37 +40,40 @@ def review_nominations(session: Session) -> None:
     for nomination in [each for each in state.nominations if _has_failed(session, each)]:
         due.pop(nomination, None)
         cancel(session, nomination)
+    # 2. Bind those that fit their own nodes now, and then those that fit others.
     for nomination in _that_fit(session, due, looking_ahead=False):
         _bind(session, nomination, Plan(due.pop(nomination)))
     for nomination in list(due):
         if plan := _elsewhere(session, nomination, due[nomination]):
             del due[nomination]
             _bind(session, nomination, plan)
+    # 3. The rest wait on, if they will fit once the terminating pods have gone.
     broken += due.keys() - _that_fit(session, due, looking_ahead=True)
     broken = [nomination for nomination in state.nominations if nomination in broken]
     for nomination in broken:
         cancel(session, nomination)
     review_eviction_plans(session)
+    # 4. Find other room for the broken ones.
     for nomination in broken:
         if group := state.groups.get(nomination.group):
             _plan_again(session, group)
 
 
 def _plan_again(session: Session, group: Group) -> None:
-    """At once, or `allocate` would give away the part of the room that has come free."""
+    """Nominate the group afresh, before `allocate` gives away the room that has come free."""
     if not session.may_place(group) or not (request := session.request(group)).has_the_pods:
         return
     with Statement(session.nodes.room) as statement:
         session.release_terminating(statement)
-        outcome = session.nodes.placer.place_gang(
+        result = session.nodes.placer.place_gang(
             request, session.limits.headroom(session.queue_of(group)), {}
         )
-    if isinstance(outcome, Plan):
-        commit(session, group, outcome, awaits_room=True)
+    if isinstance(result, Plan):
+        commit(session, group, result, awaits_room=True)
         return
     for planner in (Planner.of(session, rule) for rule in EvictionRule):
-        if eviction := planner.plan(group, request):
-            planner.carry_out(group, eviction)
+        if proposal := planner.plan(group, request):
+            planner.carry_out(group, proposal)
             return
 
 
@@ -102,7 +106,7 @@ def take_over(session: Session) -> None:
 
 
 def _current(session: Session, nomination: Nomination) -> list[Assignment] | None:
-    """Its pods as they are now, or None if it has lost one of them, a node or its standing."""
+    """A nomination's pods as they are now. None if it has lost a pod, a node or its admission."""
     state, rows = session.state, session.nodes.columns.rows
     group, assignments = state.groups.get(nomination.group), []
     if not group or not group.admitted or not session.is_valid(group):
@@ -122,24 +126,24 @@ def _current(session: Session, nomination: Nomination) -> list[Assignment] | Non
 
 
 def _has_failed(session: Session, nomination: Nomination) -> bool:
-    """Its volumes took too long, or a provisioner has asked for another node."""
+    """Whether its volumes took too long, or a provisioner has asked for another node."""
     claims = session.state.related.storage.claims
     session.wake_at(nomination.until)
     return session.now >= nomination.until or any(
-        not (policy := claims.get(each.claim))
-        or (each.seen and session.state.related.storage.needs_volume(policy))
+        not (claim := claims.get(each.claim))
+        or (each.seen and session.state.related.storage.needs_volume(claim))
         for each in nomination.bindings
     )
 
 
 def _awaits_volumes(nomination: Nomination, assignments: list[Assignment]) -> bool:
-    """A claim can be seen bound before its volume is seen at all, which is an obstacle."""
+    """Whether a claim still lacks its volume. It can be seen bound before the volume is seen."""
     volumes = (pod.shape.constraints.volumes for pod, _ in assignments)
     return nomination.for_volumes and any(each.unbound or each.obstacle for each in volumes)
 
 
 def _that_fit(session: Session, due: Assignments, *, looking_ahead: bool) -> list[Nomination]:
-    """Each is tried where it was promised. It need not wait for the victims of a younger one."""
+    """The nominations that fit their own nodes. None waits for a younger one's victims."""
     fitting: list[Nomination] = []
     if not due:
         return fitting
@@ -160,13 +164,14 @@ def _that_fit(session: Session, due: Assignments, *, looking_ahead: bool) -> lis
 def _elsewhere(
     session: Session, nomination: Nomination, assignments: list[Assignment]
 ) -> Plan | None:
+    """A plan for the nominated pods on any nodes that have the room now."""
     group = session.state.groups[nomination.group]
     queue, pod_sets = session.queue_of(group), into_pod_sets(pod for pod, _ in assignments)
     with Statement(session.nodes.room) as statement:
         _take_off(session, statement, nomination, assignments)
         request = session.policy.request(group, pod_sets, Minimum(len(assignments)))
-        outcome = session.nodes.placer.place_gang(request, session.limits.headroom(queue), {})
-    return outcome if isinstance(outcome, Plan) else None
+        result = session.nodes.placer.place_gang(request, session.limits.headroom(queue), {})
+    return result if isinstance(result, Plan) else None
 
 
 def _bind(session: Session, nomination: Nomination, plan: Plan) -> None:

@@ -13,7 +13,7 @@ _IN_FLIGHT_S = 5.0
 
 
 def invalid_nominations(session: Session) -> list[Nomination]:
-    """Those whose victims have gained a protection, or lost their surplus, since the decision."""
+    """The nominations whose victims have since gained a protection, or lost their surplus."""
     live = [
         each for each in session.state.eviction_plans if each.nomination and not each.called_off
     ]
@@ -36,17 +36,17 @@ def _is_still_allowed(pool: VictimPool, plan: EvictionPlan, eviction: GroupEvict
     # Once evictions are out, a budget's status may count them before the pods show them.
     affordable = plan.on_record or all(map(pool.is_paid_for, staying))
     leaves_half = group.half_started and not eviction.whole
-    return affordable and not leaves_half and all(map(pool.is_open, staying))
+    return affordable and not leaves_half and all(map(pool.is_evictable, staying))
 
 
 def review_eviction_plans(session: Session) -> None:
-    """Call off those whose promise has ended, and those that the cluster will not carry out."""
+    """Call off the plans whose nomination has ended, or that the cluster will not carry out."""
     state, now, nominations = session.state, session.now, set(session.state.nominations)
     for plan in list(state.eviction_plans):
         if plan.nomination and plan.nomination not in nominations and not plan.called_off:
             plan.called_off = True
             if not any(eviction.must_finish for eviction in plan.evictions):
-                plan.until = now + _IN_FLIGHT_S * plan.on_record
+                plan.until = now + _IN_FLIGHT_S if plan.on_record else now
         session.wake_at(plan.until)
         if now >= plan.until:
             state.eviction_plans.remove(plan)
@@ -75,11 +75,12 @@ def _has_begun(group: Group, eviction: GroupEviction) -> bool:
 
 
 def finish_evicting(session: Session, group: Group, winner: Group | None) -> None:
+    """Evict the rest of a gang that an earlier leader had begun to evict whole, for `winner`."""
     at, rule = group.evicted.at, group.evicted.rule
     holding = [pod for pod in group.pods.values() if pod.standing is Standing.HOLDING]
     if rule not in session.policy.actions or any(pod.placed_at > at for pod in holding):
         return
-    if all(map(VictimPool(session, rule).is_open, holding)):
+    if all(map(VictimPool(session, rule).is_evictable, holding)):
         pods = [replace(pod, doomed=True) for pod in holding]
         session.state.amend(group, pods, session.now)
         eviction = GroupEviction(

@@ -15,24 +15,27 @@ from scheduler_core.state.queues import QueueInfo
 
 
 class VictimPolicy(Hashable, Protocol):
-    """Equal claims have the same prey, and so share one shortlist."""
+    """The right of a gang, the preemptor, to evict. Equal policies share their candidates."""
 
     def groups(self) -> Iterator[Group]:
-        """Those that it might take from."""
+        """The running groups that it might take from."""
 
     def outranked(self) -> Iterable[Group]:
-        """Those whose reservations do not count against it."""
+        """The admitted groups whose reservations do not count against it."""
 
     def rank_queue(self, queue: QueueInfo) -> tuple[float, float]:
-        """Among equals in priority, the lower goes first."""
+        """A victim's queue's rank among those of equal priority, where lower goes first."""
 
     def judges(self, candidate: CandidateGroup) -> Hashable:
-        """What `allows` looks at of a prey. Victims that are alike in that fare alike."""
+        """What `allows` looks at of a group. Like victims that agree in this fare alike."""
 
     def allows(
         self, victim_set: VictimSet, changed: Iterable[CandidateGroup], contested: Collection[str]
     ) -> bool:
-        """Whether the plan is within the claim, given that it was before `changed` lost more."""
+        """Whether the victims may all be taken. Only the groups in `changed` need be checked.
+
+        `contested` are the resources that the preemptor lacks without them.
+        """
 
 
 def victim_policy(
@@ -43,30 +46,43 @@ def victim_policy(
     *,
     with_inqueue: bool = False,
 ) -> VictimPolicy | None:
-    """What entitles the group to `needed`, if anything does."""
-    policy, queue = session.policy, session.queue_of(group)
+    """The policy that lets the group evict for `needed` under this rule, if there is one.
+
+    With `with_inqueue`, what its queue has admitted already counts against its deserved.
+    """
     named = session.state.priority_classes.get(group.spec.priority_class)
-    if rule not in policy.actions or (named and not named.may_evict):
+    if rule not in session.policy.actions or (named and not named.may_evict):
         return None
     if rule is EvictionRule.PREEMPT:
-        if not policy.preempt_orders or not all(a.is_starving(group) for a in policy.starving):
-            return None
-        order = policy.preempt_orders[0]
-        strength = order.preemptor_rank(
-            group, summed(group.allocated, needed), session.limits.total
-        )
-        return _Preemption(session, queue, order, strength)
-    if not policy.fair_shares:
+        return _preemption(session, group, needed)
+    return _reclaim(session, session.queue_of(group), needed, with_inqueue=with_inqueue)
+
+
+def _preemption(session: Session, group: Group, needed: Amounts) -> VictimPolicy | None:
+    policy = session.policy
+    if not policy.preempt_orders or not all(each.is_starving(group) for each in policy.starving):
         return None
-    for level, each in enumerate(queue.lineage[:-1][: policy.fair_shares[0].levels + 1]):
-        reserved = beyond(each.totals.inqueue, each.totals.staged) if with_inqueue else {}
+    order = policy.preempt_orders[0]
+    rank = order.preemptor_rank(group, summed(group.allocated, needed), session.limits.total)
+    return _Preemption(session, session.queue_of(group), order, rank)
+
+
+def _reclaim(
+    session: Session, queue: QueueInfo, needed: Amounts, *, with_inqueue: bool
+) -> VictimPolicy | None:
+    """A queue may reclaim if it, or an ancestor that counts, would stay within its deserved."""
+    if not (shares := session.policy.fair_shares):
+        return None
+    below_root = queue.lineage[:-1]
+    for each in below_root[: shares[0].levels + 1]:
+        inqueue = beyond(each.totals.inqueue, each.totals.staged) if with_inqueue else {}
+        wanted = summed(inqueue, needed)
         deserved = session.deserved_for(each, needed)
-        if deserved and all(
-            each.staying(r) + reserved.get(r, 0) + needed[r] <= deserved[r] for r in deserved
-        ):
+        if deserved and all(each.staying(r) + wanted[r] <= deserved[r] for r in deserved):
             reclaim = _Reclaim(session, tuple(queue.lineage[1:]), None, _asked(needed))
-            # Where it is safe, leave the claimant out, so that queues share a shortlist.
-            return replace(reclaim, inside=each) if level or reclaim.may_borrow(each) else reclaim
+            if each is queue and not reclaim.may_borrow(queue):
+                return reclaim  # it need not name the queue, so siblings share their candidates
+            return replace(reclaim, inside=each)
     return None
 
 
@@ -80,10 +96,12 @@ def _holding(queue: QueueInfo) -> Iterator[Group]:
 
 @dataclass(frozen=True)
 class _Preemption:
+    """Takes from the groups of the same queue whose rank is below `rank`."""
+
     session: Session
     queue: QueueInfo
     order: PreemptOrder
-    strength: float
+    rank: float
 
     def groups(self) -> Iterator[Group]:
         return (group for group in _holding(self.queue) if self._beats(group, {}))
@@ -107,14 +125,16 @@ class _Preemption:
 
     def _beats(self, group: Group, lost: Amounts) -> bool:
         left = beyond(group.allocated, summed(lost, group.leaving))
-        return self.strength > self.order.victim_rank(group, left, self.session.limits.total)
+        return self.rank > self.order.victim_rank(group, left, self.session.limits.total)
 
 
 @dataclass(frozen=True)
 class _Reclaim:
+    """Takes from other queues, while they are above their deserved."""
+
     session: Session
-    above: tuple[QueueInfo, ...]  # the claimant's ancestors
-    inside: QueueInfo | None  # the queue whose deserved it claims, from which it takes nothing
+    above: tuple[QueueInfo, ...]  # the preemptor's queue's ancestors
+    inside: QueueInfo | None  # the queue that is owed its deserved, and so loses nothing
     asked: frozenset[str]
 
     def groups(self) -> Iterator[Group]:
@@ -128,7 +148,7 @@ class _Reclaim:
         return ()
 
     def rank_queue(self, queue: QueueInfo) -> tuple[float, float]:
-        """The claimant's nearest relatives first, then the largest borrower."""
+        """The preemptor's nearest relatives first, then the largest borrower."""
         share = share_of(queue.totals.allocated, self.session.deserved.get(queue, {}))
         return -sum(each in self.above for each in queue.lineage), -share
 
@@ -139,29 +159,33 @@ class _Reclaim:
         self, victim_set: VictimSet, changed: Iterable[CandidateGroup], contested: Collection[str]
     ) -> bool:
         contested = self.asked.intersection(contested)
-        return all(
-            all(self._was_borrowing(each, victim_set, contested) for each in self._tested(queue))
-            and all(
-                self._keeps_guarantee(each, victim_set.lost[each], contested)
-                for each in queue.lineage
-                if each not in self.above
-            )
-            for queue in {candidate.queue for candidate in changed}
-        )
+        for queue in {candidate.queue for candidate in changed}:
+            for each in self._tested(queue):
+                if not self._was_borrowing(each, victim_set, contested):
+                    return False
+            for each in queue.lineage:
+                if each in self.above:
+                    break
+                if not self._keeps_guarantee(each, victim_set.lost[each], contested):
+                    return False
+        return True
 
     def _tested(self, queue: QueueInfo) -> list[QueueInfo]:
+        """The queue and those of its ancestors that must be borrowing for it to lose anything."""
         nearest = queue.lineage[: self.session.policy.fair_shares[0].levels + 1]
         return [each for each in nearest if each not in self.above]
 
     def may_borrow(self, queue: QueueInfo) -> bool:
+        """Whether the queue is above its deserved in anything that the preemptor asks for."""
         deserved = self.session.deserved_for(queue, self.asked)
         return any(queue.staying(name) > deserved.get(name, 0) for name in self.asked)
 
     def _was_borrowing(
         self, queue: QueueInfo, victim_set: VictimSet, contested: frozenset[str]
     ) -> bool:
-        """The queue is above its deserved as each victim is taken, if the largest goes last."""
-        lost, largest = victim_set.lost[queue], dict[frozenset[str], dict[str, int]]()
+        """Whether the queue is above its deserved as each victim is taken, the largest last."""
+        lost = victim_set.lost[queue]
+        largest: dict[frozenset[str], dict[str, int]] = {}  # victim, by the resources judged
         for size in map(dict, victim_set.sizes[queue]):
             deserved, wanted = self.session.deserved_for(queue, size), contested.intersection(size)
             if not wanted:
@@ -181,7 +205,10 @@ class _Reclaim:
         )
 
     def _keeps_guarantee(self, queue: QueueInfo, lost: Amounts, contested: frozenset[str]) -> bool:
-        """An unused guarantee of something that is not contested shields no loan."""
+        """Whether the queue keeps its guarantee after losing so much.
+
+        A guarantee that it does not fill anyway counts only in a contested resource.
+        """
         return all(
             queue.staying(name) - lost[name] >= least
             for name, least in self.session.limits.guarantee[queue].items()

@@ -24,7 +24,7 @@ _MOST_DOUBLINGS = 20
 
 @dataclass(eq=False, slots=True)
 class Victim:
-    """Pods that go together."""
+    """Pods that are evicted together: one surplus pod, or a whole gang."""
 
     candidate: "CandidateGroup"
     whole: bool
@@ -37,13 +37,17 @@ class Victim:
 
 
 def safe_until(pod: Pod, protections: Iterable[EvictionGuard]) -> float:
+    """When the pod may first be evicted."""
     if not pod.preemptable or pod.resident:
         return math.inf
     return max([pod.safe_until, *(each.safe_until(pod) for each in protections)])
 
 
 def respite_ends(group: Group) -> float:
-    """So that a trickle of small jobs cannot keep a large one from ever finishing."""
+    """When a gang that was evicted whole may next be evicted whole.
+
+    Without this respite, a trickle of small jobs could keep a large one from ever finishing.
+    """
     times = min(group.evicted.times, _MOST_DOUBLINGS)
     if not times or (started := group.started) is None or started < int(group.evicted.at):
         return 0.0
@@ -64,26 +68,29 @@ def exposed_from(group: Group, policy: Policy, rule: EvictionRule) -> float:
 
 
 class VictimPool:
-    """Groups as prey under one rule. Good until a pod is placed."""
+    """What each group could lose under one rule. It is good until a pod is placed."""
 
     def __init__(self, session: Session, rule: EvictionRule) -> None:
         self.session = session
         self.rule = rule
-        self._protections, self._keepers = session.policy.guards(rule)
+        self._protections, self._budget_lookups = session.policy.guards(rule)
         self._candidates: dict[Group, CandidateGroup] = {}
         self._spent: Tally = {}  # on evictions that the budgets' statuses do not show yet
         self.spend(pod for pod in session.state.leaving.values() if not pod.deleting)
 
     def candidate(self, group: Group) -> "CandidateGroup":
+        """The group, with what it could lose."""
         if group not in self._candidates:
             self._candidates[group] = CandidateGroup(self, group)
         return self._candidates[group]
 
     def spend(self, pods: Iterable[Pod]) -> None:
+        """Count these pods' evictions against their disruption budgets."""
         for pod in pods:
             add(self._spent, self._budgets(pod))
 
     def affords(self, disruptions: Amounts) -> bool:
+        """Whether the disruption budgets allow so many more disruptions, by budget."""
         budgets = self.session.state.related.budgets
         return all(
             number + self._spent.get(key, 0) <= budgets[key].allowed
@@ -91,18 +98,20 @@ class VictimPool:
         )
 
     def is_paid_for(self, doomed: Pod) -> bool:
-        """Its budgets still cover all the evictions that have been decided."""
+        """Whether a victim's budgets still cover all the evictions that have been decided."""
         return self.affords(dict.fromkeys(self._budgets(doomed), 0))
 
-    def is_open(self, pod: Pod) -> bool:
-        """Nothing protects it. The API server evicts no pod that two budgets cover."""
+    def is_evictable(self, pod: Pod) -> bool:
+        """Whether nothing protects the pod. The API server evicts none that two budgets cover."""
         return self.has_passed(safe_until(pod, self._protections)) and len(self._budgets(pod)) < 2
 
     def has_passed(self, moment: float) -> bool:
+        """Whether the moment has come. If not, a session runs when it does."""
         self.session.wake_at(moment)
         return moment <= self.session.now
 
     def victim(self, candidate: "CandidateGroup", pods: Sequence[Pod], *, whole: bool) -> Victim:
+        """These pods of a group, as one victim."""
         rows, total = self.session.nodes.columns.rows, self.session.limits.total
         assignments = [Assignment(pod, rows[pod.node]) for pod in pods if pod.node in rows]
         on: dict[int, Amounts] = {}
@@ -112,44 +121,45 @@ class VictimPool:
         if len(pods) > 1:
             requests = summed(*(pod.shape.requests for pod in pods))
         shares = (a / total.get(name, math.inf) for name, a in requests.items() if name != PODS)
-        budgets = summed(*map(self._budgets, pods)) if self._keepers else {}
+        budgets = summed(*map(self._budgets, pods)) if self._budget_lookups else {}
         return Victim(
             candidate, whole, pods, assignments, requests, on, budgets, max(shares, default=0.0)
         )
 
     def _budgets(self, pod: Pod) -> Amounts:
-        around = self.session.state.related
-        return {key: 1 for each in self._keepers for key in each.budgets_over(pod, around)}
+        related = self.session.state.related
+        return {key: 1 for each in self._budget_lookups for key in each.budgets_over(pod, related)}
 
 
 class CandidateGroup:
+    """A running group, with the victims that could be taken from it."""
+
     def __init__(self, pool: VictimPool, group: Group) -> None:
         self.group = group
         self.queue = pool.session.queue_of(group)
         self.started = group.started or 0.0
-        self.spares: list[Victim] = []
+        self.surplus: list[Victim] = []
         self._pool = pool
         self._whole: Victim | None = None
         # One that waits for a stage, or for room of its own, has more than its pods at stake.
         if not group.spec.preemptable or group.between_stages or group.awaits_its_start:
             return
         pods = self._holding()
-        exposed = [pod for pod in pods if pool.is_open(pod)]
+        exposed = [pod for pod in pods if pool.is_evictable(pod)]
         if group.short_pods < 0:
             exposed.sort(key=pod_order, reverse=True)
-            self.spares = [pool.victim(self, [pod], whole=False) for pod in exposed]
+            self.surplus = [pool.victim(self, [pod], whole=False) for pod in exposed]
         may_break = pool.rule in pool.session.policy.breaks_gangs or group.below_minimum
-        if (
-            may_break
-            and pods
-            and len(exposed) == len(pods)
-            and pool.has_passed(respite_ends(group))
-        ):
+        is_unprotected = bool(pods) and len(exposed) == len(pods)
+        if may_break and is_unprotected and pool.has_passed(respite_ends(group)):
             self._whole = pool.victim(self, pods, whole=True)
 
     @property
     def victims(self) -> list[Victim]:
-        current = filter(None, (self.current(each) for each in (*self.spares, self._whole) if each))
+        """What could be taken now: each surplus pod, and last the whole gang."""
+        current = filter(
+            None, (self.current(each) for each in (*self.surplus, self._whole) if each)
+        )
         return [
             each
             for each in current
@@ -159,7 +169,7 @@ class CandidateGroup:
 
     @property
     def most(self) -> Amounts:
-        """About the most that it could lose."""
+        """About the most that the group could lose."""
         victims = self.victims
         if victims and victims[-1].whole:
             return victims[-1].requests
@@ -194,10 +204,9 @@ class VictimSet:
 
     def __init__(self, pool: VictimPool) -> None:
         self.by_group: dict[CandidateGroup, dict[Victim, None]] = {}
-        self.lost: dict[
-            CandidateGroup | QueueInfo, Tally
-        ] = {}  # an account's includes its descendants'
-        self.sizes: dict[QueueInfo, dict[Size, int]] = {}
+        # What each would lose. A queue's includes its descendants'.
+        self.lost: dict[CandidateGroup | QueueInfo, Tally] = {}
+        self.sizes: dict[QueueInfo, dict[Size, int]] = {}  # how many victims have each size
         self._pool = pool
         self._roles: Counter[tuple[CandidateGroup, str]] = Counter()
         self._budgets: Tally = {}
@@ -211,19 +220,22 @@ class VictimSet:
         own = self.by_group.get(candidate, ())
         if victim in own or (own and next(iter(own)).whole):
             return False
-        kin = [each for each in beside if each.candidate is candidate]
+        same_group = [each for each in beside if each.candidate is candidate]
         if not victim.whole:
             role = victim.pods[0].role
-            of_role = self._roles[candidate, role] + sum(each.pods[0].role == role for each in kin)
-            if any(each.whole for each in kin):
+            of_role = self._roles[candidate, role] + sum(
+                each.pods[0].role == role for each in same_group
+            )
+            if any(each.whole for each in same_group):
                 return False
-            if not candidate.can_spare(len(own) + len(kin) + 1, role, of_role + 1):
+            if not candidate.can_spare(len(own) + len(same_group) + 1, role, of_role + 1):
                 return False
         if not victim.budgets:
             return True
         total = summed(self._budgets, victim.budgets, *(each.budgets for each in beside))
-        for each in (*own, *kin) if victim.whole else ():
-            add(total, each.budgets, -1)
+        if victim.whole:
+            for each in (*own, *same_group):
+                add(total, each.budgets, -1)
         return self._pool.affords(total)
 
     def replaced_by(self, victim: Victim) -> list[Victim]:
@@ -231,6 +243,7 @@ class VictimSet:
         return list(self.by_group.get(victim.candidate, ())) if victim.whole else []
 
     def count(self, victim: Victim, times: int) -> None:
+        """Add a victim, or with -1 take it out again."""
         candidate, size = victim.candidate, tuple(victim.requests.items())
         own = self.by_group.setdefault(candidate, {})
         if times > 0:
@@ -247,6 +260,7 @@ class VictimSet:
 
     @contextmanager
     def including(self, victims: Sequence[Victim]) -> Iterator[None]:
+        """Count these victims too, for the length of the block."""
         changes = [(each, -1) for victim in victims for each in self.replaced_by(victim)]
         changes += [(victim, 1) for victim in victims]
         for victim, times in changes:

@@ -95,7 +95,7 @@ class _Reader:
         )
 
     def no_job(self, cells: list[str]) -> str:
-        """What it is instead, for a sound row that stands for no job that ran."""
+        """What it is instead, for a valid row that stands for no job that ran."""
         if len(cells) < self._width or any(cells[len(self._header) :]):
             raise InputError(
                 f"it has {count(len(cells), 'cell')}, and the header {len(self._header)}"

@@ -39,6 +39,8 @@ _NO_EVICTION = (
 
 
 class Explainer:
+    """Finds the cause of each waiting group, as of one session."""
+
     def __init__(self, session: Session, reservations: NodeReservations) -> None:
         self._session = session
         self._reservations = reservations
@@ -46,7 +48,7 @@ class Explainer:
         self._to_admit, self._to_place = Fifo.for_admission(session), Fifo.for_placing(session)
 
     def cause(self, group: Group) -> Cause | None:
-        """None if nothing is in its way, and the next session will move it on."""
+        """Why the group waits. None if nothing is in its way, and the next session moves it on."""
         cause = self._cause(group)
         if self._session.state.observing:  # no eviction has been tried, so none is ruled out
             return cause or not_lent(self._session, group) or _NOT_STARTED
@@ -183,10 +185,10 @@ class Explainer:
         request = request_to_allocate(session, group) if borrowing else request
         placer = session.nodes.placer
         # A guarantee is to blame only if the pods would fit without it.
-        outcome = placer.place_gang(request, session.limits.below_capability(queue), {})
-        if isinstance(outcome, Plan):
-            outcome = placer.place_gang(request, session.limits.headroom(queue), {})
-        match outcome:
+        result = placer.place_gang(request, session.limits.below_capability(queue), {})
+        if isinstance(result, Plan):
+            result = placer.place_gang(request, session.limits.headroom(queue), {})
+        match result:
             case OverLimit(needed):
                 shortage = session.limits.refuse_placement(queue, needed)
                 return (

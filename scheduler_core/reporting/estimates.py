@@ -12,6 +12,7 @@ _OTHER_WANTS = (Code.QUEUE_CAPABILITY, Code.RESOURCE_QUOTA, Code.FIFO)
 def estimate_of(
     session: Session, reservation: NodeReservation, cause: Cause | None
 ) -> Estimate | None:
+    """When the gang will start, if stated run times tell and only nodes keep it waiting."""
     if not reservation.start or not cause or cause.code in _OTHER_WANTS:
         return None
     ending = (

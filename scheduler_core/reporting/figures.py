@@ -25,6 +25,7 @@ def shown(amounts: Amounts) -> Numbers:
 
 
 def cluster_totals(session: Session) -> Totals:
+    """What the cluster has, and how much of it is allocated."""
     limits, columns = session.limits, session.nodes.columns
     allocated = limits.root.totals.allocated
     return Totals(
@@ -38,6 +39,7 @@ def cluster_totals(session: Session) -> Totals:
 
 
 def overcommit_budget(session: Session) -> Budget:
+    """The overcommit budget, and what counts against it."""
     limits = session.limits
     used, inqueue = shown(limits.used), shown(limits.root.totals.inqueue)
     for test in session.policy.admission_tests:
@@ -48,6 +50,7 @@ def overcommit_budget(session: Session) -> Budget:
 
 
 def queue_reports(session: Session, causes: Causes | None = None) -> dict[str, QueueReport]:
+    """Each queue's figures, by name."""
     weights = {a: sum(child.spec.weight for child in a.children) for a in session.limits.tree}
     return {
         name: QueueReport(

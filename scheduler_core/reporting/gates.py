@@ -46,6 +46,7 @@ _EARLY = (
 
 
 def passages(code: Code, *, admitted: bool) -> dict[Gate, Passage]:
+    """How far through the tests a group with this cause has come."""
     if code is Code.NOT_STARTED:
         return dict.fromkeys(Gate, Passage.PASSED)
     if code is Code.ON_HOLD:

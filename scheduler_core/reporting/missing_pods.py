@@ -27,28 +27,31 @@ def outgrown(group: Group, workload: Workload) -> Cause:
 
 
 def missing_pods(group: Group, request: GangRequest) -> Cause:
-    for pod in (
-        sorted(group.pods.values(), key=lambda pod: pod.key) if _has_unplaceable_pods(group) else ()
-    ):
-        match pod.standing:
-            case Standing.REFUSED:
-                summary = f"The cluster refused to bind pod {_name(pod)}; it will be tried again."
-                return Cause(Code.BIND_REFUSED, summary, pod.refusal)
-            case Standing.FOREIGN:
-                return Cause(
-                    Code.OTHER_SCHEDULER,
-                    f"Pod {_name(pod)} names the scheduler {pod.scheduler or 'default-scheduler'}; "
-                    f"set its schedulerName to {SCHEDULER_NAME}.",
-                )
-            case Standing.GATED:
-                return Cause(Code.GATED, f"Pod {_name(pod)} has a scheduling gate.")
+    """The cause for a group that has too few pods for its minimum."""
+    if _has_unplaceable_pods(group):
+        for pod in sorted(group.pods.values(), key=lambda pod: pod.key):
+            match pod.standing:
+                case Standing.REFUSED:
+                    summary = (
+                        f"The cluster refused to bind pod {_name(pod)}; it will be tried again."
+                    )
+                    return Cause(Code.BIND_REFUSED, summary, pod.refusal)
+                case Standing.FOREIGN:
+                    return Cause(
+                        Code.OTHER_SCHEDULER,
+                        f"Pod {_name(pod)} names the scheduler {pod.scheduler or 'default-scheduler'}; "
+                        f"set its schedulerName to {SCHEDULER_NAME}.",
+                    )
+                case Standing.GATED:
+                    return Cause(Code.GATED, f"Pod {_name(pod)} has a scheduling gate.")
     minimum = request.minimum
     have, wanted, noun = sum(map(len, request.pod_sets.values())), minimum.pods, "pod"
     done = group.ready
-    for role, short in minimum.roles if minimum.roles_bind else ():
-        if count_role(request.pod_sets, role) < short:
-            have, wanted, noun = count_role(request.pod_sets, role), short, f"{role} pod"
-            done = group.ready_by_role.get(role, 0)
+    if minimum.roles_bind:
+        for role, short in minimum.roles:
+            if count_role(request.pod_sets, role) < short:
+                have, wanted, noun = count_role(request.pod_sets, role), short, f"{role} pod"
+                done = group.ready_by_role.get(role, 0)
     least = max(wanted + done, 1)
     absent = "it does not exist" if least == 1 else "not all of them exist"
     summary = f"Needs {least} {noun}{'s' * (least > 1)}, and {absent}."

@@ -161,9 +161,7 @@ class GroupReport(msgspec.Struct, frozen=True):
     allocated: Numbers
     inqueue: Numbers
     pending: Numbers
-    held_room: dict[
-        str, Numbers
-    ]  # by node: while it gathers, is promised room, or has stages to come
+    held_room: dict[str, Numbers]  # by node: while it gathers, is nominated, or has stages to come
     cause: Cause | None
     uid: str
     labels: Labels

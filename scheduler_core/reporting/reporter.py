@@ -51,6 +51,8 @@ _IF_UNREADABLE = {
 
 
 class Reporter:
+    """Builds one report after another, and remembers what it has said."""
+
     def __init__(self, state: ClusterState) -> None:
         self._state = state
         self._causes: dict[EquivalenceClass, Cause | None] = {}
@@ -60,7 +62,7 @@ class Reporter:
         self._first = True
 
     def report(self, session: Session) -> Report:
-        """`session` must be the latest, with no event applied since."""
+        """The report on a session, which must be the latest, with no event applied since."""
         state = self._state
         reservations = NodeReservations(session)
         changed = (
@@ -95,11 +97,12 @@ class Reporter:
         return report
 
     def resync(self) -> None:
+        """Have the next report list everything."""
         self._first = True
         self._state.resync()
 
     def cause_of(self, group: Group) -> Cause | None:
-        """As of the last report."""
+        """The group's cause as of the last report."""
         equivalence_class = self._state.queues.entries[group].equivalence_class
         return self._causes.get(equivalence_class) if equivalence_class else None
 

@@ -39,11 +39,11 @@ class LimitCondition(NamedTuple):
 
 
 class ScaleUp:
-    """Lists only the cohorts that run into a limit; more nodes would start all of the others."""
+    """The classes that run into a limit. More nodes would start all of the others."""
 
     def __init__(self, session: Session, causes: Mapping[EquivalenceClass, Cause | None]) -> None:
         self.beyond: dict[EquivalenceClass, LimitCondition] = {}
-        self.within: dict[str, PodSetCounts] = {}  # by group: how many of each batch's first pods
+        self.within: dict[str, PodSetCounts] = {}  # by group: how many of each pod set's first pods
         self._session = session
         self._left: dict[Limit, int] = {}
         self._capabilities: dict[QueueInfo, list[Capability]] = {}
@@ -75,7 +75,7 @@ class ScaleUp:
             _, position, equivalence_class = heapq.heappop(heap)
             group = equivalence_class.members[position].group
             self.within[group.key], limit = self._take(group)
-            if limit:  # and so it is for the rest of its cohort
+            if limit:  # and so it is for the rest of its class
                 self.beyond[equivalence_class] = _beyond(limit)
             elif (position := position + 1) < len(equivalence_class.members):
                 heapq.heappush(

@@ -1,1 +1,1 @@
-"""One round of scheduling: the limits in force, trial placements, and the order of turns."""
+"""One pass of scheduling: the tests that groups pass, their order, and committing plans."""

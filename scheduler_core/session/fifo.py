@@ -10,19 +10,21 @@ from scheduler_core.state.queues import QueueInfo
 
 
 class Fifo:
-    """Good for one pass over the queues."""
+    """Says which older group a group must wait for. It is good for one pass over the queues."""
 
     def __init__(self, session: Session, waits: Callable[[Group], bool]) -> None:
         self._session = session
         self._waits = waits
-        self._group_queues: dict[QueueInfo, dict[int, GroupQueue]] = {}
+        self._by_priority: dict[QueueInfo, dict[int, GroupQueue]] = {}
 
     @classmethod
     def for_admission(cls, session: Session) -> "Fifo":
+        """The order among groups that wait to be admitted."""
         return cls(session, lambda group: not group.admitted)
 
     @classmethod
     def for_placing(cls, session: Session) -> "Fifo":
+        """The order among groups that wait to start."""
         return cls(session, lambda group: group.below_minimum and not group.between_stages)
 
     def ahead_of(self, group: Group) -> Group | None:
@@ -30,17 +32,11 @@ class Fifo:
         queue = self._session.queue_of(group)
         if not queue.spec.fifo:
             return None
-        if queue not in self._group_queues:
-            priorities = {
-                equivalence_class.head.priority for equivalence_class in queue.classes.values()
-            }
-            self._group_queues[queue] = {
-                each: self._group_queue(queue, each) for each in priorities
-            }
-        group_queues = (
-            groups for each, groups in self._group_queues[queue].items() if each >= group.priority
-        )
-        first = min(filter(None, map(self._first, group_queues)), key=_age, default=None)
+        if queue not in self._by_priority:
+            priorities = {each.head.priority for each in queue.classes.values()}
+            self._by_priority[queue] = {p: self._group_queue(queue, p) for p in priorities}
+        no_lower = (groups for p, groups in self._by_priority[queue].items() if p >= group.priority)
+        first = min(filter(None, map(self._first, no_lower)), key=_age, default=None)
         return first if first and first.age_order < group.age_order else None
 
     def _group_queue(self, queue: QueueInfo, priority: int) -> GroupQueue:

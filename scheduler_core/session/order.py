@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable
 from itertools import count, pairwise
+from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.session.session import Rank, Session
@@ -10,8 +11,25 @@ from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
 
+class _GroupEntry(NamedTuple):
+    """An equivalence class on a heap, under the rank of the group that was its first."""
+
+    rank: Rank
+    serial: int  # a class can be on the heap twice, and groups cannot be compared
+    group: Group
+    equivalence_class: EquivalenceClass
+
+
+class _QueueEntry(NamedTuple):
+    """A queue on its parent's heap. Ranks end in the queue's name, so none are equal."""
+
+    rank: Rank
+    priority: int
+    queue: QueueInfo
+
+
 class GroupQueue:
-    """The groups of one queue that pass `wanted`, in group order."""
+    """The waiting groups of one queue that pass `wanted`, in group order."""
 
     def __init__(
         self,
@@ -21,6 +39,7 @@ class GroupQueue:
         rank: Callable[[Group], Rank] | None = None,
         classes: list[EquivalenceClass] | None = None,
     ) -> None:
+        """`classes` are the wanted ones, from a caller that has picked them out already."""
         self._session = session
         self._wanted = wanted
         self._rank = rank or session.rank_group
@@ -30,18 +49,19 @@ class GroupQueue:
         heapq.heapify(self._heap)
 
     def first(self) -> Group | None:
+        """The best group that is left. A group that has changed has left its class, and is gone."""
         while self._heap:
-            group, equivalence_class = self._heap[0][-2:]
+            _, _, group, equivalence_class = self._heap[0]
             if not equivalence_class.members:
                 heapq.heappop(self._heap)
             elif equivalence_class.head is not group:
                 heapq.heapreplace(self._heap, self._entry(equivalence_class))
             else:
-                return group  # type: ignore[no-any-return]
+                return group
         return None
 
     def pass_over(self) -> None:
-        """Drop the first group, and with it every group that is like it."""
+        """Drop the first group, and with it the rest of its equivalence class."""
         heapq.heappop(self._heap)
 
     def rejoin(self, group: Group) -> None:
@@ -50,9 +70,9 @@ class GroupQueue:
         if equivalence_class and self._wanted(group):
             heapq.heappush(self._heap, self._entry(equivalence_class))
 
-    def _entry(self, equivalence_class: EquivalenceClass) -> Rank:
+    def _entry(self, equivalence_class: EquivalenceClass) -> _GroupEntry:
         head = equivalence_class.head
-        return *self._rank(head), next(self._serial), head, equivalence_class
+        return _GroupEntry(self._rank(head), next(self._serial), head, equivalence_class)
 
 
 def take_turns(
@@ -61,38 +81,40 @@ def take_turns(
     turn: Callable[[Group], bool],
     usage: Callable[[QueueInfo], Amounts] = lambda queue: queue.totals.allocated,
 ) -> bool:
-    """Call `turn` until it has refused every group. A refusal blocks no group behind it.
+    """Give the groups that pass `wanted` a `turn` each, in order. False if there are none.
+
+    A turn that returns true has changed its group, and the queues are ranked again by `usage`. One
+    that returns false refuses the group's whole class, and blocks no other.
 
     In a tree, siblings are compared level by level. A branch has the priority of its best queue
-    that still wants a turn, if that is above its own. False if no group wanted one.
+    that still wants a turn, if that is above its own.
     """
-    group_queues = {}
+    waiting: dict[QueueInfo, GroupQueue] = {}
     for queue in session.leaves:
-        if queue.classes and (classes := [c for c in queue.classes.values() if wanted(c.head)]):
-            group_queues[queue] = GroupQueue(session, queue, wanted, classes=classes)
-    if not group_queues:
+        if queue.classes:
+            classes = [each for each in queue.classes.values() if wanted(each.head)]
+            if classes:
+                waiting[queue] = GroupQueue(session, queue, wanted, classes=classes)
+    if not waiting:
         return False
-    root = session.limits.root
-    heaps: dict[QueueInfo, list[Rank]] = {  # each rank ends in a priority and an account
-        each: [] for queue in group_queues for each in queue.lineage
-    }
+    # For each queue, a heap of its children that still want a turn.
+    heaps: dict[QueueInfo, list[_QueueEntry]] = {q: [] for leaf in waiting for q in leaf.lineage}
 
     def enter(queue: QueueInfo, parent: QueueInfo) -> None:
-        below = heaps[queue]
-        if below or (queue in group_queues and group_queues[queue].first()):
-            priority = max(queue.spec.priority, below[0][-2] if below else 0)
-            rank = (
-                session.rank_queue(queue, priority, usage(queue)) if len(group_queues) > 1 else ()
-            )
-            heapq.heappush(heaps[parent], (*rank, priority, queue))
+        children = heaps[queue]
+        if children or (queue in waiting and waiting[queue].first()):
+            priority = max(queue.spec.priority, children[0].priority if children else 0)
+            rank = session.rank_queue(queue, priority, usage(queue)) if len(waiting) > 1 else ()
+            heapq.heappush(heaps[parent], _QueueEntry(rank, priority, queue))
 
-    for queue in sorted(heaps, key=lambda each: -len(each.lineage))[:-1]:
+    *below_root, root = sorted(heaps, key=lambda each: -len(each.lineage))
+    for queue in below_root:
         enter(queue, queue.lineage[1])
     while heaps[root]:
         leaf = root
         while heaps[leaf]:
-            leaf = heaps[leaf][0][-1]
-        groups = group_queues[leaf]
+            leaf = heaps[leaf][0].queue
+        groups = waiting[leaf]
         while (group := groups.first()) and not turn(group):
             groups.pass_over()
         if group:

@@ -8,9 +8,14 @@ from scheduler_core.state.backoff import GRACE_S
 
 
 def roll_back_broken_starts(session: Session) -> None:
-    """Call after the actions, which have completed every gang that they could."""
+    """Delete the pods of gangs that have stayed half started for too long.
+
+    Call it after the actions, which have completed every gang that they could.
+    """
     state = session.state
-    for group, since in list(state.broken_starts.items()) if session.policy.readiness else ():
+    if not session.policy.readiness:
+        return
+    for group, since in list(state.broken_starts.items()):
         session.wake_at(since + GRACE_S)
         undecided = group.binding or group.pipelined
         if group.half_started and not undecided and session.now >= since + GRACE_S:

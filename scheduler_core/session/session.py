@@ -133,7 +133,7 @@ class Session:
             room[name] = min(left, room.get(name, left))
         return room
 
-    # Order. Ranks are flat, since nested tuples take several times as long to compare.
+    # Order.
 
     def rank_group(self, group: Group) -> Rank:
         """The group's rank in its queue: by each plugin in turn, then by age and name."""

@@ -14,9 +14,10 @@ _SECOND_TRY_S = 10.0
 def bindings_for(
     assignments: Iterable[Assignment], state: ClusterState, columns: Columns
 ) -> tuple[list[Binding], float]:
-    """The smallest free volume that will do, or else a new one; and how long to wait for them.
+    """Choose a volume for each unbound claim, and say how long to wait for them.
 
-    The claims and volumes are noted as being bound.
+    Each gets the smallest free volume that will do, or else a new one. The claims and volumes are
+    noted as being bound.
     """
     storage = state.related.storage
     taken = state.being_bound

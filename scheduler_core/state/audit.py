@@ -60,6 +60,7 @@ def _of_queues(state: ClusterState) -> Iterator[str]:
     rebuilt: dict[str, list[Tally]] = {name: [{} for _ in Figures._fields] for name in accounts}
     for group in state.groups.values():
         for column, amounts in enumerate(group.figures()):
-            for queue in accounts[group.spec.queue].lineage if amounts else ():
-                add(rebuilt[queue.name][column], amounts)
+            if amounts:
+                for queue in accounts[group.spec.queue].lineage:
+                    add(rebuilt[queue.name][column], amounts)
     yield from (f"queue {name}" for name, a in accounts.items() if list(a.totals) != rebuilt[name])

@@ -29,6 +29,8 @@ _EVICTED_KEPT = 10_000
 
 
 class ClusterState:
+    """Everything that scheduling reads, kept current event by event. It is not thread-safe."""
+
     def __init__(self, *, observing: bool = False) -> None:
         self.observing = observing  # then phases are the cluster's, and no reservation lapses
         self.nodes = NodeTable()
@@ -42,7 +44,7 @@ class ClusterState:
         self.eviction_plans: list[EvictionPlan] = []
         self.broken_starts: dict[Group, float] = {}  # each since when
         self.rolling_back: dict[str, list[Pod]] = {}  # by group, the pods that have yet to go
-        self.being_bound: set[str] = set()  # the claims and volumes of the promises
+        self.being_bound: set[str] = set()  # the claims and volumes of the nominations
         self.priority_classes: dict[str, PriorityClass] = {}
         self.workloads = Workloads()
         self.job_templates: dict[str, JobPodTemplates] = {}  # by the UID of the Job
@@ -62,6 +64,7 @@ class ClusterState:
         self._evicted: dict[tuple[str, str], Evicted] = {}
 
     def apply(self, change: Change, now: float) -> None:
+        """Take in one change. Call `reconcile` before reading the result."""
         self._now = now
         match change:
             case Put(kind, record):
@@ -93,6 +96,7 @@ class ClusterState:
 
     @property
     def next_timer(self) -> float:
+        """When time alone will next change the state."""
         return min(self.missing_pods.timers.next, self._backing_off.next, self._refused.next)
 
     def set_group_fields(self, fields: Sequence[Callable[[Group], Hashable]]) -> None:
@@ -104,12 +108,15 @@ class ClusterState:
     def set_job_templates(
         self, job_uid: str, group_keys: Iterable[str], templates: JobPodTemplates | None
     ) -> None:
+        """Give a Job's groups its templates, or with None take them away."""
         if templates != (old := self.job_templates.get(job_uid)):
             for each, times in ((templates, 1), (old, -1)):
-                for sample in each.samples.values() if each else ():
-                    self.related.terms.hold(sample.shape.constraints.terms, times)
+                if each:
+                    for sample in each.samples.values():
+                        self.related.terms.hold(sample.shape.constraints.terms, times)
             self.job_templates.pop(job_uid, None)
-            self.job_templates.update({job_uid: templates} if templates else {})
+            if templates:
+                self.job_templates[job_uid] = templates
             self._dirty.update(self.groups[key] for key in group_keys if key in self.groups)
 
     def keep_place(self, key: str, spec: PodGroup | None) -> None:
@@ -128,20 +135,21 @@ class ClusterState:
             self._take_spec(group, spec)
 
     def still_runs(self, then: Pod) -> bool:
+        """Whether this very pod is still there, and is neither finished nor terminating."""
         pod = self.pods.get(then.key)
         return bool(pod and pod.uid == then.uid and not pod.deleting and not pod.finished)
 
     # Standing by, and taking over.
 
     def forget_unreported(self, ended_before: float) -> None:
-        """For one that reports to no one. Pods' recent ends may be news if it takes over."""
+        """Drop what a standby has no one to report to. Recent ends are kept for a take-over."""
         for news in (self.unreported, self.touched, self.nodes.unreported, self.evicted_by_volcano):
             news.clear()
         ends = self.lifetimes.items()
         self.lifetimes = {uid: each for uid, each in ends if (each[2] or 0) >= ended_before}
 
     def resync(self) -> None:
-        """Make everything news again."""
+        """Have the next report list every group, node and pod."""
         self.unreported.update(self.groups)
         self.nodes.unreported.update(self.nodes.records)
         for pod in self.pods.values():
@@ -150,6 +158,7 @@ class ClusterState:
         self.changed = True
 
     def stop_observing(self) -> None:
+        """Start deciding: from now on, phases and lapses are ours to set."""
         self.observing = False
         self.broken_starts.clear()
         for group in self.groups.values():
@@ -200,7 +209,7 @@ class ClusterState:
         self._reconcile(group, now)
 
     def note_eviction(self, group: Group, evicted: Evicted) -> None:
-        """It is to go whole and start over, or is spared after all. `amend` must follow."""
+        """Note that the group goes whole, or is spared after all. `amend` must follow."""
         group.evicted, group.begun = evicted, False
         if group.spec.owner:
             self._evicted[group.key, group.spec.owner] = evicted
@@ -208,15 +217,17 @@ class ClusterState:
                 del self._evicted[next(iter(self._evicted))]
 
     def admit(self, group: Group, now: float) -> None:
+        """Make the group Inqueue."""
         group.phase, group.lapse, group.decided = Phase.INQUEUE, None, True
         self.missing_pods.forget(group)
         self._reconcile(group, now)
 
     def admit_like(self, groups: Sequence[Group], admitted: Group) -> None:
-        """`admit`, for the rest of the cohort that a plain group has just been admitted from."""
+        """`admit`, for the rest of the class that a plain group has just been admitted from."""
         self._reconcile_like(groups, self.queues.entries[admitted])
 
     def lapse(self, group: Group, now: float) -> None:
+        """Take away the reservation of an admitted group that cannot start."""
         group.lapse = Lapse.CANNOT_START
         self._reconcile(group, now)
 
@@ -329,6 +340,7 @@ class ClusterState:
                 self._dirty.add(group)
 
     def priority_of(self, class_name: str) -> int:
+        """The value of a PriorityClass, or the default priority if there is none of that name."""
         if named := self.priority_classes.get(class_name):
             return named.value
         return min([c.value for c in self.priority_classes.values() if c.global_default] or [0])
@@ -454,9 +466,8 @@ class ClusterState:
             self.lifetimes[old.uid] = old, self.groups[old.group].spec, self._now
         # Of a pod that is first seen finished, nothing is known unless it says when that was.
         if new and is_on_record(new) and (new.ended_at or not new.finished):
-            end = (
-                min(new.ended_at, self._now) if new.finished else None
-            )  # a node's clock may be ahead
+            # A node's clock may be ahead.
+            end = min(new.ended_at, self._now) if new.finished else None
             self.lifetimes[new.uid] = new, self._touch(new.group).spec, end
 
     def _replace_group(self, key: str, spec: PodGroup | None) -> None:

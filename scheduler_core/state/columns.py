@@ -35,18 +35,23 @@ class Coded(Generic[V]):
         self.distinct = list(self._codes)
 
     def count(self, measure: Callable[[V], int]) -> Column:
+        """Each node's `measure` of its value."""
         return np.array([measure(value) for value in self.distinct], dtype=np.int64)[self.codes]
 
     def where(self, test: Callable[[V], bool]) -> Mask:
+        """The nodes whose value passes the test."""
         return self.count(test) > 0
 
     def among(self, values: Iterable[V]) -> Mask:
+        """The nodes whose value is one of these."""
         wanted = np.zeros(len(self.distinct), dtype=np.bool_)
         wanted[[self._codes[value] for value in values if value in self._codes]] = True
         return wanted[self.codes]
 
 
 class Domains(NamedTuple):
+    """The topology domains that some labels divide the nodes into. `codes` has one a node."""
+
     codes: NDArray[np.intp]
     labelled: Mask
     number: int
@@ -76,10 +81,12 @@ class Columns:
         return len(self.nodes)
 
     def everywhere(self) -> Mask:
+        """A new mask of all nodes."""
         return np.ones(len(self), dtype=np.bool_)
 
     @cached_property
     def taints(self) -> Coded[tuple[Taint, ...]]:
+        """Each node's taints."""
         return Coded(node.taints for node in self.nodes)
 
     def attach_limit(self, driver: str) -> Scores:
@@ -87,6 +94,7 @@ class Columns:
         return np.array([node.attach_limits.get(driver, np.inf) for node in self.nodes])
 
     def with_taint(self, taint: Taint) -> Mask:
+        """The nodes that have this taint."""
         return self.taints.where(lambda taints: taint in taints)
 
     def matching(self, term: NodeTerm) -> Mask:
@@ -151,6 +159,7 @@ class Usage:
             add(self.on_usable, {name: min(a, has.get(name, 0)) for name, a in used.items()}, times)
 
     def charge(self, name: str, shape: Shape, times: int, node: Node | None) -> None:
+        """Count so many such pods on a node, which may not exist. Below 0, take them off."""
         used, total = self.by_node.setdefault(name, {}), self.on_usable
         has = node.allocatable if node and node.usable else {}
         for resource, amount in shape.requests.items():
@@ -188,6 +197,7 @@ class Room:
         self._forgotten = 0
 
     def tagged(self, tag: Hashable) -> Column:
+        """How much of this tag each node has."""
         column = np.zeros(self._size, dtype=np.int64)
         if counts := self.tags.get(tag):
             column[list(counts)] = list(counts.values())
@@ -200,10 +210,12 @@ class Room:
         return np.fromiter(counts, np.intp, size), np.fromiter(counts.values(), np.int64, size)
 
     def tag(self, row: int, tags: Tags, times: int = 1) -> None:
+        """Count tags on a node, without taking any room."""
         for tag, amount in tags.items():
             count_into(self.tags, tag, row, amount * times)
 
     def take(self, row: int, shape: Shape, times: int = 1) -> None:
+        """Take the room of so many such pods on a node. Below 0, release it."""
         if shape.tags:
             self.tag(row, shape.tags, times)
         for name, amount in shape.requests.items():
@@ -217,6 +229,7 @@ class Room:
 
     @property
     def mark(self) -> int:
+        """The present point in the log of changed rows."""
         return self._forgotten + len(self._touched)
 
     def touched_since(self, mark: int) -> set[int] | None:
@@ -225,10 +238,12 @@ class Room:
 
 
 def to_columns(rows: Sequence[Amounts]) -> dict[str, Column]:
+    """One column for each resource, from one mapping for each node."""
     names = sorted({name for amounts in rows for name in amounts})
     return {name: np.array([row.get(name, 0) for row in rows], dtype=np.int64) for name in names}
 
 
 def total_of(columns: Mapping[str, Column], rows: Mask) -> Tally:
+    """The sum of each column over these rows."""
     # Summed as Python integers, which cannot overflow.
     return {name: sum(column[rows].tolist()) for name, column in columns.items()}

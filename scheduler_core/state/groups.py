@@ -1,4 +1,4 @@
-"""A group's side of the ledger: its pods, its phase, and what it holds, owes and wants."""
+"""A group's side of the ledger: its pods, its phase, and what it has, owes and wants."""
 
 import math
 from bisect import bisect_left, insort
@@ -42,18 +42,34 @@ class Start(Enum):
 
 
 class Figures(NamedTuple):
-    """The first three never overlap, and add up to demand."""
+    """A group's or a queue's amounts. The first three never overlap, and add up to demand."""
 
     allocated: Tally
     inqueue: Tally
     pending: Tally
     elastic: Tally  # the part of `allocated` above the minimums
-    staged: Tally  # not held yet, but it has its nodes: promised, or kept for a later stage
+    staged: Tally  # not allocated yet, but it has its nodes: nominated, or for a later stage
     leaving: Tally  # the part of `allocated` that is terminating
 
 
 class Group:
-    """A PodGroup with its pods. Either may arrive first."""
+    """A PodGroup with its pods. Either may arrive first.
+
+    A group is in one of these states:
+
+    - *Not known*: not `exists`. Only its pods have been seen, or they have outlived it.
+    - *Pending*: its `phase` is Pending. It reserves nothing.
+    - *Lapsed*: Inqueue, with a `lapse`. It reserves nothing, and must be admitted again.
+    - *Admitted*: `admitted` and `below_minimum`. It reserves what its minimum lacks.
+    - *Nominated*: admitted, with `pipelined` pods. Its room is kept until it can be bound.
+    - *Between stages*: `between_stages`. It has `begun`, and `placeholders` keep more room.
+    - *Running*: not `below_minimum`. Any pods that still wait are placed one by one.
+    - *Half started*: `half_started`. It is completed before others start, or else rolled back.
+    - *Restarting*: `restarting`. Its Job keeps its place, and it may not exist for a moment.
+
+    Two things can stop it besides: `held_by`, before it has begun, and `backs_off`, after its binds
+    were refused.
+    """
 
     def __init__(self, key: str) -> None:
         self.key = key
@@ -62,9 +78,8 @@ class Group:
         # `spec.queue` is the one that it is charged to, which follows this once it has no room.
         self.named_queue = ""
         self.admitted_in: Tally = {}  # its placed pods, by the queue that is noted on them
-        self._knows_its_queue = (
-            False  # from then on those notes, which anyone may edit, are not read
-        )
+        # Once it does, those notes, which anyone may edit, are not read.
+        self._knows_its_queue = False
         # Its Job is starting over, and it keeps the Job's place until there is a new PodGroup.
         self.restarting = False
         self.is_orphaned = False  # the workload that it was made for has been deleted
@@ -85,9 +100,10 @@ class Group:
         self.templates: JobPodTemplates | None = None
         self.begun = False  # it has had a pod placed
         self.start = Start.UNSEEN
-        self.placeholders: list[Pod] = []  # stand-ins for later stages, each on its node
-        self.running = 0
-        self.binding = 0
+        self.placeholders: list[Pod] = []  # for later stages, each on its node
+        self.running = 0  # pods
+        self.binding = 0  # pods whose binds the watch has yet to show
+        # The requests of its pods: on nodes, not yet on any, nominated, and terminating.
         self.allocated: Tally = {}
         self.unplaced: Tally = {}
         self.pipelined: Tally = {}
@@ -98,12 +114,14 @@ class Group:
         self.known_time_needed: float | None = None
 
     def add(self, pod: Pod) -> None:
+        """Count a pod that has joined, or the new version of one."""
         self.pods[pod.key] = pod
         if self._count(pod, 1) is Standing.WAITING:
             pod_set = self.waiting.setdefault(PodSet(pod.role, pod.shape, pod.priority), [])
             insort(pod_set, pod, key=pod_order)
 
     def remove(self, pod: Pod) -> None:
+        """Take off a pod that has gone, or the old version of one."""
         del self.pods[pod.key]
         if self._count(pod, -1) is Standing.WAITING:
             name = PodSet(pod.role, pod.shape, pod.priority)
@@ -113,7 +131,7 @@ class Group:
                 del self.waiting[name]
 
     def place_first(self, pod_set: PodSet, placed: Sequence[Pod]) -> None:
-        """`remove` and `add`, for the first pods of a batch at once."""
+        """`remove` and `add`, for the first pods of a pod set at once."""
         waiting = self.waiting[pod_set]
         self._count(waiting[0], -len(placed))
         self._count(placed[0], len(placed))
@@ -125,12 +143,14 @@ class Group:
     def _count(self, pod: Pod, times: int) -> Standing:
         standing = pod.standing
         self.counts[standing] += times
-        self.binding += times * pod.assumed
+        if pod.assumed:
+            self.binding += times
         if standing in _TAKING_ROOM:
             add(self.allocated, pod.shape.requests, times)
             if pod.admitted_in:
                 add(self.admitted_in, {pod.admitted_in: times})
-            self.running += times * (pod.phase == "Running" and not pod.deleting)
+            if pod.phase == "Running" and not pod.deleting:
+                self.running += times
             if standing is Standing.TERMINATING:
                 add(self.leaving, pod.shape.requests, times)
         elif standing in _UNPLACED:
@@ -146,15 +166,17 @@ class Group:
 
     @property
     def namespace(self) -> str:
+        """The namespace of the PodGroup."""
         return self.key.partition("/")[0]
 
     @property
     def created(self) -> float:
+        """When it was submitted. A Job's group is as old as the Job."""
         return (self.templates and self.templates.submitted) or self.spec.created
 
     @property
     def has_room(self) -> bool:
-        """It has pods on nodes, or room that is kept for some."""
+        """Whether it has pods on nodes, or room that is kept for some."""
         return bool(self.allocated or self.pipelined or self.placeholders)
 
     def follow_queue(self) -> None:
@@ -182,17 +204,19 @@ class Group:
 
     @property
     def backs_off(self) -> bool:
+        """Whether it stands aside for a while, because its binds were refused."""
         return self.backoff is not None and self.backoff.until is not None
 
     @property
     def awaits_new_pods(self) -> bool:
-        """It is admitted, and its Job has yet to replace the pods that a restart took."""
+        """Whether it is admitted, and its Job has yet to replace the pods that a restart took."""
         if not (self.templates and self.templates.restarted and self.admitted):
             return False
         return self.restarting or len(self.pods) < self.spec.min_member
 
     @property
     def age_order(self) -> tuple[float, str]:
+        """Its place among groups by age, with ties going by name."""
         return self.created, self.key
 
     @property
@@ -207,20 +231,22 @@ class Group:
 
     @property
     def has_stage_to_come(self) -> bool:
+        """Whether a task that depends on another has yet to be placed."""
         return self.templates is not None and any(task.later for task in self.tasks_to_come)
 
     @property
     def before_stages(self) -> bool:
+        """Whether it is a Job with stages that has not begun."""
         return not self.begun and self.has_stage_to_come
 
     @property
     def between_stages(self) -> bool:
-        """It has started, and has a claim to the room for its later stages."""
+        """Whether it has begun, and is owed the room for its later stages."""
         return self.begun and self.has_stage_to_come and not self.abandoned
 
     @property
     def ready(self) -> int:
-        """Pods that count towards its minimum."""
+        """How many of its pods count towards its minimum."""
         return self.counts[Standing.HOLDING] + self.counts[Standing.SUCCEEDED]
 
     @property
@@ -234,21 +260,22 @@ class Group:
 
     @property
     def short_pods(self) -> int:
+        """How many pods it lacks of `minMember`. Below 0, that is its surplus."""
         return (self.spec.min_member or 1) - sum(self.accounted_for.values())
 
     @property
     def has_pods(self) -> bool:
-        """Finished ones aside."""
+        """Whether it has pods that have not finished."""
         return len(self.pods) > self.counts[Standing.SUCCEEDED] + self.counts[Standing.FAILED]
 
     @property
     def present_pods(self) -> int:
-        """Those that count towards its minimum, or could once they are placed."""
+        """How many pods count towards its minimum, or could once they are placed."""
         return sum(self.accounted_for.values()) + sum(self.unplaced_by_role.values())
 
     @property
     def lacks_pods(self) -> bool:
-        """It could not reach its minimum if all its pods were placed."""
+        """Whether it would stay below its minimum even with all its pods placed."""
         if self.restarting:
             return True
         unplaced = self.unplaced_by_role
@@ -259,37 +286,40 @@ class Group:
 
     @property
     def outgrows_its_workload(self) -> bool:
-        """Its minimum is more pods than its workload will make before any has started."""
+        """Whether its minimum is more pods than its workload makes before any has started."""
         most = self.workload.most_pods if self.workload else None
         return most is not None and 0 < most < self.spec.min_member and not self.ready
 
     @property
     def abandoned(self) -> bool:
-        """It has lapsed for lack of pods, and still lacks them."""
+        """Whether it has lapsed for lack of pods, and still lacks them."""
         return self.lapse is Lapse.MISSING_PODS and self.lacks_pods
 
     @property
     def roles_bind(self) -> bool:
-        """Role minimums that add up to more than `minMember` only set the order."""
+        """Whether its roles' minimums bind. If they exceed `minMember`, they only set the order."""
         return sum(self.spec.min_roles.values()) <= self.spec.min_member
 
     @property
     def short_roles(self) -> Amounts:
+        """How many pods each role lacks of its minimum."""
         return beyond(self.spec.min_roles, self.accounted_for) if self.spec.min_roles else {}
 
     @property
     def below_minimum(self) -> bool:
+        """Whether it lacks pods for `minMember`, or for a role whose minimum binds."""
         if self.short_pods > 0:
             return True
         return bool(self.short_roles) and self.roles_bind
 
     @property
     def half_started(self) -> bool:
+        """Whether it has pods on nodes, and too few of them to work."""
         return self.counts[Standing.HOLDING] > 0 and self.below_minimum and not self.restarting
 
     @property
     def broke_off(self) -> bool:
-        """It is half started and was never whole, as opposed to having lost pods since."""
+        """Whether it is half started and was never whole, as opposed to having lost pods since."""
         if not self.half_started or self.counts[Standing.FOREIGN]:
             return False
         if self.start is not Start.UNSEEN:
@@ -303,6 +333,7 @@ class Group:
         return any(pod.created <= placed for pod in self.pods.values() if not pod.node)
 
     def follow_start(self) -> None:
+        """Note whether its start is under way, or has come to a whole gang."""
         if not self.below_minimum and not self.binding:
             self.start, self.backoff = Start.WHOLE, None
         elif not self.ready and self.has_pods:
@@ -310,7 +341,7 @@ class Group:
 
     @property
     def awaits_its_start(self) -> bool:
-        """Room is promised to its minimum, and nothing more of it may go ahead of that."""
+        """Whether its minimum is nominated, so that nothing more of it may be placed first."""
         return bool(self.pipelined) and (self.below_minimum or self.has_stage_to_come)
 
     @property
@@ -340,6 +371,7 @@ class Group:
 
     @property
     def admitted(self) -> bool:
+        """Whether it has passed admission, and has not lapsed since."""
         return self.phase is not Phase.PENDING and self.lapse is None
 
     @property
@@ -353,6 +385,7 @@ class Group:
 
     @property
     def wants_something(self) -> bool:
+        """Whether it waits for admission, for pods or for room."""
         if self.restarting:
             return True
         if not self.exists:  # as with the pods that a finished Job leaves behind
@@ -362,6 +395,7 @@ class Group:
         return True
 
     def figures(self) -> Figures:
+        """What it adds to its queue's totals."""
         if self.phase is Phase.RUNNING:
             owes = self.counts[Standing.HOLDING] >= self.spec.min_member or self.has_stage_to_come
         else:
@@ -406,11 +440,16 @@ class Group:
 
     @property
     def is_plain(self) -> bool:
-        """A like group that is admitted or started just as this one is, ends up like it too."""
+        """Whether admitting or starting it has the same effect on every group of its class."""
         return not (self.templates or self.backoff or self.lacks_pods)
 
     def signature(self) -> Hashable:
-        """Equal for two groups of one queue only if every test gives both the same answer."""
+        """A value that two groups of a queue share only if every test treats them alike.
+
+        Groups with one signature form an `EquivalenceClass`. Whatever a session reads of a waiting
+        group must be in it, or in the `reads` of a plugin. Age is left out: a class is kept oldest
+        first. A group with anything unusual about it gets a class of its own.
+        """
         spec = self.spec
         simple = len(self.pods) == self.counts[Standing.WAITING]
         if not simple or spec.problem or spec.unsupported or not self.exists:

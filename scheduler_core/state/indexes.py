@@ -7,6 +7,7 @@ R = TypeVar("R")
 
 
 def discard(index: dict[K, set[Any]], key: K, member: object) -> None:
+    """Take a member out of a key's set."""
     if (members := index.get(key)) is not None:
         members.discard(member)
         if not members:
@@ -14,6 +15,7 @@ def discard(index: dict[K, set[Any]], key: K, member: object) -> None:
 
 
 def count_into(index: dict[Any, dict[K, int]], name: object, key: K, amount: int) -> None:
+    """Add to the count at `index[name][key]`."""
     counts = index.setdefault(name, {})
     counts[key] = counts.get(key, 0) + amount
     if not counts[key]:
@@ -41,4 +43,5 @@ class Namespaced(dict[str, R], Generic[R]):
         return type(self), (), None, None, iter(self.items())
 
     def within(self, namespace: str) -> list[R]:
+        """A namespace's records, in order of name."""
         return [self[key] for key in sorted(self._keys.get(namespace, ()))]

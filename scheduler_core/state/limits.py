@@ -47,10 +47,13 @@ class Shortage(NamedTuple):
 
     @property
     def available(self) -> int | Fraction:
+        """What is left of the limit."""
         return max(self.limit - self.allocated - self.inqueue + self.elastic, 0)
 
 
 class Limits:
+    """Each queue's effective limits. It is good until a queue or the cluster's total changes."""
+
     def __init__(self, state: ClusterState) -> None:
         self.root = state.queues.root
         self.tree = state.queues.tree
@@ -59,7 +62,7 @@ class Limits:
         self.total: Tally = shared_total(self)
         self.capability: dict[QueueInfo, Amounts] = {}  # a child's is cut to its ancestors'
         self.guarantee: dict[QueueInfo, Amounts] = {}
-        self._promised: dict[QueueInfo, Amounts] = {}  # to its children
+        self._set_aside: dict[QueueInfo, Amounts] = {}  # to its children
         self._guaranteed: dict[QueueInfo, list[QueueInfo]] = {}  # the children with a guarantee
         self._ceilings: dict[tuple[QueueInfo, str], tuple[int, Bound]] = {}
         for queue in self.tree:
@@ -85,7 +88,7 @@ class Limits:
                     if (share := min(amount, amount * pool.get(name, 0) // claimed[name]))
                 }
             holders = self._guaranteed[parent] = [c for c in parent.children if self.guarantee[c]]
-            self._promised[parent] = summed(*(self.guarantee[child] for child in holders))
+            self._set_aside[parent] = summed(*(self.guarantee[child] for child in holders))
 
     def ceiling(self, queue: QueueInfo, resource: str) -> tuple[int, Bound]:
         """The most that a queue could ever hold, and what sets that."""
@@ -100,7 +103,7 @@ class Limits:
             parent = queue.lineage[1]
             most, bound = self.ceiling(parent, resource)
             own = self.guarantee[queue].get(resource, 0)
-            if others := self._promised[parent].get(resource, 0) - own:
+            if others := self._set_aside[parent].get(resource, 0) - own:
                 most, bound = max(own, most - others), Bound.GUARANTEES
         capability = self.capability[queue].get(resource)
         if capability is not None and (capability <= most or resource == PODS):
@@ -117,13 +120,13 @@ class Limits:
         return None
 
     def refuse_reservation(
-        self, queue: QueueInfo, owed: Amounts, won: Mapping[QueueInfo, Amounts] | None = None
+        self, queue: QueueInfo, owed: Amounts, excused: Mapping[QueueInfo, Amounts] | None = None
     ) -> Shortage | None:
-        """Why the queue, or an ancestor, cannot reserve `owed`, with `won` counted as free."""
+        """Why the queue, or an ancestor, cannot reserve `owed`, with `excused` counted as free."""
         for each in queue.lineage:
             allocated, inqueue, _, elastic, _, _ = each.totals
-            if won:
-                elastic = summed(elastic, won.get(each, {}))
+            if excused:
+                elastic = summed(elastic, excused.get(each, {}))
             for name, amount in owed.items():
                 # The cluster as a whole may be overcommitted, and has no pod limit.
                 if (each is self.root or name == PODS) and name not in each.spec.capability:
@@ -135,6 +138,7 @@ class Limits:
         return None
 
     def below_capability(self, queue: QueueInfo) -> Tally:
+        """How much more a queue may place under its own and its ancestors' capabilities."""
         room: Tally = {}
         for each in queue.lineage:
             for name, limit in each.spec.capability.items():
@@ -145,13 +149,14 @@ class Limits:
     def headroom(self, queue: QueueInfo) -> Tally:
         """How much more a queue may place now. A missing resource is limited by the nodes alone."""
         room = self.below_capability(queue)
-        for name in self._promised.get(self.root, ()):
-            left, withheld = self._unpromised(queue, name)
+        for name in self._set_aside.get(self.root, ()):
+            left, withheld = self._outside_guarantees(queue, name)
             if withheld:
                 room[name] = min(left, room.get(name, left))
         return room
 
     def short_of_headroom(self, queue: QueueInfo, needed: Amounts) -> set[str]:
+        """The resources in which `needed` is more than `headroom`."""
         return {r for r, left in self.headroom(queue).items() if r in needed and needed[r] > left}
 
     def refuse_placement(self, queue: QueueInfo, needed: Amounts) -> Shortage | None:
@@ -168,13 +173,13 @@ class Limits:
                 return Shortage(Bound.GUARANTEES, queue, name, needed[name], limit, allocated)
         return None
 
-    def _unpromised(self, queue: QueueInfo, resource: str) -> tuple[int, int]:
+    def _outside_guarantees(self, queue: QueueInfo, resource: str) -> tuple[int, int]:
         """What it can take while others' unused guarantees stay free, and their sum."""
         allocated = queue.taken(resource)
         if queue is self.root:
             return self.guarantee[queue].get(resource, 0) - allocated, 0
         parent = queue.lineage[1]
-        left, withheld = self._unpromised(parent, resource)
+        left, withheld = self._outside_guarantees(parent, resource)
         others = sum(
             self._unused(sibling, resource)
             for sibling in self._guaranteed[parent]
@@ -186,6 +191,7 @@ class Limits:
         return left, withheld + others
 
     def unused_guarantees(self, resource: str) -> int:
+        """How much of a resource is guaranteed to queues that do not use it."""
         return sum(self._unused(each, resource) for each in self._guaranteed.get(self.root, ()))
 
     def _unused(self, queue: QueueInfo, resource: str) -> int:

@@ -12,6 +12,8 @@ MISSING_PODS_GRACE_S = 600.0
 
 
 class _Wait(NamedTuple):
+    """One group's wait for its pods."""
+
     until: float
     most_pods: int  # a count above this is progress; pods that only replace each other are none
 
@@ -43,6 +45,7 @@ class MissingPods:
         return ((group, wait.until - MISSING_PODS_GRACE_S) for group, wait in self._waits.items())
 
     def forget(self, group: Group) -> None:
+        """End the group's wait, if it has one."""
         if self._waits.pop(group, None):
             self.timers.cancel(group)
 

@@ -16,13 +16,15 @@ _OF_UNUSABLE_NODES = [
 
 
 class NodeTable:
+    """The nodes by name, with what is used and reserved on each."""
+
     def __init__(self) -> None:
         self.records: dict[str, Node] = {}
         self.largest: Tally = {}  # of each resource, the most that any node has been seen to have
         self.used = Usage()
         self.used_by_others = Usage()  # the part of it that is other schedulers' pods
         self.used_by_residents = Usage()  # the part that never comes free
-        self.reserved = Usage()  # neither used nor free: promised, nominated, or for later stages
+        self.reserved = Usage()  # neither used nor free: nominated, or for later stages
         self.nominees: dict[str, Pod] = {}  # other schedulers' pods that have room in `reserved`
         # Counts what may open a way: until it moves, what did not fit still does not.
         self.releases = 0
@@ -106,6 +108,7 @@ class NodeTable:
         self._take(name, shape, times)
 
     def reserve(self, name: str, shape: Shape, times: int) -> None:
+        """Keep the room of so many such pods on a node. Below 0, release it."""
         self.reserved.charge(name, shape, times, self.records.get(name))
         self._take(name, shape, times)
 

@@ -1,4 +1,4 @@
-"""Decisions that take time to carry out: room that is promised, and evictions that are due."""
+"""Decisions that take time to carry out: nominations, and the evictions that they wait for."""
 
 import math
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Nomination:
 
     @property
     def for_volumes(self) -> bool:
-        """One that waits for victims has no deadline of its own: it lasts while it can be kept."""
+        """Whether it waits for volumes. One that waits for victims has no deadline of its own."""
         return self.until < math.inf
 
 
@@ -50,7 +50,7 @@ class GroupEviction:
 
     @property
     def must_finish(self) -> bool:
-        """Half a gang is of no use to anyone."""
+        """Whether it has broken a gang already, whose other half is then of no use to anyone."""
         return self.whole and bool(self.done)
 
 
@@ -65,6 +65,6 @@ class EvictionPlan:
     decided: float
     until: float  # moves on with each pod that goes
     nomination: Nomination | None  # None if it only finishes what an earlier leader began
-    # Nothing is evicted until the cluster shows the promise, so that a restart cannot lose it.
+    # Nothing is evicted until the cluster shows the nomination, so that a restart cannot lose it.
     on_record: bool = False
     called_off: bool = False  # what is in flight is still recorded

@@ -16,6 +16,8 @@ class PodSet(NamedTuple):
 
 
 class TaskTemplate(NamedTuple):
+    """One task's part of a Job's minimum."""
+
     pod_set: PodSet
     pods: int
     later: bool  # it depends on another task
@@ -27,6 +29,8 @@ class TaskTemplate(NamedTuple):
 
 
 class JobPodTemplates(NamedTuple):
+    """What scheduling knows of a Job before its pods exist."""
+
     tasks: tuple[TaskTemplate, ...]
     submitted: float  # the Job's own age, which each of its PodGroups takes
     samples: Mapping[str, Pod]  # by role

@@ -10,6 +10,7 @@ from scheduler_core.state.pod_templates import PodSet
 
 
 def footprint(pod: Pod | None) -> object:
+    """All that the node table counts of a pod. If that is unchanged, so is the table."""
     if pod and pod.takes_room:
         return pod.node, pod.shape, pod.group, pod.resident, pod.run_time and pod.ends_at
     if pod and pod.is_nominee:
@@ -18,8 +19,10 @@ def footprint(pod: Pod | None) -> object:
 
 
 def plain_pod_set(group: Group, placements: Sequence[tuple[Pod, str]]) -> PodSet | None:
-    """The batch whose first pods these are, if nothing but the totals tells them apart."""
-    for pod_set, waiting in group.waiting.items() if 0 < len(placements) <= len(group.pods) else ():
+    """The pod set whose first pods these are, if nothing but the totals tells them apart."""
+    if not placements:
+        return None
+    for pod_set, waiting in group.waiting.items():
         if len(waiting) >= len(placements) and all(
             pod is each
             and pod.phase == "Pending"
@@ -31,6 +34,7 @@ def plain_pod_set(group: Group, placements: Sequence[tuple[Pod, str]]) -> PodSet
 
 
 def with_what_we_know(pod: Pod, old: Pod) -> Pod:
+    """A new version of a pod, with our decisions that the cluster does not show yet."""
     if not pod.node and (old.assumed or old.refusal or old.pipelined):
         known = ("node", "assumed", "admitted_in", "placed_at", "refusal", "pipelined")
         pod = replace(pod, **{name: getattr(old, name) for name in known})
@@ -40,5 +44,5 @@ def with_what_we_know(pod: Pod, old: Pod) -> Pod:
 
 
 def is_on_record(pod: Pod) -> bool:
-    """It is ours, and the cluster shows it on a node."""
+    """Whether the pod is ours, and the cluster shows it on a node."""
     return bool(pod.group and pod.node) and not pod.assumed

@@ -22,9 +22,9 @@ DEEPEST = 16
 
 
 class EquivalenceClass:
-    """Waiting groups that are alike, oldest first.
+    """Waiting groups of one queue that have the same signature, oldest first.
 
-    What stops the first stops them all, so a session costs one test per cohort however long the
+    What stops the first stops them all, so a session costs one test for each class however long the
     backlog is.
     """
 
@@ -38,6 +38,7 @@ class EquivalenceClass:
         return (entry.group for entry in self.members)
 
     def join(self, group: Group, age_order: tuple[float, str]) -> None:
+        """Add a group, in its place by age."""
         if self.members and age_order < self.members[-1].age_order:
             insort(self.members, Member(age_order, group), key=_age_order)
         else:
@@ -45,6 +46,7 @@ class EquivalenceClass:
         self.head = self.members[0].group
 
     def leave(self, group: Group, age_order: tuple[float, str]) -> None:
+        """Take out a group that joined with this `age_order`."""
         entries = self.members
         del entries[0 if group is self.head else bisect_left(entries, age_order, key=_age_order)]
         if entries:
@@ -52,6 +54,8 @@ class EquivalenceClass:
 
 
 class Member(NamedTuple):
+    """A group in a class, with the age that it is sorted by."""
+
     age_order: tuple[float, str]
     group: Group
 
@@ -76,35 +80,39 @@ class QueueInfo:
 
     @property
     def is_leaf(self) -> bool:
+        """Whether groups may be submitted to it."""
         return not self.children and self.name != ROOT
 
     @property
     def parent_is_open(self) -> bool:
+        """Whether all its ancestors are open."""
         return all(queue.spec.is_open for queue in self.lineage[1:])
 
     def taken(self, resource: str) -> int:
-        """What it holds, with the room that is kept for it."""
+        """What it has allocated, with the room that is kept for it."""
         allocated, _, _, _, staged, _ = self.totals
         return (
             allocated.get(resource, 0) + staged.get(resource, 0) + self.tentative.get(resource, 0)
         )
 
     def staying(self, resource: str) -> int:
-        """What it will hold once its terminating pods have gone and its promises are kept."""
+        """What it will have once its terminating pods are gone and its nominated ones bound."""
         allocated, _, _, _, staged, leaving = self.totals
         return allocated.get(resource, 0) + staged.get(resource, 0) - leaving.get(resource, 0)
 
     def recent_usage(self, now: float, half_life: float) -> dict[str, float]:
+        """What it has had allocated on average, with older use fading by this half-life."""
         use = self.recent_use or self.spec.recent_use
         return use.average_at(now, half_life) if use else {}
 
     @property
     def is_open(self) -> bool:
+        """Whether it and all its ancestors are open."""
         return all(queue.spec.is_open for queue in self.lineage)
 
 
 class LedgerEntry(NamedTuple):
-    """What a group was last entered as."""
+    """What the ledger last recorded of a group."""
 
     queue: QueueInfo
     figures: Figures
@@ -116,10 +124,12 @@ class LedgerEntry(NamedTuple):
 
 
 class QueueLedger:
+    """Every queue's totals and equivalence classes, and the tree that the queues form."""
+
     def __init__(self) -> None:
         self.by_name = {name: QueueInfo(name) for name in BUILT_IN_SPECS}
         self.root = self.by_name[ROOT]
-        self.tree: list[QueueInfo] = []  # the sound queues, each before its children
+        self.tree: list[QueueInfo] = []  # the valid queues, each before its children
         self.entries: dict[Group, LedgerEntry] = {}
         self.quota_owed: dict[str, Tally] = {}  # by namespace, for admitted groups' missing pods
         # What plugins read of a waiting group. It joins the signature of its equivalence class.
@@ -136,7 +146,7 @@ class QueueLedger:
         return changed
 
     def enter(self, group: Group) -> None:
-        """Bring the totals and the cohorts up to date with one group."""
+        """Bring the totals and the classes up to date with one group."""
         queue = self._info(group.spec.queue)
         old = self.entries.get(group)
         if old and old.queue is not queue:
@@ -161,7 +171,7 @@ class QueueLedger:
         self._join(group, entry)
 
     def enter_like(self, groups: Sequence[Group], like: LedgerEntry) -> None:
-        """`enter`, for groups of one cohort that have become what `like` was entered for."""
+        """`enter`, for groups of one class that have become what `like` was entered for."""
         _move(like.queue, self.entries[groups[0]].figures, like.figures, len(groups))
         queue, figures, phase, equivalence_class, quota, _, exists = like
         for group in groups:
@@ -181,6 +191,7 @@ class QueueLedger:
                 queue.recent_use = RecentUse(now, queue.recent_usage(now, half_life), {**held})
 
     def remove(self, group: Group) -> None:
+        """Take a group out of the totals and of its class."""
         if old := self.entries.pop(group, None):
             _move(old.queue, old.figures, _NOTHING)
             self._leave(group, old)

@@ -17,6 +17,8 @@ from scheduler_core.state.terms import TermIndex
 
 
 class RelatedObjects:
+    """The objects besides nodes and queues that decide where pods may go, or whether they stay."""
+
     def __init__(self, pods: Mapping[str, Pod]) -> None:
         namespaces: dict[str, Namespace] = {}
         self.terms = TermIndex(pods, namespaces)
@@ -53,6 +55,7 @@ class RelatedObjects:
         return True
 
     def swap(self, old: Pod | None, new: Pod | None) -> None:
+        """Follow a pod from one version to the next. None stands for no pod."""
         self.terms.swap(old, new)
         if (old and old.claims) or (new and new.claims):
             self.storage.swap(old, new)

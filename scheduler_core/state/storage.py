@@ -24,6 +24,8 @@ _MANY_NODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 
 
 class Storage:
+    """Claims, volumes and their classes, and what they make of each pod that uses them."""
+
     def __init__(self) -> None:
         self.claims: dict[str, Claim] = {}
         self.volumes: dict[str, Volume] = {}
@@ -41,6 +43,7 @@ class Storage:
         self._offers: dict[Disk, tuple[list[Volume], Supply]] = {}
 
     def swap(self, old: Pod | None, new: Pod | None) -> None:
+        """Follow which claims a pod uses, from one version of it to the next."""
         before, after = (set(pod.claims if pod else ()) for pod in (old, new))
         for key in before - after:
             discard(self._users, key, old and old.key)
@@ -105,6 +108,7 @@ class Storage:
         return self._offers[wants]
 
     def volumes_of(self, pod: Pod) -> Volumes:
+        """What the pod's claims mean for where it may go."""
         reaches: set[NodeSelectorTerms] = set()
         zones: set[NodeSelectorTerms] = set()
         supplies: list[Supply] = []

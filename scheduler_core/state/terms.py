@@ -19,6 +19,8 @@ Label = tuple[str, str]
 
 
 class TermIndex:
+    """Finds the terms that select a pod, and the pods that a new term selects."""
+
     def __init__(self, pods: Mapping[str, Pod], namespaces: Mapping[str, Namespace]) -> None:
         self.stale: set[str] = set()  # keys of pods whose marks may have changed
         self._pods = pods
@@ -31,6 +33,7 @@ class TermIndex:
         self._terms_for: defaultdict[Label | None, set[Term]] = defaultdict(set)
 
     def marks(self, pod: Pod) -> frozenset[Term]:
+        """The terms, anyone's, that select the pod."""
         if not self._filed or pod.finished:
             return _NO_MARKS
         name = pod.namespace
@@ -47,18 +50,19 @@ class TermIndex:
     def swap(self, old: Pod | None, new: Pod | None) -> None:
         """Call once the pods have changed."""
         if self._indexed:
-            for label in self._labels_of(old) if old else ():
-                discard(self._pods_with, label, old and old.key)
+            if old:
+                for label in self._labels_of(old):
+                    discard(self._pods_with, label, old.key)
             if new:
                 self._index(new)
         if new and new.shape.constraints.terms and not new.finished:
-            self.hold(
-                new.shape.constraints.terms, 1
-            )  # first, or a term that stays would be refiled
+            # First, or a term that stays would be filed again.
+            self.hold(new.shape.constraints.terms, 1)
         if old and old.shape.constraints.terms and not old.finished:
             self.hold(old.shape.constraints.terms, -1)
 
     def hold(self, terms: Iterable[Term], times: int) -> None:
+        """Count one more pod or template that has these terms, or with -1 one fewer."""
         for term in terms:
             if term.selectors:
                 self._holders[term] += times
@@ -68,6 +72,7 @@ class TermIndex:
                     self._drop(term)
 
     def relabel(self, namespaces: set[str]) -> None:
+        """Note that the labels of these namespaces have changed."""
         selectors = (each for term in self._filed for each in term.selectors)
         if namespaces and any(each.other_namespaces for each in selectors):
             self.stale.update(k for k, pod in self._pods.items() if pod.namespace in namespaces)

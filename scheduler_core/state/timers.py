@@ -15,13 +15,16 @@ class Timers(Generic[K]):
         self._moments: dict[K, float] = {}
 
     def set(self, key: K, moment: float) -> None:
+        """Have the key fall due at this moment, in place of any other."""
         self._moments[key] = moment
         self.next = min(self.next, moment)
 
     def cancel(self, key: K) -> None:
+        """Drop the key's timer, if it has one."""
         self._moments.pop(key, None)
 
     def take_due(self, now: float) -> list[K]:
+        """The keys that have fallen due, whose timers are dropped."""
         if now < self.next:
             return []
         due = [key for key, moment in self._moments.items() if moment <= now]

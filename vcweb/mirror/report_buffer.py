@@ -28,7 +28,7 @@ class ReportBuffer:
         return report
 
     def wait(self, seconds: float | None = None) -> bool:
-        """For a report. False if none came, or the tray has been closed."""
+        """For a report. False if none came, or the buffer has been closed."""
         with self._condition:
             self._condition.wait_for(lambda: self._waiting or self._closed, seconds)
             return bool(self._waiting) and not self._closed

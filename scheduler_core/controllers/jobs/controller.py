@@ -174,8 +174,9 @@ class JobController:
     def _sync(self, tracked: Tracked, now: float) -> float:
         """Returns when it next needs a sync, if nothing else happens."""
         job = tracked.job
-        for warning in tracked.findings.warnings[:10] if job.status.phase in ACTIVE else ():
-            self._tell(tracked, "Misconfigured", warning, now)
+        if job.status.phase in ACTIVE:
+            for warning in tracked.findings.warnings[:10]:
+                self._tell(tracked, "Misconfigured", warning, now)
         for command in self._commands_for(job):
             if tracked.spec is None or command.action not in JOB_COMMANDS:
                 why = f"use one of {', '.join(JOB_COMMANDS)}" if tracked.spec else "mend the Job"

@@ -139,13 +139,12 @@ def _obstacle(blueprint: JobView, context: JobContext) -> tuple[str, str]:
         return Code.DEPENDENCY_FAILED, f"The tasks before {', '.join(lost)} have failed; {advice}."
     own = {pod.key for pod in context.pods.all}
     for task in blueprint.spec.tasks.values():
-        for index in (
-            range(task.replicas) if len(context.pods.current[task.name]) < task.replicas else ()
-        ):
-            if (
-                key := blueprint.key(blueprint.pod_name(task, index))
-            ) in context.taken and key not in own:
-                return Code.FAILED_CREATE, f"Pod {key} exists and is not this Job's; delete it."
+        if len(context.pods.current[task.name]) < task.replicas:
+            for index in range(task.replicas):
+                if (
+                    key := blueprint.key(blueprint.pod_name(task, index))
+                ) in context.taken and key not in own:
+                    return Code.FAILED_CREATE, f"Pod {key} exists and is not this Job's; delete it."
     return (Code.FAILED_CREATE, context.refusal) if context.refusal else ("", "")
 
 
