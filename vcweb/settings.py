@@ -1,5 +1,6 @@
 """Django settings. What an operator may change comes from `VCWEB_…` variables."""
 
+from importlib.metadata import distribution
 from pathlib import Path
 
 import environ
@@ -145,6 +146,7 @@ SESSION_COOKIE_AGE = (1 if OIDC_NAME else 14) * 86400  # roles follow the provid
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_assets / "static"]
+PLOTLY_SCRIPT = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
 WHITENOISE_USE_FINDERS = True  # so that there is no collectstatic step
 
 REST_FRAMEWORK = {

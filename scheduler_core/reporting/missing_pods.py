@@ -37,9 +37,10 @@ def missing_pods(group: Group, request: GangRequest) -> Cause:
                     )
                     return Cause(Code.BIND_REFUSED, summary, pod.refusal)
                 case Standing.FOREIGN:
+                    other = pod.scheduler or "default-scheduler"
                     return Cause(
                         Code.OTHER_SCHEDULER,
-                        f"Pod {_name(pod)} names the scheduler {pod.scheduler or 'default-scheduler'}; "
+                        f"Pod {_name(pod)} names the scheduler {other}; "
                         f"set its schedulerName to {SCHEDULER_NAME}.",
                     )
                 case Standing.GATED:

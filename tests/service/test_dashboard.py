@@ -171,7 +171,7 @@ def test_queues_come_in_tree_order(admin_client, site):
 
 def test_plotly_is_served_locally_and_compressed(admin_client):
     reply = admin_client.get(reverse("plotly"), headers={"Accept-Encoding": "gzip"})
-    assert b"plotly.js" in gzip.decompress(reply.content)[:200]
+    assert b"plotly.js" in gzip.decompress(reply.getvalue())[:200]
 
 
 def test_among_many_queues_parents_are_collapsed_and_only_leaves_are_compared(admin_client, site):

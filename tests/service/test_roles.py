@@ -2,6 +2,7 @@
 
 import json
 import re
+from importlib.metadata import version
 
 import pytest
 from django.core.management import call_command
@@ -16,7 +17,6 @@ from tests.support.html import form_data
 from vcweb.accounts.credentials import issue_token, stored_token
 from vcweb.accounts.models import Role
 from vcweb.answers.waiting import timeline
-from vcweb.dashboard.assets import PLOTLY_VERSION
 from vcweb.mirror.history import Change, Replay
 from vcweb.queues import service
 from vcweb.queues.access import Access
@@ -29,7 +29,7 @@ EVERYONE = [
     *("/queues/ours/", "/queues/theirs/", "/queues/root/", "/search/?q=e", f"/usage/{DAYS}"),
     *(
         "/fit/?queue=theirs&pods=2&gpus=1",
-        f"/assets/plotly-{PLOTLY_VERSION}.js",
+        f"/assets/plotly-{version('plotly')}.js",
         "/api/schema/",
         "/api/docs/",
     ),
@@ -159,7 +159,7 @@ def test_each_role_reads_what_it_may_and_never_learns_another_teams_names(ask):
         for role, urls in sees.items():
             reply = ask(role, "get", url)
             assert reply.status_code == (200 if url in urls else 404), (role, url)
-            assert "secret-" not in reply.text, (role, url)
+            assert b"secret-" not in reply.getvalue(), (role, url)
 
 
 @pytest.mark.parametrize("url", ["/", "/capacity/", "/jobs/default/next/", "/api/v1/search/?q=e"])

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from html import escape
 from pathlib import Path
 
+from django.conf import settings
 from django.contrib.staticfiles import finders
 from django.template.loader import render_to_string
 from msgspec.structs import astuple
@@ -13,7 +14,6 @@ from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import count, label, plain, span
 from scheduler_core.objects.wire import Json
 from scheduler_core.replay.results import Result, Spread
-from vcweb.dashboard.assets import plotly_source
 from vcweb.dashboard.charts import AXIS, COLOURS, base_layout
 
 Results = Mapping[str, Result]
@@ -53,7 +53,7 @@ def self_contained_page(title: str, results: Results, notes: Sequence[str]) -> s
     parts = {
         "style": source("base.css") + source("figures.css"),
         "theme": source("theme.js"),
-        "scripts": [plotly_source().decode(), source("charts.js")],
+        "scripts": [settings.PLOTLY_SCRIPT.read_text(encoding="utf-8"), source("charts.js")],
     }
     context = comparison(results) | parts | {"title": title, "notes": notes}
     return render_to_string("replay_report.html", context)

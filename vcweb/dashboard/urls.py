@@ -1,8 +1,13 @@
+from importlib.metadata import version
+
+from django.conf import settings
 from django.urls import path, re_path
+from django.views.decorators.cache import cache_control
+from django.views.decorators.gzip import gzip_page
+from django.views.static import serve
 
 from vcweb.dashboard import (
     account,
-    assets,
     capacity,
     changes,
     editing,
@@ -58,5 +63,11 @@ urlpatterns = [
     path("tokens/", account.tokens, name="tokens"),
     re_path(f"^tokens/{_NUMBER}/revoke/$", account.revoke, name="revoke"),
     path("password/", account.password, name="password"),
-    path(f"assets/plotly-{assets.PLOTLY_VERSION}.js", assets.plotly_script, name="plotly"),
+    path(
+        f"assets/plotly-{version('plotly')}.js",
+        # Not through WhiteNoise, which would need a build step to compress these 5 MB.
+        cache_control(private=True, max_age=365 * 86400, immutable=True)(gzip_page(serve)),
+        {"document_root": settings.PLOTLY_SCRIPT.parent, "path": settings.PLOTLY_SCRIPT.name},
+        name="plotly",
+    ),
 ]

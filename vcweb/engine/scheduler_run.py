@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable
 
 from msgspec.structs import replace
+from prometheus_client import Histogram
 
 from scheduler_core.doctor import examine
 from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.changes import Change
+from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.report import Alert, Finding, Report
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.set_aside import SetAside
@@ -20,7 +22,6 @@ from vcweb.engine.inbox import Inbox
 from vcweb.engine.outbox import Outbox
 from vcweb.engine.slow_namespaces import warning_about
 from vcweb.engine.snapshots import Snapshot
-from vcweb.engine.timing import SessionTimes
 
 AUDIT_EVERY_S = 600.0
 _SNAPSHOT_GOOD_S = 2.0
@@ -30,6 +31,7 @@ _IDLE_REPORT_EVERY_S = 3.0  # it says only that the figures still hold
 _REPORT_SHARE = 0.2  # of the scheduling thread's time, at most
 _MOST_WARNINGS = 50
 _EXAMINING_SHARE = 0.005  # of an observer's time
+_SESSION_BUCKETS_S = (0.001, 0.005, 0.025, 0.1, 0.5, 2.0, 10.0)
 
 
 class SchedulerRun:
@@ -63,7 +65,7 @@ class SchedulerRun:
             self._outbox = Outbox(cluster, self._receive, *conditions)
         emit = self._outbox.put if self._outbox else lambda _: None
         self._scheduler = Scheduler(policy(), emit, ClusterState(observing=True))
-        self._times = SessionTimes()
+        self._times = Histogram("sessions", "", buckets=_SESSION_BUCKETS_S, registry=None)
         self._next_report = self._next_idle_report = 0.0
         self._findings: list[Finding] = []
         self._next_examination = 0.0
@@ -105,7 +107,7 @@ class SchedulerRun:
         if scheduler.run(now):
             self._wake()  # one decision can open the way to another
         if scheduler.session is not last:
-            self._times.add(time.monotonic() - began)
+            self._times.observe(time.monotonic() - began)
             self._next_idle_report = 0.0
         due = time.monotonic() >= max(self._next_report, self._next_idle_report)
         return self._report(now) if due else None
@@ -178,7 +180,7 @@ class SchedulerRun:
         warnings = [*set_aside, *(warning_about(*each) for each in slow.items())]
         return replace(
             report,
-            session_times=self._times.to_json(),
+            session_times=_to_json(self._times),
             findings=self._findings,
             set_aside=len(set_aside),
             slow_namespaces=slow,
@@ -203,3 +205,11 @@ class SchedulerRun:
     def _wake_if_leading(self) -> None:
         if self.leading:
             self._wake()
+
+
+def _to_json(histogram: Histogram) -> Json:
+    """For the database, since `/metrics` is served by other processes."""
+    (metric,) = histogram.collect()
+    buckets = [[each.labels["le"], each.value] for each in metric.samples if "le" in each.labels]
+    total = next(each.value for each in metric.samples if each.name.endswith("_sum"))
+    return {"buckets": buckets, "sum": total}
