@@ -35,8 +35,11 @@ class Trace(NamedTuple):
     notes: list[str]
 
 
-def read_trace(data: bytes, named: Mapping[str, str]) -> Trace:
-    """`named` gives the headings of the columns, by their meaning."""
+def read_trace(data: bytes, named: Mapping[str, str], *, as_seconds: bool = False) -> Trace:
+    """Read a trace's jobs. `named` gives the headings of the columns, by their meaning.
+
+    With `as_seconds`, numeric submit times are seconds even if they look like day numbers.
+    """
     table = read_table(data, named)
     reader, trace = _Reader(table), Trace([], [], [])
     left_out: dict[str, list[int]] = {}
@@ -55,10 +58,11 @@ def read_trace(data: bytes, named: Mapping[str, str]) -> Trace:
         trace.notes.append("Every job goes to default; name a column with --columns queue=HEADING.")
     elif "queue" not in named and plain_name(h := table.header[table.columns["queue"]]) != "queue":
         trace.notes.append(f"Took the column {h} as the queue.")
-    if reader.spelling.counts_seconds and _are_days([row.submit for row in trace.rows]):
+    in_doubt = reader.spelling.counts_seconds and not as_seconds
+    if in_doubt and _are_days([row.submit for row in trace.rows]):
         raise InputError(
             "its times look like a spreadsheet's day numbers; format that column as dates. "
-            "If they are seconds, count them from 0"
+            "If they are seconds, give --submit-as-seconds"
         )
     return trace
 

@@ -52,6 +52,14 @@ def test_a_bad_row_stops_it_unless_it_is_told_to_go_on(replay):
     assert HOSTILE in skipped.stdout
 
 
+def test_times_that_look_like_day_numbers_are_read_as_seconds_when_it_is_told_to(replay):
+    trace = TRACE.splitlines()[0] + "\n40000.5;60;1;a\n40010.5;60;1;a\n"
+    refused = replay(trace=trace)
+    assert (refused.returncode, "give --submit-as-seconds" in refused.stderr) == (1, True)
+    done = replay("--submit-as-seconds", "-o", "json", trace=trace)
+    assert json.loads(done.stdout)["finished"] == 2
+
+
 def test_a_report_compares_two_configurations_and_needs_no_other_file(replay, tmp_path):
     report = tmp_path / "report.html"
     assert replay("--report", report).returncode == 0

@@ -125,6 +125,11 @@ def _add_replay_flags(parser: ArgumentParser) -> None:
         metavar="FACTOR",
         help="have each job state this many times its true run time (default: none is stated)",
     )
+    parser.add_argument(
+        "--submit-as-seconds",
+        action="store_true",
+        help="read submit times as seconds, even if they look like a spreadsheet's day numbers",
+    )
     parser.add_argument("--skip-bad-rows", action="store_true", help="name them, and go on")
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML page")
     parser.add_argument("-o", "--output", choices=["table", "json"], default="table")

@@ -98,7 +98,9 @@ def _with_slots(manifest: Manifest) -> Manifest:
 def _rows(options: Namespace, notes: list[str]) -> list[Row]:
     name, data = read_file(options.trace, LARGEST_TRACE)
     try:
-        rows, faults, remarks = read_trace(data, options.columns)
+        rows, faults, remarks = read_trace(
+            data, options.columns, as_seconds=options.submit_as_seconds
+        )
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if faults and not (options.skip_bad_rows and rows):
