@@ -158,7 +158,8 @@ class NodeAmounts(Protocol):
 class NodeResource(Protocol):
     """A rule of fit beyond each request being free, such as devices that overlap.
 
-    It can only refuse more than that plain rule, and with more free it must never refuse more.
+    It can only refuse more than that plain rule. Its two answers must agree: a node has a
+    shortfall exactly when it has no slot.
     """
 
     def slots(self, shape: Shape, nodes: NodeAmounts) -> PerNode | None:

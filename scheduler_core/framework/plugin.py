@@ -1,6 +1,6 @@
 """The base class of plugins, which checks each against the hooks that it declares."""
 
-from inspect import getmembers, isfunction
+from inspect import get_annotations
 from typing import ClassVar, NamedTuple
 
 from scheduler_core.framework import hooks
@@ -61,20 +61,21 @@ class Plugin:
     Plugins are pickled into snapshots, so they hold only plain values.
     """
 
-    name: ClassVar[str]  # in the scheduler's configuration
+    name: ClassVar[str]  # in lower case, as the configuration gives it
     hooks: ClassVar[tuple[type, ...]]
     # What it reads of a waiting group that `Group.signature` does not cover, as module-level
     # functions. Groups that differ in one of these are not taken to be alike.
     reads: ClassVar[tuple[GroupField, ...]]
 
     def __init_subclass__(cls) -> None:
+        fields = {name for base in cls.__mro__ for name in get_annotations(base)}
         for hook in dict.fromkeys(point.hook for point in EXTENSION_POINTS):
-            methods = [name for name, _ in getmembers(hook, isfunction) if name[0] != "_"]
-            missing = [name for name in methods if not hasattr(cls, name)]
+            members = [name for name in vars(hook) if not name.startswith("_")]
+            missing = [name for name in members if not hasattr(cls, name) and name not in fields]
             if hook in cls.hooks and missing:
                 raise TypeError(f"{cls.__name__} declares {hook.__name__}, and lacks {missing[0]}")
             if hook not in cls.hooks and not missing:
-                raise TypeError(f"{cls.__name__} has {methods[0]}; add {hook.__name__} to hooks")
+                raise TypeError(f"{cls.__name__} has {members[0]}; add {hook.__name__} to hooks")
         if set(cls.hooks).intersection(_ASKED_ONCE_FOR_A_CLASS) and not hasattr(cls, "reads"):
             raise TypeError(f"{cls.__name__} is asked about groups; list what it needs in reads")
 

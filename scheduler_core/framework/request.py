@@ -28,7 +28,8 @@ ONE_POD = Minimum(1)
 class GangRequest(NamedTuple):
     """Pods to choose from, and how many of them must be placed together.
 
-    Placement sees nothing else of a group, so `signature` is all that a cache needs to know.
+    Of the pods, placement may read only their pod sets and their number. So `signature` is all
+    that a cache needs to know.
     """
 
     pod_sets: PodSets
@@ -75,7 +76,7 @@ class GangRequest(NamedTuple):
             (role, of_shape(shape) if of_shape else shape, priority, len(pods))
             for (role, shape, priority), pods in pod_sets
         ]
-        # Every other field joins as it is, so that a new one cannot be forgotten.
+        # All fields but `pod_sets` join as they are, so that a new one cannot be forgotten.
         return self[1:], tuple(sizes)
 
 

@@ -65,7 +65,8 @@ class NodeView:
         result = self.placer.place_gang(request, allowance, reserved)
         if isinstance(result, NoNode):
             self._most_free = {}  # they were too high to be of use
-            if len(request.pod_sets) == 1 and not reserved:
+            # Under a plugin's rule of fit, taking room may open a way too.
+            if len(request.pod_sets) == 1 and not reserved and not self._policy.node_resources:
                 self._refused[request.signature()] = result
         return result
 

@@ -116,7 +116,7 @@ class MinimumPods:
             for each in self._open
             if each != failed
             and not exceeds(each.shape.requests, self._allowance)
-            and self._scorer.count_feasible(each.shape)
+            and self._scorer.count_feasible(each.shape, self._domains.within)
         }
 
     def _one_more_exceeds(self, pod_set: PodSet) -> bool:
@@ -168,7 +168,7 @@ class MinimumPods:
 
     def _ease(self, pod_set: PodSet) -> tuple[int, int, float, str]:
         """Openers first; then the fewest feasible nodes, the largest, and the first by name."""
-        feasible = self._scorer.count_feasible(pod_set.shape)
+        feasible = self._scorer.count_feasible(pod_set.shape, self._domains.within)
         first = self._request.pod_sets[pod_set][0]
         return self._domains.depth(pod_set), feasible, -self._size(pod_set), first.key
 

@@ -57,6 +57,11 @@ class Placer:
                 statement.place(pod, row)
         return True
 
+    def is_within_a_domain(self, request: GangRequest, rows: Sequence[int]) -> bool:
+        """Whether one of the domains that plugins give the request has all of these nodes."""
+        masks = provided_domains(request, self._filters, self._room)
+        return any(mask is None or mask[list(rows)].all() for mask in masks)
+
     def examine(self, failure: NoNode) -> FitError:
         """Why the pod found no node, with the nodes as they stood at that point."""
         with Statement(self._room) as statement:
@@ -69,7 +74,7 @@ class Placer:
         self, request: GangRequest, allowance: Amounts, reserved: Reserved, within: Mask | None
     ) -> PlacementResult:
         pod_set = request.plain_pod_set
-        if pod_set and not self._filters.policy.domain_providers:
+        if pod_set and within is None and not self._filters.policy.domain_providers:
             return self._place_like_pods(request, pod_set, allowance, reserved)
         room = self._room
         masks = provided_domains(request, self._filters, room) if within is None else [within]
@@ -80,10 +85,11 @@ class Placer:
             # takes the smallest pods that meet the minimum, and packs them tightly.
             choosers.append(_FreeRoom(request, allowance, reserved, self._tightest, smallest=True))
         results = solve(domains, choosers)
-        first = next(results)
-        if isinstance(first, Plan):
-            return first
-        return next((each for each in results if isinstance(each, Plan)), first)
+        best = next(results)
+        while not isinstance(best, Plan) and (result := next(results, None)):
+            if isinstance(result, Plan) or _came_closer(result, best):
+                best = result
+        return best
 
     def _place_like_pods(
         self, request: GangRequest, pod_set: PodSet, allowance: Amounts, reserved: Reserved
@@ -107,6 +113,13 @@ class Placer:
         for pod in self._nominees:
             if pod.shape.constraints.priority < priority and pod.nominated in rows:
                 statement.evict(pod, rows[pod.nominated])
+
+
+def _came_closer(result: PlacementResult, best: PlacementResult) -> bool:
+    """Whether a failure in another of a plugin's domains had placed more pods."""
+    if isinstance(result, NoNode) and isinstance(best, NoNode):
+        return result.within is not best.within and len(result.after) > len(best.after)
+    return False
 
 
 @dataclass(frozen=True)

@@ -88,9 +88,10 @@ class NodeScorer:
                     return self._fill_greedily(shape, number, reserved)
         return rows
 
-    def count_feasible(self, shape: Shape) -> int:
-        """How many nodes could take one such pod."""
-        return int(np.count_nonzero(self.scores(shape) != NO_FIT))
+    def count_feasible(self, shape: Shape, within: Mask | None = None) -> int:
+        """How many nodes, of those in `within`, could take one such pod."""
+        feasible = self.scores(shape) != NO_FIT
+        return int(np.count_nonzero(feasible if within is None else feasible & within))
 
     def fits(self, shape: Shape, row: int) -> bool:
         """Whether one such pod passes every filter on this node."""

@@ -171,7 +171,7 @@ def _clear(
     chosen: list[Victim] = []
     short = dict(lacking)
     for offer in offers:
-        if not short or max(short.values()) < 0:
+        if not short or max(short.values()) <= 0:
             break
         victim = offer.candidate.current(offer)
         if not victim or not victim_set.can_add(victim, chosen):

@@ -9,12 +9,12 @@ from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.placement.domains import SelfAffinityDomains
 from scheduler_core.placement.results import Assignment, Plan
 from scheduler_core.placement.statement import Statement
-from scheduler_core.preemption.planner import Planner
-from scheduler_core.preemption.plans import (
+from scheduler_core.preemption.eviction_plans import (
     finish_evicting,
     invalid_nominations,
     review_eviction_plans,
 )
+from scheduler_core.preemption.planner import Planner
 from scheduler_core.preemption.victims import FIRST_RESPITE_S
 from scheduler_core.session.commit import cancel, commit
 from scheduler_core.session.session import Session
@@ -81,8 +81,8 @@ def take_over(session: Session) -> None:
     """Pick up what an earlier leader had under way, from what it left on the objects."""
     groups = sorted(session.state.groups.values(), key=lambda group: group.age_order)
     for group in groups:
-        rows, waiting = session.nodes.columns.rows, (p for b in group.waiting.values() for p in b)
-        nominated = [pod for pod in waiting if pod.nominated in rows]
+        rows = session.nodes.columns.rows
+        nominated = [p for pods in group.waiting.values() for p in pods if p.nominated in rows]
         if not nominated or not session.may_place(group):
             continue
         if group.has_stage_to_come:  # no object shows where its later stages were to go
@@ -106,7 +106,7 @@ def take_over(session: Session) -> None:
 
 
 def _current(session: Session, nomination: Nomination) -> list[Assignment] | None:
-    """A nomination's pods as they are now. None if it has lost a pod, a node or its admission."""
+    """A nomination's pods as they are now, or None if it can no longer be kept as it is."""
     state, rows = session.state, session.nodes.columns.rows
     group, assignments = state.groups.get(nomination.group), []
     if not group or not group.admitted or not session.is_valid(group):
@@ -120,6 +120,11 @@ def _current(session: Session, nomination: Nomination) -> list[Assignment] | Non
         ):
             return None
         assignments.append(Assignment(pod, rows[node]))
+    # A node's labels or the configuration may have changed, or it may be an earlier leader's.
+    pod_sets = into_pod_sets(pod for pod, _ in assignments)
+    request = session.policy.request(group, pod_sets, Minimum(len(assignments)))
+    if not session.nodes.placer.is_within_a_domain(request, [row for _, row in assignments]):
+        return None
     real = into_pod_sets(pod for pod, _ in assignments if not is_placeholder(pod))
     whole = GangRequest(real, session.policy.minimum(group)).has_the_pods
     return assignments if whole or not group.below_minimum else None

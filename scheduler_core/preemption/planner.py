@@ -1,12 +1,6 @@
 """Decides whether a gang may evict, finds its victims, and commits the plan.
 
-For one gang, `Planner.plan` takes these steps:
-
-1. `policies.py` says which groups the gang may take from, if any.
-2. `victims.py` says what each of those could lose: surplus pods one by one, or all of it.
-3. `candidates.py` ranks those victims, and finds the cheapest for a node.
-4. `cheapest_victims.py` places the gang pod by pod, while `search.py` clears nodes for it.
-5. `reprieve.py` spares the victims that turn out to be needless.
+"How a victim is chosen" in docs/architecture.md lists the steps, and the file of each.
 """
 
 from collections.abc import Hashable, Iterator

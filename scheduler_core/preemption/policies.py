@@ -183,7 +183,11 @@ class _Reclaim:
     def _was_borrowing(
         self, queue: QueueInfo, victim_set: VictimSet, contested: frozenset[str]
     ) -> bool:
-        """Whether the queue is above its deserved as each victim is taken, the largest last."""
+        """Whether the queue is above its deserved as each victim is taken, the largest last.
+
+        Say that it has 10 GPUs and deserves 7. It may lose victims of 2 and 4, since it still has 8
+        before the last. It may not lose victims of 3 and 4.
+        """
         lost = victim_set.lost[queue]
         largest: dict[frozenset[str], dict[str, int]] = {}  # victim, by the resources judged
         for size in map(dict, victim_set.sizes[queue]):

@@ -58,7 +58,8 @@ class VictimSearch:
         self._barred: dict[Shape, Heap] = {}  # nodes that the next placement may open
         for shape in shapes:
             heap = candidates.heap(shape)
-            if tactic is not Tactic.TEST_EACH:  # which may have failed by evicting such a pod
+            # The first tactic may have failed by evicting a pod that the gang must be near.
+            if tactic is not Tactic.TEST_EACH:
                 self._affinities.update(term for term in shape.constraints.terms if term.attracts)
             if tactic is Tactic.LARGEST_FIRST or shape.tags:  # the kept costs are no lower bound
                 heap = sorted((UNKNOWN_COST, row) for _, row in heap)

@@ -45,7 +45,7 @@ class _Replayer:
         self._state = ClusterState()
         self._scheduler = Scheduler(policy, self._binds.append, self._state)
         self._now = self._last_end = scenario.jobs[0].submit
-        self._fates: list[JobResult] = []
+        self._results: list[JobResult] = []
         self._totals: dict[Parts, Amounts] = {}
         self._running: dict[int, float] = {}  # since when
         self._evicted_at: dict[int, float] = {}  # of those that have yet to start again
@@ -57,7 +57,7 @@ class _Replayer:
         self._state.apply(Listed(Kind.QUEUE, scenario.queues), self._now)
 
     def play(self, progress: Callable[[float], None]) -> Result:
-        jobs, fates, ends = self._scenario.jobs, self._fates, self._ends
+        jobs, results, ends = self._scenario.jobs, self._results, self._ends
         sampler, steps = Sampler(self._scenario), 0
         while (now := self._next_moment()) < math.inf:
             while sampler.next < now:
@@ -65,18 +65,18 @@ class _Replayer:
             self._now = now
             while ends and ends[0][0] <= now:
                 self._finish(*heapq.heappop(ends)[1:])
-            while len(fates) < len(jobs) and jobs[len(fates)].submit <= now:
-                self._submit(len(fates))
+            while len(results) < len(jobs) and jobs[len(results)].submit <= now:
+                self._submit(len(results))
             self._come_to_rest()
             if (steps := steps + 1) % _STEPS_A_REPORT == 0:
                 self._state.forget_unreported(math.inf)
-                progress((len(fates) + self._finished) / len(jobs) / 2)
+                progress((len(results) + self._finished) / len(jobs) / 2)
         sampler.sample(self._scheduler)
         progress(1.0)
         return self._result(sampler)
 
     def _next_moment(self) -> float:
-        jobs, submitted = self._scenario.jobs, len(self._fates)
+        jobs, submitted = self._scenario.jobs, len(self._results)
         arrival = jobs[submitted].submit if submitted < len(jobs) else math.inf
         event = min(arrival, self._ends[0][0] if self._ends else math.inf)
         timer = self._scheduler.next_deadline
@@ -104,7 +104,7 @@ class _Replayer:
         job, name = self._scenario.jobs[number], _key(number)
         total, pods = self._total(job), sum(pods for _, pods in job.parts)
         resource = self._scenario.resource
-        self._fates.append(JobResult(job.queue, to_number(resource, total.get(resource, 0))))
+        self._results.append(JobResult(job.queue, to_number(resource, total.get(resource, 0))))
         group = PodGroup(
             name, name, job.queue, job.submit, pods, {}, total, priority_class=str(job.priority)
         )
@@ -136,9 +136,9 @@ class _Replayer:
             state.apply(Put(Kind.POD, replace(pod, assumed=False, phase="Running")), now)
             group, number = state.groups[pod.group], _number(pod.group)
             if number not in self._running and not group.below_minimum:
-                job, fate = self._scenario.jobs[number], self._fates[number]
-                fate.wait = now - job.submit if fate.wait is None else fate.wait
-                fate.not_running += now - self._evicted_at.pop(number, job.submit)
+                job, result = self._scenario.jobs[number], self._results[number]
+                result.wait = now - job.submit if result.wait is None else result.wait
+                result.not_running += now - self._evicted_at.pop(number, job.submit)
                 self._running[number] = now
                 heapq.heappush(self._ends, (now + job.duration, number, now))
         self._binds.clear()
@@ -148,8 +148,8 @@ class _Replayer:
         self._state.rolling_back.clear()
         for number in sorted({_number(pod.group) for pod in self._state.leaving.values()}):
             if (since := self._running.pop(number, None)) is not None:
-                fate, self._evicted_at[number] = self._fates[number], self._now
-                fate.lost_hours += (self._now - since) * fate.size / 3600
+                result, self._evicted_at[number] = self._results[number], self._now
+                result.lost_hours += (self._now - since) * result.size / 3600
             self._evictions += 1
             self._delete_pods(number)
             self._create_pods(number)
@@ -158,8 +158,8 @@ class _Replayer:
         if self._running.get(number) == since:  # or it has been evicted meanwhile
             del self._running[number]
             self._finished, self._last_end = self._finished + 1, self._now
-            fate = self._fates[number]
-            fate.hours = fate.size * self._scenario.jobs[number].duration / 3600
+            result = self._results[number]
+            result.hours = result.size * self._scenario.jobs[number].duration / 3600
             self._delete_pods(number)
             self._state.apply(Gone(Kind.POD_GROUP, _key(number)), self._now)
 
@@ -176,9 +176,9 @@ class _Replayer:
         return self._totals[job.parts]
 
     def _result(self, sampler: Sampler) -> Result:
-        session, fates, resource = (
+        session, results, resource = (
             self._scheduler.look(self._now),
-            self._fates,
+            self._results,
             self._scenario.resource,
         )
         explainer, never = Explainer(session, NodeReservations(session)), Counter[str]()
@@ -189,16 +189,16 @@ class _Replayer:
                     equivalence_class.members
                 )
         overall, capacity = (
-            summary(fates),
+            summary(results),
             to_number(resource, session.limits.total.get(resource, 0)),
         )
         offered = capacity * (self._last_end - self._scenario.jobs[0].submit) / 3600
-        by_size = summaries((fate.size, fate) for fate in fates)
+        by_size = summaries((result.size, result) for result in results)
         return Result(
             resource,
             capacity,
             overall,
-            dict(sorted(summaries((fate.queue, fate) for fate in fates).items())),
+            dict(sorted(summaries((result.queue, result) for result in results).items())),
             {f"{size:g}": by_size[size] for size in sorted(by_size)},
             (overall.hours + overall.lost_hours) / offered if offered else 0.0,
             self._evictions,

@@ -42,7 +42,7 @@ class Scenario(NamedTuple):
     notes: Sequence[str]
 
 
-def scene_of(
+def scenario_of(
     nodes: Sequence[Node],
     queues: Iterable[Queue],
     jobs: Iterable[Job],
@@ -59,7 +59,7 @@ def scene_of(
     return Scenario(nodes, [*known.values(), *map(Queue, added)], ordered, resource, notes)
 
 
-def scene_of_trace(
+def scenario_of_trace(
     rows: Sequence[Row], nodes: Sequence[Node], queues: Sequence[Queue], estimates: float | None
 ) -> Scenario:
     """With `estimates`, each job states that many times its true run time."""
@@ -85,7 +85,7 @@ def scene_of_trace(
         )
         for row in rows
     )
-    return scene_of(nodes, queues, jobs, resource, notes)
+    return scenario_of(nodes, queues, jobs, resource, notes)
 
 
 def shape_for(requests: Amounts) -> Shape:

@@ -163,8 +163,8 @@ class Explainer:
         pod = failure.pod
         if pod.problem:
             return Cause(Code.INVALID, f"It has {_a_pod(pod)} that cannot be read: {pod.problem}.")
-        if constraints := pod.shape.constraints.unsupported:
-            return _unsupported(f"It has {_a_pod(pod)} with {' and '.join(constraints)}")
+        if unsupported := pod.shape.constraints.unsupported:
+            return _unsupported(f"It has {_a_pod(pod)} with {' and '.join(unsupported)}")
         if (
             obstacle := pod.shape.constraints.volumes.obstacle
         ) and self._session.policy.binds_volumes:
@@ -177,7 +177,11 @@ class Explainer:
 
     def _unplaced(self, group: Group, request: GangRequest) -> Cause | None:
         session, queue = self._session, self._session.queue_of(group)
-        action = "backfill" if all(b.shape.best_effort for b in request.pod_sets) else "allocate"
+        action = (
+            "backfill"
+            if all(pod_set.shape.best_effort for pod_set in request.pod_sets)
+            else "allocate"
+        )
         if action not in session.policy.actions:
             summary = f"Its pods are placed by the action {action}, which is not configured."
             return Cause(Code.ACTION_MISSING, summary)

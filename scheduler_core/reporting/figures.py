@@ -141,10 +141,10 @@ def _steps(session: Session, queue: QueueInfo, name: str, weights: dict[QueueInf
 
 def _lately(session: Session, queue: QueueInfo, name: str) -> dict[str, float]:
     """Rounded, or every report would change every queue."""
-    if not session.recent_usage:
+    if not session.usage_ratios:
         return {}
     held = queue.recent_usage(session.now, session.policy.half_life).get(name, 0)
-    share = session.recent_usage[queue].get(name, 0)
+    share = session.usage_ratios[queue].get(name, 0)
     figures = {"held_lately": to_number(name, Fraction(held)), "share_lately": share}
     if session.policy.fair_shares[0].share_field == "weight":
         figures["weight_kept"] = weight_kept(share)

@@ -40,7 +40,7 @@ def idle_by_reason(
     demand, idle = _Demand(session, causes), {}
     for name in without_pods(columns.usable_total):
         unused = free[name].copy()
-        for node, kept in nodes.reserved.by_node.items():
+        for node, kept in nodes.kept.by_node.items():
             if node in columns.rows:
                 unused[columns.rows[node]] += kept.get(name, 0)
         unused = unused.clip(min=0)

@@ -69,7 +69,7 @@ class SessionCache:
 
     # Dropped when a group lapses or comes back, since its demand changes.
     deserved: dict[QueueInfo, Deserved] | None = None
-    recent_usage: Ratios | None = None
+    usage_ratios: Ratios | None = None
     # Dropped when a group is admitted.
     arriving_jobs: list[list[Group]] | None = None
     # Dropped when a group is admitted or placed.
@@ -90,5 +90,5 @@ class SessionCache:
 
     def after_change_of_demand(self) -> None:
         """Forget the shares, and all that rests on them."""
-        self.deserved = self.recent_usage = None
+        self.deserved = self.usage_ratios = None
         self.after_placement()

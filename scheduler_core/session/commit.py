@@ -80,7 +80,7 @@ def _keep_placeholders(
         return placements
     placeholders = [replace(pod, node=node) for pod, node in placements if is_placeholder(pod)]
     if replaces_old or placeholders:
-        session.state.reserve(group, placeholders)
+        session.state.keep_placeholders(group, placeholders)
     return [(pod, node) for pod, node in placements if not is_placeholder(pod)]
 
 

@@ -84,25 +84,25 @@ class Session:
         """What each queue deserves. A session that can start nothing never works it out."""
         if self.cache.deserved is None:
             shares = self.policy.fair_shares
-            self.cache.deserved = shares[0].divide(self.limits, self.recent_usage) if shares else {}
+            self.cache.deserved = shares[0].divide(self.limits, self.usage_ratios) if shares else {}
         return self.cache.deserved
 
     @cached_property
     def assured(self) -> dict[QueueInfo, Deserved]:
         """What each queue would deserve if every queue asked for everything."""
         cache, shares = self._scheduler_cache, self.policy.fair_shares
-        if shares and (self.recent_usage or not cache.assured):
-            cache.assured = shares[0].divide(self.limits, self.recent_usage, all_ask=True)
+        if shares and (self.usage_ratios or not cache.assured):
+            cache.assured = shares[0].divide(self.limits, self.usage_ratios, all_ask=True)
         return cache.assured
 
     @property
-    def recent_usage(self) -> Ratios:
+    def usage_ratios(self) -> Ratios:
         """Each queue's recent usage as a multiple of its entitlement. Empty if that is off."""
-        if self.cache.recent_usage is None:
-            self.cache.recent_usage = self._recent_usage()
-        return self.cache.recent_usage
+        if self.cache.usage_ratios is None:
+            self.cache.usage_ratios = self._usage_ratios()
+        return self.cache.usage_ratios
 
-    def _recent_usage(self) -> Ratios:
+    def _usage_ratios(self) -> Ratios:
         if not (half_life := self.policy.half_life):
             return {}
         ratios = {}
@@ -143,7 +143,7 @@ class Session:
 
     def rank_queue(self, queue: QueueInfo, priority: int, usage: Amounts) -> Rank:
         """The queue's rank among its siblings: by each plugin in turn, then by age and name."""
-        deserved, ratios = self.deserved.get(queue, {}), self.recent_usage
+        deserved, ratios = self.deserved.get(queue, {}), self.usage_ratios
         recent_usage = max(ratios[queue].values(), default=0.0) if ratios else 0.0
         ranks: Rank = ()
         for order in self.policy.queue_orders:

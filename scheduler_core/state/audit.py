@@ -20,14 +20,14 @@ def _of_nodes(state: ClusterState) -> Iterator[str]:
     for pod in state.pods.values():
         rebuilt.count(pod, 1)
     for pod in (pod for group in state.groups.values() for pod in group.placeholders):
-        rebuilt.reserve(pod.node, pod.shape, 1)
-    for part in ("used", "used_by_others", "used_by_residents", "reserved"):
+        rebuilt.keep(pod.node, pod.shape, 1)
+    for part in ("used", "used_by_others", "used_by_residents", "kept"):
         if vars(getattr(kept, part)) != vars(getattr(rebuilt, part)):
             yield f"the nodes' {part}"
     if _ends(kept) != _ends(rebuilt):
-        yield "the nodes' timetable"
+        yield "the nodes' pods with run times"
     columns, room = kept.view()
-    if _free(room) != _free(Room(columns, rebuilt.used, rebuilt.reserved)):
+    if _free(room) != _free(Room(columns, rebuilt.used, rebuilt.kept)):
         yield "the nodes' free room"
 
 
@@ -56,11 +56,11 @@ def _sums(group: Group) -> object:
 
 
 def _of_queues(state: ClusterState) -> Iterator[str]:
-    accounts = state.queues.by_name
-    rebuilt: dict[str, list[Tally]] = {name: [{} for _ in Figures._fields] for name in accounts}
+    queues = state.queues.by_name
+    rebuilt: dict[str, list[Tally]] = {name: [{} for _ in Figures._fields] for name in queues}
     for group in state.groups.values():
         for column, amounts in enumerate(group.figures()):
             if amounts:
-                for queue in accounts[group.spec.queue].lineage:
+                for queue in queues[group.spec.queue].lineage:
                     add(rebuilt[queue.name][column], amounts)
-    yield from (f"queue {name}" for name, a in accounts.items() if list(a.totals) != rebuilt[name])
+    yield from (f"queue {name}" for name, a in queues.items() if list(a.totals) != rebuilt[name])

@@ -167,11 +167,11 @@ class ClusterState:
 
     # What a session may do.
 
-    def reserve(self, group: Group, placeholders: list[Pod]) -> None:
+    def keep_placeholders(self, group: Group, placeholders: list[Pod]) -> None:
         """Replace the room that is kept for a group's later stages. `assume` must follow."""
         for pods, times in ((group.placeholders, -1), (placeholders, 1)):
             for pod in pods:
-                self.nodes.reserve(pod.node, pod.shape, times)
+                self.nodes.keep(pod.node, pod.shape, times)
         group.placeholders = placeholders
 
     def assume(self, group: Group, placements: Sequence[tuple[Pod, str]], now: float) -> None:
@@ -269,7 +269,7 @@ class ClusterState:
         group.held_by = "" if self.observing or group.begun else holder
         self._follow_start(group, now)
         if group.placeholders and not (group.between_stages or group.pipelined):
-            self.reserve(group, [])
+            self.keep_placeholders(group, [])
             self._reconcile(group, now)  # without that room, it may be free to change its queue
             return
         known = group.exists or group.restarting

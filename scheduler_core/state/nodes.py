@@ -16,7 +16,7 @@ _OF_UNUSABLE_NODES = [
 
 
 class NodeTable:
-    """The nodes by name, with what is used and reserved on each."""
+    """The nodes by name, with what is used and kept on each."""
 
     def __init__(self) -> None:
         self.records: dict[str, Node] = {}
@@ -24,8 +24,8 @@ class NodeTable:
         self.used = Usage()
         self.used_by_others = Usage()  # the part of it that is other schedulers' pods
         self.used_by_residents = Usage()  # the part that never comes free
-        self.reserved = Usage()  # neither used nor free: nominated, or for later stages
-        self.nominees: dict[str, Pod] = {}  # other schedulers' pods that have room in `reserved`
+        self.kept = Usage()  # neither used nor free: nominated, or for later stages
+        self.nominees: dict[str, Pod] = {}  # other schedulers' pods that have room in `kept`
         # Counts what may open a way: until it moves, what did not fit still does not.
         self.releases = 0
         self.timed: dict[str, dict[str, Pod]] = {}  # by node, the pods that state a run time
@@ -41,7 +41,7 @@ class NodeTable:
         if self._view is None or self._outdated:
             self._outdated = False
             columns = Columns(self.records.values())
-            self._view = columns, Room(columns, self.used, self.reserved)
+            self._view = columns, Room(columns, self.used, self.kept)
         return self._view
 
     def all_usable(self) -> "NodeTable":
@@ -58,7 +58,7 @@ class NodeTable:
         old = self.records.get(name)
         if node == old:
             return False
-        for usage in (self.used, self.used_by_others, self.used_by_residents, self.reserved):
+        for usage in (self.used, self.used_by_others, self.used_by_residents, self.kept):
             usage.count_node(old, -1)
             usage.count_node(node, 1)
         if node:
@@ -107,9 +107,9 @@ class NodeTable:
             self.unreported.add(name)
         self._take(name, shape, times)
 
-    def reserve(self, name: str, shape: Shape, times: int) -> None:
+    def keep(self, name: str, shape: Shape, times: int) -> None:
         """Keep the room of so many such pods on a node. Below 0, release it."""
-        self.reserved.charge(name, shape, times, self.records.get(name))
+        self.kept.charge(name, shape, times, self.records.get(name))
         self._take(name, shape, times)
 
     def count(self, pod: Pod, times: int) -> None:
@@ -117,9 +117,9 @@ class NodeTable:
         if pod.takes_room:
             self.charge(pod, times)
         elif pod.standing is Standing.PIPELINED:
-            self.reserve(pod.pipelined, pod.shape, times)
+            self.keep(pod.pipelined, pod.shape, times)
         elif pod.is_nominee:
-            self.reserve(pod.nominated, pod.shape, times)
+            self.keep(pod.nominated, pod.shape, times)
             if times > 0:
                 self.nominees[pod.key] = pod
             else:

@@ -117,7 +117,7 @@ def test_a_task_waits_for_all_or_any_of_those_before_it(iteration, started):
 def test_a_job_whose_first_stage_failed_fails_and_gives_its_room_back():
     world = SlowKubelets(node("n1"), job("j", task("a", cpu=1), task("b", after=["a"], cpu=1)))
     assert world.end("j-a-0", code=1).job_status()["state"]["reason"] == "DependencyFailed"
-    assert world.state.nodes.reserved.by_node == {}
+    assert world.state.nodes.kept.by_node == {}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler_core.framework.hooks import GroupOrder
+from scheduler_core.framework.hooks import GroupOrder, PreemptOrder
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
@@ -62,6 +62,11 @@ class TestDeclarations:
         with pytest.raises(TypeError, match="Typo declares GroupOrder, and lacks rank_group"):
             type("Typo", (Plugin,), {"hooks": (GroupOrder,), "reads": (), "rank_groups": id})
 
+    def test_so_does_one_without_its_attribute(self):
+        ranks = {"hooks": (PreemptOrder,), "reads": (), "preemptor_rank": id, "victim_rank": id}
+        with pytest.raises(TypeError, match="lacks binds_in_every_tier"):
+            type("Tierless", (Plugin,), ranks)
+
     def test_so_does_a_method_without_its_hook(self):
         with pytest.raises(TypeError, match="has safe_until; add EvictionGuard to hooks"):
             type("Silent", (Plugin,), {"hooks": (), "safe_until": id})
@@ -111,6 +116,18 @@ class TestOneRack:
             "outside the domain that its gang must share": 2,
             "short of GPUs": 2,
         }
+
+    def test_one_that_waits_is_told_of_the_rack_that_came_closest(self):
+        busy = [gang(f"on-{n}", gpu=1, on=n) for n in ("a1", "a2", "b1")]
+        world = World(racks(a=3, b=3), busy, in_one_rack("g", 3), conf=using(OneRack))
+        assert "Only 2 of 3 fit" in world.cause("g").message
+
+    def test_a_nomination_is_given_up_if_its_nodes_come_to_be_in_two_racks(self):
+        busy = [gang(f"on-{n}", gpu=1, on=n, **LOW) for n in ("a1", "a2")]
+        world = SlowToGo(PRIORITIES, racks(a=2), busy, conf=using(OneRack))
+        assert world.add(in_one_rack("g", 2, **HIGH)).cause("g").code == "AwaitingEviction"
+        world.patch(Kind.NODE, "a2", metadata={"labels": {"rack": "b"}})
+        assert world.let_go().nodes_of("g") == {}
 
     def test_a_later_pod_joins_the_rack_that_its_gang_started_in(self):
         started = in_one_rack("g", 1, on="b1")

@@ -9,7 +9,7 @@ from scheduler_core.configuration import read_policy
 from scheduler_core.objects.kinds import Kind, read
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.replay.replayer import replay
-from scheduler_core.replay.scenario import scene_of_trace
+from scheduler_core.replay.scenario import scenario_of_trace
 from scheduler_core.replay.trace import Row
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY
 from tests.support.builders import HOUR, NOW, conf, gang, node, nodes, queue, taint
@@ -19,7 +19,7 @@ from tests.support.world import World
 def scenario(jobs, machines, queues=(), estimates=None):
     rows = [Row(*each, *("", 0)[len(each) - 3 :]) for each in jobs]
     records = [read(Kind.NODE, each) for each in machines], [read(Kind.QUEUE, q) for q in queues]
-    return scene_of_trace(rows, *records, estimates)
+    return scenario_of_trace(rows, *records, estimates)
 
 
 def play(*about, configuration=conf(), **options):  # noqa: B008

@@ -58,7 +58,7 @@ def check_ledger(state, cluster):
         # A session's findings, which no object records.
         for name in ("lapse", "begun", "backoff", *["phase"] * group.restarting):
             setattr(group, name, getattr(state.groups[key], name))
-        fresh.reserve(group, state.groups[key].placeholders)
+        fresh.keep_placeholders(group, state.groups[key].placeholders)
         for pod in state.groups[key].pods.values():
             if pod.pipelined or pod.doomed or pod.refusal:
                 ours = {name: getattr(pod, name) for name in ("pipelined", "doomed", "refusal")}

@@ -18,7 +18,7 @@ from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, dig
 from scheduler_core.replay.replayer import replay
 from scheduler_core.replay.results import Result, Summary
-from scheduler_core.replay.scenario import Scenario, scene_of_trace
+from scheduler_core.replay.scenario import Scenario, scenario_of_trace
 from scheduler_core.replay.table import LARGEST_TRACE
 from scheduler_core.replay.trace import MOST_GPUS, Row, read_trace
 from scheduler_core.simulation.cluster import SimulatedCluster
@@ -78,7 +78,7 @@ def _scenario(options: Namespace) -> Scenario:
             f"A replay reads only nodes and queues, so it skips {count(others, 'object')}."
         )
     nodes = [read(Kind.NODE, each) for each in cluster.items(Kind.NODE)]
-    scenario = scene_of_trace(
+    scenario = scenario_of_trace(
         _rows(options, notes),
         [node for node in nodes if isinstance(node, Node)],
         list(map(read_any_queue, cluster.items(Kind.QUEUE))),

@@ -20,7 +20,7 @@ from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, key_of, merge_patch
 from scheduler_core.replay.replayer import replay
 from scheduler_core.replay.results import spread_of
-from scheduler_core.replay.scenario import Job, scene_of, shape_for
+from scheduler_core.replay.scenario import Job, scenario_of, shape_for
 from vcweb.mirror import models
 from vcweb.mirror.history import Replay, Run
 from vcweb.mirror.storing import plain
@@ -65,7 +65,7 @@ class _Runner:
         after = [edited(each, asked.edits.get(key_of(each), {})) for each in asked.queues]
         sides = (BEFORE, before, asked.baseline), (AFTER, after, asked.configuration)
         for side, (name, queues, configuration) in enumerate(sides):
-            scenario = scene_of(nodes, queues, jobs, asked.resource, notes)
+            scenario = scenario_of(nodes, queues, jobs, asked.resource, notes)
             policy = read_policy((configuration or asked.baseline).encode())
             results[name] = replay(scenario, policy, partial(self._tell, side))
         # As text, since PostgreSQL keeps no order of keys.
