@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from scheduler_core.framework.request import requests_of
-from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, summed
+from scheduler_core.objects.amounts import Amounts, Tally, add, beyond
 from scheduler_core.placement.results import Plan
-from scheduler_core.placement.scoring import Reserved
 from scheduler_core.preemption.candidates import Candidates
 from scheduler_core.preemption.planner import Planner
-from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Shortage
@@ -39,7 +37,6 @@ class Admission:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._planners = [Planner.of(session, rule) for rule in session.policy.eviction_rules]
-        self._excused: tuple[NodeReservations, Tally] | None = None  # until those are replaced
         self._evictable: dict[Candidates, Excused] = {}
 
     def refuse(self, group: Group) -> Shortage | None:
@@ -52,13 +49,17 @@ class Admission:
                     return None
         return shortage
 
+    def refuse_beside(self, group: Group, excused: Excused) -> Shortage | None:
+        """`refuse`, with some reservations left out, and with no eviction in view."""
+        return self._session.refuse_quota(group) or self._refuse(group, excused)
+
     def refuse_until(self, group: Group, gangs: Iterable[Group]) -> Shortage | None:
         """`refuse`, for a group that will be gone before these gangs need their reservations."""
         excused = Excused({}, {})
         for gang in gangs:
             entry = self._session.state.queues.entries[gang]
             excused.include(entry.queue, entry.figures.inqueue, {})
-        return self._session.refuse_quota(group) or self._refuse(group, excused)
+        return self.refuse_beside(group, excused)
 
     def has_room_for_all(self, classes: Iterable[EquivalenceClass]) -> bool:
         """Whether every one of their groups would pass, in whatever order they came."""
@@ -89,49 +90,16 @@ class Admission:
         session, queue, owed = self._session, self._session.queue_of(group), group.unmet
         if shortage := session.limits.refuse_reservation(queue, owed, excused.inelastic):
             return shortage
-        if not (shortage := self._by_plugins(queue, owed, excused.in_all)):
-            return None
-        if session.now >= session.policy.skips_the_budget_from(group):
-            return None
-        waiting = self._waiting_only_for(group)
-        if waiting and not self._by_plugins(queue, owed, summed(waiting, excused.in_all)):
-            return None
-        return shortage
+        shortage = self._by_plugins(queue, owed, excused.in_all)
+        if shortage and session.now < session.policy.skips_the_budget_from(group):
+            return shortage
+        return None
 
     def _by_plugins(self, queue: QueueInfo, owed: Amounts, excused: Amounts) -> Shortage | None:
         for test in self._session.policy.admission_tests:
             if shortage := test.refuse(queue, owed, excused, self._session.limits):
                 return shortage
         return None
-
-    def _waiting_only_for(self, gang: Group) -> Tally:
-        """What is inqueue for borrowers that only this gang's node reservation stops.
-
-        If that counted against the gang, each would wait for the other while the room stood idle.
-        """
-        session = self._session
-        if not session.limits.root.totals.inqueue or not session.may_fit(gang):
-            return {}
-        if (classes := session.cache.admitted_that_may_fit) is None:
-            classes = session.cache.admitted_that_may_fit = [
-                each
-                for queue in session.leaves
-                for each in queue.classes.values()
-                if each.head.admitted and session.may_fit(each.head)
-            ]
-        if not classes:
-            return {}
-        reservations = NodeReservations.of(session)
-        if not reservations.has_gathered(gang):
-            return {}
-        if not self._excused or self._excused[0] is not reservations:
-            excused: Tally = {}
-            for each in classes:
-                if _only_reservations_stop(session, reservations, each.head):
-                    inqueue = session.state.queues.entries[each.head].figures.inqueue
-                    add(excused, inqueue, len(each.members))
-            self._excused = reservations, excused
-        return self._excused[1]
 
     def _could_evict_enough(self, planner: Planner, group: Group) -> bool:
         """Whether it passes with its victims left out, and its pods or templates would then fit."""
@@ -161,20 +129,3 @@ def _evictable(candidates: Candidates) -> Excused:
         entry = candidates.pool.session.state.queues.entries[group]
         evictable.include(entry.queue, beyond(entry.figures.inqueue, entry.figures.staged), {})
     return evictable
-
-
-def _only_reservations_stop(session: Session, reservations: NodeReservations, group: Group) -> bool:
-    queue, request = session.queue_of(group), session.request(group)
-    headroom = session.limits.headroom(queue)
-
-    def fits(allowance: Amounts, reserved: Reserved) -> bool:
-        return isinstance(session.nodes.place_gang(request, allowance, reserved), Plan)
-
-    return (
-        request.has_the_pods
-        and session.is_valid(group)
-        and not group.pipelined
-        and fits(headroom, {})
-        and not fits(session.room_within_deserved(queue, group), {})
-        and not fits(headroom, reservations.against(group, borrowing=True))
-    )

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from scheduler_core.actions.admit_at_once import admit_at_once
 from scheduler_core.actions.enqueue import is_candidate
 from scheduler_core.actions.timed_backfill import timed_backfill
 from scheduler_core.framework.request import ONE_POD, GangRequest
@@ -41,7 +42,10 @@ def allocate(session: Session) -> None:
         turn = partial(_allocate, session, reservations, fifo, borrowing=borrowing)
         if not take_turns(session, wanted, turn):
             break
-    # 4. Lend reserved room to jobs that will have ended before it is needed.
+    # 4. Fill what is left with groups that only blocked reservations have kept from admission.
+    if "enqueue" in session.policy.actions:
+        admit_at_once(session, reservations)
+    # 5. Lend reserved room to jobs that will have ended before it is needed.
     if session.nodes.release_times:
         timed_backfill(session, reservations)
 

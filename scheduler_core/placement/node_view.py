@@ -87,6 +87,18 @@ class NodeView:
                 return False
         return True
 
+    def has_free(self, amounts: Amounts, reserved: Reserved) -> bool:
+        """Whether the usable nodes together have these amounts free, outside `reserved`."""
+        for name, amount in amounts.items():
+            if name not in self.room.free:
+                return False
+            free = self.room.free[name].copy()
+            for row, kept in reserved.items():
+                free[row] -= kept.get(name, 0)
+            if sum(free[self.columns.usable].clip(min=0).tolist()) < amount:
+                return False
+        return True
+
     def when_empty(self, request: GangRequest) -> PodSetCounts | None:
         """The pods that would start if nothing ran, or None if the minimum could never be met."""
         if (signature := request.signature()) not in self._when_empty:

@@ -33,6 +33,10 @@ _PASSING = re.compile(
 )
 _FOR_WANT_OF_ROOM = (Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.OVERCOMMIT, Code.NODE_FIT)
 _NOT_STARTED = Cause(Code.NOT_STARTED, "vcweb sees nothing in its way, and Volcano has yet to act.")
+_NO_ROOM_EITHER = (
+    "The nodes lack the room for it too. Once they have it, reservations that cannot be placed "
+    "do not count against it."
+)
 _NO_EVICTION = (
     "Eviction would not help: the jobs that it may take from hold too little, or are protected."
 )
@@ -84,7 +88,7 @@ class Explainer:
         if tested and (older := self._to_admit.ahead_of(group)):
             return _behind(older)
         if tested and (shortage := self._admission.refuse(group)):
-            return over_limit(session.limits, shortage)
+            return self._not_admitted(group, shortage)
         if group.restarting:
             return Cause(Code.NOT_ENOUGH_PODS, "Its Job is restarting, and keeps its place.")
         request = session.request(group)
@@ -93,6 +97,16 @@ class Explainer:
         if group.admitted and not group.half_started and (older := self._to_place.ahead_of(group)):
             return _behind(older)
         return self._unplaced(group, request) if group.admitted else None
+
+    def _not_admitted(self, group: Group, shortage: Shortage) -> Cause:
+        session, request = self._session, self._session.expected_request(group)
+        cause = over_limit(session.limits, shortage)
+        is_for_reservations = shortage.needed <= shortage.available + shortage.inqueue
+        if session.state.observing or shortage.bound is Bound.QUOTA or not is_for_reservations:
+            return cause
+        if not request.has_the_pods or isinstance(session.nodes.place_gang(request, {}, {}), Plan):
+            return cause
+        return replace(cause, detail=f"{cause.detail} {_NO_ROOM_EITHER}", lacks_room_too=True)
 
     def _invalid(self, group: Group) -> Cause:
         spec, queue = group.spec, self._session.queue_of(group)

@@ -108,4 +108,6 @@ def _gathered(held: Amounts, cause: Cause | None) -> Amounts:
 
 
 def _reason_of(cause: Cause) -> str | None:
-    return "budget" if cause.bound is Bound.CLUSTER and cause.sums else _REASONS.get(cause.code)
+    is_over_cluster = cause.bound is Bound.CLUSTER and cause.sums
+    reason = "budget" if is_over_cluster else _REASONS.get(cause.code)
+    return "fragmented" if reason == "budget" and cause.lacks_room_too else reason

@@ -92,6 +92,7 @@ class Cause(msgspec.Struct, frozen=True):
     rejections: dict[str, int] = {}  # nodes, by reason
     queues_of: dict[str, str] = {}  # the groups that are in the way
     bound: Bound | None = None  # what sets the limit that is in the way
+    lacks_room_too: bool = False  # it is not admitted, and could not be placed if it were
     ruled_out: str = ""  # the taints and labels among `rejections`, without their counts
 
     @property

@@ -74,18 +74,17 @@ class SessionCache:
     arriving_jobs: list[list[Group]] | None = None
     # Dropped when a group is admitted or placed.
     reservations: "NodeReservations | None" = None
-    admitted_that_may_fit: list[EquivalenceClass] | None = None
     # Dropped when a group is placed.
     below_capability: dict[QueueInfo, Amounts] = field(default_factory=dict)
     planners: "dict[EvictionRule, Planner]" = field(default_factory=dict)
 
     def after_admission(self) -> None:
         """Forget what depends on which groups are admitted."""
-        self.arriving_jobs = self.reservations = self.admitted_that_may_fit = None
+        self.arriving_jobs = self.reservations = None
 
     def after_placement(self) -> None:
         """Forget what depends on which pods have room."""
-        self.reservations = self.admitted_that_may_fit = None
+        self.reservations = None
         self.below_capability, self.planners = {}, {}
 
     def after_change_of_demand(self) -> None:

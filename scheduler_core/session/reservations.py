@@ -13,7 +13,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Amounts, exceeds, summed
-from scheduler_core.placement.results import Plan
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.soonest_free import ReservedNodes, SoonestFree
 from scheduler_core.session.order import GroupQueue
@@ -82,16 +81,6 @@ class NodeReservations:
             if (borrowing and each.binds_borrowers) or self._binds_by_age(each, group)
         ]
 
-    def has_gathered(self, group: Group) -> bool:
-        """Whether the group has a reservation that binds borrowers, and all of it is free."""
-        session = self._session
-        if not _waits_for_room(group) or not can_gather(session, group):
-            return False
-        if not self._binds_borrowers(group):
-            return False
-        fits = isinstance(session.nodes.place_gang(session.expected_request(group), {}, {}), Plan)
-        return fits and self._gatherer(session.queue_of(group)) is group
-
     def note_placement(self, group: Group) -> None:
         """Have its queue's reservation worked out again."""
         self._stale.add(self._session.queue_of(group))
@@ -107,7 +96,7 @@ class NodeReservations:
         if queue not in self._has_overdue:
             heads = [each.head for each in queue.classes.values()]
             self._has_overdue[queue] = any(map(session.reserves_against_own_queue, heads))
-        own = self._gatherer(queue) if self._has_overdue[queue] else None
+        own = self.gatherer(queue) if self._has_overdue[queue] else None
         if own and own is not group and session.reserves_against_own_queue(own):
             return max(latest, own.created)
         return latest
@@ -148,7 +137,7 @@ class NodeReservations:
         room = session.limits.below_capability(session.queue_of(group))
         return not exceeds(session.feasibility(group).needed, room)
 
-    def _gatherer(self, queue: QueueInfo) -> Group | None:
+    def gatherer(self, queue: QueueInfo) -> Group | None:
         """The queue's first waiting gang that can gather."""
         if not self._session.policy.gathers:
             return None
@@ -165,7 +154,7 @@ class NodeReservations:
         for queue in list(self._stale):
             exists = queue in self._by_queue
             if exists or created_by == math.inf or _has_any(queue, created_by):
-                group = self._gatherer(queue)
+                group = self.gatherer(queue)
                 if exists or not group or group.created <= created_by:
                     gatherers[queue] = group
                     self._stale.remove(queue)

@@ -74,6 +74,8 @@ class QueueInfo:
         self.tentative: Tally = {}  # what open statements have charged it, less their refunds
         self.node_groups: NodeGroups | None = None
         self.recent_use: RecentUse | None = None  # until a session notes it, the object's stands
+        # The last group to be admitted past blocked reservations on its `minResources` alone.
+        self.admitted_unseen: Group | None = None
         self.groups: set[Group] = set()
         self.phases: Counter[Phase] = Counter()
         self.classes: dict[Hashable, EquivalenceClass] = {}
@@ -87,6 +89,12 @@ class QueueInfo:
     def parent_is_open(self) -> bool:
         """Whether all its ancestors are open."""
         return all(queue.spec.is_open for queue in self.lineage[1:])
+
+    @property
+    def awaits_one_admitted_unseen(self) -> bool:
+        """Whether that group is still here, and has neither started nor lapsed."""
+        group = self.admitted_unseen
+        return group is not None and group in self.groups and group.admitted and not group.begun
 
     def taken(self, resource: str) -> int:
         """What it has allocated, with the room that is kept for it."""
