@@ -14,6 +14,7 @@ from scheduler_core.actions import ACTIONS
 from scheduler_core.admission.documents import parse_documents
 from scheduler_core.errors import InputError
 from scheduler_core.framework.arguments import Arguments
+from scheduler_core.framework.hooks import FairShare
 from scheduler_core.framework.plugin import EXTENSION_POINTS
 from scheduler_core.framework.policy import GATHER_AFTER_S, Policy
 from scheduler_core.objects.pod_group import EvictionRule
@@ -79,15 +80,8 @@ def policy_from(documents: list[Any]) -> Policy:
     breaks = frozenset(
         r for r in EvictionRule if readers[r].boolean("allowWholeBundle", default=True)
     )
-    gather_after = readers["allocate"].duration("gather-after", GATHER_AFTER_S)
-    gathers = readers["allocate"].boolean("gather", default=True)
-    if gather_after < SHORTEST_GATHER_AFTER_S:
-        raise readers["allocate"].wrong("gather-after", f"{gather_after:g}s", "2m or more")
-    against_all = readers["allocate"].duration("gather-against-all-after", math.inf)
-    if against_all < gather_after:
-        raise readers["allocate"].wrong(
-            "gather-against-all-after", f"{against_all:g}s", "no less than gather-after"
-        )
+    gathering = _gathering(readers["allocate"])
+    can_grow = readers["enqueue"].boolean("cluster-can-grow", default=False)
     warnings += [warning for reader in readers.values() for warning in _leftovers(reader)]
 
     answers: dict[str, Any] = {point.field: [] for point in EXTENSION_POINTS}
@@ -99,6 +93,9 @@ def policy_from(documents: list[Any]) -> Policy:
     answers["preempt_orders"].sort(key=lambda plugin: not plugin.binds_in_every_tier)
     plugins = [plugin for listed in answers.values() for plugin in listed]
     group_fields = [field for plugin in plugins for field in getattr(plugin, "reads", ())]
+    by_size = [plugin for plugin in plugins if plugin.bounds_by_size and not can_grow]
+    if can_grow:
+        answers["admission_tests"] = [p for p in answers["admission_tests"] if not p.bounds_by_size]
     if len({type(plugin) for plugin in answers["fair_shares"]}) > 1:
         warnings.append(
             "More than one of proportion, capacity and drf with enableHierarchy divides the "
@@ -108,15 +105,39 @@ def policy_from(documents: list[Any]) -> Policy:
     source = yaml.safe_dump(document, sort_keys=False, default_flow_style=None)
     return Policy(
         actions,
-        gather_after,
-        gathers,
-        against_all,
+        **gathering,
+        cluster_can_grow=can_grow,
+        size_bounds_admission=bool(by_size),
+        ceiling_bounds_admission=any(FairShare in plugin.hooks for plugin in by_size),
         **answers,
         group_fields=tuple(dict.fromkeys(group_fields)),
         breaks_gangs=breaks,
         warnings=said,
         source=source,
     )
+
+
+def _gathering(allocate: Arguments) -> dict[str, Any]:
+    """The fields of `Policy` that say when gangs gather."""
+    gather_after = allocate.duration("gather-after", GATHER_AFTER_S)
+    multi_node = allocate.duration("gather-multi-node-after", math.inf)
+    against_all = allocate.duration("gather-against-all-after", math.inf)
+    for name, seconds in {
+        "gather-after": gather_after,
+        "gather-multi-node-after": multi_node,
+    }.items():
+        if seconds < SHORTEST_GATHER_AFTER_S:
+            raise allocate.wrong(name, f"{seconds:g}s", "2m or more")
+    if against_all < gather_after:
+        raise allocate.wrong(
+            "gather-against-all-after", f"{against_all:g}s", "no less than gather-after"
+        )
+    return {
+        "gathers": allocate.boolean("gather", default=True),
+        "gather_after": gather_after,
+        "gather_multi_node_after": multi_node,
+        "gather_against_all_after": against_all,
+    }
 
 
 def _parse(data: bytes) -> list[Any]:

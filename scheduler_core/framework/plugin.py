@@ -66,6 +66,8 @@ class Plugin:
     # What it reads of a waiting group that `Group.signature` does not cover, as module-level
     # functions. Groups that differ in one of these are not taken to be alike.
     reads: ClassVar[tuple[GroupField, ...]]
+    # With it listed, today's size of the cluster bounds admission, unless the cluster can grow.
+    bounds_by_size: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         fields = {name for base in cls.__mro__ for name in get_annotations(base)}

@@ -22,6 +22,10 @@ class Policy:
     gather_after: float = GATHER_AFTER_S
     gathers: bool = True
     gather_against_all_after: float = math.inf
+    gather_multi_node_after: float = math.inf
+    cluster_can_grow: bool = False
+    size_bounds_admission: bool = True  # through a queue's ceiling, or the overcommit budget
+    ceiling_bounds_admission: bool = True  # if not, only capabilities do
     group_orders: list[hooks.GroupOrder] = field(default_factory=list)
     pod_orders: list[hooks.PodOrder] = field(default_factory=list)
     queue_orders: list[hooks.QueueOrder] = field(default_factory=list)
@@ -115,7 +119,10 @@ class Policy:
     def turning_points(self, group: Group) -> tuple[float, ...]:
         """The moments at which waiting alone changes what the group may do."""
         created = group.created
+        moments: tuple[float, ...]
         moments = created + self.gather_after, created + self.gather_against_all_after
+        if len(group.pods) > 1 or group.templates:
+            moments += (created + self.gather_multi_node_after,)
         if self.gathering_deadlines or self.admission_deadlines:
             return *moments, self.gathers_from(group), self.skips_the_budget_from(group)
         return moments

@@ -1,5 +1,6 @@
 """The nodes as sessions see them, with the answers that hold until a node changes."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable
 from functools import cached_property, lru_cache
@@ -7,12 +8,13 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from scheduler_core.framework.policy import Policy
-from scheduler_core.framework.request import GangRequest, PodSetCounts
-from scheduler_core.objects.amounts import Amounts
+from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
+from scheduler_core.objects.amounts import Amounts, Tally, larger
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.placer import Placer
+from scheduler_core.placement.pod_ages import PodAges
 from scheduler_core.placement.release_times import ReleaseTimes
 from scheduler_core.placement.resources import Free
 from scheduler_core.placement.results import NoNode, PlacementResult, Plan
@@ -35,6 +37,7 @@ class NodeView:
         self.when_drained = Room(self.columns, table.used_by_residents, drained=True)
         self.placer_when_empty = Placer(self.filters, self.when_drained)
         self.release_times = ReleaseTimes(table, self.filters.resources)
+        self.pod_ages = PodAges(table)
         self._table = table
         self._policy = policy
         # These two hold for as long as the view does, since they are about empty nodes.
@@ -106,6 +109,17 @@ class NodeView:
                 self._when_empty.clear()
             self._when_empty[signature] = self._try_empty(request)
         return self._when_empty[signature]
+
+    def fewest_nodes(self, counts: PodSetCounts) -> int:
+        """A lower bound on the nodes that these pods need, going by the largest they may use."""
+        if sum(counts.values()) == 1:
+            return 1
+        largest: Tally = {}
+        for pod_set in counts:
+            free, _ = self._node_sizes(pod_set.shape.constraints)
+            largest = larger(largest, {name: int(c.max(initial=0)) for name, c in free.items()})
+        needed = requests_of(counts)
+        return max(math.ceil(needed[name] / largest.get(name, 1)) for name in needed)
 
     def _try_empty(self, request: GangRequest) -> PodSetCounts | None:
         pod_set = request.plain_pod_set

@@ -1,6 +1,7 @@
 """Chooses the nodes that a gang gathers on. No two gangs reserve the same part of a node."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from scheduler_core.state.pod_templates import PodSet
 
 # A start that is sure but further off than this is worth less than nodes that may drain any time.
 HORIZON_S = 48 * 3600.0
+_REFILLED_S = 1e9  # more than any age
 
 # How far nodes are from fitting one more such pod. An infinite distance rules a node out.
 Distance = Callable[[Shape, Rows], PerNode]
@@ -45,18 +47,22 @@ class SoonestFree:
         self._reserved = {name: np.zeros_like(c) for name, c in view.columns.allocatable.items()}
         self._rows: set[int] = set()  # on which something is or was reserved
 
-    def reserve(self, request: GangRequest, counts: PodSetCounts) -> ReservedNodes:
+    def reserve(
+        self, request: GangRequest, counts: PodSetCounts, chosen_at: float | None = None
+    ) -> ReservedNodes:
         """Reserve the nodes that will be free soonest, or else those closest to fitting.
 
-        If older gangs have reserved too much, only some of the pods get a node.
+        With `chosen_at`, those whose oldest pod is youngest take the place of the closest. If
+        older gangs have reserved too much, only some of the pods get a node.
         """
+        guess = self._gap if chosen_at is None else partial(self._age, chosen_at)
         if self.view.release_times:
             soonest = self._search(request, counts, self._moment)
             if len(soonest) == sum(counts.values()):
                 start = self._start(soonest)
-                if start <= self._now + HORIZON_S or self._is_foreseeable(request, counts):
+                if start <= self._now + HORIZON_S or self._is_foreseeable(request, counts, guess):
                     return ReservedNodes(self._keep(soonest), None if start == ALREADY else start)
-        return ReservedNodes(self._keep(self._search(request, counts, self._gap)), None)
+        return ReservedNodes(self._keep(self._search(request, counts, guess)), None)
 
     def release(self, room: Reserved) -> None:
         """Give up what `reserve` returned."""
@@ -85,9 +91,9 @@ class SoonestFree:
             domains.follow(self.view.room)
             yield domains
 
-    def _is_foreseeable(self, request: GangRequest, counts: PodSetCounts) -> bool:
-        """Whether the nodes that are closest to fitting have stated ends too."""
-        return self._start(self._search(request, counts, self._gap)) < UNKNOWN
+    def _is_foreseeable(self, request: GangRequest, counts: PodSetCounts, guess: Distance) -> bool:
+        """Whether the nodes that it would take without stated run times have stated ends too."""
+        return self._start(self._search(request, counts, guess)) < UNKNOWN
 
     def _start(self, assignments: Sequence[Assignment]) -> float:
         """When all of these pods would fit."""
@@ -122,6 +128,17 @@ class SoonestFree:
         for name, lacking in resources.shortfalls(shape, view.room.free, rows, reserved):
             gap = np.maximum(gap, lacking / shape.requests.get(name, 1))
         return np.where(possible, gap, np.inf)
+
+    def _age(self, chosen_at: float, shape: Shape, rows: Rows) -> PerNode:
+        """A `Distance`: 0 where the pod fits, and elsewhere the age of the oldest pod in its way.
+
+        A node that has been given a pod since `chosen_at` comes last. Its pods are young because it
+        was not reserved, and moving there each time would let no node ever drain.
+        """
+        gap, starts = self._gap(shape, rows), self.view.pod_ages.in_the_way_of(shape)
+        age = np.maximum(self._now - starts.first[rows], 0)
+        age = np.where(starts.last[rows] > chosen_at, age + _REFILLED_S, age)
+        return np.where(gap > 0, age + gap, 0.0)  # the gap breaks ties, and rules nodes out
 
     def _moment(self, shape: Shape, rows: Rows) -> PerNode:
         """A `Distance`: when the pod would fit, going by stated run times."""

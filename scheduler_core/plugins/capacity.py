@@ -19,6 +19,7 @@ class Capacity(Plugin):
     name = "capacity"
     hooks = (FairShare, QueueOrder)
     share_field = "deserved"
+    bounds_by_size = True
 
     levels: int
     half_life: float

@@ -24,6 +24,7 @@ class Overcommit(Plugin):
 
     name = "overcommit"
     hooks = (AdmissionTest,)
+    bounds_by_size = True
 
     factor: Fraction
 

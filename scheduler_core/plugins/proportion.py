@@ -34,6 +34,7 @@ class Proportion(Plugin):
     name = "proportion"
     hooks = (FairShare, QueueOrder)
     share_field = "weight"
+    bounds_by_size = True
     levels = 0
 
     half_life: float

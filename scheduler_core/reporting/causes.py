@@ -14,6 +14,7 @@ from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import count, duration, in_reading_order, plain, say
 from scheduler_core.placement.placer import Placer
 from scheduler_core.placement.results import NoNode, OverLimit, Plan
+from scheduler_core.reporting.growth import awaiting_nodes, with_advice
 from scheduler_core.reporting.missing_pods import missing_pods, outgrown
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.reporting.shortages import over_limit, too_large
@@ -80,10 +81,8 @@ class Explainer:
             and not session.request(group).has_the_pods
         ):
             return outgrown(group, group.workload)
-        if cause := self._never(group):
-            for_its_size = cause.code in (Code.NEVER_FITS, Code.QUEUE_CEILING)
-            needed = larger(group.unmet, requests_of(session.pods_to_start(group) or {}))
-            return (nodes_down(session, group, needed, cause) if for_its_size else None) or cause
+        if cause := self._too_large(group):
+            return cause
         tested = not group.admitted and not group.abandoned and "enqueue" in session.policy.actions
         if tested and (older := self._to_admit.ahead_of(group)):
             return _behind(older)
@@ -97,6 +96,24 @@ class Explainer:
         if group.admitted and not group.half_started and (older := self._to_place.ahead_of(group)):
             return _behind(older)
         return self._unplaced(group, request) if group.admitted else None
+
+    def _too_large(self, group: Group) -> Cause | None:
+        """The cause of a group that could not start even if nothing else ran."""
+        session, cause = self._session, self._never(group)
+        if not cause or cause.code not in (Code.NEVER_FITS, Code.QUEUE_CEILING):
+            return cause
+        can_grow = session.policy.cluster_can_grow and not session.state.observing
+        if can_grow and group.phase is Phase.PENDING:
+            return None  # it is not its size that keeps it from being admitted
+        if group.awaits_nodes:
+            request = session.expected_request(group)
+            failure = session.nodes.placer_when_empty.place_gang(request, {}, {})
+            if isinstance(failure, NoNode):
+                return awaiting_nodes(_needs(request, failure.pod), cause)
+        needed = larger(group.unmet, requests_of(session.pods_to_start(group) or {}))
+        if down := nodes_down(session, group, needed, cause):
+            return down
+        return with_advice(session, group, cause) if cause.code is Code.NEVER_FITS else cause
 
     def _not_admitted(self, group: Group, shortage: Shortage) -> Cause:
         session, request = self._session, self._session.expected_request(group)
@@ -153,8 +170,7 @@ class Explainer:
         session = self._session
         request, queue = session.expected_request(group), session.queue_of(group)
         counts = session.pods_to_start(group)
-        sizes = [group.unmet if not group.admitted else {}, requests_of(counts or {})]
-        shortages = [s for size in sizes if (s := session.limits.refuse_size(queue, size))]
+        shortages = self._shortages(group, requests_of(counts or {}))
         if capped := next((s for s in shortages if s.bound is Bound.CAPABILITY), None):
             return too_large(session.limits, capped)
         if (quota := session.refuse_quota(group)) and quota.needed > quota.limit:
@@ -162,12 +178,24 @@ class Explainer:
         if request.has_the_pods and counts is None:
             return self._never_fits(request)
         if not session.could_start(group):
+            capped = session.limits.refuse_over_capability(queue, group.unmet)
+            if capped and not session.policy.size_bounds_admission:
+                return too_large(session.limits, capped)
             name = in_reading_order(session.oversize(group))[0]
             whole = session.limits.allocatable.get(name, 0)
             return too_large(
                 session.limits, Shortage(Bound.CLUSTER, queue, name, group.unmet[name], whole, 0)
             )
         return too_large(session.limits, shortages[0]) if shortages else None
+
+    def _shortages(self, group: Group, needed: Amounts) -> list[Shortage]:
+        """The ceilings that its reservation, and then its pods, are too large for."""
+        session, queue = self._session, self._session.queue_of(group)
+        to_reserve = None if group.admitted else session.limits.refuse_size(queue, group.unmet)
+        if to_reserve and not session.policy.ceiling_bounds_admission:
+            # Only a capability stops it then, even one that is above today's cluster.
+            to_reserve = session.limits.refuse_over_capability(queue, group.unmet)
+        return list(filter(None, [to_reserve, session.limits.refuse_size(queue, needed)]))
 
     def _never_fits(self, request: GangRequest) -> Cause | None:
         placer_when_empty = self._session.nodes.placer_when_empty
@@ -179,9 +207,8 @@ class Explainer:
             return Cause(Code.INVALID, f"It has {_a_pod(pod)} that cannot be read: {pod.problem}.")
         if unsupported := pod.shape.constraints.unsupported:
             return _unsupported(f"It has {_a_pod(pod)} with {' and '.join(unsupported)}")
-        if (
-            obstacle := pod.shape.constraints.volumes.obstacle
-        ) and self._session.policy.binds_volumes:
+        obstacle = pod.shape.constraints.volumes.obstacle
+        if obstacle and self._session.policy.binds_volumes:
             summary = f"It has {_a_pod(pod)} that uses {obstacle}."
             return Cause(
                 Code.VOLUMES, summary, unusual=None if "yet" in obstacle else Verdict.CHANGE

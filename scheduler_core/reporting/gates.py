@@ -28,7 +28,7 @@ _GATES = {
     ),
     Gate.OVERCOMMIT: (Code.OVERCOMMIT,),
     Gate.NODE_FIT: (
-        *(Code.NEVER_FITS, Code.NODES_DOWN, Code.NODE_FIT),
+        *(Code.NEVER_FITS, Code.NODES_DOWN, Code.AWAITING_NODES, Code.NODE_FIT),
         *(Code.EVICTING, Code.VOLUMES, Code.UNSUPPORTED),
     ),
     Gate.SHARE: (Code.HELD, Code.NOT_LENT),

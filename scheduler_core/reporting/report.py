@@ -35,6 +35,7 @@ class Code(StrEnum):
     BIND_REFUSED = "BindRefused"
     NEVER_FITS = "NeverFits"
     NODES_DOWN = "NodesUnusable"
+    AWAITING_NODES = "AwaitingNodes"
     NODE_FIT = "NodeFit"
     HELD = "HeldForAnother"
     EVICTING = "AwaitingEviction"

@@ -34,6 +34,8 @@ class Feasibility(NamedTuple):
     within_ceiling: bool
     smallest: Amounts  # of each resource, the least that any of its next pods asks for
     pods: int  # that must be placed together
+    needs_more_nodes: bool  # nothing keeps it from being possible but today's nodes
+    fewest_nodes: int  # that could hold the pods that it would start with, as far as can be told
 
 
 class SchedulerCache:
@@ -42,7 +44,7 @@ class SchedulerCache:
     def __init__(self, state: ClusterState, policy: Policy, nodes: NodeView | None = None) -> None:
         self.policy = policy
         self.nodes = nodes or NodeView(state.nodes, policy)
-        self.limits = Limits(state)
+        self.limits = Limits(state, ceiling_bounds_admission=policy.ceiling_bounds_admission)
         self.leaves = [queue for queue in state.queues.tree if queue.is_leaf]
         # What each queue would deserve if all asked for everything. Unused with recent usage on.
         self.assured: dict[QueueInfo, Deserved] = {}

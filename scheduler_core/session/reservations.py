@@ -1,10 +1,11 @@
 """Node reservations: room that is kept for a gathering gang, so that small jobs cannot starve it.
 
-In each queue, the first gang that waits *gathers*. Its reservation *binds* a group if that group
-must leave the room alone. The settings, the dashboard and the docs call the room *held*.
+In each queue, the first gang that waits *gathers*. So does its first gang of several nodes, once
+that has waited for `gather-multi-node-after`. A reservation *binds* a group if that group must
+leave the room alone. The settings, the dashboard and the docs call the room *held*.
 
-Reservations are worked out afresh from the state. A draining node stays the closest to fitting, so
-they stay put from one session to the next without being stored.
+Reservations are worked out afresh from the state. A draining node stays the best choice, so they
+stay put from one session to the next without being stored.
 """
 
 import math
@@ -21,6 +22,10 @@ from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Bound
 from scheduler_core.state.queues import QueueInfo
 
+# Beyond the oldest, gangs of several nodes together reserve at most one node in so many.
+_NODES_FOR_EACH_RESERVED = 20
+_FIRST_CHOICE_LASTS_S = 600.0
+
 
 class NodeReservation(NamedTuple):
     """The room that is kept for one gang, and whom it is kept from."""
@@ -31,16 +36,20 @@ class NodeReservation(NamedTuple):
     binds_borrowers: bool  # the gang is within its queue's deserved
     binds_own_queue: bool  # it has waited for `gather-after`, or is restarting
     binds_all_queues: bool  # it has waited for `gather-against-all-after`
+    is_multi_node: bool  # it binds them all since `gather-multi-node-after`
 
 
 class NodeReservations:
-    """Each queue's reservation. Most placements are bound by none, so each is made when needed."""
+    """The gathering gangs' reservations. Each is made only once a placement depends on it."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._waiting: dict[QueueInfo, GroupQueue] = {}
         self._has_overdue: dict[QueueInfo, bool] = {}
-        self._by_queue: dict[QueueInfo, NodeReservation] = {}
+        self._by_group: dict[Group, NodeReservation] = {}
+        self._gatherers: dict[QueueInfo, list[Group]] = {}  # as of the last refresh
+        self._multi_node: dict[QueueInfo, Group | None] = {}
+        self._over_the_limit: set[Group] = set()  # gangs of several nodes that came too late
         self._stale = {queue for queue in session.leaves if queue.classes}
         # The last answer of `against`, which the next group is likely to share.
         self._merged: tuple[list[NodeReservation], Reserved] = [], {}
@@ -55,7 +64,7 @@ class NodeReservations:
     def all(self) -> list[NodeReservation]:
         """Every reservation, the oldest gang's first."""
         self._refresh()
-        return sorted(self._by_queue.values(), key=lambda each: each.group.age_order)
+        return sorted(self._by_group.values(), key=lambda each: each.group.age_order)
 
     def against(self, group: Group, *, borrowing: bool) -> Reserved:
         """The room that this group must leave alone."""
@@ -74,7 +83,7 @@ class NodeReservations:
         if created_by == -math.inf:
             return []
         self._refresh(created_by)
-        others = (each for each in self._by_queue.values() if each.group is not group)
+        others = (each for each in self._by_group.values() if each.group is not group)
         return [
             each
             for each in others
@@ -82,8 +91,13 @@ class NodeReservations:
         ]
 
     def note_placement(self, group: Group) -> None:
-        """Have its queue's reservation worked out again."""
-        self._stale.add(self._session.queue_of(group))
+        """Have its queue's reservations worked out again."""
+        queue = self._session.queue_of(group)
+        self._stale.add(queue)
+        if self._multi_node.get(queue) is group:
+            del self._multi_node[queue]
+            self._stale.update(map(self._session.queue_of, self._over_the_limit))
+            self._over_the_limit.clear()
 
     @cached_property
     def _soonest_free(self) -> SoonestFree:
@@ -93,6 +107,11 @@ class NodeReservations:
         """The latest creation time of a gang that could bind this group by its age alone."""
         session, queue = self._session, self._session.queue_of(group)
         latest = session.now - session.policy.gather_against_all_after
+        if session.policy.gather_multi_node_after < math.inf:
+            for each in session.leaves:
+                gang = self._multi_node_gang(each) if each.classes else None
+                if gang and gang.created > latest:
+                    latest = gang.created
         if queue not in self._has_overdue:
             heads = [each.head for each in queue.classes.values()]
             self._has_overdue[queue] = any(map(session.reserves_against_own_queue, heads))
@@ -129,13 +148,13 @@ class NodeReservations:
         room = session.room_within_deserved(queue, group)
         return not exceeds(session.feasibility(group).needed, room)
 
-    def _binds_all_queues(self, group: Group) -> bool:
+    def _would_start_on_free_nodes(self, group: Group) -> bool:
+        """Whether no capability or quota keeps it out. If one does, it may not bind every queue."""
         session = self._session
-        if session.now < group.created + session.policy.gather_against_all_after:
-            return False
-        # If its own capability keeps it out, free nodes would not start it.
         room = session.limits.below_capability(session.queue_of(group))
-        return not exceeds(session.feasibility(group).needed, room)
+        if exceeds(session.feasibility(group).needed, room):
+            return False
+        return group.admitted or not session.refuse_quota(group)
 
     def gatherer(self, queue: QueueInfo) -> Group | None:
         """The queue's first waiting gang that can gather."""
@@ -148,48 +167,123 @@ class NodeReservations:
             groups.pass_over()
         return group
 
+    def _multi_node_gang(self, queue: QueueInfo) -> Group | None:
+        """The queue's first gang of several nodes that has waited for long enough."""
+        if queue not in self._multi_node:
+            session = self._session
+            created_by = session.now - session.policy.gather_multi_node_after
+            gangs = [
+                head
+                for each in queue.classes.values()
+                if (head := each.head).created <= created_by and self._spans_nodes(head)
+            ]
+            self._multi_node[queue] = min(gangs, key=session.rank_group, default=None)
+        return self._multi_node[queue]
+
+    def _spans_nodes(self, group: Group) -> bool:
+        session = self._session
+        if session.feasibility(group).fewest_nodes < 2 or not session.policy.gathers:
+            return False
+        may_gather = _waits_for_room(group) and can_gather(session, group)
+        return may_gather and self._would_start_on_free_nodes(group)
+
     def _refresh(self, created_by: float = math.inf) -> None:
         """Bring up to date the reservations that exist, and those of gangs created by then."""
-        gatherers: dict[QueueInfo, Group | None] = {}
+        due: list[Group] = []
         for queue in list(self._stale):
-            exists = queue in self._by_queue
-            if exists or created_by == math.inf or _has_any(queue, created_by):
-                group = self.gatherer(queue)
-                if exists or not group or group.created <= created_by:
-                    gatherers[queue] = group
-                    self._stale.remove(queue)
-        for queue, group in gatherers.items():
-            if (old := self._by_queue.get(queue)) and old.group is not group:
-                self._drop(queue)
-        for group in sorted(filter(None, gatherers.values()), key=lambda g: g.age_order):
-            self._reserve_for(group)
+            before = self._gatherers.get(queue, [])
+            if not before and created_by < math.inf and not _has_any(queue, created_by):
+                continue
+            gangs = [self.gatherer(queue)]
+            if self._session.policy.gather_multi_node_after < math.inf:
+                gangs.append(self._multi_node_gang(queue))
+            now = [gang for gang in dict.fromkeys(gangs) if gang]
+            if not before and now and all(gang.created > created_by for gang in now):
+                continue
+            self._stale.remove(queue)
+            self._gatherers[queue] = now
+            due += now
+            for gang in before:
+                if gang not in now:
+                    self._drop(gang)
+        for gang in sorted(due, key=lambda gang: gang.age_order):
+            if not self._reserve_as_multi_node(gang):
+                self._reserve(gang)
 
-    def _reserve_for(self, group: Group) -> None:
-        queue = self._session.queue_of(group)
+    def _reserve_as_multi_node(self, group: Group) -> bool:
+        """Reserve nodes against every queue, if it is such a gang and the limit leaves room."""
+        session = self._session
+        if self._multi_node.get(session.queue_of(group)) is not group:
+            return False
+        old = self._by_group.get(group)
+        if old and old.is_multi_node:
+            self._by_group[group] = old._replace(binds_borrowers=self._binds_borrowers(group))
+            return True
+        allowed = self._nodes_left_for_multi_node()
+        if group in self._over_the_limit or session.feasibility(group).fewest_nodes > allowed:
+            self._over_the_limit.add(group)
+            return False
+        self._drop(group)
+        room, start = self._reserve_nodes(group, self._chosen_at(group))
+        if len(room) > allowed:
+            self._soonest_free.release(room)
+            self._over_the_limit.add(group)
+            return False
         borrowers = self._binds_borrowers(group)
-        own_queue = self._session.reserves_against_own_queue(group)
+        self._by_group[group] = NodeReservation(group, room, start, borrowers, True, True, True)
+        return True
+
+    def _nodes_left_for_multi_node(self) -> float:
+        others = [each for each in self._by_group.values() if each.is_multi_node]
+        if not others:
+            return math.inf
+        oldest = min(others, key=lambda each: each.group.age_order)
+        taken = sum(len(each.room) for each in others if each is not oldest)
+        return int(self._session.nodes.columns.usable.sum()) // _NODES_FOR_EACH_RESERVED - taken
+
+    def _chosen_at(self, group: Group) -> float:
+        """When the gang last had a free choice of nodes.
+
+        It has one as it begins to gather, after ten minutes, and then each time that this wait has
+        doubled. So it can leave a pod that turns out to run on, and yet in the end it stays for
+        long enough for any nodes to drain.
+        """
+        now = self._session.now
+        since = group.gathering_since = group.gathering_since or now
+        elapsed, lasts = 0.0, _FIRST_CHOICE_LASTS_S
+        while since + lasts <= now:
+            elapsed, lasts = lasts, 2 * lasts
+        self._session.wake_at(since + lasts)
+        return since + elapsed
+
+    def _reserve(self, group: Group) -> None:
+        session = self._session
+        is_first = self.gatherer(session.queue_of(group)) is group
+        borrowers = is_first and self._binds_borrowers(group)
+        own_queue = is_first and session.reserves_against_own_queue(group)
         if not borrowers and not own_queue:
-            self._drop(queue)
+            self._drop(group)
             return
-        old = self._by_queue.get(queue)
+        old = self._by_group.get(group)
         room, start = (old.room, old.start) if old else self._reserve_nodes(group)
-        all_queues = self._binds_all_queues(group)
-        self._by_queue[queue] = NodeReservation(
-            group, room, start, borrowers, own_queue, all_queues
+        is_ancient = session.now >= group.created + session.policy.gather_against_all_after
+        all_queues = is_ancient and self._would_start_on_free_nodes(group)
+        self._by_group[group] = NodeReservation(
+            group, room, start, borrowers, own_queue, all_queues, is_multi_node=False
         )
 
-    def _reserve_nodes(self, group: Group) -> ReservedNodes:
+    def _reserve_nodes(self, group: Group, chosen_at: float | None = None) -> ReservedNodes:
         session = self._session
         request, counts = session.expected_request(group), session.pods_to_start(group)
-        nodes = self._soonest_free.reserve(request, counts or {})
+        nodes = self._soonest_free.reserve(request, counts or {}, chosen_at)
         if nodes.start:
             for row in nodes.room:
                 if ending := session.nodes.release_times.ending(row, session.now):
                     session.wake_at(ending[0].ends_at)  # it may overrun
         return nodes
 
-    def _drop(self, queue: QueueInfo) -> None:
-        if reservation := self._by_queue.pop(queue, None):
+    def _drop(self, group: Group) -> None:
+        if reservation := self._by_group.pop(group, None):
             self._soonest_free.release(reservation.room)
 
 

@@ -25,6 +25,7 @@ from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Shortage
 from scheduler_core.state.nominations import PATIENCE_S
+from scheduler_core.state.pod_templates import PodSet
 from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
 Rank = tuple[Any, ...]  # lower goes first
@@ -249,13 +250,23 @@ class Session:
         counts = self.nodes.when_empty(request) if has_the_pods else None
         needed = requests_of(counts or {})
         fits = counts is not None or not has_the_pods
-        possible = fits and self.is_valid(group) and not self.oversize(group)
+        is_allowed = self.is_valid(group) and not self.oversize(group)
+        possible = fits and is_allowed
         refuse = self.limits.refuse_size
         within = possible and not (refuse(queue, needed) or refuse(queue, group.unmet))
         smallest, *others = [pod_set.shape.requests for pod_set in request.pod_sets] or [{}]
         for other in others:
             smallest = {name: min(a, other[name]) for name, a in smallest.items() if name in other}
-        return Feasibility(possible, counts, needed, within, smallest, request.minimum.pods)
+        return Feasibility(
+            possible=possible,
+            counts=counts,
+            needed=needed,
+            within_ceiling=within,
+            smallest=smallest,
+            pods=request.minimum.pods,
+            needs_more_nodes=not fits and is_allowed and all(map(_can_be_judged, request.pod_sets)),
+            fewest_nodes=self.nodes.fewest_nodes(counts) if counts else 0,
+        )
 
     def refuse_quota(self, group: Group) -> Shortage | None:
         """The namespace's quota that keeps the group from being admitted, if any."""
@@ -269,7 +280,9 @@ class Session:
         """The resources of which it would reserve more than the cluster or a capability has."""
         if "enqueue" not in self.policy.actions or not (unmet := group.unmet):
             return []
-        over = list(beyond(without_pods(unmet), self.nodes.columns.usable_total))
+        over = []
+        if self.policy.size_bounds_admission:
+            over += beyond(without_pods(unmet), self.nodes.columns.usable_total)
         for queue in self.queue_of(group).lineage:
             capability = queue.spec.capability
             over += [name for name, most in capability.items() if unmet.get(name, 0) > most]
@@ -333,7 +346,7 @@ class Session:
         had_lapsed = group.lapse
         self.state.admit(group, self.now)
         if self._is_infeasible(group):
-            self.state.lapse(group, self.now)
+            self._lapse_or_await_nodes(group, is_new=True)
         if had_lapsed or group.lapse:
             self._demand_has_changed = True
         self._on_admission(group)
@@ -342,7 +355,7 @@ class Session:
         """Admit all of a class of plain groups. They have pods, so no operator waits to be told."""
         first, *others = equivalence_class
         self.admit(first)
-        if others and first.admitted:
+        if others and first.admitted and not first.awaits_nodes:
             self.state.admit_like(others, first)
 
     def close_admissions(self) -> None:
@@ -355,10 +368,33 @@ class Session:
         waits = group.phase is Phase.INQUEUE and not group.lapse and not group.between_stages
         return waits and not group.pipelined and not self.could_start(group)
 
+    def _lapse_or_await_nodes(self, group: Group, *, is_new: bool) -> None:
+        if self._may_await_nodes(group):
+            self.state.await_nodes(group, self.now, is_newly_admitted=is_new)
+        else:
+            self.state.lapse(group, self.now)
+
+    def _may_await_nodes(self, group: Group) -> bool:
+        return self.policy.cluster_can_grow and self.feasibility(group).needs_more_nodes
+
     def _lapse_infeasible_groups(self) -> None:
         """Take the reservations of the groups that can never start, which keep others out."""
         for queue in self.state.queues.by_name.values():
-            if queue.classes:
-                classes = [c for c in queue.classes.values() if self._is_infeasible(c.head)]
-                for group in [group for each in classes for group in each]:
-                    self.state.lapse(group, self.now)
+            if not queue.classes:
+                continue
+            for each in list(queue.classes.values()):
+                head = each.head
+                if head.awaits_nodes and self._may_await_nodes(head):
+                    continue
+                if self._is_infeasible(head):
+                    for group in list(each):
+                        self._lapse_or_await_nodes(group, is_new=False)
+                elif head.awaits_nodes:
+                    for group in list(each):
+                        self.state.stop_awaiting_nodes(group, self.now)
+
+
+def _can_be_judged(pod_set: PodSet) -> bool:
+    """Whether it is the nodes, and not something about the pods, that they could fail to fit."""
+    constraints = pod_set.shape.constraints
+    return not (constraints.problem or constraints.unsupported or constraints.volumes.obstacle)

@@ -19,6 +19,7 @@ def _of_nodes(state: ClusterState) -> Iterator[str]:
     rebuilt.records = kept.records
     for pod in state.pods.values():
         rebuilt.count(pod, 1)
+        rebuilt.count_start(pod, 1)
     for pod in (pod for group in state.groups.values() for pod in group.placeholders):
         rebuilt.keep(pod.node, pod.shape, 1)
     for part in ("used", "used_by_others", "used_by_residents", "kept"):
@@ -26,6 +27,8 @@ def _of_nodes(state: ClusterState) -> Iterator[str]:
             yield f"the nodes' {part}"
     if _ends(kept) != _ends(rebuilt):
         yield "the nodes' pods with run times"
+    if kept.starts != rebuilt.starts:
+        yield "when the nodes' pods were placed"
     columns, room = kept.view()
     if _free(room) != _free(Room(columns, rebuilt.used, rebuilt.kept)):
         yield "the nodes' free room"

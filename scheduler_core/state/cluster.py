@@ -14,7 +14,7 @@ from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.workload import Workload
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.groups import Group, Lapse, Start
-from scheduler_core.state.missing_pods import MissingPods
+from scheduler_core.state.missing_pods import MissingPods, last_progress
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.nominations import EvictionPlan, Nomination
 from scheduler_core.state.pod_templates import JobPodTemplates
@@ -25,6 +25,7 @@ from scheduler_core.state.timers import Timers
 from scheduler_core.state.workloads import Workloads
 
 BIND_RETRY_S = 5.0
+AWAIT_NODES_S = 3600.0  # a mistyped selector must not keep a reservation for ever
 _EVICTED_KEPT = 10_000
 
 
@@ -57,6 +58,7 @@ class ClusterState:
         self._dirty: set[Group] = set()
         self.missing_pods = MissingPods()
         self._backing_off = Timers[Group]()
+        self._awaiting_nodes = Timers[Group]()
         self._refused = Timers[str]()  # the keys of pods whose bind was refused
         self._oversized: set[str] = set()  # the keys of pods that are cut to their nodes
         self._nodes_changed = False
@@ -97,7 +99,12 @@ class ClusterState:
     @property
     def next_timer(self) -> float:
         """When time alone will next change the state."""
-        return min(self.missing_pods.timers.next, self._backing_off.next, self._refused.next)
+        return min(
+            self.missing_pods.timers.next,
+            self._backing_off.next,
+            self._awaiting_nodes.next,
+            self._refused.next,
+        )
 
     def set_group_fields(self, fields: Sequence[Callable[[Group], Hashable]]) -> None:
         """Tell waiting groups apart by these too, since plugins read them."""
@@ -192,6 +199,7 @@ class ClusterState:
         for pod in placed:
             if number := numbers.pop(pod.node, 0):
                 self.nodes.charge(pod, number)
+                self.nodes.count_start(pod, number)
         whole = len(placed) == len(group.pods) and group.is_plain
         equivalence_class = self.queues.entries[group].equivalence_class if whole else None
         if equivalence_class and equivalence_class.once_started:
@@ -229,6 +237,23 @@ class ClusterState:
     def lapse(self, group: Group, now: float) -> None:
         """Take away the reservation of an admitted group that cannot start."""
         group.lapse = Lapse.CANNOT_START
+        self._reconcile(group, now)
+
+    def await_nodes(self, group: Group, now: float, *, is_newly_admitted: bool) -> None:
+        """Let an admitted group that fits no node yet keep its reservation for an hour."""
+        # If an earlier leader admitted it, the hour has begun already.
+        since = now if is_newly_admitted or group.decided else last_progress(group, now)
+        if now >= since + AWAIT_NODES_S:
+            self.lapse(group, now)
+            return
+        group.awaits_nodes = True
+        self._awaiting_nodes.set(group, since + AWAIT_NODES_S)
+        self._reconcile(group, now)
+
+    def stop_awaiting_nodes(self, group: Group, now: float) -> None:
+        """Note that the nodes have come."""
+        group.awaits_nodes = False
+        self._awaiting_nodes.cancel(group)
         self._reconcile(group, now)
 
     def back_off(self, group: Group, now: float) -> None:
@@ -285,6 +310,11 @@ class ClusterState:
         if not self.observing:
             is_new = not group.decided and group not in self.queues.entries
             self.missing_pods.follow(group, now, is_new=is_new)
+        if group.awaits_nodes and (group.lapse or group.phase is not Phase.INQUEUE):
+            group.awaits_nodes = False
+            self._awaiting_nodes.cancel(group)
+        if group.gathering_since and not group.below_minimum:
+            group.gathering_since = None
         if group.placeholders and group.abandoned and not group.pipelined:
             self._reconcile(group, now)  # it has just lapsed, and gives up its later stages' room
             return
@@ -334,6 +364,10 @@ class ClusterState:
         for pod in map(self.pods.get, self._refused.take_due(now)):
             if pod and pod.refusal:
                 self._swap_pod(pod, replace(pod, refusal=""))
+        for group in self._awaiting_nodes.take_due(now):
+            if self.groups.get(group.key) is group and group.awaits_nodes:
+                group.lapse = Lapse.CANNOT_START
+                self._dirty.add(group)
         for group in self._backing_off.take_due(now):
             if group.backoff and self.groups.get(group.key) is group:
                 group.backoff.until = None
@@ -433,12 +467,14 @@ class ClusterState:
                 self.nodes.count(new, 1)
         self._note_lifetime(old, new)
         if old:
+            self.nodes.count_start(old, -1)
             del self.pods[old.key]
             self.leaving.pop(old.key, None)
             self._oversized.discard(old.key)
             if old.group:
                 self._touch(old.group).remove(old)
         if new:
+            self.nodes.count_start(new, 1)
             self.pods[new.key] = new
             if new.asked:
                 self._oversized.add(new.key)
@@ -481,7 +517,7 @@ class ClusterState:
             self.queues.remove(group)
             self.missing_pods.forget(group)
             group.decided, group.begun, group.lapse = False, False, None
-            group.start = Start.UNSEEN
+            group.start, group.awaits_nodes = Start.UNSEEN, False
             group.backoff = group.backoff if group.restarting else None
             remembered = self._evicted.get((key, spec.owner), NEVER_EVICTED)
             group.evicted = remembered if remembered.times > spec.evicted.times else spec.evicted

@@ -61,6 +61,7 @@ class Group:
     - *Pending*: its `phase` is Pending. It reserves nothing.
     - *Lapsed*: Inqueue, with a `lapse`. It reserves nothing, and must be admitted again.
     - *Admitted*: `admitted` and `below_minimum`. It reserves what its minimum lacks.
+    - *Awaiting nodes*: admitted, and `awaits_nodes`. It lapses if they do not come.
     - *Nominated*: admitted, with `pipelined` pods. Its room is kept until it can be bound.
     - *Between stages*: `between_stages`. It has `begun`, and `placeholders` keep more room.
     - *Running*: not `below_minimum`. Any pods that still wait are placed one by one.
@@ -91,6 +92,9 @@ class Group:
         # Once we have set the phase, older versions still coming down the watch must not undo it.
         self.decided = False
         self.lapse: Lapse | None = None
+        self.awaits_nodes = False  # it fits none of today's, and an autoscaler may add some
+        # When it began to reserve nodes as a gang of several nodes, if it has.
+        self.gathering_since: float | None = None
         self.pods: dict[str, Pod] = {}
         self.waiting: dict[PodSet, list[Pod]] = {}
         self.counts: defaultdict[Standing, int] = defaultdict(int)
@@ -462,6 +466,7 @@ class Group:
             self.phase,
             self.begun,
             self.lapse,
+            self.awaits_nodes,
             self.priority,
             self.templates and (self.templates.tasks, self.templates.restarted),
             (self.namespace, spec.priority_class),

@@ -54,7 +54,8 @@ class Shortage(NamedTuple):
 class Limits:
     """Each queue's effective limits. It is good until a queue or the cluster's total changes."""
 
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, *, ceiling_bounds_admission: bool = True) -> None:
+        self._ceiling_bounds_admission = ceiling_bounds_admission
         self.root = state.queues.root
         self.tree = state.queues.tree
         self.allocatable = without_pods(state.nodes.view()[0].usable_total)
@@ -119,6 +120,13 @@ class Limits:
                     return Shortage(bound, queue, name, amount, limit, 0)
         return None
 
+    def refuse_over_capability(self, queue: QueueInfo, needed: Amounts) -> Shortage | None:
+        """`refuse_size`, for a cluster of any size."""
+        for name, most in self.capability[queue].items():
+            if needed.get(name, 0) > most:
+                return Shortage(Bound.CAPABILITY, queue, name, needed[name], most, 0)
+        return None
+
     def refuse_reservation(
         self, queue: QueueInfo, owed: Amounts, excused: Mapping[QueueInfo, Amounts] | None = None
     ) -> Shortage | None:
@@ -129,9 +137,13 @@ class Limits:
                 elastic = summed(elastic, excused.get(each, {}))
             for name, amount in owed.items():
                 # The cluster as a whole may be overcommitted, and has no pod limit.
-                if (each is self.root or name == PODS) and name not in each.spec.capability:
+                by_size = self._ceiling_bounds_admission and each is not self.root and name != PODS
+                if not by_size and name not in each.spec.capability:
                     continue
-                limit, bound = self.ceiling(each, name)
+                if self._ceiling_bounds_admission:
+                    limit, bound = self.ceiling(each, name)
+                else:
+                    limit, bound = each.spec.capability[name], Bound.CAPABILITY
                 taken = allocated.get(name, 0), inqueue.get(name, 0), elastic.get(name, 0)
                 if taken[0] + taken[1] - taken[2] + amount > limit:
                     return Shortage(bound, each, name, amount, limit, *taken)

@@ -33,7 +33,7 @@ class MissingPods:
             return
         wait, pods = self._waits.get(group), 0 if group.restarting else group.present_pods
         if wait is None or pods > wait.most_pods:
-            since = _last_progress(group, now) if is_new else now
+            since = last_progress(group, now) if is_new else now
             wait = self._waits[group] = _Wait(since + MISSING_PODS_GRACE_S, pods)
             self.timers.set(group, wait.until)
         if now >= wait.until:
@@ -50,8 +50,8 @@ class MissingPods:
             self.timers.cancel(group)
 
 
-def _last_progress(group: Group, now: float) -> float:
-    """After a restart, the objects' own times are all that says when that was."""
+def last_progress(group: Group, now: float) -> float:
+    """When the group was admitted or last gained a pod, going by the objects' own times."""
     stamps = (to_seconds(each.last_transition_time) for each in group.spec.status.conditions)
     arrivals = (pod.created for pod in group.pods.values())
     return min(max([group.spec.created, *stamps, *arrivals]), now)

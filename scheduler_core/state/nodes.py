@@ -9,6 +9,7 @@ from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.state.columns import Columns, Room, Usage
+from scheduler_core.state.indexes import count_into
 
 _OF_UNUSABLE_NODES = [
     f"node.kubernetes.io/{s}" for s in ("not-ready", "unreachable", "unschedulable")
@@ -29,6 +30,8 @@ class NodeTable:
         # Counts what may open a way: until it moves, what did not fit still does not.
         self.releases = 0
         self.timed: dict[str, dict[str, Pod]] = {}  # by node, the pods that state a run time
+        # By node, how many pods of each shape were placed at each moment. Residents are left out.
+        self.starts: dict[str, dict[tuple[float, Shape], int]] = {}
         self.unreported: set[str] = set()
         self._view: tuple[Columns, Room] | None = None
         self._outdated = False  # a session that is under way still needs its room kept current
@@ -106,6 +109,11 @@ class NodeTable:
         if node:
             self.unreported.add(name)
         self._take(name, shape, times)
+
+    def count_start(self, pod: Pod, times: int) -> None:
+        """Count when so many like pods were placed, if they are on a node. Below 0, take it off."""
+        if pod.takes_room and not pod.resident:
+            count_into(self.starts, pod.node, (pod.placed_at, pod.shape), times)
 
     def keep(self, name: str, shape: Shape, times: int) -> None:
         """Keep the room of so many such pods on a node. Below 0, release it."""

@@ -143,6 +143,7 @@ def reservation(access: Access, group: PodGroup) -> Reservation:
     flags = {
         "On hold": group.held_by,
         "Can never fit": group.cause_code == "NeverFits",
+        "Awaits nodes": group.cause_code == "AwaitingNodes",
         "Lapsed": group.lapsed,
         "Holds room": group.held_room,
         "No pods": not group.pods,
