@@ -28,6 +28,33 @@ tiers:
 - plugins: [{name: overcommit}, {name: drf, enablePreemptable: false}, {name: predicates},
             {name: proportion}, {name: nodeorder}, {name: binpack}]
 """
+RECOMMENDED_CONFIGURATION = b"""\
+# The recommended configuration: fair share for a GPU cluster, with no eviction.
+# docs/replay.md has the evidence for it.
+actions: "enqueue, allocate, backfill"
+configurations:
+- name: allocate
+  arguments: {gather-multi-node-after: 1h, gather-after: 48h, gather-against-all-after: 72h}
+tiers:
+- plugins: [{name: priority}, {name: gang}, {name: conformance}]
+- plugins:
+  - {name: overcommit}
+  - {name: drf}
+  - {name: predicates}
+  - {name: proportion}
+  # It is here for pods' own preferences. The next plugin judges how full a node is.
+  - name: nodeorder
+    arguments: {leastrequested.weight: 0, balancedresource.weight: 0}
+  # Small GPU jobs share nodes, so that whole ones stay free for gangs. Other pods spread out.
+  - name: resource-strategy-fit
+    arguments:
+      resourceStrategyFitWeight: 1
+      resources:
+        nvidia.com/gpu: {type: MostAllocated, weight: 10}
+        amd.com/gpu: {type: MostAllocated, weight: 10}
+        cpu: {type: LeastAllocated}
+        memory: {type: LeastAllocated}
+"""
 LARGEST_CONFIGURATION = 2**20
 SHORTEST_GATHER_AFTER_S = 120.0
 
@@ -35,7 +62,7 @@ ALIASES = {"gangpreempt": EvictionRule.PREEMPT, "gangreclaim": EvictionRule.RECL
 ABSENT_ACTIONS = ("shuffle",)
 ABSENT_PLUGINS = (
     *("deviceshare", "extender", "network-topology-aware", "numa-aware", "rescheduling"),
-    *("resource-strategy-fit", "task-topology", "tdm", "usage"),
+    *("task-topology", "tdm", "usage"),
 )
 _ACTION_NAMES = (*ACTIONS, *ALIASES, *ABSENT_ACTIONS)
 _FLAGS = (
@@ -192,6 +219,8 @@ def _leftovers(arguments: Arguments) -> Iterator[str]:
     yield from arguments.warnings
     for name in arguments.unread:
         yield f"{arguments.owner}: vcweb does not read {name}, so it has no effect."
+    for section in arguments.sections:
+        yield from _leftovers(section)
 
 
 def _entries(parent: Json, key: str) -> list[Json]:

@@ -17,6 +17,7 @@ class Arguments:
         self.hierarchy = hierarchy  # the flag enableHierarchy, which stands beside the arguments
         self.unread = dict(given)
         self.warnings: list[str] = []
+        self.sections: list[Arguments] = []
 
     def raw(self, name: str, default: object) -> object:
         """The value as it was given."""
@@ -28,6 +29,21 @@ class Arguments:
         if match := re.fullmatch(r"\s*([+-]?[0-9]{1,6})(\.0*)?\s*", str(value)):
             return int(match[1])
         raise self.wrong(name, value, "a whole number below a million")
+
+    def number(self, name: str, default: float) -> float:
+        """A number of 0 or more, which may have a fraction."""
+        value = self.raw(name, default)
+        if not re.fullmatch(r"\s*[0-9]{1,6}(\.[0-9]*)?\s*", str(value)):
+            raise self.wrong(name, value, "a number from 0 to a million")
+        return float(str(value))
+
+    def section(self, name: str) -> "Arguments":
+        """The arguments that are nested under a name."""
+        value = self.raw(name, None) or {}
+        if not isinstance(value, dict):
+            raise self.wrong(name, value, "a mapping, with each entry as 'key: value'")
+        self.sections.append(Arguments(f"{self.owner}: {name}", {str(k): value[k] for k in value}))
+        return self.sections[-1]
 
     def boolean(self, name: str, *, default: bool) -> bool:
         """True or false, in any case."""

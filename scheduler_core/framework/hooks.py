@@ -162,6 +162,10 @@ class NodeResource(Protocol):
     shortfall exactly when it has no slot.
     """
 
+    @property
+    def name(self) -> str:
+        """The plugin's name, for the cause of a pod that its rule keeps waiting."""
+
     def slots(self, shape: Shape, nodes: NodeAmounts) -> PerNode | None:
         """How many such pods the nodes could take, or None if the rule is not about them."""
 

@@ -115,6 +115,13 @@ class Unsupported(StrEnum):
     NUMA_POLICY = "a NUMA topology policy"
 
 
+class ScoringStrategy(msgspec.Struct, frozen=True):
+    """How a pod's annotations ask `resource-strategy-fit` to score nodes for it."""
+
+    most_allocated: bool
+    weights: tuple[tuple[str, int], ...]  # by resource
+
+
 class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
     tolerations: tuple[Toleration, ...] = ()
     selector: tuple[tuple[str, str], ...] = ()
@@ -122,6 +129,7 @@ class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
     preferred: tuple[PreferredNodeTerm, ...] = ()
     terms: tuple[Term, ...] = ()
     ports: tuple[HostPort, ...] = ()
+    scoring: ScoringStrategy | None = None
     may_evict: bool = True
     priority: int = 0  # the pod's own, by which other schedulers judge it
     unsupported: tuple[Unsupported, ...] = ()

@@ -1,14 +1,17 @@
 """A pod's spec and status as they are on the wire, and the placement rules in them."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
+from scheduler_core.objects.amounts import MOST_RESOURCE_NAMES
 from scheduler_core.objects.constraints import (
     Constraints,
     HostPort,
     PreferredNodeTerm,
+    ScoringStrategy,
     Toleration,
     Unsupported,
 )
@@ -19,6 +22,10 @@ from scheduler_core.objects.wire import PREFERRED, REQUIRED, Condition, Metadata
 _FRACTIONAL_GPUS = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
 _ANY = "0.0.0.0"
 NUMA_POLICY_KEY = "volcano.sh/numa-topology-policy"
+_SCORING_TYPE_KEY = "volcano.sh/resource-strategy-scoring-type"
+_SCORING_WEIGHTS_KEY = "volcano.sh/resource-strategy-weight"
+_Weights = Annotated[dict[str, int], msgspec.Meta(max_length=MOST_RESOURCE_NAMES)]
+_LARGEST_WEIGHT = 1_000_000
 
 
 class Resources(Wire, frozen=True):
@@ -134,6 +141,8 @@ def shape_key(pod: PodDocument) -> object:
         (status.resources, status.allocated_resources),
         [each.reason for each in status.conditions if each.type == "PodResizePending"],
         meta.annotations.get(NUMA_POLICY_KEY),
+        meta.annotations.get(_SCORING_TYPE_KEY),
+        meta.annotations.get(_SCORING_WEIGHTS_KEY),
         (meta.namespace, meta.labels) if has_terms else None,
     )
     try:
@@ -158,6 +167,7 @@ def read_constraints(pod: PodDocument) -> Constraints:
             for port in container.ports
             if (number := port.host_port or spec.host_network * port.container_port)
         ),
+        scoring=_scoring(meta.annotations),
         priority=spec.priority,
         may_evict=spec.preemption_policy != "Never",
         unsupported=tuple(_unsupported(pod)),
@@ -174,6 +184,20 @@ def read_ephemeral_claims(pod: PodDocument) -> tuple[str, ...]:
     """Those of its claims that are made for it, and go with it."""
     ephemeral = (volume for volume in pod.spec.volumes if volume.ephemeral is not None)
     return tuple(f"{pod.metadata.key}-{volume.name}" for volume in ephemeral)
+
+
+def _scoring(annotations: Mapping[str, str]) -> ScoringStrategy | None:
+    """Weights that cannot be read count as none. They are a preference, and stop no pod."""
+    kind, text = annotations.get(_SCORING_TYPE_KEY), annotations.get(_SCORING_WEIGHTS_KEY)
+    if not kind and not text:
+        return None
+    try:
+        weights = msgspec.json.decode(text or "{}", type=_Weights)
+    except (msgspec.DecodeError, UnicodeError):
+        weights = {}
+    bounded = {name: min(max(weight, 1), _LARGEST_WEIGHT) for name, weight in weights.items()}
+    is_most = (kind or "").strip().lower() == "mostallocated"
+    return ScoringStrategy(is_most, tuple(sorted(bounded.items())))
 
 
 def _unsupported(pod: PodDocument) -> list[Unsupported]:

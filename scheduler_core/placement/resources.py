@@ -12,7 +12,8 @@ import numpy as np
 from scheduler_core.framework.hooks import NodeResource, PerNode
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.shape import Shape
-from scheduler_core.state.columns import Column, Columns
+from scheduler_core.objects.units import noun
+from scheduler_core.state.columns import Column, Columns, Mask
 
 Free = Mapping[str, Column]  # of each resource, on every node
 Rows = Any  # one row, an array of rows, or a slice
@@ -61,14 +62,21 @@ class NodeResources:
         """By resource, what each of the nodes lacks for one such pod. 0 or less is nothing."""
         for name, amount in shape.requests.items():
             yield name, kept.get(name, 0) + amount - free.get(name, self._zeros)[rows]
-        yield from self.plugin_shortfalls(shape, free, rows, kept)
+        yield from self._plugin_shortfalls(shape, free, rows, kept)
 
-    def plugin_shortfalls(
+    def _plugin_shortfalls(
         self, shape: Shape, free: Free, rows: Rows = EVERY_ROW, kept: Kept = NOTHING
     ) -> Iterator[tuple[str, PerNode]]:
         """The part of `shortfalls` that comes from plugins."""
         for plugin in self.plugins:
             yield from plugin.shortfall(shape, _Amounts(self._columns, free, rows, kept)).items()
+
+    def plugin_rejections(self, shape: Shape, free: Free) -> Iterator[tuple[str, Mask]]:
+        """The nodes that plugins' rules refuse one such pod, by reason."""
+        nodes = _Amounts(self._columns, free, EVERY_ROW, NOTHING)
+        for plugin in self.plugins:
+            for name, lacking in plugin.shortfall(shape, nodes).items():
+                yield f"short of {noun(name)} by the rule of {plugin.name}", lacking > 0
 
     def scarce_requests(self, shape: Shape, free: Free, rows: Rows) -> list[tuple[str, int]]:
         """The requests that could keep such a pod off any of these nodes."""
@@ -110,7 +118,7 @@ class NodeResources:
             if (short := kept.get(name, 0) + amount - free[name].item(row)) > 0:
                 lacking[name] = short
         if self.plugins:
-            for name, short in self.plugin_shortfalls(shape, free, row, kept):
+            for name, short in self._plugin_shortfalls(shape, free, row, kept):
                 if short > lacking.get(name, 0):
                     lacking[name] = int(short)
         return lacking

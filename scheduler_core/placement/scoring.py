@@ -142,8 +142,8 @@ class NodeScorer:
             best = int(free.max(where=left, initial=0))
             if rule_out(_short_of(name), free < shape.requests[name]):
                 resource, most_free = name, best
-        for name, lacking in self._resources.plugin_shortfalls(shape, self.room.free):
-            if rule_out(_short_of(name), lacking > 0):
+        for reason, rejected in self._resources.plugin_rejections(shape, self.room.free):
+            if rule_out(reason, rejected):
                 resource = None
         for reason, rejected in self._inter_pod_rejections(shape):
             if rule_out(reason, rejected):

@@ -14,6 +14,7 @@ from scheduler_core.plugins.pdb import DisruptionBudgets
 from scheduler_core.plugins.predicates import Predicates
 from scheduler_core.plugins.priority import Priority
 from scheduler_core.plugins.proportion import Proportion
+from scheduler_core.plugins.resource_strategy_fit import ResourceStrategyFit
 from scheduler_core.plugins.resourcequota import ResourceQuotas
 from scheduler_core.plugins.sla import Sla
 
@@ -34,6 +35,7 @@ PLUGINS: dict[str, type[Plugin]] = {
         Priority,
         Proportion,
         ResourceQuotas,
+        ResourceStrategyFit,
         Sla,
     )
 }

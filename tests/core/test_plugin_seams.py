@@ -160,7 +160,7 @@ class TestHalfGpus:
         assert World(card("n"), work).running == {"h": 2, "whole": 1}
         world = World(card("n"), work, conf=using(HalfGpus))
         assert world.running == {"h": 2}
-        assert world.cause("whole").rejections == {f"short of {HALF}": 1}
+        assert world.cause("whole").rejections == {f"short of {HALF} by the rule of half-gpus": 1}
         assert world.finish("h").running == {"whole": 1}
 
     def test_a_gang_that_needs_both_kinds_of_one_card_never_fits(self):
