@@ -14,39 +14,46 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import yaml
 
 from benchmarks.arguments import existing, parser_for, positive
-from scheduler_core.configuration import DEFAULT_CONFIGURATION
+from scheduler_core.configuration import DEFAULT_CONFIGURATION, RECOMMENDED_CONFIGURATION
 from tests.support.builders import nodes, queue
 
-FAIR_SHARE = (Path(__file__).parents[1] / "examples/fair-share.conf").read_bytes()
 COLUMNS = "submit=timestamp,duration=duration,gpus=num_gpus"
 LARGE = 16
 
 
 class Case(NamedTuple):
-    conf: bytes = FAIR_SHARE
+    conf: bytes = RECOMMENDED_CONFIGURATION
     allocate: dict[str, Any] | None = None
     proportion: dict[str, str] | None = None
     flags: tuple[str, ...] = ()
     fifo: bool = False
+    nodes: int = 80
     node_gpus: int = 8
 
 
+NEVER = None  # takes the argument out
 CASES = {
-    "fifo-one-pool": Case(DEFAULT_CONFIGURATION, fifo=True, node_gpus=640),
+    "fifo-one-pool": Case(DEFAULT_CONFIGURATION, fifo=True, nodes=1, node_gpus=640),
     "fifo": Case(fifo=True),
     "default": Case(DEFAULT_CONFIGURATION),
-    "default-48h": Case(DEFAULT_CONFIGURATION, {"gather-after": "48h"}),
     "fair-share": Case(),
+    **{f"{n}-nodes": Case(nodes=n) for n in (72, 96)},
     "no-gathering": Case(allocate={"gather": False}),
-    **{f"own-{t}": Case(allocate={"gather-after": t}) for t in ("10m", "12h", "48h")},
-    "all-48h": Case(allocate={"gather-after": "48h", "gather-against-all-after": "48h"}),
+    "no-multi": Case(allocate={"gather-multi-node-after": NEVER}),
+    **{
+        f"no-multi-{n}": Case(allocate={"gather-multi-node-after": NEVER}, nodes=n)
+        for n in (72, 96)
+    },
+    **{f"multi-{t}": Case(allocate={"gather-multi-node-after": t}) for t in ("10m", "6h")},
+    "all-never": Case(allocate={"gather-against-all-after": NEVER}),
+    "all-48h": Case(allocate={"gather-against-all-after": "48h"}),
     "exact": Case(flags=("--estimates", "1")),
-    "threefold": Case(flags=("--estimates", "3")),
     "half-life": Case(proportion={"usage-half-life": "168h"}),
 }
 
@@ -54,11 +61,13 @@ CASES = {
 def files_for(case: Case, folder: Path) -> list[Any]:
     conf = yaml.safe_load(case.conf)
     if case.allocate:
-        conf["configurations"] = [{"name": "allocate", "arguments": case.allocate}]
+        (allocate,) = conf["configurations"]
+        arguments = allocate["arguments"] | case.allocate
+        allocate["arguments"] = {name: v for name, v in arguments.items() if v is not NEVER}
     for plugin in (each for tier in conf["tiers"] for each in tier["plugins"]):
         if case.proportion and plugin["name"] == "proportion":
             plugin["arguments"] = case.proportion
-    objects = nodes(640 // case.node_gpus, gpu=case.node_gpus, pods=1000)
+    objects = nodes(case.nodes, gpu=case.node_gpus, pods=1000)
     objects += [queue("default", dequeueStrategy="fifo")] * case.fifo
     (folder / "conf").write_text(yaml.safe_dump(conf))
     (folder / "cluster.yaml").write_text(yaml.safe_dump_all(objects))
@@ -83,14 +92,14 @@ def measure(trace: Path, name: str) -> str:
             raise SystemExit(f"{name}: {errors.read()}")
         output.seek(0)
         result, seconds = json.load(output), time.monotonic() - began
-    large = [
-        each["wait_s"]["max"] for size, each in result["by_size"].items() if int(size) >= LARGE
-    ]
+    sizes = {int(size): each for size, each in result["by_size"].items()}
+    large = [each["wait_s"]["max"] for size, each in sizes.items() if size >= LARGE]
+    small = [each for size, each in sizes.items() if size < LARGE]
+    small_mean = fmean([e["wait_s"]["mean"] for e in small], [e["finished"] for e in small])
     mean, longest = (result["wait_s"][each] / 3600 for each in ("mean", "max"))
     figures = f"{result['finished']:9} {result['gpu_hours']:10.0f} {mean:7.2f} {longest:10.1f}"
-    return (
-        f"{name:14} {figures} {max(large) / 3600:8.1f} {seconds:8.0f} {usage.ru_maxrss / 1024:5.0f}"
-    )
+    figures += f" {max(large) / 3600:8.1f} {small_mean / 3600:13.2f}"
+    return f"{name:14} {figures} {seconds:8.0f} {usage.ru_maxrss / 1024:5.0f}"
 
 
 def main() -> None:
@@ -99,7 +108,9 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=CASES)
     parser.add_argument("--at-once", type=positive, default=1)
     options = parser.parse_args()
-    print("policy          finished  GPU-hours  mean h  longest h  large h  seconds   MiB")
+    print(
+        "policy          finished  GPU-hours  mean h  longest h  large h  small mean h  seconds   MiB"
+    )
     with ThreadPoolExecutor(options.at_once) as pool:
         for line in pool.map(partial(measure, options.trace), options.only or CASES):
             print(line, flush=True)

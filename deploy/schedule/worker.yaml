@@ -4,14 +4,34 @@ metadata: {name: vcweb-scheduler}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: vcweb-scheduler}
 subjects: [{kind: ServiceAccount, name: worker, namespace: vcweb}]
 ---
-# The default configuration. An edit takes effect within seconds.
+# An edit takes effect within seconds.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: scheduler, namespace: vcweb}
 data:
   volcano-scheduler.conf: |
+    # The recommended configuration: fair share for a GPU cluster, with no eviction.
+    # docs/replay.md has the evidence for it.
     actions: "enqueue, allocate, backfill"
+    configurations:
+    - name: allocate
+      arguments: {gather-multi-node-after: 1h, gather-after: 48h, gather-against-all-after: 72h}
     tiers:
-    - plugins: [{name: priority}, {name: gang, enablePreemptable: false}, {name: conformance}]
-    - plugins: [{name: overcommit}, {name: drf, enablePreemptable: false}, {name: predicates},
-                {name: proportion}, {name: nodeorder}, {name: binpack}]
+    - plugins: [{name: priority}, {name: gang}, {name: conformance}]
+    - plugins:
+      - {name: overcommit}
+      - {name: drf}
+      - {name: predicates}
+      - {name: proportion}
+      # It is here for pods' own preferences. The next plugin judges how full a node is.
+      - name: nodeorder
+        arguments: {leastrequested.weight: 0, balancedresource.weight: 0}
+      # Small GPU jobs share nodes, so that whole ones stay free for gangs. Other pods spread out.
+      - name: resource-strategy-fit
+        arguments:
+          resourceStrategyFitWeight: 1
+          resources:
+            nvidia.com/gpu: {type: MostAllocated, weight: 10}
+            amd.com/gpu: {type: MostAllocated, weight: 10}
+            cpu: {type: LeastAllocated}
+            memory: {type: LeastAllocated}

@@ -280,7 +280,7 @@ class Session:
         """The resources of which it would reserve more than the cluster or a capability has."""
         if "enqueue" not in self.policy.actions or not (unmet := group.unmet):
             return []
-        over = []
+        over: list[str] = []
         if self.policy.size_bounds_admission:
             over += beyond(without_pods(unmet), self.nodes.columns.usable_total)
         for queue in self.queue_of(group).lineage:

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from scheduler_core.configuration import DEFAULT_CONFIGURATION
+from scheduler_core.configuration import RECOMMENDED_CONFIGURATION
 from scheduler_core.objects.kinds import Kind
 from tests.support.builders import gang, node, queue
 from tests.support.control_plane import control_plane
@@ -94,7 +94,9 @@ def test_a_missing_or_wrong_setting_is_named_without_its_secret(command, variabl
     assert (done.returncode, named in done.stderr, "hunter2" in done.stderr) == (1, True, False)
 
 
-def test_the_scheduling_variant_reads_no_secret_and_starts_from_the_default(deployed):
+def test_the_scheduling_variant_reads_no_secret_and_starts_from_the_recommended_configuration(
+    deployed,
+):
     assert may(deployed, "worker", "create", "pods", "--subresource=binding")
     verbs = ("get", "list", "watch")
     assert not any(
@@ -102,7 +104,7 @@ def test_the_scheduling_variant_reads_no_secret_and_starts_from_the_default(depl
     )
     assert not may(deployed, "web", "list", "pods")
     data = deployed.store.get(Kind.CONFIG_MAP, "vcweb/scheduler")["data"]
-    assert list(map(yaml.safe_load, data.values())) == [yaml.safe_load(DEFAULT_CONFIGURATION)]
+    assert list(map(yaml.safe_load, data.values())) == [yaml.safe_load(RECOMMENDED_CONFIGURATION)]
 
 
 def test_the_observing_variant_works_and_may_write_nothing_but_its_lease(tmp_path):

@@ -7,6 +7,7 @@ from rest_framework import serializers
 
 from scheduler_core.objects.queue import DEQUEUE_STRATEGIES
 from scheduler_core.reporting.report import Finding, StepReport, Steps, Verdict
+from vcweb.answers.configuration import advice
 from vcweb.answers.waiting import in_the_way
 from vcweb.api.schema import described
 from vcweb.mirror.history import Change
@@ -270,7 +271,9 @@ class NodeSerializer(serializers.ModelSerializer[Node]):
 
 
 class OvercommitSerializer(serializers.Serializer[Any]):
-    factor = serializers.FloatField(allow_null=True, help_text="Null without the plugin.")
+    factor = serializers.FloatField(
+        allow_null=True, help_text="Null without the plugin, or if the cluster can grow."
+    )
     budget = Numbers(help_text="The factor times allocatable.")
     used = Numbers()
     inqueue = Numbers()
@@ -292,12 +295,18 @@ class ClusterSerializer(serializers.Serializer[ClusterStatus]):
     )
     idle = serializers.DictField(child=Numbers(), help_text="By resource, then by reason.")
     warnings = serializers.SerializerMethodField()
+    advice = serializers.SerializerMethodField(
+        help_text="Where the configuration does worse than the recommended one."
+    )
     alerts = serializers.DictField(child=serializers.CharField(), help_text="An open set.")
     findings = serializers.SerializerMethodField(help_text="While observing: `vcweb doctor`'s.")
 
     @extend_schema_field(described(list[Finding]))
     def get_findings(self, status: ClusterStatus) -> object:
         return status.findings if access_of(self.context["request"]).sees_all else []
+
+    def get_advice(self, status: ClusterStatus) -> list[str]:
+        return advice(status)
 
     def get_warnings(self, status: ClusterStatus) -> list[str]:
         sees_all = access_of(self.context["request"]).sees_all

@@ -5,15 +5,20 @@ import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
 
+from scheduler_core.configuration import RECOMMENDED_CONFIGURATION
 from vcweb.cli.inputs import load_configuration, load_manifests, note
 from vcweb.cli.listener import listening
 from vcweb.cli.server import serve
 from vcweb.cluster.demo import Demo
 from vcweb.config.data_folder import DataFolder
+from vcweb.engine.reloading import Configuration
 
 
 def run(options: Namespace) -> None:
-    configuration = load_configuration(options.scheduler_conf)
+    if options.scheduler_conf:
+        configuration = load_configuration(options.scheduler_conf)
+    else:
+        configuration = Configuration("the recommended one", lambda: RECOMMENDED_CONFIGURATION)
     manifests = load_manifests(options.files) if options.files else []
     with ExitStack() as stack:
         listener = stack.enter_context(listening(options.host, options.port))

@@ -30,7 +30,9 @@ def build_parser() -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
     demo = command("demo", "Run the dashboard on a simulated cluster.")
-    _add_server_flags(demo, "keep users and the cluster here (default: keep nothing)")
+    _add_server_flags(
+        demo, "keep users and the cluster here (default: keep nothing)", "the recommended one"
+    )
     _add_files(demo, "objects to hold in place of the demo's own workload", required=False)
 
     serve = command("serve", "Observe or schedule a real cluster, and run the dashboard.")
@@ -75,10 +77,10 @@ def build_parser() -> ArgumentParser:
     return parser
 
 
-def _add_server_flags(parser: ArgumentParser, data_dir: str) -> None:
+def _add_server_flags(parser: ArgumentParser, data_dir: str, *default_configuration: str) -> None:
     _add_address(parser)
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help=data_dir)
-    _add_configuration(parser)
+    _add_configuration(parser, *default_configuration)
 
 
 def _add_doctor_flags(parser: ArgumentParser) -> None:

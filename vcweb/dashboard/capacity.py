@@ -2,7 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 
-from vcweb.answers import fragmentation, holders
+from vcweb.answers import configuration, fragmentation, holders
 from vcweb.answers.resources import resources_of
 from vcweb.dashboard import charts, meters
 from vcweb.dashboard.charts import Bullet
@@ -27,6 +27,9 @@ def capacity(request: HttpRequest) -> HttpResponse:
         "capacity.html",
         status,
         resource=resource,
+        policy=configuration.running_policy(status),
+        advice=configuration.advice(status),
+        may_replay=access.is_operator,
         meters=meters.admission_meters(status),
         idle=meters.idle_meter(status, resource),
         rows=list(zip(shown, bullets, strict=True)),

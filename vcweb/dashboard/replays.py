@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS
-from scheduler_core.configuration import read_policy
+from scheduler_core.configuration import RECOMMENDED_CONFIGURATION, read_policy
 from scheduler_core.errors import ClusterError
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import noun
@@ -40,8 +40,8 @@ class ReplayForm(forms.Form):
         widget=forms.Textarea({"rows": 16, "spellcheck": "false"}),
     )
 
-    def __init__(self, data: QueryDict | None, status: ClusterStatus) -> None:
-        super().__init__(data, initial={"configuration": status.configuration}, label_suffix="")
+    def __init__(self, data: QueryDict | None, status: ClusterStatus, configuration: str) -> None:
+        super().__init__(data, initial={"configuration": configuration}, label_suffix="")
         self.resource = asking.measure_of(status)
         # All are offered, since the configuration can be edited to one that reads the others.
         self.headings = [(each.title(), each in status.unread_queue_fields) for each in _SETTINGS]
@@ -88,7 +88,9 @@ def replays(request: HttpRequest) -> HttpResponse:
     earlier = asking.replays_for(access := access_of(request)).defer("outcome", "queues")
     if not (status := ClusterStatus.objects.first()):
         return page(request, "starting.html", None)
-    form = ReplayForm(request.POST if request.method == "POST" else None, status)
+    is_recommended = request.GET.get("configuration") == "recommended"
+    configuration = RECOMMENDED_CONFIGURATION.decode() if is_recommended else status.configuration
+    form = ReplayForm(request.POST if request.method == "POST" else None, status, configuration)
     if form.is_valid():
         data = form.cleaned_data
         try:
@@ -98,7 +100,9 @@ def replays(request: HttpRequest) -> HttpResponse:
         except ClusterError as error:
             form.add_error(None, str(error))
     listed = [(each, _edited(each)) for each in earlier]
-    return page(request, "replays.html", status, form=form, replays=listed)
+    return page(
+        request, "replays.html", status, form=form, replays=listed, is_recommended=is_recommended
+    )
 
 
 def replay(request: HttpRequest, number: int) -> HttpResponse:
