@@ -25,6 +25,9 @@ from tests.support.builders import nodes, queue
 
 COLUMNS = "submit=timestamp,duration=duration,gpus=num_gpus"
 LARGE = 16
+HEADER = (
+    "policy          finished  GPU-hours  mean h  longest h  large h  small mean  seconds   MiB"
+)
 
 
 class Case(NamedTuple):
@@ -98,7 +101,7 @@ def measure(trace: Path, name: str) -> str:
     small_mean = fmean([e["wait_s"]["mean"] for e in small], [e["finished"] for e in small])
     mean, longest = (result["wait_s"][each] / 3600 for each in ("mean", "max"))
     figures = f"{result['finished']:9} {result['gpu_hours']:10.0f} {mean:7.2f} {longest:10.1f}"
-    figures += f" {max(large) / 3600:8.1f} {small_mean / 3600:13.2f}"
+    figures += f" {max(large) / 3600:8.1f} {small_mean / 3600:11.2f}"
     return f"{name:14} {figures} {seconds:8.0f} {usage.ru_maxrss / 1024:5.0f}"
 
 
@@ -109,7 +112,7 @@ def main() -> None:
     parser.add_argument("--at-once", type=positive, default=1)
     options = parser.parse_args()
     print(
-        "policy          finished  GPU-hours  mean h  longest h  large h  small mean h  seconds   MiB"
+        "policy          finished  GPU-hours  mean h  longest h  large h  small mean  seconds   MiB"
     )
     with ThreadPoolExecutor(options.at_once) as pool:
         for line in pool.map(partial(measure, options.trace), options.only or CASES):

@@ -4,8 +4,8 @@ from scheduler_core.actions.admission import Admission
 from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.session.fifo import Fifo
+from scheduler_core.session.gathering import can_gather
 from scheduler_core.session.order import GroupQueue, take_turns
-from scheduler_core.session.reservations import can_gather
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import QueueInfo

@@ -1,7 +1,7 @@
 """When a gathering gang will start, and whose stated run times that rests on."""
 
 from scheduler_core.reporting.report import Cause, Code, Ending, Estimate
-from scheduler_core.session.reservations import NodeReservation
+from scheduler_core.session.gathering import NodeReservation
 from scheduler_core.session.session import Session
 
 _MOST_ENDINGS = 5

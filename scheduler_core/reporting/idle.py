@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from scheduler_core.objects.amounts import Amounts, Numbers, Tally, add, smaller_limit, without_pods
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.reporting.report import Cause, Code
-from scheduler_core.session.reservations import NodeReservation
+from scheduler_core.session.gathering import NodeReservation
 from scheduler_core.session.session import Session
 from scheduler_core.state.limits import Bound
 from scheduler_core.state.queues import EquivalenceClass

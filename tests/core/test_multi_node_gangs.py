@@ -10,7 +10,7 @@ from scheduler_core.objects.queue import Queue
 from scheduler_core.replay.replayer import replay
 from scheduler_core.replay.scenario import scenario_of_trace
 from scheduler_core.replay.trace import Row
-from tests.support.builders import HOUR, conf, gang, nodes, pod, priority_class, queue
+from tests.support.builders import HOUR, conf, gang, node, nodes, pod, priority_class, queue
 from tests.support.world import World
 
 
@@ -61,13 +61,24 @@ def test_nor_with_gathering_turned_off():
 @pytest.mark.parametrize(
     "exempt",
     [
-        [small(age=3 * HOUR)],
+        [
+            queue("owed", guarantee={"gpu": 1}),
+            node("spare", gpu=1),
+            small(queue="owed", gpu=1, spec={"nodeSelector": {"kubernetes.io/hostname": "n1"}}),
+        ],
         [priority_class("high", 9), small(priorityClassName="high")],
         [queue("urgent", priority=5), small(queue="urgent")],
     ],
 )
-def test_an_older_group_or_a_higher_priority_is_exempt(exempt):
+def test_a_guarantee_or_a_higher_priority_is_exempt(exempt):
     assert "late" in World(busy(2), wide(age=2 * HOUR), conf=after()).add(exempt).running
+
+
+def test_an_older_one_node_job_does_not_take_the_nodes_as_they_drain():
+    older = small("older", gpu=8, age=3 * HOUR)
+    world = World(busy(2), wide(age=2 * HOUR), older, conf=after()).finish("on-n1")
+    assert world.cause("older").code == "HeldForAnother"
+    assert world.finish("on-n2").running == {"wide": 2}
 
 
 def test_a_gang_that_its_own_capability_keeps_out_holds_against_no_one():

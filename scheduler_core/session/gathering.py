@@ -1,0 +1,56 @@
+"""Which gangs may gather, and the nodes that they reserve. `reservations.py` has the whole."""
+
+from typing import NamedTuple
+
+from scheduler_core.objects.amounts import exceeds
+from scheduler_core.placement.scoring import Reserved
+from scheduler_core.placement.soonest_free import ReservedNodes, SoonestFree
+from scheduler_core.session.session import Session
+from scheduler_core.state.groups import Group
+
+
+class NodeReservation(NamedTuple):
+    """The room that is kept for one gang, and whom it is kept from."""
+
+    group: Group
+    room: Reserved
+    start: float | None  # an estimate, from stated run times
+    binds_borrowers: bool = False  # the gang is within its queue's deserved
+    binds_own_queue: bool = False  # it has waited for `gather-after`, or is restarting
+    binds_all_queues: bool = False  # it has waited for `gather-against-all-after`
+
+
+def waits_for_room(group: Group) -> bool:
+    """Whether the group has yet to start, and has no room kept for it in another way."""
+    has_room = group.between_stages or group.pipelined
+    waits = bool(group.waiting or group.templates) and group.below_minimum
+    return waits and not has_room and not group.abandoned
+
+
+def can_gather(session: Session, group: Group) -> bool:
+    """Whether the group's pods or templates would fit empty nodes and its queue's ceiling."""
+    feasibility = session.feasibility(group)
+    if not feasibility.within_ceiling or feasibility.counts is None:
+        return False
+    return session.could_start(group) and (group.admitted or session.queue_of(group).is_open)
+
+
+def would_start_on_free_nodes(session: Session, group: Group) -> bool:
+    """Whether no capability or quota keeps it out. If one does, it may not bind every queue."""
+    room = session.limits.below_capability(session.queue_of(group))
+    if exceeds(session.feasibility(group).needed, room):
+        return False
+    return group.admitted or not session.refuse_quota(group)
+
+
+def reserve_nodes(
+    session: Session, nodes: SoonestFree, group: Group, chosen_at: float | None = None
+) -> ReservedNodes:
+    """`SoonestFree.reserve`, for the pods that the group would start with."""
+    counts = session.pods_to_start(group) or {}
+    reserved = nodes.reserve(session.expected_request(group), counts, chosen_at)
+    if reserved.start:
+        for row in reserved.room:
+            if ending := session.nodes.release_times.ending(row, session.now):
+                session.wake_at(ending[0].ends_at)  # it may overrun
+    return reserved
