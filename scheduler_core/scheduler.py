@@ -100,11 +100,15 @@ class Scheduler:
         state = self.state
         # 1. Bring the ledger up to date with the changes that have been applied.
         state.reconcile(now)
-        if not state.changed and now < self._next_overdue:
+        is_due = state.changed or now >= self._next_overdue
+        if not is_due and not state.backlog_grew:
             return False
-        state.changed = False
-        session = self._session = self.look(now)
-        if not state.observing:
+        state.changed = state.backlog_grew = False
+        last, session = self._session, self.look(now)
+        self._session = session
+        if not is_due and last and _would_decide_the_same(last, session):
+            session.wake_at(self._next_overdue)
+        elif not state.observing:
             # 2. Bind the gangs that earlier sessions nominated, if their room has come free.
             if self._is_new_leader:
                 self._is_new_leader = False
@@ -194,3 +198,14 @@ class Scheduler:
                     if now < moment < first:
                         first = moment
         return first
+
+
+def _would_decide_the_same(last: Session, session: Session) -> bool:
+    """Whether a session can be skipped, given that only the backlog has grown since the last.
+
+    What stops the first of a class stops those behind it. But they add to their queue's demand, and
+    they may state a run time that lets them into reserved room.
+    """
+    if session.nodes.release_times or session.policy.half_life:
+        return False
+    return last.cache.deserved is None or last.cache.deserved == session.deserved

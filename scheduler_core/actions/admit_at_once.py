@@ -4,6 +4,7 @@ Admission is there to limit how much waits with its pods made. Without this step
 for one full pool of nodes would keep other work off an empty one.
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 from scheduler_core.actions.admission import Admission
@@ -14,7 +15,7 @@ from scheduler_core.placement.results import Plan
 from scheduler_core.preemption.false_starts import would_be_evicted
 from scheduler_core.session.commit import commit
 from scheduler_core.session.fifo import Fifo
-from scheduler_core.session.order import take_turns
+from scheduler_core.session.order import take_turns_to_place
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
@@ -34,10 +35,7 @@ def admit_at_once(session: Session, reservations: NodeReservations) -> None:
 
     if session.limits.root.totals.inqueue:
         turns = _Turns(session, reservations)
-        for borrowing in (False, True):
-            fifos = Fifo.for_admission(session), Fifo.for_placing(session)
-            if not take_turns(session, wanted, partial(turns.take, fifos, borrowing)):
-                break
+        take_turns_to_place(session, wanted, reservations.may_fit, turns.for_pass)
         session.close_admissions()
 
 
@@ -52,7 +50,11 @@ class _Turns:
     def _blocked(self) -> BlockedReservations:
         return BlockedReservations(self._session, self._reservations)
 
-    def take(self, fifos: tuple[Fifo, ...], borrowing: bool, group: Group) -> bool:
+    def for_pass(self, borrowing: bool) -> Callable[[Group], bool]:
+        fifos = Fifo.for_admission(self._session), Fifo.for_placing(self._session)
+        return partial(self._take, fifos, borrowing)
+
+    def _take(self, fifos: tuple[Fifo, ...], borrowing: bool, group: Group) -> bool:
         session, queue = self._session, self._session.queue_of(group)
         if group.restarting or any(fifo.ahead_of(group) for fifo in fifos):
             return False
@@ -62,8 +64,9 @@ class _Turns:
             allowance = session.room_within_deserved(queue, group)
         request = session.expected_request(group)
         if request.has_the_pods:
-            # Most turns end here, where the refusal is cached and nothing else is worked out.
-            if not isinstance(session.nodes.place_gang(request, allowance, {}), Plan):
+            # Most turns end here, before the admitted groups have had to be sorted.
+            reserved = self._reservations.against(group, borrowing=borrowing)
+            if not isinstance(session.nodes.place_gang(request, allowance, reserved), Plan):
                 return False
         elif queue.awaits_one_admitted_unseen or exceeds(group.unmet, allowance):
             return False

@@ -1,5 +1,6 @@
 """Places admitted groups: first within each queue's deserved, then by lending what is left."""
 
+from collections.abc import Callable
 from functools import partial
 
 from scheduler_core.actions.admit_at_once import admit_at_once
@@ -10,7 +11,7 @@ from scheduler_core.placement.results import Plan
 from scheduler_core.preemption.false_starts import would_be_evicted
 from scheduler_core.session.commit import commit
 from scheduler_core.session.fifo import Fifo
-from scheduler_core.session.order import take_turns
+from scheduler_core.session.order import take_turns, take_turns_to_place
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
@@ -26,6 +27,10 @@ def allocate(session: Session) -> None:
     def is_half_started(group: Group) -> bool:
         return group.half_started and bool(session.policy.readiness) and wanted(group)
 
+    def turn_for(borrowing: bool) -> Callable[[Group], bool]:
+        fifo = Fifo.for_placing(session)
+        return partial(_allocate, session, reservations, fifo, borrowing=borrowing)
+
     # 1. Without `enqueue`, every group is admitted untested.
     if "enqueue" not in session.policy.actions:
         take_turns(session, partial(is_candidate, session), partial(_admit, session))
@@ -37,11 +42,7 @@ def allocate(session: Session) -> None:
         take_turns(session, is_half_started, partial(_complete, session))
     # 3. Place what stays within its queue's deserved, and then lend what is left.
     reservations = NodeReservations.of(session)
-    for borrowing in (False, True):
-        fifo = Fifo.for_placing(session)
-        turn = partial(_allocate, session, reservations, fifo, borrowing=borrowing)
-        if not take_turns(session, wanted, turn):
-            break
+    take_turns_to_place(session, wanted, reservations.may_fit, turn_for)
     # 4. Fill what is left with groups that only blocked reservations have kept from admission.
     if "enqueue" in session.policy.actions:
         admit_at_once(session, reservations)

@@ -13,6 +13,7 @@ from scheduler_core.objects.amounts import Amounts, Tally, larger
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.filters import NodeFilters
+from scheduler_core.placement.free_bounds import FreeBounds
 from scheduler_core.placement.placer import Placer
 from scheduler_core.placement.pod_ages import PodAges
 from scheduler_core.placement.release_times import ReleaseTimes
@@ -44,7 +45,7 @@ class NodeView:
         self._node_sizes = lru_cache(_CONSTRAINTS_KEPT)(self._count_node_sizes)
         self._when_empty: dict[Hashable, PodSetCounts | None] = {}
         # These two hold until room is released, since placements only take room.
-        self._most_free: dict[str, tuple[int, int]] = {}  # on one node, and on all
+        self._bounds = self.free_outside({})
         self._refused: dict[Hashable, NoNode] = {}
         self._releases = table.releases
 
@@ -67,7 +68,8 @@ class NodeView:
             return known
         result = self.placer.place_gang(request, allowance, reserved)
         if isinstance(result, NoNode):
-            self._most_free = {}  # they were too high to be of use
+            if not reserved:
+                self._bounds = self.free_outside({})  # they were too high to be of use
             # Under a plugin's rule of fit, taking room may open a way too.
             if len(request.pod_sets) == 1 and not reserved and not self._policy.node_resources:
                 self._refused[request.signature()] = result
@@ -79,16 +81,11 @@ class NodeView:
         Do not call it inside a statement.
         """
         self._forget_if_released()
-        for name, amount in requests.items():
-            if not (most := self._most_free.get(name)):
-                free = np.maximum(self.room.free.get(name, 0), 0)
-                # A pod of higher priority may take what is kept for another scheduler's.
-                kept = sum(p.shape.requests.get(name, 0) for p in self._table.nominees.values())
-                most = self._most_free[name] = int(free.max(initial=0)) + kept, _sum(free) + kept
-            on_one, on_all = most
-            if amount > on_one or amount * pods > on_all:
-                return False
-        return True
+        return self._bounds.may_have_room(requests, pods)
+
+    def free_outside(self, reserved: Reserved) -> FreeBounds:
+        """Bounds on what is free outside this room, as of now."""
+        return FreeBounds(self.room, self._table.nominees.values(), reserved)
 
     def has_free(self, amounts: Amounts, reserved: Reserved) -> bool:
         """Whether the usable nodes together have these amounts free, outside `reserved`."""
@@ -148,9 +145,5 @@ class NodeView:
 
     def _forget_if_released(self) -> None:
         if self._releases != self._table.releases or len(self._refused) > _REQUESTS_KEPT:
-            self._refused, self._most_free, self._releases = {}, {}, self._table.releases
-
-
-def _sum(free: Column) -> int:
-    """At least the column's sum. Floats cannot overflow, and the margin covers their rounding."""
-    return int(free.sum(dtype=np.float64) * (1 + 1e-9))
+            self._refused, self._releases = {}, self._table.releases
+            self._bounds = self.free_outside({})

@@ -78,6 +78,13 @@ class SoonestFree:
         self, request: GangRequest, counts: PodSetCounts, distance: Distance
     ) -> Sequence[Assignment]:
         """Nodes for as many of the pods as possible, in the domain that is nearest to fitting."""
+        pod_set = request.plain_pod_set
+        if pod_set and counts[pod_set] == 1 and not self.view.filters.policy.domain_providers:
+            distances = distance(pod_set.shape, EVERY_ROW)  # what `solve` would find, in one step
+            row = int(distances.argmin())
+            return (
+                [] if distances[row] == np.inf else [Assignment(request.pod_sets[pod_set][0], row)]
+            )
         chooser = _Nearest(self, request.cut_to(counts).pod_sets, distance)
         last_tries = {each.domains: each for each in solve(self._domains(request), [chooser])}
         best = min(last_tries.values(), key=lambda each: (-len(each.assignments), each.distances))

@@ -123,3 +123,27 @@ def take_turns(
             heapq.heappop(heaps[parent])
             enter(queue, parent)
     return True
+
+
+def take_turns_to_place(
+    session: Session,
+    wanted: Callable[[Group], bool],
+    may_fit: Callable[..., bool],
+    turn_for: Callable[[bool], Callable[[Group], bool]],
+) -> None:
+    """`take_turns` twice: first within each queue's deserved, and then borrowing.
+
+    `turn_for(borrowing)` makes a pass's turn. In a busy cluster most passes would place nothing,
+    so one is skipped, with no ranking done, unless `may_fit(group, borrowing=...)` for some group.
+    """
+    waiting = [each.head for queue in session.leaves for each in queue.classes.values()]
+    heads = list(filter(wanted, waiting))
+    passes = [False, True]
+    if len(waiting) == 1 and len(waiting[0].waiting) == 1 and not session.policy.eviction_rules:
+        passes = [True]  # with no rival the two come to the same, and deserved is not needed
+    for borrowing in passes:
+        if any(may_fit(head, borrowing=borrowing) for head in heads):
+            take_turns(session, wanted, turn_for(borrowing))
+            if not borrowing:
+                classes = (each for queue in session.leaves for each in queue.classes.values())
+                heads = [each.head for each in classes if wanted(each.head)]

@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterable
 
 from scheduler_core.objects.amounts import Amounts, exceeds, summed
+from scheduler_core.placement.free_bounds import FreeBounds
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.soonest_free import SoonestFree
 from scheduler_core.session.gathering import (
@@ -36,8 +37,6 @@ class NodeReservations:
         self._session = session
         self._waiting: dict[QueueInfo, GroupQueue] = {}
         self._has_overdue: dict[QueueInfo, bool] = {}
-        # The last answer of `against`, which the next group is likely to share.
-        self._merged: tuple[list[NodeReservation], Reserved] = [], {}
         self._start_afresh()
 
     @classmethod
@@ -55,28 +54,36 @@ class NodeReservations:
 
     def against(self, group: Group, *, borrowing: bool) -> Reserved:
         """The room that this group must leave alone."""
-        reservations = self.binding(group, borrowing=borrowing)
-        if len(reservations) < 2:
-            return reservations[0].room if reservations else {}
-        if self._merged[0] != reservations:
-            self._merged = reservations, room_of(reservations)
-        return self._merged[1]
+        return self._outside(group, borrowing).reserved
+
+    def may_fit(self, group: Group, *, borrowing: bool) -> bool:
+        """A quick test that is false only if the group surely cannot be placed in this pass."""
+        session, feasibility = self._session, self._session.feasibility(group)
+        smallest, pods = feasibility.smallest, feasibility.pods
+        if not borrowing:
+            room = session.room_within_deserved(session.queue_of(group), group)
+            for name, left in room.items():
+                if smallest.get(name, 0) * pods > max(left, 0):
+                    return False
+        bounds = self._outside(group, borrowing)
+        return not bounds.reserved or bounds.may_have_room(smallest, pods)
 
     def binding(self, group: Group, *, borrowing: bool) -> list[NodeReservation]:
         """The reservations that bind this group."""
-        binding = [
-            each
-            for gang, each in self._of_multi_node().items()
-            if self._multi_node_binds(gang, group, borrowing=borrowing)
-        ]
+        binding = []
+        for gang, each in self._of_multi_node().items():
+            if self._multi_node_binds(gang, group, borrowing=borrowing):
+                binding.append(each)
         # Only old gangs can bind a group that does not borrow. Younger ones choose their nodes
         # later, so they need not be worked out.
         created_by = math.inf if borrowing else self._youngest_that_could_bind(group)
         if created_by > -math.inf:
             self._refresh(created_by)
             for each in self._by_queue.values():
+                if each.group is group:
+                    continue
                 by_share = borrowing and each.binds_borrowers
-                if each.group is not group and (by_share or self._binds_by_age(each, group)):
+                if by_share or (each.binds_own_queue and self._binds_by_age(each, group)):
                     binding.append(each)
         return binding
 
@@ -97,12 +104,23 @@ class NodeReservations:
             self._start_afresh()  # the next such gang chooses before all the others
         else:
             self._stale.add(self._session.queue_of(group))
+            self._current_until = -math.inf
 
     def _start_afresh(self) -> None:
         self._soonest_free: SoonestFree | None = None
         self._multi_node: dict[Group, NodeReservation] | None = None
         self._by_queue: dict[QueueInfo, NodeReservation] = {}  # of the other gangs
+        # By the gangs that bind a group. Dropped when any gang gives up its nodes.
+        self._bounds: dict[tuple[Group, ...], FreeBounds] = {}
         self._stale = {queue for queue in self._session.leaves if queue.classes}
+        self._current_until = -math.inf  # no gang created by then is in a stale queue
+
+    def _outside(self, group: Group, borrowing: bool) -> FreeBounds:
+        reservations = self.binding(group, borrowing=borrowing)
+        gangs = tuple([each.group for each in reservations])
+        if (bounds := self._bounds.get(gangs)) is None:
+            bounds = self._bounds[gangs] = self._session.nodes.free_outside(room_of(reservations))
+        return bounds
 
     def _nodes(self) -> SoonestFree:
         if self._soonest_free is None:
@@ -126,7 +144,7 @@ class NodeReservations:
 
     def _binds_by_age(self, reservation: NodeReservation, group: Group) -> bool:
         gang = reservation.group
-        if not reservation.binds_own_queue or group.age_order < gang.age_order:
+        if group.age_order < gang.age_order:
             return False
         in_reach = reservation.binds_all_queues or group.spec.queue == gang.spec.queue
         return in_reach and self._must_yield(group, gang)
@@ -171,6 +189,9 @@ class NodeReservations:
 
     def _refresh(self, created_by: float = math.inf) -> None:
         """Bring up to date the reservations that exist, and those of gangs created by then."""
+        if not self._stale or created_by <= self._current_until:
+            return
+        self._current_until = created_by
         gatherers: dict[QueueInfo, Group | None] = {}
         for queue in list(self._stale):
             exists = queue in self._by_queue
@@ -200,6 +221,7 @@ class NodeReservations:
     def _drop(self, queue: QueueInfo) -> None:
         if reservation := self._by_queue.pop(queue, None):
             self._nodes().release(reservation.room)
+            self._bounds = {}
 
 
 def room_of(reservations: Iterable[NodeReservation]) -> Reserved:

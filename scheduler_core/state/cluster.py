@@ -50,7 +50,10 @@ class ClusterState:
         self.workloads = Workloads()
         self.job_templates: dict[str, JobPodTemplates] = {}  # by the UID of the Job
         self.touched: set[str] = set()  # keys of groups that the controllers have yet to look at
-        self.changed = True  # since the last session began
+        # Since the last session began: a new group has joined a class behind others, and anything
+        # else has happened that could change a decision.
+        self.backlog_grew = False
+        self.changed = True
         self.unreported: set[str] = set()  # keys of groups
         self.lifetimes: dict[str, tuple[Pod, PodGroup, float | None]] = {}  # unreported, by UID
         self.evicted_by_volcano: list[Pod] = []  # unreported
@@ -287,6 +290,7 @@ class ClusterState:
         self._dirty.discard(group)
         self.unreported.add(group.key)
         self.touched.add(group.key)
+        was_changed, is_new = self.changed, group not in self.queues.entries
         self.changed = True
         group.templates = templates and self._templates_of(group, templates)
         group.begun = not group.restarting and (group.begun or group.ready > 0)
@@ -308,8 +312,7 @@ class ClusterState:
         if group.phase is not Phase.INQUEUE:
             group.lapse = None
         if not self.observing:
-            is_new = not group.decided and group not in self.queues.entries
-            self.missing_pods.follow(group, now, is_new=is_new)
+            self.missing_pods.follow(group, now, is_new=is_new and not group.decided)
         if group.awaits_nodes and (group.lapse or group.phase is not Phase.INQUEUE):
             group.awaits_nodes = False
             self._awaiting_nodes.cancel(group)
@@ -320,6 +323,10 @@ class ClusterState:
             return
         group.priority = self.priority_of(group.spec.priority_class)
         self.queues.enter(group)
+        if is_new and not was_changed and group.phase is Phase.PENDING:
+            joined = self.queues.entries[group].equivalence_class
+            if joined and joined.head is not group:
+                self.changed, self.backlog_grew = False, True
 
     def _reconcile_like(self, groups: Sequence[Group], like: LedgerEntry) -> None:
         for group in groups:

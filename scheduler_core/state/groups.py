@@ -265,7 +265,10 @@ class Group:
     @property
     def short_pods(self) -> int:
         """How many pods it lacks of `minMember`. Below 0, that is its surplus."""
-        return (self.spec.min_member or 1) - sum(self.accounted_for.values())
+        least = self.spec.min_member or 1
+        if not self.ready_by_role and not self.failed_by_role:  # as with most that wait
+            return least
+        return least - sum(self.accounted_for.values())
 
     @property
     def has_pods(self) -> bool:

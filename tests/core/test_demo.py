@@ -1,6 +1,6 @@
 from collections import Counter
 
-from scheduler_core.configuration import read_policy
+from scheduler_core.configuration import RECOMMENDED_CONFIGURATION, read_policy
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.simulation.cluster import SimulatedCluster
@@ -12,7 +12,7 @@ from tests.support.builders import NOW
 def test_the_demo_keeps_a_borrower_a_capped_queue_and_a_waiting_gang_as_jobs_come_and_go():
     workload = DemoWorkload(cluster := SimulatedCluster(NOW))
     workload.build_cluster()
-    simulation, seen = Simulation(cluster, read_policy()), Counter()
+    simulation, seen = Simulation(cluster, read_policy(RECOMMENDED_CONFIGURATION)), Counter()
     for _ in range(300):
         report = simulation.advance(3)
         workload.step()

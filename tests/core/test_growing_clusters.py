@@ -1,20 +1,14 @@
 """Today's size bounds admission only through a plugin, and not at all if the cluster can grow."""
 
 import pytest
-import yaml
 
 from scheduler_core.objects.kinds import Kind
 from tests.support.builders import HOUR, by_capacity, conf, gang, job, node, nodes, queue, task
 from tests.support.jobs import JobWorld
 from tests.support.world import World
 
-
-def growing(configuration):
-    enqueue = {"name": "enqueue", "arguments": {"cluster-can-grow": True}}
-    return yaml.safe_dump(yaml.safe_load(configuration) | {"configurations": [enqueue]}).encode()
-
-
-CAN_GROW = growing(conf())
+GROWING = {"enqueue": {"cluster-can-grow": True}}
+CAN_GROW = conf(arguments=GROWING)
 
 
 def reasons(world):
@@ -38,10 +32,10 @@ def test_a_group_that_is_too_large_for_its_capability_is_not():
     assert "cluster-can-grow" not in world.cause("g").message
 
 
-@pytest.mark.parametrize("configuration", [conf(), by_capacity()])
+@pytest.mark.parametrize("configuration", [CAN_GROW, by_capacity(arguments=GROWING)])
 @pytest.mark.parametrize("machines", [[], [node("cpu")]])
 def test_a_job_wakes_a_pool_that_is_at_zero(configuration, machines):
-    world = JobWorld(machines, training("j"), conf=growing(configuration))
+    world = JobWorld(machines, training("j"), conf=configuration)
     (group,) = filter(None, world.report.groups.values())
     assert reasons(world) == ["Unschedulable"] * 2
     assert (group.cause.code, group.cause.verdict) == ("AwaitingNodes", "wait")

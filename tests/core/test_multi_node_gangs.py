@@ -1,7 +1,6 @@
 """A gang of several nodes holds them against every queue, soon, and within a limit."""
 
 import pytest
-import yaml
 
 from scheduler_core.configuration import RECOMMENDED_CONFIGURATION, read_policy
 from scheduler_core.errors import InputError
@@ -15,9 +14,8 @@ from tests.support.world import World
 
 
 def after(wait="1h", **more):
-    allocate = {"name": "allocate", "arguments": {"gather-multi-node-after": wait} | more}
-    document = yaml.safe_load(conf(without=["overcommit"])) | {"configurations": [allocate]}
-    return yaml.safe_dump(document).encode()
+    allocate = {"gather-multi-node-after": wait} | more
+    return conf(without=["overcommit"], arguments={"allocate": allocate})
 
 
 def busy(number):
@@ -96,7 +94,7 @@ def test_it_gathers_though_a_one_node_job_is_ahead_of_it_in_its_queue():
     ("size", "holding"), [(39, ["a"]), (40, ["a", "b"]), (80, ["a", "b", "c"])]
 )
 def test_beyond_the_oldest_such_gangs_hold_a_twentieth_of_the_nodes(size, holding):
-    # Each queue's guarantee-free share is too small for its gang, so nothing else holds for it.
+    # The filler's demand leaves each other queue too small a share to hold nodes in another way.
     filler = gang("filler", 8 * size, minimum=1, gpu=1, cpu=100, queue="small", reserves=None)
     gangs = [
         [queue(name), wide(name, 5 if name == "a" else 2, queue=name, age=(9 - i) * HOUR)]

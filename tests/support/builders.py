@@ -104,16 +104,27 @@ def gang(name, pods=1, *, minimum=None, queue="default", on=None, spec=None, **o
     ]
 
 
-def conf(actions="enqueue, allocate, backfill", *, without=(), gather_after=None, **plugins):
-    """The default configuration, with a plugin's entry extended or added by its keyword."""
+def conf(
+    actions="enqueue, allocate, backfill",
+    *,
+    without=(),
+    gather_after=None,
+    arguments=None,
+    **plugins,
+):
+    """The default configuration, with a plugin's entry extended or added by its keyword.
+
+    `arguments` are those of the actions, by action.
+    """
     document = yaml.safe_load(DEFAULT_CONFIGURATION) | {"actions": actions}
     for tier in document["tiers"]:
         kept = [entry for entry in tier["plugins"] if entry["name"] not in without]
         tier["plugins"] = [entry | plugins.pop(entry["name"], {}) for entry in kept]
     tier["plugins"] += [{"name": name} | entry for name, entry in plugins.items()]
     if gather_after:
-        arguments = {"gather-after": gather_after}
-        document["configurations"] = [{"name": "allocate", "arguments": arguments}]
+        arguments = {"allocate": {"gather-after": gather_after}}
+    if arguments:
+        document["configurations"] = [{"name": n, "arguments": a} for n, a in arguments.items()]
     return yaml.safe_dump(document).encode()
 
 

@@ -73,7 +73,10 @@ class History:
         evicting = self.random.sample(["reclaim", "preempt"], self.random.choice([0, 1, 2, 2]))
         actions = ", ".join(["enqueue, allocate", *evicting, "backfill"])
         configure = self.random.choice([b.conf, b.conf, b.by_capacity])
-        return configure(actions, gather_after=self.random.choice(["10m", "48h"]))
+        allocate = {"gather-after": self.random.choice(["10m", "48h"])}
+        allocate |= self._maybe(0.5, **{"gather-multi-node-after": "5m"})
+        enqueue = self._maybe(0.2, **{"cluster-can-grow": True})
+        return configure(actions, arguments={"allocate": allocate, "enqueue": enqueue})
 
     def _node(self, name):
         gpus = self.random.choice([2, 4, 8])

@@ -3,6 +3,7 @@
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
+from scheduler_core import scheduler
 from scheduler_core.framework.request import GangRequest
 from scheduler_core.placement import filters, node_view, release_times, scoring
 from scheduler_core.placement.node_view import NodeView
@@ -28,6 +29,7 @@ def uncached():
         (cluster, "plain_pod_set", lambda *_: None),
         (GangRequest, "plain_pod_set", None),
         (SchedulerCache, "renewed", lambda _, state, policy: SchedulerCache(state, policy)),
+        (scheduler, "_would_decide_the_same", lambda *_: False),
         (Session, "may_fit", lambda *_: True),
         (Session, "is_capped", lambda *_: False),
         (Session, "feasibility", Session._feasibility),
