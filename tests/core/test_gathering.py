@@ -126,9 +126,9 @@ def test_the_older_of_two_holds_gets_the_better_node():
 
 def test_a_pending_gang_and_a_borrower_do_not_wait_for_each_other_on_an_empty_cluster():
     world = World(
-        nodes(2, gpu=8), TWO_QUEUES, [gang(f"x{i}", 3, on=f"n{i}", gpu=1) for i in (1, 2)]
+        nodes(2, gpu=8), TWO_QUEUES, [gang(f"x{i}", 5, on=f"n{i}", gpu=1) for i in (1, 2)]
     )
-    world.add(gang("borrower", 12, queue="b", gpu=1)).add(gang("gang", 8, queue="a", gpu=1))
+    world.add(gang("borrower", 9, queue="b", gpu=1)).add(gang("gang", 8, queue="a", gpu=1))
     assert world.phases("borrower", "gang") == ["Inqueue", "Pending"]
     assert world.finish("x1", "x2").running == {"gang": 8}
 

@@ -6,9 +6,20 @@ def form_data(page):
     data = {}
 
     class Inputs(HTMLParser):
+        textarea = None
+
+        def handle_data(self, text):
+            if self.textarea:
+                data[self.textarea] = text.removeprefix("\n")
+
+        def handle_endtag(self, tag):
+            self.textarea = None
+
         def handle_starttag(self, tag, attrs):
             given = dict(attrs)
-            if tag == "select":
+            if tag == "textarea":
+                self.textarea = given["name"]
+            elif tag == "select":
                 self.select = given["name"]
             elif tag == "option" and "selected" in given:
                 data[self.select] = given["value"]
