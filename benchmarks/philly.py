@@ -14,7 +14,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import yaml
@@ -25,9 +24,7 @@ from tests.support.builders import nodes, queue
 
 COLUMNS = "submit=timestamp,duration=duration,gpus=num_gpus"
 LARGE = 16
-HEADER = (
-    "policy          finished  GPU-hours  mean h  longest h  large h  small mean  seconds   MiB"
-)
+HEADER = "policy          finished  GPU-hours  mean h  longest h  large h  mean of 8  seconds   MiB"
 
 
 class Case(NamedTuple):
@@ -49,11 +46,7 @@ CASES = {
     **{f"{n}-nodes": Case(nodes=n) for n in (72, 96)},
     "no-gathering": Case(allocate={"gather": False}),
     "no-multi": Case(allocate={"gather-multi-node-after": NEVER}),
-    **{
-        f"no-multi-{n}": Case(allocate={"gather-multi-node-after": NEVER}, nodes=n)
-        for n in (72, 96)
-    },
-    **{f"multi-{t}": Case(allocate={"gather-multi-node-after": t}) for t in ("10m", "6h")},
+    "multi-6h": Case(allocate={"gather-multi-node-after": "6h"}),
     "all-never": Case(allocate={"gather-against-all-after": NEVER}),
     "all-48h": Case(allocate={"gather-against-all-after": "48h"}),
     "exact": Case(flags=("--estimates", "1")),
@@ -97,11 +90,10 @@ def measure(trace: Path, name: str) -> str:
         result, seconds = json.load(output), time.monotonic() - began
     sizes = {int(size): each for size, each in result["by_size"].items()}
     large = [each["wait_s"]["max"] for size, each in sizes.items() if size >= LARGE]
-    small = [each for size, each in sizes.items() if size < LARGE]
-    small_mean = fmean([e["wait_s"]["mean"] for e in small], [e["finished"] for e in small])
+    one_node = sizes[8]["wait_s"]["mean"]
     mean, longest = (result["wait_s"][each] / 3600 for each in ("mean", "max"))
     figures = f"{result['finished']:9} {result['gpu_hours']:10.0f} {mean:7.2f} {longest:10.1f}"
-    figures += f" {max(large) / 3600:8.1f} {small_mean / 3600:11.2f}"
+    figures += f" {max(large) / 3600:8.1f} {one_node / 3600:10.1f}"
     return f"{name:14} {figures} {seconds:8.0f} {usage.ru_maxrss / 1024:5.0f}"
 
 
@@ -111,9 +103,7 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=CASES)
     parser.add_argument("--at-once", type=positive, default=1)
     options = parser.parse_args()
-    print(
-        "policy          finished  GPU-hours  mean h  longest h  large h  small mean  seconds   MiB"
-    )
+    print(HEADER)
     with ThreadPoolExecutor(options.at_once) as pool:
         for line in pool.map(partial(measure, options.trace), options.only or CASES):
             print(line, flush=True)

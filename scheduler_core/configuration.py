@@ -34,7 +34,7 @@ RECOMMENDED_CONFIGURATION = b"""\
 actions: "enqueue, allocate, backfill"
 configurations:
 - name: allocate
-  arguments: {gather-multi-node-after: 1h, gather-after: 48h, gather-against-all-after: 84h}
+  arguments: {gather-multi-node-after: 1h, gather-after: 48h, gather-against-all-after: 90h}
 tiers:
 - plugins: [{name: priority}, {name: gang}, {name: conformance}]
 - plugins:

@@ -15,7 +15,7 @@ data:
     actions: "enqueue, allocate, backfill"
     configurations:
     - name: allocate
-      arguments: {gather-multi-node-after: 1h, gather-after: 48h, gather-against-all-after: 84h}
+      arguments: {gather-multi-node-after: 1h, gather-after: 48h, gather-against-all-after: 90h}
     tiers:
     - plugins: [{name: priority}, {name: gang}, {name: conformance}]
     - plugins:
