@@ -1,9 +1,11 @@
 """The core alone: the first session of `vcweb simulate` on large backlogs, and a session at rest.
 
-    python -m benchmarks.core [CASE]...
+    python -m benchmarks.core [CASE]... [--models]
 
 Each case runs in a process of its own, so that its peak memory is its own. Named cases print
 their raw figures; with none, all run three times and their medians are set against the targets.
+With `--models`, every pod asks for a GPU too, and each case runs with GPUs counted in total and then
+by four models.
 """
 
 import resource
@@ -26,10 +28,12 @@ from benchmarks.targets import Row, at_most, show
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.changes import Put
 from scheduler_core.objects.kinds import Kind
-from tests.support.builders import apart, flatten, gang, node, queue, selecting, spread
+from scheduler_core.objects.quantity import GPU
+from tests.support.builders import apart, conf, flatten, gang, node, queue, selecting, spread
 from vcweb.cli.simulate import first_session
 
 ROUNDS, QUEUES, ZONE = 3, 100, "topology.kubernetes.io/zone"
+MODEL = "nvidia.com/gpu.product"
 
 
 class Figures(NamedTuple):
@@ -41,7 +45,8 @@ class Figures(NamedTuple):
 
 
 def cluster(nodes: int, **limits: Any) -> Iterator[Any]:
-    yield [node(f"n{i}", labels={ZONE: f"z{i % 5}"}, cpu=128, gpu=8) for i in range(nodes)]
+    labels = ({ZONE: f"z{i % 5}", MODEL: f"m{i % 4}"} for i in range(nodes))
+    yield [node(f"n{i}", labels=each, cpu=128, gpu=24) for i, each in enumerate(labels)]
     yield [queue(f"q{i}", **limits) for i in range(QUEUES)]
 
 
@@ -81,8 +86,9 @@ CASES: dict[str, Callable[[], Iterator[Any]]] = {
 }
 
 
-def _measure(file: str, finishes: int) -> Figures:
-    simulation, _, timing = first_session([file], read_policy())
+def _measure(file: str, finishes: int, label: str) -> Figures:
+    configuration = conf(proportion={"arguments": {"gpu-model-label": label}})
+    simulation, _, timing = first_session([file], read_policy(configuration))
     scheduler, now = simulation.scheduler, simulation.cluster.now
     placed, spans = sum(pod.assumed for pod in scheduler.state.pods.values()), []
     for number in range(finishes):
@@ -103,18 +109,26 @@ def _measure(file: str, finishes: int) -> Figures:
     )
 
 
-def _write(name: str, file: Path) -> None:
+def _write(name: str, file: Path, with_gpus: bool) -> None:
     items = list(flatten(CASES[name]()))
+    for item in items if with_gpus else ():
+        if item["kind"] == "Pod":
+            item["spec"]["containers"][0]["resources"]["limits"][GPU] = "1"
+        elif item["kind"] == "PodGroup":
+            item["spec"]["minResources"][GPU] = str(item["spec"]["minMember"])
     file.write_bytes(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": items}))
 
 
-def measure(name: str) -> Figures:
+def measure(name: str, label: str | None = None) -> Figures:
+    """With a `label`, even an empty one, pods ask for GPUs. It is the one that gives the model."""
     fresh = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as folder, fresh:
-        fresh.submit(_write, name, file := Path(folder) / "objects.json").result()
-        figures = fresh.submit(_measure, str(file), 21 * (name == "at-rest")).result()
+        fresh.submit(
+            _write, name, file := Path(folder) / "objects.json", label is not None
+        ).result()
+        figures = fresh.submit(_measure, str(file), 21 * (name == "at-rest"), label or "").result()
     print(
-        name,
+        f"{name} by model" if label else name,
         *(f"{k}={v:.6g}" for k, v in figures._asdict().items() if v),
         file=sys.stderr,
         flush=True,
@@ -149,8 +163,23 @@ def rows() -> Iterator[Row]:
         yield at_most(f"Ten times the {what}: memory", whole.mib / tenth.mib, most, "×")
 
 
+def rows_by_model(cases: list[str]) -> Iterator[Row]:
+    for name in cases:
+        rounds = [(measure(name, ""), measure(name, MODEL)) for _ in range(ROUNDS)]
+        assert all(total.placed == by_model.placed for total, by_model in rounds)
+        ratio = statistics.median(
+            by_model.session_s / total.session_s for total, by_model in rounds
+        )
+        yield at_most(f"Four GPU models against none: {name}", ratio, 1.5, "×")
+
+
 if __name__ == "__main__":
-    cases = parser_for(__doc__, CASES).parse_args().cases
-    for case in cases:
-        measure(case)
-    show(() if cases else rows())
+    parser = parser_for(__doc__, CASES)
+    parser.add_argument("--models", action="store_true")
+    options = parser.parse_args()
+    if options.models:
+        show(rows_by_model(options.cases or ["gangs", "singles", "distinct", "unsociable"]))
+    else:
+        for case in options.cases:
+            measure(case)
+        show(() if options.cases else rows())

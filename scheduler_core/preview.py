@@ -8,8 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.errors import RefusedError
-from scheduler_core.framework.request import requests_of
-from scheduler_core.objects.amounts import larger
+from scheduler_core.objects.amounts import Amounts, larger, without_models
 from scheduler_core.objects.changes import Gone, Put
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod, Standing
@@ -226,10 +225,19 @@ def _stalls(session: Session) -> dict[Group, int]:
 def _stall(session: Session, group: Group) -> int:
     if not session.is_valid(group):
         return 2
+    if stop := session.stopped_by(group):
+        return 2 if stop.bound is Bound.OWNER and stop.needed > stop.limit else 1
+    return min(_stall_for(session, group, each) for each in session.feasibility(group).charges)
+
+
+def _stall_for(session: Session, group: Group, charge: Amounts) -> int:
     limits, queue = session.limits, session.queue_of(group)
-    needed = larger(group.unmet, requests_of(session.pods_to_start(group) or {}))
-    refuse = limits.refuse_placement if group.admitted else limits.refuse_reservation
-    for level, shortage in ((2, limits.refuse_size(queue, needed)), (1, refuse(queue, needed))):
+    needed = larger(group.unmet, charge)
+    if group.admitted:
+        for_now = limits.refuse_placement(queue, needed)
+    else:
+        for_now = limits.refuse_reservation(queue, without_models(needed))
+    for level, shortage in ((2, limits.refuse_size(queue, needed)), (1, for_now)):
         if shortage and shortage.bound is not Bound.CLUSTER:
             return level
     return 0

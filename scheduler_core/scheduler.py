@@ -15,11 +15,13 @@ from scheduler_core.objects.changes import Change
 from scheduler_core.objects.writes import Emit, Write
 from scheduler_core.preemption.false_starts import binds_that_stand
 from scheduler_core.preemption.nominations import review_nominations, take_over
+from scheduler_core.reporting.quotas import with_current_budgets
 from scheduler_core.reporting.report import Report
 from scheduler_core.reporting.reporter import Reporter
 from scheduler_core.session.cache import SchedulerCache
 from scheduler_core.session.rollback import roll_back_broken_starts
 from scheduler_core.session.session import Session
+from scheduler_core.state.budgets import count_spending
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
 
@@ -38,6 +40,7 @@ class Scheduler:
         self.policy = policy
         self.state = state or ClusterState()
         self.state.set_group_fields(policy.group_fields)
+        self.state.set_gpu_model_label(policy.gpu_model_label)
         self._send_on = emit
         self._is_new_leader = state is None
         self._reporter = Reporter(self.state)
@@ -53,6 +56,7 @@ class Scheduler:
         """Use this policy from the next `run`. What is admitted, placed or nominated stays so."""
         self.policy, self.state.changed = policy, True
         self.state.set_group_fields(policy.group_fields)
+        self.state.set_gpu_model_label(policy.gpu_model_label)
         if not policy.half_life:
             self.state.queues.note_use(0, 0)
 
@@ -103,6 +107,7 @@ class Scheduler:
         is_due = state.changed or now >= self._next_overdue
         if not is_due and not state.backlog_grew:
             return False
+        self._count_spending(now)
         state.changed = state.backlog_grew = False
         last, session = self._session, self.look(now)
         self._session = session
@@ -126,6 +131,7 @@ class Scheduler:
         if half_life := self.policy.half_life:
             state.queues.note_use(now, half_life)
             session.wake_at(now + half_life / _LOOKS_A_HALF_LIFE)
+        session.wake_at(self._count_spending(now))
         self._next_overdue = min(session.next_deadline, self._first_to_become_overdue(now))
         return state.changed
 
@@ -168,6 +174,7 @@ class Scheduler:
             report,
             as_of=now,
             since=now,
+            queues=with_current_budgets(report.queues, self.state.queues, now),
             jobs=self.controllers.publish(self.policy, causes, now),
             workflows=self.controllers.workflows.take_reports(),
             evictions=self.controllers.evictions.take_reports()
@@ -178,6 +185,12 @@ class Scheduler:
     def next_deadline(self) -> float:
         """When time alone could next change an answer."""
         return min(self._next_overdue, self.state.next_timer, self.controllers.next_deadline)
+
+    def _count_spending(self, now: float) -> float:
+        """Only the scheduler that enforces budgets counts them."""
+        if self.state.observing or not self.state.queues.budgeted:
+            return math.inf
+        return count_spending(self.state.queues, now)
 
     def _admitted(self, group: Group) -> None:
         self._send(self._statuses.admission(group))

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple
 
-from scheduler_core.framework.request import requests_of
-from scheduler_core.objects.amounts import Amounts, Tally, add, beyond
+from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, only_models
+from scheduler_core.objects.quantity import GPU
 from scheduler_core.placement.results import Plan
 from scheduler_core.preemption.candidates import Candidates
 from scheduler_core.preemption.planner import Planner
+from scheduler_core.session.quotas import refuse_owner_reservation
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Shortage
+from scheduler_core.state.owners import Account
 from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
 
@@ -20,6 +23,7 @@ class Excused(NamedTuple):
 
     in_all: Tally
     inelastic: dict[QueueInfo, Tally]  # the part that each queue's own test would have counted
+    by_owner: dict[Account, Tally]
 
     def include(self, queue: QueueInfo, amounts: Amounts, elastic: Amounts) -> None:
         """Leave out `amounts` of a queue too. Its test ignores the `elastic` part anyway."""
@@ -27,8 +31,13 @@ class Excused(NamedTuple):
         for each in queue.lineage:
             add(self.inelastic.setdefault(each, {}), beyond(amounts, elastic))
 
+    def include_for_owners(self, queue: QueueInfo, group: Group, inqueue: Amounts) -> None:
+        """Leave these reservations out of the tests of the group's owners too."""
+        for account in product(queue.owner_limiters, group.owners):
+            add(self.by_owner.setdefault(account, {}), inqueue)
 
-_NOTHING = Excused({}, {})
+
+_NOTHING = Excused({}, {}, {})
 
 
 class Admission:
@@ -45,7 +54,7 @@ class Admission:
             return shortage
         if shortage := self._refuse(group, _NOTHING):
             for planner in self._planners:
-                if self._could_evict_enough(planner, group):
+                if any(self._could_evict_enough(planner, group, o) for o in self._owed(group)):
                     return None
         return shortage
 
@@ -55,10 +64,11 @@ class Admission:
 
     def refuse_until(self, group: Group, gangs: Iterable[Group]) -> Shortage | None:
         """`refuse`, for a group that will be gone before these gangs need their reservations."""
-        excused = Excused({}, {})
+        excused = Excused({}, {}, {})
         for gang in gangs:
             entry = self._session.state.queues.entries[gang]
             excused.include(entry.queue, entry.figures.inqueue, {})
+            excused.include_for_owners(entry.queue, gang, entry.figures.inqueue)
         return self.refuse_beside(group, excused)
 
     def has_room_for_all(self, classes: Iterable[EquivalenceClass]) -> bool:
@@ -66,7 +76,7 @@ class Admission:
         session, owed = self._session, defaultdict[QueueInfo, Tally](dict)
         for each in classes:
             add(owed[session.queue_of(each.head)], each.head.unmet, len(each.members))
-        if session.policy.quota_tests or any(queue.spec.fifo for queue in owed):
+        if session.policy.quota_tests or any(q.spec.fifo or q.owner_limiters for q in owed):
             return False
         with_subtree = defaultdict[QueueInfo, Tally](dict)
         for queue, amounts in owed.items():
@@ -79,7 +89,7 @@ class Admission:
 
     def has_candidates(self, group: Group) -> bool:
         """Whether there are groups that it may evict, were they not protected."""
-        if needed := requests_of(self._session.pods_to_start(group) or {}):
+        for needed in filter(None, self._session.feasibility(group).charges):
             for planner in self._planners:
                 candidates = planner.candidates(group, needed)
                 if candidates and candidates.groups:
@@ -89,6 +99,10 @@ class Admission:
     def _refuse(self, group: Group, excused: Excused) -> Shortage | None:
         session, queue, owed = self._session, self._session.queue_of(group), group.unmet
         if shortage := session.limits.refuse_reservation(queue, owed, excused.inelastic):
+            return shortage
+        if group.owners and (
+            shortage := refuse_owner_reservation(session.state, queue, group, excused.by_owner)
+        ):
             return shortage
         shortage = self._by_plugins(queue, owed, excused.in_all)
         if shortage and session.now < session.policy.skips_the_budget_from(group):
@@ -101,9 +115,19 @@ class Admission:
                 return shortage
         return None
 
-    def _could_evict_enough(self, planner: Planner, group: Group) -> bool:
+    def _owed(self, group: Group) -> list[Amounts]:
+        """What it would reserve, on each of the GPU models that it could start on."""
+        owed, choices = group.unmet, self._session.model_choices
+        if not choices or GPU not in owed:
+            return [owed]
+        feasibility = self._session.feasibility(group)
+        if feasibility.counts is None:
+            return [owed | {model: owed[GPU]} for model in choices.usable]
+        return [owed | only_models(each) for each in feasibility.charges]
+
+    def _could_evict_enough(self, planner: Planner, group: Group, owed: Amounts) -> bool:
         """Whether it passes with its victims left out, and its pods or templates would then fit."""
-        if not (candidates := planner.candidates(group, group.unmet, with_inqueue=True)):
+        if not (candidates := planner.candidates(group, owed, with_inqueue=True)):
             return False
         if candidates not in self._evictable:
             self._evictable[candidates] = _evictable(candidates)
@@ -113,13 +137,13 @@ class Admission:
         request = session.expected_request(group)
         if not request.has_the_pods or planner.plan(group, request):
             return True
-        headroom = session.limits.headroom(session.queue_of(group))
+        headroom = session.headroom(group)
         return isinstance(session.nodes.place_gang(request, headroom, {}), Plan)
 
 
 def _evictable(candidates: Candidates) -> Excused:
     """About the most that evicting these candidates would free."""
-    evictable = Excused({}, {})
+    evictable = Excused({}, {}, {})
     for candidate in candidates.groups:
         elastic = beyond(candidate.group.allocated, candidate.group.spec.min_resources)
         evictable.include(candidate.queue, candidate.most, elastic)

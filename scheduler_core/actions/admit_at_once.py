@@ -59,7 +59,7 @@ class _Turns:
         if group.restarting or any(fifo.ahead_of(group) for fifo in fifos):
             return False
         if borrowing:
-            allowance = session.limits.headroom(queue)
+            allowance = session.headroom(group)
         else:
             allowance = session.room_within_deserved(queue, group)
         request = session.expected_request(group)

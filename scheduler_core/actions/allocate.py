@@ -11,6 +11,7 @@ from scheduler_core.placement.results import Plan
 from scheduler_core.preemption.false_starts import would_be_evicted
 from scheduler_core.session.commit import commit
 from scheduler_core.session.fifo import Fifo
+from scheduler_core.session.model_order import staying_together
 from scheduler_core.session.order import take_turns, take_turns_to_place
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
@@ -80,9 +81,10 @@ def place(
         return False
     queue = session.queue_of(group)
     if borrowing:
-        allowance = session.limits.headroom(queue)
+        allowance = session.headroom(group)
     else:
         allowance = session.room_within_deserved(queue, group)
+        request = staying_together(session, group, request)
     reserved = reservations.against(group, borrowing=borrowing)
     result = session.nodes.place_gang(request, allowance, reserved)
     if not isinstance(result, Plan):
@@ -105,7 +107,7 @@ def _admit(session: Session, group: Group) -> bool:
 
 
 def _reserve_stages(session: Session, group: Group) -> bool:
-    result = session.reserve_stages(group, session.limits.headroom(session.queue_of(group)))
+    result = session.reserve_stages(group, session.headroom(group))
     if isinstance(result, Plan):
         commit(session, group, result, replaces_placeholders=True)
     return isinstance(result, Plan)
@@ -115,8 +117,7 @@ def _complete(session: Session, group: Group) -> bool:
     request = session.request(group)
     if not request.has_the_pods:
         return False
-    headroom = session.limits.headroom(session.queue_of(group))
-    result = session.nodes.place_gang(request, headroom, {})
+    result = session.nodes.place_gang(request, session.headroom(group), {})
     if isinstance(result, Plan):
         commit(session, group, result)
     return isinstance(result, Plan)

@@ -5,7 +5,7 @@ they cannot be placed now: for lack of room, or because of a node reservation or
 """
 
 from scheduler_core.actions.admission import Excused
-from scheduler_core.objects.amounts import Amounts, Tally, add, exceeds, summed
+from scheduler_core.objects.amounts import Amounts, Tally, add, summed
 from scheduler_core.placement.results import Plan
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.session.reservations import NodeReservations
@@ -20,7 +20,7 @@ class BlockedReservations:
     def __init__(self, session: Session, reservations: NodeReservations) -> None:
         self._session = session
         self._reservations = reservations
-        self._blocked = Excused({}, {})
+        self._blocked = Excused({}, {}, {})
         self._blocked_classes: set[EquivalenceClass] = set()
         self._expected: dict[int, Amounts] = {}  # by row, for the Jobs whose pods are on their way
         for queue in session.leaves:
@@ -40,7 +40,7 @@ class BlockedReservations:
         by_queue = {each: dict(amounts) for each, amounts in self._blocked.inelastic.items()}
         for each in queue.lineage:
             add(by_queue[each], session.state.queues.entries[gang].figures.inqueue, -1)
-        return Excused(self._blocked.in_all, by_queue)
+        return self._blocked._replace(inelastic=by_queue)
 
     def room_to_leave(self, group: Group, *, borrowing: bool) -> Reserved:
         """The node reservations that bind the group, and the room that arriving pods will take."""
@@ -64,6 +64,7 @@ class BlockedReservations:
             amounts: Tally = {}
             add(amounts, inqueue, blocked)
             self._blocked.include(session.queue_of(head), amounts, {})
+            self._blocked.include_for_owners(session.queue_of(head), head, amounts)
             if blocked == len(equivalence_class.members):
                 self._blocked_classes.add(equivalence_class)
 
@@ -75,10 +76,10 @@ class BlockedReservations:
             return everyone
         if not session.may_fit(head):
             return 0
-        queue, needed = session.queue_of(head), session.feasibility(head).needed
-        borrowing = exceeds(needed, session.room_within_deserved(queue, head))
-        is_capped = exceeds(needed, session.limits.below_capability(queue))
-        allowance = {} if is_capped else session.limits.headroom(queue)
+        queue = session.queue_of(head)
+        borrowing = not session.fits_within(head, session.room_within_deserved(queue, head))
+        is_capped = not session.fits_within(head, session.limits.below_capability(queue))
+        allowance = {} if is_capped else session.headroom(head)
         # If it has its pods and they fit, it waits for something else, and takes no room now.
         is_arriving = not is_capped and not session.request(head).has_the_pods
         for number in range(everyone):

@@ -50,7 +50,7 @@ def is_candidate(session: Session, group: Group) -> bool:
     if group.admitted or not session.is_admissible(group):
         return False
     if group.phase is Phase.PENDING:
-        return session.queue_of(group).is_open
+        return session.queue_of(group).is_open and not session.stopped_by(group)
     # A lapsed group was admitted once, so it may drain from a queue that has closed since.
     starts_pod_by_pod = bool(group.waiting) and not session.policy.readiness
     return (not group.abandoned or starts_pod_by_pod) and session.could_start(group)

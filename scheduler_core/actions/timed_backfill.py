@@ -3,7 +3,6 @@
 import math
 
 from scheduler_core.actions.admission import Admission
-from scheduler_core.objects.amounts import exceeds
 from scheduler_core.placement.results import Plan
 from scheduler_core.session.commit import commit
 from scheduler_core.session.fifo import Fifo
@@ -58,10 +57,10 @@ def _slip_in(session: Session, reservations: NodeReservations, group: Group, end
     if not later or not request.has_the_pods:
         return False
     within_deserved = session.room_within_deserved(queue, group)
-    borrowing = exceeds(session.feasibility(group).needed, within_deserved)
+    borrowing = not session.fits_within(group, within_deserved)
     binding = reservations.binding(group, borrowing=borrowing)
     reserved = room_of(each for each in binding if each not in later)
-    plan = session.nodes.place_gang(request, session.limits.headroom(queue), reserved)
+    plan = session.nodes.place_gang(request, session.headroom(group), reserved)
     if not isinstance(plan, Plan):
         return False
     if not group.admitted:

@@ -89,7 +89,7 @@ class Controllers:
             self._dispatcher.send(write, now)
         self._sync_automatic_groups(touched, now)
         for group in filter(None, map(self._state.groups.get, touched)):
-            for write in note_queue(group):
+            for write in note_queue(group, self._state.default_queue(group.namespace)):
                 self._dispatcher.send(write, now)
         for command in self._commands.values():
             tracked = self.jobs.tracked.get(commands.job_key(command))

@@ -55,10 +55,17 @@ def sync_automatic_group(group: Group, neighbours: Neighbours, now: float) -> It
             yield Patch(Kind.POD, each.key, {"metadata": annotation | {"uid": each.uid}})
 
 
-def note_queue(group: Group) -> Iterator[Write]:
-    """Write on its pods the queue that they are charged to, where nothing else records it."""
+def note_queue(group: Group, default_queue: str) -> Iterator[Write]:
+    """Write down the queue that a group is charged to, where nothing else records it.
+
+    That is on the PodGroup if its namespace chose the queue, and otherwise on its pods.
+    """
+    queue = group.spec.queue
+    if group.exists and group.named_queue == DEFAULT != queue == default_queue:
+        patch = {"metadata": {"uid": group.spec.uid}, "spec": {"queue": queue}}
+        yield Patch(Kind.POD_GROUP, group.key, patch, WritePriority.STATUS)
     for pod in group.misnoted_pods:
-        metadata = {"uid": pod.uid, "annotations": {ADMITTED_IN_KEY: group.spec.queue}}
+        metadata = {"uid": pod.uid, "annotations": {ADMITTED_IN_KEY: queue}}
         yield Patch(Kind.POD, pod.key, {"metadata": metadata}, WritePriority.STATUS)
 
 

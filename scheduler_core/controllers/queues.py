@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import msgspec
 
+from scheduler_core.objects.budget import SPENT_KEY
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import CPU, MEMORY, format_amount
 from scheduler_core.objects.queue import BUILT_IN_SPECS, CLOSED_BY_PARENT_KEY, QueueState
+from scheduler_core.objects.quotas import BUDGET_KEY
 from scheduler_core.objects.recent_use import RECENT_USE_KEY
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.writes import Create, Patch, SetStatus, Write
@@ -15,6 +17,7 @@ from scheduler_core.state.queues import QueueInfo, QueueLedger
 
 _NOTES_A_HALF_LIFE = 1000
 _NOTE_AT_MOST_EVERY_S = 10.0
+_NOTE_SPENDING_EVERY_S = 30.0
 
 
 def sync_queues(ledger: QueueLedger, half_life: float, now: float) -> Iterator[Write]:
@@ -32,9 +35,26 @@ def sync_queues(ledger: QueueLedger, half_life: float, now: float) -> Iterator[W
 
 
 def _notes(queue: QueueInfo, half_life: float, now: float) -> Json:
-    """Recent use is kept on the queue, so that it outlives a leader and needs no database."""
+    """Recent use and spending are kept on the queue, to outlive a leader without a database."""
     if (mark := _mark(queue)) is not None:
         return {CLOSED_BY_PARENT_KEY: str(mark).lower()}
+    return _recent_use(queue, half_life, now) | _spending(queue, now)
+
+
+def _spending(queue: QueueInfo, now: float) -> Json:
+    budget, noted = queue.spec.quotas.budget, queue.spec.spending
+    if not budget or not queue.spending:
+        # While the budget cannot be read, what is spent stays for when it has been mended.
+        return {SPENT_KEY: None} if noted and BUDGET_KEY not in queue.spec.annotations else {}
+    spending = queue.spending.as_of(now, budget.period)
+    if noted and noted.renews == spending.renews:
+        is_same = (noted.hours, noted.rate) == (spending.hours, spending.rate)
+        if is_same or abs(now - noted.at) < _NOTE_SPENDING_EVERY_S:
+            return {}
+    return {SPENT_KEY: msgspec.json.encode(spending).decode()}
+
+
+def _recent_use(queue: QueueInfo, half_life: float, now: float) -> Json:
     use, noted = queue.recent_use, queue.spec.recent_use
     if not half_life:
         return {RECENT_USE_KEY: None} if noted else {}

@@ -12,6 +12,7 @@ from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, 
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import GroupCondition, GroupStatus, Phase, PodGroup
+from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.times import to_seconds, to_timestamp
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
@@ -87,7 +88,8 @@ class StatusWriter:
 
     def _queue_edit(self, group: Group, now: float) -> Iterator[Write]:
         named, charged = group.named_queue, group.spec.queue
-        if named != charged and self._deferred.get(group) != named:
+        # One that names the default queue may have been sent to its namespace's.
+        if named not in (charged, DEFAULT) and self._deferred.get(group) != named:
             self._deferred[group] = named
             about = Kind.POD_GROUP, group.key, group.spec.uid
             yield event(*about, *deferred_queue_edit(charged, named), now, warning=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from scheduler_core.admission.names import is_qualified_name
 from scheduler_core.errors import InputError
 from scheduler_core.objects.times import parse_duration
 
@@ -73,6 +74,13 @@ class Arguments:
         if 0 < seconds < 60:
             raise self.wrong("usage-half-life", f"{seconds:g}s", "1m or more, or 0s for none")
         return seconds
+
+    def label_key(self, name: str) -> str:
+        """The key of a label, or "" for none."""
+        value = self.raw(name, None) or ""
+        if not isinstance(value, str) or (value.strip() and not is_qualified_name(value.strip())):
+            raise self.wrong(name, value, "the key of a label, such as nvidia.com/gpu.product")
+        return value.strip()
 
     def wrong(self, name: str, value: object, expected: str) -> InputError:
         """The error for a value that is not what was `expected`."""

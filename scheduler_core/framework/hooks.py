@@ -14,6 +14,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import Columns, Mask, Room, Scores
+from scheduler_core.state.demand import Demand
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Limits, Shortage
 from scheduler_core.state.pod_templates import PodSet
@@ -86,15 +87,19 @@ class FairShare(Protocol):
     def half_life(self) -> float:
         """The half-life of recent usage, in seconds. With 0, past usage does not count."""
 
+    @property
+    def gpu_model_label(self) -> str:
+        """The label that gives a node's GPU model. With "", GPUs count only in total."""
+
     def entitlements(self, limits: Limits) -> Ratios:
         """The amounts that each queue's recent usage is measured against."""
 
     def divide(
-        self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
+        self, limits: Limits, recent_usage: Ratios, demand: Demand | None
     ) -> dict[QueueInfo, Deserved]:
         """What every queue of the tree deserves.
 
-        `recent_usage` is a multiple of the entitlement. With `all_ask`, every queue is taken to
+        `recent_usage` is a multiple of the entitlement. With no `demand`, every queue is taken to
         ask for everything.
         """
 

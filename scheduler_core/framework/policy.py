@@ -84,6 +84,11 @@ class Policy:
         return self.fair_shares[0].half_life if self.fair_shares else 0.0
 
     @property
+    def gpu_model_label(self) -> str:
+        """The label that gives a node's GPU model, or "" if GPUs count only in total."""
+        return self.fair_shares[0].gpu_model_label if self.fair_shares else ""
+
+    @property
     def binds_volumes(self) -> bool:
         """Whether vcweb finds volumes for claims that wait for their first consumer."""
         return self.enforces(TermKind.SHARED_VOLUME)

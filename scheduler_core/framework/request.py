@@ -1,17 +1,24 @@
 """What a group asks to have placed."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Tally, add
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.shape import Shape
+from scheduler_core.objects.quantity import GPU
+from scheduler_core.objects.shape import Shape, on_model
 from scheduler_core.state.groups import Group
 from scheduler_core.state.pod_templates import PodSet
 
 GroupField = Callable[[Group], Hashable]  # something that a plugin reads of a group
 PodSets = Mapping[PodSet, Sequence[Pod]]  # each with its pods, in pod order
 PodSetCounts = dict[PodSet, int]  # a number of the first pods of each
+# Roles, each with the GPU model that its pods are to share. The pods of other roles may mix.
+ModelChoice = tuple[tuple[str, str], ...]
 
 
 class Minimum(NamedTuple):
@@ -38,6 +45,9 @@ class GangRequest(NamedTuple):
     placed_on: frozenset[str] = frozenset()  # the nodes of the group's placed pods
     group_fields: tuple[tuple[GroupField, Hashable], ...] = ()
 
+    # The choices to try, best first. With none, GPU models are not looked at.
+    models: tuple[ModelChoice, ...] = ()
+
     def read(self, field: GroupField) -> Hashable:
         """The group's value for one of the functions in a plugin's `reads`."""
         return dict(self.group_fields)[field]
@@ -50,6 +60,37 @@ class GangRequest(NamedTuple):
         if not self.minimum.roles_bind:
             return True
         return all(count_role(self.pod_sets, role) >= short for role, short in self.minimum.roles)
+
+    @property
+    def has_alternatives(self) -> bool:
+        """Whether different mixes of its pod sets could make up the minimum."""
+        pod_sets, minimum = self.pod_sets, self.minimum
+        if len(pod_sets) < 2 or sum(map(len, pod_sets.values())) == minimum.pods:
+            return False
+        by_roles = minimum.roles_bind and sum(n for _, n in minimum.roles) >= minimum.pods
+        return not by_roles or len({each.role for each in pod_sets}) < len(pod_sets)
+
+    @property
+    def gpu_pod_sets(self) -> list[PodSet]:
+        """The pod sets that ask for GPUs, and are not yet kept to a model."""
+        return [e for e in self.pod_sets if GPU in e.shape.requests and not e.shape.model]
+
+    def on_models(self, choice: ModelChoice) -> "GangRequest":
+        """The request with each of these roles kept to its model, and charged to it."""
+        models, pod_sets = dict(choice), dict[PodSet, Sequence[Pod]]()
+        for pod_set, pods in self.pod_sets.items():
+            kept = pod_set_on(pod_set, models.get(pod_set.role, ""))
+            pod_sets[kept] = pods if kept == pod_set else _Reshaped(pods, kept.shape)
+        return GangRequest(pod_sets, self.minimum, self.placed_on, self.group_fields)
+
+    def split_as(self, counts: PodSetCounts) -> "GangRequest":
+        """`cut_to`, where `counts` divides its pod sets between GPU models."""
+        left = {pod_set: iter(pods) for pod_set, pods in self.pod_sets.items()}
+        pod_sets = {
+            each: _Reshaped(list(islice(left[pod_set_on(each, "")], number)), each.shape)
+            for each, number in counts.items()
+        }
+        return self._replace(pod_sets=pod_sets, minimum=Minimum(sum(counts.values())), models=())
 
     @property
     def plain_pod_set(self) -> PodSet | None:
@@ -80,12 +121,41 @@ class GangRequest(NamedTuple):
         return self[1:], tuple(sizes)
 
 
+class _Reshaped(Sequence[Pod]):
+    """Pods with another shape. Each is made only when it is asked for, since most tries fail."""
+
+    def __init__(self, pods: Sequence[Pod], shape: Shape) -> None:
+        self._pods = pods
+        self._shape = shape
+
+    def __len__(self) -> int:
+        return len(self._pods)
+
+    def __iter__(self) -> Iterator[Pod]:
+        return (replace(pod, shape=self._shape) for pod in self._pods)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Reshaped(self._pods[index], self._shape)
+        return replace(self._pods[index], shape=self._shape)
+
+
+def pod_set_on(pod_set: PodSet, model: str) -> PodSet:
+    """The pod set, with its shape `on_model`."""
+    return PodSet(pod_set.role, on_model(pod_set.shape, model), pod_set.priority)
+
+
 def into_pod_sets(pods: Iterable[Pod]) -> dict[PodSet, list[Pod]]:
     """The pods by pod set, in the order given."""
     pod_sets: dict[PodSet, list[Pod]] = {}
     for pod in pods:
         pod_sets.setdefault(PodSet(pod.role, pod.shape, pod.priority), []).append(pod)
     return pod_sets
+
+
+def counts_of(pods: Iterable[Pod]) -> PodSetCounts:
+    """How many of the pods each pod set has."""
+    return Counter(PodSet(pod.role, pod.shape, pod.priority) for pod in pods)
 
 
 def count_role(pod_sets: PodSets, role: str) -> int:

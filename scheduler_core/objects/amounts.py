@@ -9,6 +9,7 @@ from scheduler_core.objects.quantity import (
     PODS,
     format_amount,
     is_bytes,
+    is_gpu_model,
     parse_amount,
     to_number,
 )
@@ -104,6 +105,16 @@ def smaller_limit(first: Amounts, second: Amounts) -> Tally:
 
 def without_pods(amounts: Amounts) -> Tally:
     return {name: amount for name, amount in amounts.items() if name != PODS}
+
+
+def without_models(amounts: Amounts) -> Tally:
+    """With GPUs counted only in total."""
+    return {name: amount for name, amount in amounts.items() if not is_gpu_model(name)}
+
+
+def only_models(amounts: Amounts) -> Tally:
+    """The amounts of GPU models alone."""
+    return {name: amount for name, amount in amounts.items() if is_gpu_model(name)}
 
 
 def to_quota_usage(amounts: Amounts) -> dict[str, str]:

@@ -4,7 +4,16 @@ import msgspec
 
 from scheduler_core.objects.amounts import Amounts, read_quota
 from scheduler_core.objects.labels import Labels, LabelSelector, Requirements
-from scheduler_core.objects.wire import Json, Metadata, Quantities, Source, Wire, decode
+from scheduler_core.objects.wire import (
+    LONGEST_NAME,
+    Json,
+    Metadata,
+    Quantities,
+    Source,
+    Wire,
+    decode,
+)
+from scheduler_core.objects.workload import QUEUE_KEY
 
 
 class _Document(Wire, frozen=True):
@@ -14,12 +23,14 @@ class _Document(Wire, frozen=True):
 class Namespace(msgspec.Struct, frozen=True):
     key: str
     labels: Labels = {}
+    queue: str = ""  # for its workloads that name none, or the default one
     problem: str = ""
 
 
 def read_namespace(source: Source) -> Namespace:
     meta = decode(source, _Document).metadata
-    return Namespace(meta.name, meta.labels)
+    queue = meta.annotations.get(QUEUE_KEY, "").strip()[: LONGEST_NAME + 1]
+    return Namespace(meta.name, meta.labels, queue)
 
 
 class _Quota(Wire, frozen=True):

@@ -43,6 +43,7 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     cordoned: bool = False
     problem: str = ""
     attach_limits: Mapping[str, int] = {}  # by driver; the state fills them in from its CSINode
+    gpu_model: str = ""  # a resource. The state fills it in, and adds it to `allocatable`
 
     @property
     def usable(self) -> bool:

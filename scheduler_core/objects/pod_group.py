@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from scheduler_core.objects.amounts import Amounts, read_amounts, read_quota
+from scheduler_core.objects.amounts import Amounts, read_amounts, read_quota, without_models
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.units import in_reading_order
@@ -142,7 +142,7 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
 def read_pod_group(source: Source) -> PodGroup:
     group = decode(source, _Document)
     spec, notes = group.spec, group.metadata.annotations
-    least = read_amounts(spec.min_resources, "spec.minResources")
+    least = without_models(read_amounts(spec.min_resources, "spec.minResources"))
     unsupported = ""
     if spec.sub_group_policy:
         unsupported = "a sub-group policy"

@@ -11,6 +11,7 @@ CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
 GPU = "nvidia.com/gpu"
+GPU_MODEL = "gpu-model/"  # followed by a model's name, it is the resource of such GPUs
 
 LARGEST = 2**63 - 1
 _LONGEST_TEXT = 64
@@ -76,6 +77,10 @@ def format_amount(resource: str, amount: int) -> str:
             if amount % unit == 0:
                 return f"{amount // unit}{suffix}"
     return str(amount)
+
+
+def is_gpu_model(resource: str) -> bool:
+    return resource.startswith(GPU_MODEL)
 
 
 def is_bytes(resource: str) -> bool:

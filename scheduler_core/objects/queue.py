@@ -9,9 +9,11 @@ from typing import Annotated
 import msgspec
 
 from scheduler_core.objects.amounts import Amounts, read_amounts
+from scheduler_core.objects.budget import SPENT_KEY, Spending, read_spending
 from scheduler_core.objects.nesting import check_nesting
 from scheduler_core.objects.node_groups import LIMITS_KEY, GroupAffinity, GroupLimit, read_limits
 from scheduler_core.objects.quantity import CPU, MEMORY
+from scheduler_core.objects.quotas import NO_QUOTAS, Quotas, read_quotas
 from scheduler_core.objects.recent_use import RECENT_USE_KEY, RecentUse, read_recent_use
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.wire import (
@@ -36,6 +38,7 @@ CLOSED_BY_PARENT_KEY = "volcano.sh/closed-by-parent"
 KEPT_BY_PROGRAMS = (
     CLOSED_BY_PARENT_KEY,
     RECENT_USE_KEY,
+    SPENT_KEY,
     "kubectl.kubernetes.io/last-applied-configuration",
 )
 TRAVERSE, FIFO = DEQUEUE_STRATEGIES = ("traverse", "fifo")
@@ -103,7 +106,9 @@ class Queue(msgspec.Struct, frozen=True):
     hierarchy: Hierarchy | None = ()  # None if its annotations cannot be read
     state: QueueState = QueueState.NEW
     closed_by_parent: bool = False
+    quotas: Quotas = NO_QUOTAS
     recent_use: RecentUse | None = None
+    spending: Spending | None = None
     managed_by: str = ""  # a tool that may undo an edit
     problem: str = ""
     warnings: tuple[str, ...] = ()
@@ -116,6 +121,13 @@ class Queue(msgspec.Struct, frozen=True):
     @property
     def is_open(self) -> bool:
         return self.state in (QueueState.NEW, QueueState.OPEN)
+
+    @property
+    def limited_resources(self) -> set[str]:
+        """Every resource that one of its settings names."""
+        budget = self.quotas.budget.hours if self.quotas.budget else {}
+        own = self.capability, self.guarantee, self.deserved
+        return set().union(*own, self.quotas.owner_capability, budget)
 
     @property
     def revision(self) -> str:
@@ -155,6 +167,8 @@ def read_queue(source: Source) -> Queue:
         state=_state(text_at(queue.status, "state")),
         managed_by=_managed_by(meta),
         recent_use=read_recent_use(meta.annotations.get(RECENT_USE_KEY, "")),
+        quotas=read_quotas(meta.annotations),
+        spending=read_spending(meta.annotations.get(SPENT_KEY, "")),
         closed_by_parent=meta.annotations.get(CLOSED_BY_PARENT_KEY) == "true",
         warnings=(
             *(f"its {name} capability of 0 means unlimited, as in Volcano" for name in void),

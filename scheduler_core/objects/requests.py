@@ -1,8 +1,9 @@
 """What a pod takes from its node, as the kubelet counts it."""
 
+from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import Tally, add, check_names, larger, read_amounts, summed
 from scheduler_core.objects.pod_spec import ContainerStatus, PodSpec, PodStatus, Resources
-from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.objects.quantity import CPU, GPU, MEMORY, PODS, is_gpu_model
 
 
 def pod_requests(spec: PodSpec, status: PodStatus) -> Tally:
@@ -45,5 +46,10 @@ def pod_requests(spec: PodSpec, status: PodStatus) -> Tally:
     if spec.overhead:
         add(requests, read_amounts(spec.overhead, "spec.overhead"))
     check_names(requests, "spec.containers")
+    if model := next(filter(is_gpu_model, requests), None):
+        raise InputError(
+            f"spec.containers: no pod may ask for {model}; ask for {GPU}, and pick the model "
+            "with a nodeSelector"
+        )
     requests[PODS] = 1
     return requests

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.amounts import Amounts, without_models
 from scheduler_core.objects.constraints import Attachment, Constraints, Term
+from scheduler_core.objects.quantity import GPU, is_gpu_model
 
 # Node columns are 64-bit. Nodes are cut to this and pods to one more, so that sums cannot
 # overflow and an absurd pod still fits nowhere.
@@ -31,6 +33,9 @@ class Shape:
     # What is counted on its node besides its requests. A pod with none neither minds its
     # neighbours nor is minded by them, and skips every rule between pods.
     tags: Tags
+    # The resource of the GPU model that it is charged to, which is then among its requests. Only
+    # a pod that has a node, or is being tried on one model's nodes, has one.
+    model: str
 
     @property
     def best_effort(self) -> bool:
@@ -48,10 +53,23 @@ def shape_of(requests: Amounts, constraints: Constraints) -> Shape:
     items = tuple(sorted(requests.items()))
     if (shape := _SHAPES.get((items, constraints))) is None:
         bounded = {name: min(amount, LARGEST_ON_A_NODE + 1) for name, amount in items}
+        model = next(filter(is_gpu_model, bounded), "")
         shape = _SHAPES[items, constraints] = Shape(
-            bounded, constraints, _tags(bounded, constraints)
+            bounded, constraints, _tags(bounded, constraints), model
         )
     return shape
+
+
+@lru_cache(maxsize=4096)
+def on_model(shape: Shape, model: str) -> Shape:
+    """The shape with its GPUs charged to this model too, or with "" to none.
+
+    Only that model's nodes have the resource, so it fits no others.
+    """
+    if GPU not in shape.requests:
+        return shape
+    charged = {model: shape.requests[GPU]} if model else {}
+    return shape_of(without_models(shape.requests) | charged, shape.constraints)
 
 
 def _tags(requests: Amounts, constraints: Constraints) -> Tags:

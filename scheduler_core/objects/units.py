@@ -1,9 +1,19 @@
 """Amounts as people read them: GPUs, cores and GiB, never milli-units."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from fractions import Fraction
 
-from scheduler_core.objects.quantity import CPU, GPU, MEMORY, PODS, is_bytes, to_number
+from scheduler_core.objects.quantity import (
+    CPU,
+    GPU,
+    GPU_MODEL,
+    MEMORY,
+    PODS,
+    is_bytes,
+    is_gpu_model,
+    to_number,
+)
 
 _NOUNS = {CPU: "core", GPU: "GPU", PODS: "pod"}
 _LABELS = {CPU: "CPU", GPU: "GPUs", MEMORY: "Memory", PODS: "Pods"}
@@ -12,6 +22,8 @@ _BYTE_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
 
 
 def label(resource: str) -> str:
+    if is_gpu_model(resource):
+        return f"{resource.removeprefix(GPU_MODEL)} GPUs"
     return _LABELS.get(resource, resource)
 
 
@@ -23,6 +35,18 @@ def noun(resource: str) -> str:
 def in_reading_order(resources: Iterable[str]) -> list[str]:
     """Devices first, since they are what a batch cluster runs out of."""
     return sorted(set(resources), key=lambda name: ("/" not in name, name not in _LABELS, name))
+
+
+def nearest_resource(name: str, offered: Iterable[str], cutoff: float = 0.9) -> str | None:
+    """The offered resource that `name` may be a mistake for. Any GPU model may be for another."""
+    if is_gpu_model(name):
+        offered, cutoff = filter(is_gpu_model, offered), 0.0
+    by_spelling = {each.lower(): each for each in offered}
+    # A model is often named by a part of its label, as h100 is of NVIDIA-H100-80GB-HBM3.
+    part = name.lower().removeprefix(GPU_MODEL)
+    close = [each for each in by_spelling if is_gpu_model(each) and part in each]
+    close += get_close_matches(name.lower(), by_spelling, n=1, cutoff=cutoff)
+    return by_spelling[close[0]] if close else None
 
 
 def figure(resource: str, number: float) -> str:
@@ -39,12 +63,32 @@ def phrase(resource: str, number: float) -> str:
     """A number of cores, bytes or devices with its noun, as in "16 GPUs"."""
     if resource in _NOUNS:
         return count(number, _NOUNS[resource])
+    if is_gpu_model(resource):
+        return count(number, f"{resource.removeprefix(GPU_MODEL)} GPU")
     return f"{figure(resource, number)} {'of ' if is_bytes(resource) else ''}{resource}"
 
 
 def say(resource: str, amount: int | Fraction) -> str:
     """`phrase`, for an amount in the scheduler's own units."""
     return phrase(resource, to_number(resource, amount))
+
+
+def size_of(requests: Mapping[str, int]) -> str:
+    """A pod's requests, as in "8 GPUs, 64 cores and 1 TiB of memory"."""
+    left_out = (PODS, GPU) if any(map(is_gpu_model, requests)) else (PODS,)
+    parts = [say(r, requests[r]) for r in in_reading_order(requests) if r not in left_out]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "a pod slot"
+
+
+def hours_of(resource: str, number: float) -> str:
+    """Hours of cores, GiB or devices, as in "5,000 GPU-hours"."""
+    if is_bytes(resource):
+        return f"{count(number, 'GiB-hour')} of {resource}"
+    if is_gpu_model(resource):
+        return count(number, f"{resource.removeprefix(GPU_MODEL)} GPU-hour")
+    if resource in _NOUNS:
+        return count(number, f"{_NOUNS[resource]}-hour")
+    return f"{count(number, 'hour')} of {resource}"
 
 
 def count(number: float, thing: str) -> str:

@@ -13,7 +13,7 @@ from scheduler_core.objects.amounts import (
 )
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.pod import Pod, read_pod
-from scheduler_core.objects.quantity import GPU, parse_amount
+from scheduler_core.objects.quantity import GPU, is_gpu_model, parse_amount
 from scheduler_core.objects.shape import LARGEST_ON_A_NODE, shape_of
 from scheduler_core.objects.wire import Condition, Json, Metadata, decode, dig, text_at
 
@@ -76,7 +76,8 @@ def _resource_names(spec: object) -> set[str]:
     holders = spec, *_listed(spec, "containers"), *_listed(spec, "initContainers")
     named = {name for holder in holders for name in _requested(holder)}
     fit = (n for n in named if isinstance(n, str) and len(n) <= LONGEST_RESOURCE_NAME)
-    ordered = sorted(filter(is_resource, fit), key=lambda n: ("/" in n and n != GPU, len(n), n))
+    counted = (name for name in fit if is_resource(name) and not is_gpu_model(name))
+    ordered = sorted(counted, key=lambda n: ("/" in n and n != GPU, len(n), n))
     return set(ordered[:MOST_RESOURCE_NAMES])
 
 

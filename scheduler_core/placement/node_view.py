@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from scheduler_core.framework.policy import Policy
-from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
-from scheduler_core.objects.amounts import Amounts, Tally, larger
+from scheduler_core.framework.request import GangRequest, PodSetCounts, counts_of, requests_of
+from scheduler_core.objects.amounts import Amounts, Tally, larger, only_models
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.filters import NodeFilters
@@ -22,10 +22,11 @@ from scheduler_core.placement.results import NoNode, PlacementResult, Plan
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.state.columns import Column, Room
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.pod_templates import PodSet
 
 _REQUESTS_KEPT = 50_000
 _CONSTRAINTS_KEPT = 256
+_SHAPES_KEPT = 4096
+_MOST_PODS = 2**31
 
 
 class NodeView:
@@ -41,8 +42,9 @@ class NodeView:
         self.pod_ages = PodAges(table)
         self._table = table
         self._policy = policy
-        # These two hold for as long as the view does, since they are about empty nodes.
+        # These three hold for as long as the view does, since they are about empty nodes.
         self._node_sizes = lru_cache(_CONSTRAINTS_KEPT)(self._count_node_sizes)
+        self.empty_slots_by_model = lru_cache(_SHAPES_KEPT)(self._empty_slots_by_model)
         self._when_empty: dict[Hashable, PodSetCounts | None] = {}
         # These two hold until room is released, since placements only take room.
         self._bounds = self.free_outside({})
@@ -71,7 +73,8 @@ class NodeView:
             if not reserved:
                 self._bounds = self.free_outside({})  # they were too high to be of use
             # Under a plugin's rule of fit, taking room may open a way too.
-            if len(request.pod_sets) == 1 and not reserved and not self._policy.node_resources:
+            is_proof = len(request.pod_sets) == 1 and not (reserved or self._policy.node_resources)
+            if is_proof and not only_models(allowance):  # which may have closed nodes to it
                 self._refused[request.signature()] = result
         return result
 
@@ -100,7 +103,12 @@ class NodeView:
         return True
 
     def when_empty(self, request: GangRequest) -> PodSetCounts | None:
-        """The pods that would start if nothing ran, or None if the minimum could never be met."""
+        """The pods that would start if nothing ran, or None if the minimum could never be met.
+
+        They may be on any GPU models.
+        """
+        if request.models:
+            request = request._replace(models=())
         if (signature := request.signature()) not in self._when_empty:
             if len(self._when_empty) > _REQUESTS_KEPT:
                 self._when_empty.clear()
@@ -118,22 +126,37 @@ class NodeView:
         needed = requests_of(counts)
         return max(math.ceil(needed[name] / largest.get(name, 1)) for name in needed)
 
+    def counts_slots_exactly(self, request: GangRequest) -> bool:
+        """Whether the gang fits wherever the nodes' slots for its pods add up to its minimum."""
+        has_other_rules = self._policy.node_resources or self._policy.domain_providers
+        return bool(request.plain_pod_set) and not has_other_rules
+
     def _try_empty(self, request: GangRequest) -> PodSetCounts | None:
         pod_set = request.plain_pod_set
-        if pod_set and not (self._policy.node_resources or self._policy.domain_providers):
+        if pod_set and self.counts_slots_exactly(request):
             pods = request.minimum.pods
             return {pod_set: pods} if self._empty_slots(pod_set.shape, pods) >= pods else None
         result = self.placer_when_empty.place_gang(request, {}, {})
         if not isinstance(result, Plan):
             return None
-        return Counter(PodSet(pod.role, pod.shape, pod.priority) for pod, _ in result.assignments)
+        return counts_of(pod for pod, _ in result.assignments)
 
     def _empty_slots(self, shape: Shape, most: int) -> int:
+        return int(self._slots_by_node_size(shape, most).sum())
+
+    def _empty_slots_by_model(self, shape: Shape) -> dict[str, int]:
+        """How many such pods the empty nodes of each GPU model could take, where that is any."""
+        free, slots = self._node_sizes(shape.constraints)[0], self._slots_by_node_size(shape)
+        by_model = {model: int(slots @ (free[model] > 0)) for model in self.columns.gpu_models}
+        return {model: number for model, number in by_model.items() if number}
+
+    def _slots_by_node_size(self, shape: Shape, most: int = _MOST_PODS) -> Column:
         free, nodes = self._node_sizes(shape.constraints)
         slots = np.full(len(nodes), most)
         for name, amount in shape.requests.items():
             np.minimum(slots, free.get(name, 0) // amount, out=slots)
-        return int(slots @ nodes)
+        slots *= nodes
+        return slots
 
     def _count_node_sizes(self, constraints: Constraints) -> tuple[Free, Column]:
         """The distinct sizes of the empty nodes that a pod may use, and how many have each."""

@@ -1,7 +1,7 @@
 """Places a gang in free room, or says which pod is in the way. It changes nothing."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scheduler_core.framework.request import GangRequest, requests_of
 from scheduler_core.objects.amounts import Amounts, exceeds
@@ -9,6 +9,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.domains import SelfAffinityDomains, provided_domains
 from scheduler_core.placement.filters import NodeFilters
+from scheduler_core.placement.model_allowance import ModelAllowance, charged_to_models
 from scheduler_core.placement.pickers import MinimumPods
 from scheduler_core.placement.results import Assignment, NoNode, OverLimit, PlacementResult, Plan
 from scheduler_core.placement.scoring import FitError, NodeScorer, Reserved, TightestFit
@@ -41,11 +42,12 @@ class Placer:
         The request must have the pods. If they are all alike, a refusal proves that no plan exists.
         `within` is the one domain to use, in place of those that a plugin provides.
         """
+        place = self._place_on_models if request.models else self._place_gang
         if not self._nominees:
-            return self._place_gang(request, allowance, reserved, within)
+            return place(request, allowance, reserved, within)
         with Statement(self._room) as statement:
             self._evict_outranked(statement, (pod_set.shape for pod_set in request.pod_sets))
-            return self._place_gang(request, allowance, reserved, within)
+            return place(request, allowance, reserved, within)
 
     def still_fits(self, assignments: Sequence[Assignment]) -> bool:
         """Whether each pod in turn fits the very node that it is given."""
@@ -70,11 +72,32 @@ class Placer:
                 statement.place(pod, row)
             return self.by_score.examine(failure.pod.shape, failure.within)
 
-    def _place_gang(
+    def _place_on_models(
         self, request: GangRequest, allowance: Amounts, reserved: Reserved, within: Mask | None
     ) -> PlacementResult:
+        """The plan of the first choice of models that has one, or the failure that came closest."""
+        failures: list[PlacementResult] = []
+        for choice in request.models:
+            kept = request.on_models(choice)
+            mixes = bool(kept.gpu_pod_sets)
+            result = self._place_gang(kept, allowance, reserved, within, mixes=mixes)
+            if isinstance(result, Plan):
+                return charged_to_models(result, self._filters.columns) if mixes else result
+            failures.append(result)
+        return max(failures, key=lambda each: len(each.after) if isinstance(each, NoNode) else -1)
+
+    def _place_gang(
+        self,
+        request: GangRequest,
+        allowance: Amounts,
+        reserved: Reserved,
+        within: Mask | None,
+        *,
+        mixes: bool = False,
+    ) -> PlacementResult:
+        """`mixes` says that some of its pods have GPUs of whichever model their node has."""
         pod_set = request.plain_pod_set
-        if pod_set and within is None and not self._filters.policy.domain_providers:
+        if pod_set and within is None and not (mixes or self._filters.policy.domain_providers):
             return self._place_like_pods(request, pod_set, allowance, reserved)
         room = self._room
         masks = provided_domains(request, self._filters, room) if within is None else [within]
@@ -122,7 +145,7 @@ def _came_closer(result: PlacementResult, best: PlacementResult) -> bool:
     return False
 
 
-@dataclass(frozen=True)
+@dataclass
 class _FreeRoom:
     """The `NodeChooser` that takes the best-scoring node that has the room now."""
 
@@ -131,18 +154,24 @@ class _FreeRoom:
     reserved: Reserved
     scorer: NodeScorer
     smallest: bool
+    _models: ModelAllowance = field(init=False)
 
     @property
     def room(self) -> Room:
         return self.scorer.room
 
     def begin(self, statement: Statement, domains: SelfAffinityDomains) -> MinimumPods:
+        self._models = ModelAllowance(self.scorer.filters.columns, self.allowance)
         return MinimumPods(
             self.request, self.allowance, self.scorer, domains, smallest=self.smallest
         )
 
     def choose(self, pod_set: PodSet, mask: Mask | None) -> int | None:
-        return self.scorer.best_row(pod_set.shape, self.reserved, mask)
+        shape = pod_set.shape
+        row = self.scorer.best_row(shape, self.reserved, self._models.narrow(shape, mask))
+        if row is not None:
+            self._models.take(shape, row)
+        return row
 
     def finish(self, result: PlacementResult, assignments: Sequence[Assignment]) -> PlacementResult:
         return result

@@ -39,7 +39,7 @@ class PodAges:
 
         If it asks for devices, such as GPUs, only the pods that have some count.
         """
-        devices = frozenset(name for name in shape.requests if "/" in name)
+        devices = frozenset(name for name in shape.requests if "/" in name) - {shape.model}
         starts, nodes = self._known(devices), self._columns.nodes
         touched = None if starts.mark is None else self._room.touched_since(starts.mark)
         for row in range(len(nodes)) if touched is None else touched:

@@ -1,6 +1,6 @@
 """Chooses the nodes that a gang gathers on. No two gangs reserve the same part of a node."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -31,6 +31,9 @@ _REFILLED_S = 1e9  # more than any age
 Distance = Callable[[Shape, Rows], PerNode]
 
 
+Option = tuple[GangRequest, PodSetCounts]  # a request, and the pods of it to find nodes for
+
+
 class ReservedNodes(NamedTuple):
     """The room that is reserved for one gang."""
 
@@ -47,22 +50,21 @@ class SoonestFree:
         self._reserved = {name: np.zeros_like(c) for name, c in view.columns.allocatable.items()}
         self._rows: set[int] = set()  # on which something is or was reserved
 
-    def reserve(
-        self, request: GangRequest, counts: PodSetCounts, chosen_at: float | None = None
-    ) -> ReservedNodes:
+    def reserve(self, options: Sequence[Option], chosen_at: float | None = None) -> ReservedNodes:
         """Reserve the nodes that will be free soonest, or else those closest to fitting.
 
-        With `chosen_at`, those whose oldest pod is youngest take the place of the closest. If
-        older gangs have reserved too much, only some of the pods get a node.
+        The options are the same gang on different GPU models. With `chosen_at`, the nodes whose
+        oldest pod is youngest take the place of the closest. If older gangs have reserved too
+        much, only some of the pods get a node.
         """
         guess = self._gap if chosen_at is None else partial(self._age, chosen_at)
         if self.view.release_times:
-            soonest = self._search(request, counts, self._moment)
-            if len(soonest) == sum(counts.values()):
+            soonest = self._search(options, self._moment)
+            if len(soonest) == sum(options[0][1].values()):
                 start = self._start(soonest)
-                if start <= self._now + HORIZON_S or self._is_foreseeable(request, counts, guess):
+                if start <= self._now + HORIZON_S or self._is_foreseeable(options, guess):
                     return ReservedNodes(self._keep(soonest), None if start == ALREADY else start)
-        return ReservedNodes(self._keep(self._search(request, counts, guess)), None)
+        return ReservedNodes(self._keep(self._search(options, guess)), None)
 
     def release(self, room: Reserved) -> None:
         """Give up what `reserve` returned."""
@@ -74,21 +76,23 @@ class SoonestFree:
         self._count(row, shape.requests, times)
         self.view.when_drained.tag(row, shape.tags, times)
 
-    def _search(
-        self, request: GangRequest, counts: PodSetCounts, distance: Distance
-    ) -> Sequence[Assignment]:
+    def _search(self, options: Sequence[Option], distance: Distance) -> Sequence[Assignment]:
         """Nodes for as many of the pods as possible, in the domain that is nearest to fitting."""
+        tries = (each for option in options for each in self._tries(*option, distance))
+        return min(tries, key=lambda each: (-len(each.assignments), each.distances)).assignments
+
+    def _tries(
+        self, request: GangRequest, counts: PodSetCounts, distance: Distance
+    ) -> Iterable["_Try"]:
         pod_set = request.plain_pod_set
         if pod_set and counts[pod_set] == 1 and not self.view.filters.policy.domain_providers:
             distances = distance(pod_set.shape, EVERY_ROW)  # what `solve` would find, in one step
             row = int(distances.argmin())
-            return (
-                [] if distances[row] == np.inf else [Assignment(request.pod_sets[pod_set][0], row)]
-            )
+            if (least := distances.item(row)) == np.inf:
+                return [_Try(None, [], [])]
+            return [_Try(None, [Assignment(request.pod_sets[pod_set][0], row)], [least])]
         chooser = _Nearest(self, request.cut_to(counts).pod_sets, distance)
-        last_tries = {each.domains: each for each in solve(self._domains(request), [chooser])}
-        best = min(last_tries.values(), key=lambda each: (-len(each.assignments), each.distances))
-        return best.assignments
+        return {each.domains: each for each in solve(self._domains(request), [chooser])}.values()
 
     def _domains(self, request: GangRequest) -> Iterator[SelfAffinityDomains]:
         filters, drained = self.view.filters, self.view.when_drained
@@ -98,9 +102,9 @@ class SoonestFree:
             domains.follow(self.view.room)
             yield domains
 
-    def _is_foreseeable(self, request: GangRequest, counts: PodSetCounts, guess: Distance) -> bool:
+    def _is_foreseeable(self, options: Sequence[Option], guess: Distance) -> bool:
         """Whether the nodes that it would take without stated run times have stated ends too."""
-        return self._start(self._search(request, counts, guess)) < UNKNOWN
+        return self._start(self._search(options, guess)) < UNKNOWN
 
     def _start(self, assignments: Sequence[Assignment]) -> float:
         """When all of these pods would fit."""
@@ -164,7 +168,7 @@ class SoonestFree:
 class _Try(NamedTuple):
     """The nodes that one try found."""
 
-    domains: SelfAffinityDomains
+    domains: SelfAffinityDomains | None
     assignments: Sequence[Assignment]
     distances: list[float]  # of its pods, the furthest first
 

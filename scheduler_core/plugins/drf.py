@@ -17,9 +17,10 @@ from scheduler_core.framework.hooks import (
     share_of,
 )
 from scheduler_core.framework.plugin import Plugin
-from scheduler_core.objects.amounts import Amounts, summed
+from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.queue import Hierarchy
 from scheduler_core.state.columns import Scores
+from scheduler_core.state.demand import Demand
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Limits
 from scheduler_core.state.queues import QueueInfo
@@ -71,19 +72,20 @@ class HierarchicalDrf(Drf):
     share_field = ""
     levels = 0
     half_life = 0.0
+    gpu_model_label = ""
 
     def entitlements(self, limits: Limits) -> Ratios:
         """None, since it keeps no recent usage."""
         return {}
 
     def divide(
-        self, limits: Limits, recent_usage: Ratios, *, all_ask: bool = False
+        self, limits: Limits, recent_usage: Ratios, demand: Demand | None
     ) -> dict[QueueInfo, Deserved]:
         """Equal dominant shares by weight, level by level, raised to the guarantees."""
         names = sorted(limits.total)
         total = np.array([limits.total[name] for name in names], dtype=np.float64)
         members: list[Member] = [
-            (each, _path(each), _demand(each, limits, names, all_ask=all_ask) / total)
+            (each, _path(each), _demand(each, limits, names, demand) / total)
             for each in limits.tree
             if each.is_leaf
         ]
@@ -119,10 +121,11 @@ def _path(queue: QueueInfo) -> Hierarchy:
     return *_path(queue.lineage[1]), (f"/{queue.name}", 1.0)
 
 
-def _demand(queue: QueueInfo, limits: Limits, names: list[str], *, all_ask: bool) -> Scores:
-    demand = limits.total if all_ask else summed(*queue.totals[:3])
-    capability = limits.capability[queue]
-    cut = [min(demand.get(name, 0), capability.get(name, np.inf)) for name in names]
+def _demand(queue: QueueInfo, limits: Limits, names: list[str], demand: Demand | None) -> Scores:
+    asked = {name: demand.of(queue, name) for name in names} if demand else limits.total
+    spent = {name: 0 for each in queue.lineage for name in each.borrowed_resources}
+    most = {**limits.capability[queue], **spent}
+    cut = [min(asked[name], most.get(name, np.inf)) for name in names]
     return np.array(cut, dtype=np.float64)
 
 

@@ -12,7 +12,7 @@ from scheduler_core.placement.results import Assignment, PlacementResult, Plan, 
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.solver import solve
 from scheduler_core.placement.statement import Statement
-from scheduler_core.preemption.candidates import Candidates
+from scheduler_core.preemption.candidates import Candidates, Cost
 from scheduler_core.preemption.reprieve import Reprieve
 from scheduler_core.preemption.search import Tactic, VictimSearch
 from scheduler_core.preemption.victims import VictimSet
@@ -28,6 +28,7 @@ class Proposal(NamedTuple):
 
     plan: Plan
     victim_set: VictimSet  # empty if the pods that are terminating already will free enough
+    cost: Cost
 
 
 class CheapestVictims:
@@ -59,9 +60,8 @@ class CheapestVictims:
     def best(self) -> Proposal | None:
         """The cheapest of the plans for the first few domains that have one."""
         proposals = filter(None, solve(self._domains(), [self], after_success=True))
-        cost = self._candidates.cost
         compared = islice(proposals, _PLANS_COMPARED)
-        return min(compared, key=lambda each: cost(list(each.victim_set)), default=None)
+        return min(compared, key=lambda each: each.cost, default=None)
 
     def begin(self, statement: Statement, domains: SelfAffinityDomains) -> AllPods:
         """Place pods in their order on empty nodes, but first those that may not evict."""
@@ -103,7 +103,7 @@ class CheapestVictims:
         losers = [victim.candidate for victim in victims]
         if not self._candidates.policy.allows(victims, losers, self._contested(assignments)):
             return None
-        return Proposal(Plan(assignments), victims)
+        return Proposal(Plan(assignments), victims, self._candidates.cost(list(victims)))
 
     def _domains(self) -> Iterator[SelfAffinityDomains]:
         filters, free = self._session.nodes.filters, self._candidates.free_without_them()

@@ -31,7 +31,7 @@ def would_be_evicted(session: Session, group: Group, plan: Plan, *, borrowing: b
             for pod, row in plan.assignments:
                 statement.place(pod, row)
                 statement.charge(session.queue_of(group), pod.shape.requests)
-            headroom = session.limits.headroom(session.queue_of(job))
+            headroom = session.headroom(job)
             result = session.nodes.placer.place_gang(session.expected_request(job), headroom, kept)
             if not isinstance(result, Plan):
                 return True
@@ -40,10 +40,13 @@ def would_be_evicted(session: Session, group: Group, plan: Plan, *, borrowing: b
 
 
 def _could_evict(session: Session, job: Group, group: Group, plan: Plan, borrowing: bool) -> bool:
-    queue, needed = session.queue_of(group), session.feasibility(job).needed
+    queue, feasibility = session.queue_of(group), session.feasibility(job)
+    needed = feasibility.needed
     if session.queue_of(job) is not queue:
         is_exposed = borrowing and queue.spec.reclaimable
-        return is_exposed and victim_policy(session, job, needed, EvictionRule.RECLAIM) is not None
+        return is_exposed and any(
+            victim_policy(session, job, each, EvictionRule.RECLAIM) for each in feasibility.charges
+        )
     if job is group or victim_policy(session, job, needed, EvictionRule.PREEMPT) is None:
         return False
     order, total = session.policy.preempt_orders[0], session.limits.total

@@ -17,6 +17,7 @@ from scheduler_core.preemption.eviction_plans import (
 from scheduler_core.preemption.planner import Planner
 from scheduler_core.preemption.victims import FIRST_RESPITE_S
 from scheduler_core.session.commit import cancel, commit
+from scheduler_core.session.quotas import is_over_owner_capability
 from scheduler_core.session.session import Session
 from scheduler_core.session.stages import is_placeholder
 from scheduler_core.state.groups import Group
@@ -65,9 +66,7 @@ def _plan_again(session: Session, group: Group) -> None:
         return
     with Statement(session.nodes.room) as statement:
         session.release_terminating(statement)
-        result = session.nodes.placer.place_gang(
-            request, session.limits.headroom(session.queue_of(group)), {}
-        )
+        result = session.nodes.placer.place_gang(request, session.headroom(group), {})
     if isinstance(result, Plan):
         commit(session, group, result, awaits_room=True)
         return
@@ -110,6 +109,8 @@ def _current(session: Session, nomination: Nomination) -> list[Assignment] | Non
     state, rows = session.state, session.nodes.columns.rows
     group, assignments = state.groups.get(nomination.group), []
     if not group or not group.admitted or not session.is_valid(group):
+        return None
+    if is_over_owner_capability(state, session.queue_of(group), group):  # it has been lowered
         return None
     for then, node in nomination.assignments:
         pod = then if is_placeholder(then) else group.pods.get(then.key)

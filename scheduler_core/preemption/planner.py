@@ -3,22 +3,26 @@
 "How a victim is chosen" in docs/architecture.md lists the steps, and the file of each.
 """
 
+import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
-from scheduler_core.objects.amounts import Amounts, exceeds
+from scheduler_core.objects.amounts import Amounts, exceeds, only_models, smaller_limit
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.candidates import Candidates
 from scheduler_core.preemption.cheapest_victims import CheapestVictims, Proposal
+from scheduler_core.preemption.model_claims import claim_holds
 from scheduler_core.preemption.policies import VictimPolicy, victim_policy
 from scheduler_core.preemption.search import Tactic
 from scheduler_core.preemption.victims import VictimPool, VictimSet
 from scheduler_core.session.commit import Victims, commit
+from scheduler_core.session.model_order import spelt_out_options
+from scheduler_core.session.quotas import quota_room
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
@@ -71,11 +75,32 @@ class Planner:
 
     def plan(self, group: Group, request: GangRequest) -> Proposal | None:
         """A plan that starts the whole request, with its victims. None if none is found."""
-        nodes = self._session.nodes
-        counts = nodes.when_empty(request) if request.has_the_pods else None
-        if not counts or not any(pod_set.shape.constraints.may_evict for pod_set in counts):
+        session = self._session
+        options = spelt_out_options(session, group, request, self._within_reach(group))
+        found = filter(None, (self._plan(group, *option) for option in options))
+        return min(found, key=lambda each: each.cost, default=None)
+
+    def _within_reach(self, group: Group) -> Amounts:
+        """How much of each GPU model the group could have by eviction."""
+        session, queue = self._session, self._session.queue_of(group)
+        if not (choices := session.model_choices):
+            return {}
+        if self._pool.rule is EvictionRule.RECLAIM:
+            deserved = session.deserved_for(queue, choices.usable)
+            reach = {model: math.floor(a) - queue.staying(model) for model, a in deserved.items()}
+        else:
+            total, root = only_models(session.limits.total), session.limits.root
+            reach = {m: a - root.staying(m) + queue.staying(m) for m, a in total.items()}
+        return smaller_limit(reach, choices.capability(queue))
+
+    def _plan(self, group: Group, request: GangRequest, counts: PodSetCounts) -> Proposal | None:
+        session, nodes, needed = self._session, self._session.nodes, requests_of(counts)
+        if not any(pod_set.shape.constraints.may_evict for pod_set in counts):
             return None
-        candidates = self.candidates(group, requests_of(counts))
+        queue = session.queue_of(group)
+        if queue.quotas and exceeds(needed, quota_room(session.state, queue, group)):
+            return None
+        candidates = self.candidates(group, needed)
         if not candidates or not candidates.victims:
             return None
         with self.looking_ahead():
@@ -83,7 +108,10 @@ class Planner:
             for pod_set, pods in counts.items():
                 if nodes.filters.slots(pod_set.shape, free, pods).sum() < pods:
                     return None
-            return self._search(group, request, counts, candidates)
+            proposal = self._search(group, request, counts, candidates)
+        if proposal and session.model_choices and self._pool.rule is EvictionRule.RECLAIM:
+            return proposal if claim_holds(session, group, needed, proposal.victim_set) else None
+        return proposal
 
     def carry_out(self, group: Group, proposal: Proposal) -> None:
         """Nominate the group, and count its victims as terminating. The planner stays usable."""

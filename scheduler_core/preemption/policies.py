@@ -4,10 +4,11 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from scheduler_core.framework.hooks import PreemptOrder, share_of
+from scheduler_core.framework.hooks import Deserved, PreemptOrder, share_of
 from scheduler_core.objects.amounts import Amounts, beyond, summed, without_pods
 from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import EvictionRule
+from scheduler_core.objects.quantity import GPU, is_gpu_model
 from scheduler_core.preemption.victims import CandidateGroup, VictimSet
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
@@ -88,6 +89,15 @@ def _reclaim(
 
 def _asked(needed: Amounts) -> frozenset[str]:
     return frozenset(without_pods(needed))
+
+
+def _as_judged(names: frozenset[str], deserved: Deserved) -> frozenset[str]:
+    """The names, with GPUs either by model or in total, whichever way `deserved` has them."""
+    models = frozenset(filter(is_gpu_model, names))
+    if not models and GPU not in names:
+        return names
+    judged = frozenset(filter(is_gpu_model, deserved))
+    return names - models - {GPU} | ((models & judged) or judged or {GPU})
 
 
 def _holding(queue: QueueInfo) -> Iterator[Group]:
@@ -178,7 +188,8 @@ class _Reclaim:
     def may_borrow(self, queue: QueueInfo) -> bool:
         """Whether the queue is above its deserved in anything that the preemptor asks for."""
         deserved = self.session.deserved_for(queue, self.asked)
-        return any(queue.staying(name) > deserved.get(name, 0) for name in self.asked)
+        asked = _as_judged(self.asked, deserved)
+        return any(queue.staying(name) > deserved.get(name, 0) for name in asked)
 
     def _was_borrowing(
         self, queue: QueueInfo, victim_set: VictimSet, contested: frozenset[str]
@@ -194,6 +205,7 @@ class _Reclaim:
             deserved, wanted = self.session.deserved_for(queue, size), contested.intersection(size)
             if not wanted:
                 return False
+            wanted = _as_judged(wanted, deserved)
             # Where deserved says nothing of what is contested, the rest of it shows a borrower.
             judged = wanted if wanted <= deserved.keys() else frozenset(deserved)
             most = largest.setdefault(judged, {})

@@ -7,19 +7,23 @@ from msgspec.structs import replace
 from scheduler_core.actions.admission import Admission
 from scheduler_core.actions.allocate import request_to_allocate
 from scheduler_core.framework.request import GangRequest, requests_of
-from scheduler_core.objects.amounts import Amounts, larger, summed
+from scheduler_core.objects.amounts import Amounts, larger, summed, without_models
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import to_number
-from scheduler_core.objects.units import count, duration, in_reading_order, plain, say
+from scheduler_core.objects.shape import on_model
+from scheduler_core.objects.units import count, duration, in_reading_order, plain, size_of
 from scheduler_core.placement.placer import Placer
 from scheduler_core.placement.results import NoNode, OverLimit, Plan
+from scheduler_core.reporting.gpu_models import on_no_one_model, too_large_for_models
 from scheduler_core.reporting.growth import awaiting_nodes, with_advice
 from scheduler_core.reporting.missing_pods import missing_pods, outgrown
+from scheduler_core.reporting.quotas import not_allowed, over_quota
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.reporting.shortages import over_limit, too_large
 from scheduler_core.reporting.special_limits import node_group_limit, nodes_down, not_lent
 from scheduler_core.session.fifo import Fifo
+from scheduler_core.session.quotas import refuse_by_quota
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.session.stages import roles_without_pods
@@ -83,6 +87,8 @@ class Explainer:
             return outgrown(group, group.workload)
         if cause := self._too_large(group):
             return cause
+        if shortage := session.stopped_by(group):
+            return over_quota(shortage, more=not group.below_minimum)
         tested = not group.admitted and not group.abandoned and "enqueue" in session.policy.actions
         if tested and (older := self._to_admit.ahead_of(group)):
             return _behind(older)
@@ -136,13 +142,17 @@ class Explainer:
             return Cause(Code.INVALID, f"The PodGroup cannot be read: {spec.problem}.")
         if spec.unsupported:
             return _unsupported(f"The PodGroup has {spec.unsupported}")
+        if group.is_barred and not queue.problem:
+            cause = not_allowed(self._session.state.queues, queue, group.namespace)
+            if cause:
+                return cause
         inner = f"Queue {queue.name} has queues below it; use one that has none."
         broken = Verdict.ASK if queue.exists and queue.problem else None
         summary = queue.problem or inner
         return Cause(Code.QUEUE_INVALID, summary, in_the_way=(queue.name,), unusual=broken)
 
     def _between_stages(self, group: Group) -> Cause | None:
-        session, queue = self._session, self._session.queue_of(group)
+        session = self._session
         if not session.must_reserve_stages(group):
             roles = ", ".join(roles_without_pods(group))
             return Cause(
@@ -150,12 +160,11 @@ class Explainer:
                 f"The pods of {roles} come once the tasks before them are up.",
                 "Their room is kept.",
             )
-        match session.reserve_stages(group, session.limits.headroom(queue)):
+        match session.reserve_stages(group, session.headroom(group)):
             case OverLimit(needed):
-                shortage = session.limits.refuse_placement(queue, needed)
-                return over_limit(session.limits, shortage) if shortage else None
+                return self._over_limit(group, needed)
             case NoNode(pod):
-                needs = f"{_a_pod(pod)} with {_size(pod.shape.requests)}"
+                needs = f"{_a_pod(pod)} with {size_of(pod.shape.requests)}"
                 summary = f"Its next stage needs {needs}, and the nodes lack the room."
                 return Cause(Code.NODE_FIT, summary, more_nodes_would_help=True)
         return None
@@ -170,14 +179,18 @@ class Explainer:
         session = self._session
         request, queue = session.expected_request(group), session.queue_of(group)
         counts = session.pods_to_start(group)
-        shortages = self._shortages(group, requests_of(counts or {}))
+        feasibility = session.feasibility(group)
+        # It is too large only if it is so on every GPU model.
+        shortages = min((self._shortages(group, each) for each in feasibility.charges), key=len)
+        if not shortages and counts and not feasibility.possible and not session.oversize(group):
+            return too_large_for_models(session, group)
         if capped := next((s for s in shortages if s.bound is Bound.CAPABILITY), None):
             return too_large(session.limits, capped)
         if (quota := session.refuse_quota(group)) and quota.needed > quota.limit:
             return too_large(session.limits, quota)
         if request.has_the_pods and counts is None:
             return self._never_fits(request)
-        if not session.could_start(group):
+        if not feasibility.possible:
             capped = session.limits.refuse_over_capability(queue, group.unmet)
             if capped and not session.policy.size_bounds_admission:
                 return too_large(session.limits, capped)
@@ -228,19 +241,24 @@ class Explainer:
             return Cause(Code.ACTION_MISSING, summary)
         borrowing = action == "allocate"
         request = request_to_allocate(session, group) if borrowing else request
-        placer = session.nodes.placer
-        # A guarantee is to blame only if the pods would fit without it.
-        result = placer.place_gang(request, session.limits.below_capability(queue), {})
+        placer, below_capability = session.nodes.placer, session.limits.below_capability(queue)
+        result = placer.place_gang(request, below_capability, {})
+        if request.models and isinstance(result, NoNode):
+            # A model's capability is to blame if the pods would fit without it.
+            result = placer.place_gang(request, without_models(below_capability), {})
+        # So is a guarantee.
         if isinstance(result, Plan):
-            result = placer.place_gang(request, session.limits.headroom(queue), {})
+            placed = summed(*(pod.shape.requests for pod, _ in result.assignments))
+            result = placer.place_gang(request, session.headroom(group), {})
+            if request.models and isinstance(result, NoNode):
+                result = OverLimit(placed)
+        if len(request.models) > 1 and isinstance(result, NoNode):
+            if cause := on_no_one_model(session, request, result):
+                return cause
+            result = placer.place_gang(request._replace(models=()), {}, {})
         match result:
             case OverLimit(needed):
-                shortage = session.limits.refuse_placement(queue, needed)
-                return (
-                    over_limit(session.limits, shortage, more=not group.below_minimum)
-                    if shortage
-                    else None
-                )
+                return self._over_limit(group, needed)
             case NoNode() as failure:
                 needs = _needs(request, failure.pod, more=not group.below_minimum)
                 summary = f"{needs}, and the nodes lack the room."
@@ -250,6 +268,12 @@ class Explainer:
                 return self._no_node(Code.NODE_FIT, summary, request, failure, placer)
             case Plan() as plan:
                 return self._held(group, request, plan, borrowing=borrowing)
+
+    def _over_limit(self, group: Group, needed: Amounts) -> Cause | None:
+        session, queue = self._session, self._session.queue_of(group)
+        shortage = session.limits.refuse_placement(queue, needed)
+        shortage = shortage or refuse_by_quota(session.state, queue, group, [needed])
+        return shortage and over_limit(session.limits, shortage, more=not group.below_minimum)
 
     def _held(
         self, group: Group, request: GangRequest, plan: Plan, *, borrowing: bool
@@ -318,7 +342,9 @@ class Explainer:
         if not kept:
             return ""
         pods = count(len(kept), "pod")
-        return f" Another scheduler has nominated {pods}, for which {_size(summed(*kept))} is kept."
+        return (
+            f" Another scheduler has nominated {pods}, for which {size_of(summed(*kept))} is kept."
+        )
 
 
 def _backing_off(backoff: Backoff) -> Cause:
@@ -348,17 +374,15 @@ def _unsupported(what: str) -> Cause:
 
 
 def _needs(request: GangRequest, pod: Pod, *, more: bool = False) -> str:
-    size = _size(pod.shape.requests)
+    # If it could run on several GPU models, it needs none of them in particular.
+    size = size_of(
+        on_model(pod.shape, "").requests if len(request.models) > 1 else pod.shape.requests
+    )
     if request.minimum.pods == 1:
         return f"{'Its next pod needs' if more else 'Needs'} {size} on one node"
     if len(request.pod_sets) == 1:
         return f"Needs {request.minimum.pods} pods at once, each with {size}"
     return f"Needs {request.minimum.pods} pods at once, among them {_a_pod(pod)} with {size}"
-
-
-def _size(requests: Amounts) -> str:
-    parts = [say(name, requests[name]) for name in in_reading_order(requests) if name != "pods"]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "a pod slot"
 
 
 def _a_pod(pod: Pod) -> str:

@@ -6,7 +6,7 @@ from scheduler_core.session.session import Session
 
 _MOST_ENDINGS = 5
 # For these, free nodes are not enough.
-_OTHER_WANTS = (Code.QUEUE_CAPABILITY, Code.RESOURCE_QUOTA, Code.FIFO)
+_OTHER_WANTS = (Code.QUEUE_CAPABILITY, Code.RESOURCE_QUOTA, Code.FIFO, Code.OWNER_CAPABILITY)
 
 
 def estimate_of(

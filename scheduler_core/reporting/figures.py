@@ -4,8 +4,15 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from scheduler_core.framework.hooks import share_of
-from scheduler_core.objects.amounts import Amounts, Numbers, beyond, to_numbers, without_pods
-from scheduler_core.objects.quantity import PODS, to_number
+from scheduler_core.objects.amounts import (
+    Amounts,
+    Numbers,
+    beyond,
+    to_numbers,
+    without_models,
+    without_pods,
+)
+from scheduler_core.objects.quantity import GPU, PODS, is_gpu_model, to_number
 from scheduler_core.plugins.overcommit import Overcommit
 from scheduler_core.plugins.proportion import weight_kept
 from scheduler_core.reporting.report import Budget, Cause, QueueFigures, QueueReport, Steps, Totals
@@ -41,10 +48,13 @@ def cluster_totals(session: Session) -> Totals:
 def overcommit_budget(session: Session) -> Budget:
     """The overcommit budget, and what counts against it."""
     limits = session.limits
-    used, inqueue = shown(limits.used), shown(limits.root.totals.inqueue)
+    used, inqueue = shown(without_models(limits.used)), shown(limits.root.totals.inqueue)
     for test in session.policy.admission_tests:
         if isinstance(test, Overcommit):
-            budget = {name: test.factor * amount for name, amount in limits.allocatable.items()}
+            budget = {
+                name: test.factor * amount
+                for name, amount in without_models(limits.allocatable).items()
+            }
             return Budget(float(test.factor), to_numbers(budget), used, inqueue)
     return Budget(None, {}, used, inqueue)
 
@@ -67,7 +77,14 @@ def _figures(
     limits = session.limits
     capability = limits.capability.get(queue, queue.spec.capability)
     show = to_numbers if PODS in capability else shown
-    allocated, inqueue, pending, elastic = (show(_known(session, p)) for p in queue.totals[:4])
+    totals, demand = queue.totals, session.demand
+    parts = (
+        totals.allocated,
+        {**totals.inqueue, **demand.inqueue.get(queue, {})},
+        beyond(totals.pending, demand.stopped.get(queue, {})) | demand.pending.get(queue, {}),
+        totals.elastic,
+    )
+    allocated, inqueue, pending, elastic = (show(_known(session, part)) for part in parts)
     in_tree = queue in limits.guarantee
     names = limits.total if in_tree else ()
     divided = in_tree and queue is not limits.root and bool(session.deserved)
@@ -84,6 +101,7 @@ def _figures(
         steps={name: _steps(session, queue, name, weights) for name in names if divided},
         share=share_of(queue.totals.allocated, session.deserved.get(queue, {})),
         waiting=_waiting(queue, causes),
+        waiting_since=_waiting_since(queue),
     )
 
 
@@ -104,15 +122,27 @@ def _waiting(queue: QueueInfo, causes: Causes) -> dict[str, dict[str, int]]:
     return waiting
 
 
+def _waiting_since(queue: QueueInfo) -> float | None:
+    """Groups that a person holds, or that have started before, are left out."""
+    heads = (each.head for each in queue.classes.values())
+    waiting = (g for g in heads if g.exists and g.below_minimum and not (g.begun or g.held_by))
+    moments = [*(group.created for group in waiting), *map(_waiting_since, queue.children)]
+    return min(filter(None, moments), default=None)
+
+
 def _steps(session: Session, queue: QueueInfo, name: str, weights: dict[QueueInfo, int]) -> Steps:
     parent = queue.lineage[1]
     pool = session.deserved[parent].get(name, 0)
     deserved = session.deserved[queue].get(name, 0)
     guarantee = session.limits.guarantee[queue].get(name, 0)
-    demand = sum(part.get(name, 0) for part in queue.totals[:3])
+    demand = session.demand.of(queue, name)
     shares_by = session.policy.fair_shares[0].share_field
     if not session.deserved_for(queue, [name]):
         settled_by = "unnamed"
+    elif any(name in each.borrowed_resources for each in queue.lineage):
+        settled_by = "budget"
+    elif name == GPU and any(map(is_gpu_model, session.deserved[queue])):
+        settled_by = "models"
     elif guarantee and deserved == guarantee:
         settled_by = "guarantee"
     elif shares_by != "deserved" and deserved == demand:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from scheduler_core.objects.amounts import Amounts, Numbers, Tally, add, smaller_limit, without_pods
-from scheduler_core.objects.quantity import to_number
+from scheduler_core.objects.quantity import GPU, is_gpu_model, to_number
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.session.gathering import NodeReservation
 from scheduler_core.session.session import Session
@@ -14,6 +14,7 @@ SHORT_OF = "short of "  # a reason that is followed by the name of a resource
 _REASONS = {
     **dict.fromkeys((Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.QUEUE_CLOSED), "blocked"),
     **dict.fromkeys((Code.NODE_GROUP_LIMIT, Code.RESOURCE_QUOTA), "blocked"),
+    **dict.fromkeys((Code.OWNER_CAPABILITY, Code.BUDGET_SPENT), "blocked"),
     **dict.fromkeys((Code.NOT_LENT, Code.NOT_STARTED), "volcano"),
     **dict.fromkeys((Code.NODE_FIT, Code.HELD), "fragmented"),
     **dict.fromkeys((Code.NEVER_FITS, Code.NODES_DOWN, Code.AWAITING_NODES), "never"),
@@ -73,6 +74,10 @@ class _Demand:
                 figures = session.state.queues.entries[equivalence_class.head].figures
                 for part in (figures.inqueue, figures.pending):
                     add(wanted, part, len(equivalence_class.members))
+                # It wants idle GPUs of every model that could serve it.
+                for ask, times in session.feasibility(equivalence_class.head).gpu_asks.items():
+                    by_model = dict.fromkeys(ask.models, ask.gpus * times)
+                    add(wanted, by_model, len(equivalence_class.members))
                 if cause.code is Code.NODE_FIT and (short := cause.resource):
                     pod = session.feasibility(equivalence_class.head).smallest
                     self._smallest[short] = smaller_limit(self._smallest.get(short, {}), pod)
@@ -83,7 +88,7 @@ class _Demand:
         later = dict.fromkeys(("fragmented", "budget", "never"), 0)
         for (reason, short), wanted in self._wanted.items():
             amount = stranded = wanted.get(name, 0)
-            if short in (None, name) or reason not in ("fragmented", "budget"):
+            if short is None or _are_alike(short, name) or reason not in ("fragmented", "budget"):
                 stranded = 0
             elif reason == "fragmented" and short:
                 stranded = min(amount, self._free_beside_too_little(name, short))
@@ -104,7 +109,12 @@ def _gathered(held: Amounts, cause: Cause | None) -> Amounts:
     """
     if not cause or not cause.resource:
         return held
-    return {name: amount for name, amount in held.items() if name == cause.resource}
+    return {name: amount for name, amount in held.items() if _are_alike(name, cause.resource)}
+
+
+def _are_alike(*resources: str) -> bool:
+    """Whether they are the same, with GPUs of any model taken for GPUs."""
+    return len({GPU if is_gpu_model(name) else name for name in resources}) == 1
 
 
 def _reason_of(cause: Cause) -> str | None:

@@ -23,6 +23,9 @@ class Code(StrEnum):
     QUEUE_CLOSED = "QueueClosed"
     QUEUE_CAPABILITY = "QueueCapability"
     QUEUE_CEILING = "QueueCeiling"
+    QUEUE_NOT_ALLOWED = "QueueNotAllowed"
+    OWNER_CAPABILITY = "OwnerCapability"
+    BUDGET_SPENT = "BudgetSpent"
     NODE_GROUP_LIMIT = "NodeGroupLimit"
     ON_HOLD = "OnHold"
     OVERCOMMIT = "Overcommit"
@@ -63,6 +66,7 @@ _VERDICTS = {
     **dict.fromkeys((Code.QUEUE_CLOSED, Code.ACTION_MISSING, Code.BIND_REFUSED), Verdict.ASK),
     **dict.fromkeys((Code.SET_ASIDE, Code.NODES_DOWN), Verdict.ASK),
     Code.ON_HOLD: Verdict.RELEASE,
+    Code.QUEUE_NOT_ALLOWED: Verdict.CHANGE,
     **dict.fromkeys((*OBSTACLES, Code.UNSUPPORTED, Code.NO_POD_GROUP), Verdict.CHANGE),
     **dict.fromkeys((Code.QUEUE_INVALID, Code.OTHER_SCHEDULER, Code.NEVER_FITS), Verdict.CHANGE),
 }
@@ -296,6 +300,7 @@ class Steps(msgspec.Struct, frozen=True):
     demand: float
     deserved: float
     # "guarantee" or "capability"; "weight", "drf" or "demand"; "spec", "children" or "unnamed".
+    # Also "budget", once that is spent; and "models", for GPUs that are the sum over their models.
     settled_by: str
     assured: float | None = None  # what it would deserve if every queue asked for everything
     weight: int = 0
@@ -304,6 +309,24 @@ class Steps(msgspec.Struct, frozen=True):
     held_lately: float | None = None
     share_lately: float | None = None
     weight_kept: float | None = None
+
+
+class BudgetHours(msgspec.Struct, frozen=True):
+    """One resource of a budget, in hours of cores, GiB or devices."""
+
+    hours: float
+    spent: float
+    left: float
+    runs_out: float | None  # at the present rate. None if it is spent, or will be renewed first
+
+
+class BudgetFigures(msgspec.Struct, frozen=True):
+    """How a queue's budget stands. Times are in seconds since 1970."""
+
+    since: float
+    mid_period: bool  # it was set at `since`, and has not counted the period before that
+    renews: float
+    resources: dict[str, BudgetHours]
 
 
 class QueueFigures(msgspec.Struct, frozen=True):
@@ -319,6 +342,8 @@ class QueueFigures(msgspec.Struct, frozen=True):
     steps: dict[str, Steps] = {}
     share: float = 0.0
     waiting: dict[str, dict[str, int]] = {}  # its own groups, by cause and then by what they lack
+    budget: BudgetFigures | None = None
+    waiting_since: float | None = None  # when the oldest of its groups that have yet to start came
 
     def is_judged_by(self, resource: str) -> bool:
         """Under `capacity`, a queue is not held to a deserved that leaves the resource out."""

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from difflib import get_close_matches
 from functools import lru_cache
 
 from scheduler_core.framework.request import PodSetCounts
@@ -12,7 +11,8 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import EvictionRule
-from scheduler_core.objects.units import count, noun
+from scheduler_core.objects.quantity import is_gpu_model
+from scheduler_core.objects.units import count, nearest_resource, noun
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
 from scheduler_core.preemption.victims import exposed_from
 from scheduler_core.reporting.causes import Explainer
@@ -38,6 +38,7 @@ from scheduler_core.reporting.scale_up import LimitCondition, ScaleUp
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.gpu_models import MOST_MODELS
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import EquivalenceClass
 from scheduler_core.state.workloads import name_of
@@ -179,7 +180,7 @@ class Reporter:
             ],
             allocated=shown(figures.allocated),
             inqueue=shown(figures.inqueue),
-            pending=shown(figures.pending),
+            pending={} if session.stopped_by(group) else shown(figures.pending),
             held_room=self._held.get(key, {}),
             cause=self.cause_of(group),
             uid=spec.uid,
@@ -251,6 +252,11 @@ class Reporter:
             for warning in queue.spec.warnings:
                 yield f"Queue {queue.name}: {warning}."
         yield from _doubtful_limits(session)
+        if left_out := state.gpu_models.left_out:
+            yield (
+                f"The label {state.gpu_models.label} has more than {MOST_MODELS} values, so "
+                f"{left_out:,} of them count as the GPU model other; is it the right label?"
+            )
         for node in state.nodes.records.values():
             if node.problem:
                 yield f"Node {node.key} cannot be read, and is not used: {node.problem}."
@@ -300,9 +306,14 @@ def _doubtful_limits(session: Session) -> Iterator[str]:
             & spec.guarantee.keys()
             & limits.total.keys()
         )
-        for name in sorted({*spec.capability, *spec.guarantee} - set(offered)):
-            for meant in get_close_matches(name, offered, n=1, cutoff=0.9):
-                yield f"Queue {queue.name} names {name}, which no node has; did you mean {meant}?"
+        for name in sorted(spec.limited_resources - set(offered)):
+            unknown = f"Queue {queue.name} names {name}, which no node has"
+            if is_gpu_model(name) and not session.policy.gpu_model_label:
+                yield f"{unknown}; set the argument gpu-model-label to count GPUs by model."
+            elif meant := nearest_resource(name, offered):
+                yield f"{unknown}; did you mean {meant}?"
+            elif is_gpu_model(name):
+                yield f"{unknown}."
     for name in shrunk:
         yield (
             f"The guarantees of {noun(name)} add up to more than there is, so each is cut in "

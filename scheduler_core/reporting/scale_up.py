@@ -7,11 +7,14 @@ order. A gang gets its whole minimum or nothing.
 import heapq
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping
+from itertools import product
 from typing import NamedTuple
 
 from scheduler_core.framework.request import PodSetCounts
+from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.node_groups import NODE_GROUP_KEY, GroupLimit
-from scheduler_core.objects.shape import Shape
+from scheduler_core.objects.quantity import GPU, is_gpu_model
+from scheduler_core.objects.shape import Shape, on_model
 from scheduler_core.objects.units import say
 from scheduler_core.plugins.nodegroup import NodeGroup
 from scheduler_core.reporting.report import Cause, Code
@@ -26,6 +29,7 @@ class Capability(NamedTuple):
     queue: str
     resource: str
     most: int
+    owner: str = ""  # if it is an owner capability
 
 
 Limit = Capability | GroupLimit
@@ -46,7 +50,7 @@ class ScaleUp:
         self.within: dict[str, PodSetCounts] = {}  # by group: how many of each pod set's first pods
         self._session = session
         self._left: dict[Limit, int] = {}
-        self._capabilities: dict[QueueInfo, list[Capability]] = {}
+        self._capabilities: dict[tuple[QueueInfo, tuple[str, ...]], list[Capability]] = {}
         filters = session.policy.inter_pod_filters
         self._node_groups = next((each for each in filters if isinstance(each, NodeGroup)), None)
         helped = (c for c, cause in causes.items() if cause and cause.more_nodes_would_help)
@@ -85,7 +89,7 @@ class ScaleUp:
 
     def _take(self, group: Group) -> tuple[PodSetCounts, Limit | None]:
         """The pods that the limits have room for, and the limit that stopped the rest."""
-        minimum, queue = self._session.policy.minimum(group), self._session.queue_of(group)
+        minimum = self._session.policy.minimum(group)
         left = ChainMap[Limit, int]({}, self._left)  # kept only if the minimum is met
         counts, stopped_by = dict.fromkeys(group.waiting, 0), None
         short = dict(minimum.roles)
@@ -94,7 +98,7 @@ class ScaleUp:
                 wanted = len(pods) - counts[pod_set]
                 if is_for_roles:
                     wanted = min(wanted, short.get(pod_set.role, 0))
-                taken, limit = self._take_pods(queue, pod_set.shape, wanted, left)
+                taken, limit = self._take_pods(group, pod_set.shape, wanted, left)
                 counts[pod_set] += taken
                 short[pod_set.role] = short.get(pod_set.role, 0) - taken
                 stopped_by = stopped_by or limit
@@ -105,38 +109,56 @@ class ScaleUp:
         return counts, stopped_by
 
     def _take_pods(
-        self, queue: QueueInfo, shape: Shape, wanted: int, left: MutableMapping[Limit, int]
+        self, group: Group, shape: Shape, wanted: int, left: MutableMapping[Limit, int]
     ) -> tuple[int, Limit | None]:
         taken, stopped_by = 0, None
-        for group_limits in self._limits_by_node_group(shape):
-            all_limits: list[Limit] = [*self._capabilities_of(queue), *group_limits]
-            limits = [each for each in all_limits if each.resource in shape.requests]
+        for group_limits, requests in product(
+            self._limits_by_node_group(shape), self._by_model(shape)
+        ):
+            all_limits: list[Limit] = [*self._capabilities_of(group), *group_limits]
+            limits = [each for each in all_limits if each.resource in requests]
             number = wanted - taken
             for limit in limits:
-                if (room := max(left[limit] // shape.requests[limit.resource], 0)) < number:
+                if (room := max(left[limit] // requests[limit.resource], 0)) < number:
                     number, stopped_by = room, limit
             for limit in limits:
-                left[limit] -= number * shape.requests[limit.resource]
+                left[limit] -= number * requests[limit.resource]
             taken += number
         return taken, stopped_by if taken < wanted else None
+
+    def _by_model(self, shape: Shape) -> list[Amounts]:
+        """The pod's requests on each GPU model that it could run on."""
+        if not self._session.model_choices or GPU not in shape.requests:
+            return [shape.requests]
+        models = self._session.nodes.empty_slots_by_model(shape) or [""]
+        return [on_model(shape, model).requests for model in models]
 
     def _is_limited(self, group: Group) -> bool:
         if not group.waiting:
             return False
-        if self._capabilities_of(self._session.queue_of(group)):
+        if self._capabilities_of(group):
             return True
         return any(all(self._limits_by_node_group(pod_set.shape)) for pod_set in group.waiting)
 
-    def _capabilities_of(self, queue: QueueInfo) -> list[Capability]:
-        """Its own and its ancestors', but only those that their queue's demand exceeds."""
-        if queue not in self._capabilities:
-            self._capabilities[queue] = list(self._exceeded(queue))
-        return self._capabilities[queue]
+    def _capabilities_of(self, group: Group) -> list[Capability]:
+        """Its owners', and those of its queue's lineage that their queue's demand may exceed."""
+        queue = self._session.queue_of(group)
+        if (key := (queue, group.owners)) not in self._capabilities:
+            self._capabilities[key] = [*self._exceeded(queue), *self._of_owners(*key)]
+        return self._capabilities[key]
+
+    def _of_owners(self, queue: QueueInfo, owners: tuple[str, ...]) -> Iterator[Capability]:
+        for (each, quotas), owner in product(queue.quotas, owners):
+            taken = self._session.state.queues.owners.taken.get((each.name, owner), {})
+            for name, most in quotas.owner_capability.items():
+                limit = Capability(each.name, name, most, owner)
+                self._left.setdefault(limit, most - taken.get(name, 0))
+                yield limit
 
     def _exceeded(self, queue: QueueInfo) -> Iterator[Capability]:
         for each in queue.lineage:
             for name, most in each.spec.capability.items():
-                if sum(part.get(name, 0) for part in each.totals[:3]) > most:
+                if is_gpu_model(name) or self._session.demand.of(each, name) > most:
                     limit = Capability(each.name, name, most)
                     self._left.setdefault(limit, most - each.taken(name))
                     yield limit
@@ -166,6 +188,8 @@ def _beyond(limit: Limit) -> LimitCondition:
             Code.NODE_GROUP_LIMIT.value,
             f"{may_hold} in the node group {limit.node_group}",
         )
+    elif limit.owner:
+        reason, why = Code.OWNER_CAPABILITY.value, f"one owner in {may_hold}"
     else:
         reason, why = Code.QUEUE_CAPABILITY.value, f"{may_hold}, its capability"
     return LimitCondition(

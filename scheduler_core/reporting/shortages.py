@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.units import figure, say
+from scheduler_core.reporting.quotas import over_quota
 from scheduler_core.reporting.report import Cause, Code, Sums, Verdict
 from scheduler_core.state.limits import Bound, Limits, Shortage
 
@@ -20,6 +21,8 @@ _ADVICE = {
 
 def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cause:
     """`more` says that the group runs already, and that this is about one pod more."""
+    if shortage.bound in (Bound.OWNER, Bound.BUDGET):
+        return over_quota(shortage, more=more)
     name, queue = shortage.resource, shortage.queue.name
     limit, sums = say(name, shortage.limit), _arithmetic(shortage)
     code, detail = Code.QUEUE_CEILING, f"It may hold {limit}: {sums}"

@@ -81,7 +81,7 @@ def not_lent(session: Session, group: Group) -> Cause | None:
     shares, queue = session.policy.fair_shares, session.queue_of(group)
     if not shares or shares[0].share_field != "weight":
         return None
-    needed = session.feasibility(group).needed
+    needed = session.feasibility(group).needed  # it knows nothing of GPU models
     deserved = session.deserved_for(queue, needed)
     for name in in_reading_order(deserved):
         held, most = queue.taken(name), math.floor(deserved[name])

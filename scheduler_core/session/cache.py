@@ -4,6 +4,7 @@
 `test_fast_paths.py` holds decisions made with both equal to decisions made without.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -13,7 +14,10 @@ from scheduler_core.framework.request import PodSetCounts
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.placement.node_view import NodeView
+from scheduler_core.session.model_choices import ModelChoices
+from scheduler_core.session.model_demand import GpuAsks
 from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.demand import Demand
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Limits, shared_total
 from scheduler_core.state.queues import EquivalenceClass, QueueInfo
@@ -36,6 +40,10 @@ class Feasibility(NamedTuple):
     pods: int  # that must be placed together
     needs_more_nodes: bool  # nothing keeps it from being possible but today's nodes
     fewest_nodes: int  # that could hold the pods that it would start with, as far as can be told
+    # All that it could be charged for its start: `needed`, or that by each of its GPU models.
+    charges: Sequence[Amounts]
+    least: Sequence[Amounts]  # of those it needs at least one, whichever of its pods it starts with
+    gpu_asks: GpuAsks  # its demand, where GPUs are counted by model
 
 
 class SchedulerCache:
@@ -45,6 +53,9 @@ class SchedulerCache:
         self.policy = policy
         self.nodes = nodes or NodeView(state.nodes, policy)
         self.limits = Limits(state, ceiling_bounds_admission=policy.ceiling_bounds_admission)
+        has_models = bool(self.nodes.columns.gpu_models)
+        self.model_choices = ModelChoices(self.nodes, self.limits) if has_models else None
+        self.queues_with_quotas = [queue for queue in state.queues.tree if queue.quotas]
         self.leaves = [queue for queue in state.queues.tree if queue.is_leaf]
         # What each queue would deserve if all asked for everything. Unused with recent usage on.
         self.assured: dict[QueueInfo, Deserved] = {}
@@ -70,6 +81,7 @@ class SessionCache:
     """What one session has worked out. Each field is filled when it is first needed."""
 
     # Dropped when a group lapses or comes back, since its demand changes.
+    demand: Demand | None = None
     deserved: dict[QueueInfo, Deserved] | None = None
     usage_ratios: Ratios | None = None
     # Dropped when a group is admitted.
@@ -91,5 +103,5 @@ class SessionCache:
 
     def after_change_of_demand(self) -> None:
         """Forget the shares, and all that rests on them."""
-        self.deserved = self.usage_ratios = None
+        self.demand = self.deserved = self.usage_ratios = None
         self.after_placement()

@@ -37,6 +37,7 @@ def commit(
     That is so if it has `victims`, if it `awaits_room` that terminating pods still have, or if its
     claims need volumes. A later session commits a nominated plan again, once it can be bound.
     """
+    session.cache.demand = session.demand  # so that no share depends on when it is first needed
     session.cache.after_placement()
     state, now = session.state, session.now
     placements = _keep_placeholders(session, group, plan, replaces_placeholders)

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from scheduler_core.objects.amounts import exceeds
+from scheduler_core.framework.request import requests_of
+from scheduler_core.objects.amounts import exceeds, only_models
 from scheduler_core.placement.scoring import Reserved
-from scheduler_core.placement.soonest_free import ReservedNodes, SoonestFree
+from scheduler_core.placement.soonest_free import Option, ReservedNodes, SoonestFree
+from scheduler_core.session.model_order import spelt_out_options
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 
@@ -38,7 +40,7 @@ def can_gather(session: Session, group: Group) -> bool:
 def would_start_on_free_nodes(session: Session, group: Group) -> bool:
     """Whether no capability or quota keeps it out. If one does, it may not bind every queue."""
     room = session.limits.below_capability(session.queue_of(group))
-    if exceeds(session.feasibility(group).needed, room):
+    if not session.fits_within(group, room):
         return False
     return group.admitted or not session.refuse_quota(group)
 
@@ -47,10 +49,28 @@ def reserve_nodes(
     session: Session, nodes: SoonestFree, group: Group, chosen_at: float | None = None
 ) -> ReservedNodes:
     """`SoonestFree.reserve`, for the pods that the group would start with."""
-    counts = session.pods_to_start(group) or {}
-    reserved = nodes.reserve(session.expected_request(group), counts, chosen_at)
+    reserved = nodes.reserve(_options(session, group, by_share=chosen_at is None), chosen_at)
     if reserved.start:
         for row in reserved.room:
             if ending := session.nodes.release_times.ending(row, session.now):
                 session.wake_at(ending[0].ends_at)  # it may overrun
     return reserved
+
+
+def _options(session: Session, group: Group, *, by_share: bool) -> list[Option]:
+    """The pods to reserve nodes for, on each of the GPU models that could start the group."""
+    request, queue = session.expected_request(group), session.queue_of(group)
+    if not session.model_choices or not request.models:
+        return [(request, session.pods_to_start(group) or {})]
+    options = spelt_out_options(session, group, request, session.model_choices.capability(queue))
+    ceiling = {
+        model: session.limits.ceiling(queue, model)[0] for model in session.model_choices.usable
+    }
+    allowances = [ceiling, session.headroom(group)]
+    # One that has waited long must stay where it is, however the shares move.
+    if by_share and not session.reserves_against_own_queue(group):
+        allowances.append(session.room_within_deserved(queue, group))
+    for allowance in map(only_models, allowances):
+        options = [o for o in options if not exceeds(requests_of(o[1]), allowance)] or options
+    # By name, since the order of preference moves too.
+    return sorted(options, key=lambda option: [each.shape.model for each in option[1]])

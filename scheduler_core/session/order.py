@@ -139,7 +139,8 @@ def take_turns_to_place(
     waiting = [each.head for queue in session.leaves for each in queue.classes.values()]
     heads = list(filter(wanted, waiting))
     passes = [False, True]
-    if len(waiting) == 1 and len(waiting[0].waiting) == 1 and not session.policy.eviction_rules:
+    is_alone = len(waiting) == 1 and len(waiting[0].waiting) == 1
+    if is_alone and not (session.policy.eviction_rules or session.model_choices):
         passes = [True]  # with no rival the two come to the same, and deserved is not needed
     for borrowing in passes:
         if any(may_fit(head, borrowing=borrowing) for head in heads):

@@ -160,9 +160,9 @@ class NodeReservations:
             return False
         if not (guarantee := self._session.limits.guarantee[queue]):
             return True
-        needed = self._session.feasibility(group).needed
-        names = [name for name in guarantee if name in needed]
-        return not names or any(queue.taken(r) + needed[r] > guarantee[r] for r in names)
+        left = {name: amount - queue.taken(name) for name, amount in guarantee.items()}
+        charges = self._session.feasibility(group).charges
+        return all(left.keys().isdisjoint(each) or exceeds(each, left) for each in charges)
 
     def _binds_borrowers(self, gang: Group) -> bool:
         session, queue = self._session, self._session.queue_of(gang)
@@ -170,8 +170,7 @@ class NodeReservations:
             refusal = session.limits.refuse_reservation(queue, gang.unmet)
             if session.refuse_quota(gang) or (refusal and refusal.bound is Bound.CAPABILITY):
                 return False
-        room = session.room_within_deserved(queue, gang)
-        return not exceeds(session.feasibility(gang).needed, room)
+        return session.fits_within(gang, session.room_within_deserved(queue, gang))
 
     def _youngest_that_could_bind(self, group: Group) -> float:
         """The latest creation time of a gang that could bind this group by its age alone."""

@@ -10,22 +10,35 @@ from functools import cached_property
 from typing import Any
 
 from scheduler_core.framework.hooks import Deserved, Ratios
-from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
-from scheduler_core.objects.amounts import Amounts, Tally, beyond, without_pods
+from scheduler_core.framework.request import GangRequest, PodSetCounts
+from scheduler_core.objects.amounts import (
+    Amounts,
+    Tally,
+    add,
+    beyond,
+    exceeds,
+    larger,
+    smaller_limit,
+    without_pods,
+)
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Phase
-from scheduler_core.objects.quantity import PODS
+from scheduler_core.objects.quantity import GPU, PODS, is_gpu_model
 from scheduler_core.objects.writes import Bind, Emit
 from scheduler_core.placement.filters import NO_FIT
 from scheduler_core.placement.results import PlacementResult
 from scheduler_core.placement.statement import Statement
 from scheduler_core.session.cache import Feasibility, SchedulerCache, SessionCache
+from scheduler_core.session.feasibility import feasibility_of
+from scheduler_core.session.model_demand import GpuAsks, count_by_model
+from scheduler_core.session.model_order import with_models
+from scheduler_core.session.quotas import quota_room, refuse_by_quota
 from scheduler_core.session.stages import can_begin, roles_without_pods, whole_minimum
 from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.demand import Demand
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Shortage
 from scheduler_core.state.nominations import PATIENCE_S
-from scheduler_core.state.pod_templates import PodSet
 from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
 Rank = tuple[Any, ...]  # lower goes first
@@ -49,6 +62,7 @@ class Session:
         self.nodes = scheduler_cache.nodes
         self.limits = scheduler_cache.limits
         self.leaves = scheduler_cache.leaves
+        self.model_choices = scheduler_cache.model_choices  # None unless GPUs count by model
         self.now = now
         self.emit = emit
         self.cache = SessionCache()
@@ -81,19 +95,52 @@ class Session:
     # Shares.
 
     @property
+    def demand(self) -> Demand:
+        """What each queue asks for. It is worked out before the session's first placement."""
+        if self.cache.demand is None:
+            self.cache.demand = self.demand_with()
+        return self.cache.demand
+
+    def demand_with(
+        self,
+        asks: Iterable[tuple[QueueInfo, GpuAsks, int]] = (),
+        changes: Iterable[tuple[QueueInfo, Amounts]] = (),
+    ) -> Demand:
+        """The demand as it is now, with some more as `count_by_model` takes it."""
+        demand, all_asks = Demand(), list(asks)
+        queues = self.leaves if self.model_choices else self._scheduler_cache.queues_with_quotas
+        for queue in queues:
+            for each in queue.classes.values():
+                if queue.quotas and self.stopped_by(each.head):
+                    pending = self.state.queues.entries[each.head].figures.pending
+                    for above in queue.lineage:
+                        add(demand.stopped.setdefault(above, {}), pending, len(each.members))
+                elif self.model_choices:
+                    all_asks.append(
+                        (queue, self.feasibility(each.head).gpu_asks, len(each.members))
+                    )
+        if self.model_choices:
+            count_by_model(demand, self.limits, all_asks, changes)
+        return demand
+
+    def divide(self, demand: Demand | None) -> dict[QueueInfo, Deserved]:
+        """What each queue would deserve under this demand. With None, all ask for everything."""
+        shares = self.policy.fair_shares
+        return shares[0].divide(self.limits, self.usage_ratios, demand) if shares else {}
+
+    @property
     def deserved(self) -> dict[QueueInfo, Deserved]:
         """What each queue deserves. A session that can start nothing never works it out."""
         if self.cache.deserved is None:
-            shares = self.policy.fair_shares
-            self.cache.deserved = shares[0].divide(self.limits, self.usage_ratios) if shares else {}
+            self.cache.deserved = self.divide(self.demand)
         return self.cache.deserved
 
     @cached_property
     def assured(self) -> dict[QueueInfo, Deserved]:
         """What each queue would deserve if every queue asked for everything."""
-        cache, shares = self._scheduler_cache, self.policy.fair_shares
-        if shares and (self.usage_ratios or not cache.assured):
-            cache.assured = shares[0].divide(self.limits, self.usage_ratios, all_ask=True)
+        cache = self._scheduler_cache
+        if self.usage_ratios or not cache.assured:
+            cache.assured = self.divide(None)
         return cache.assured
 
     @property
@@ -113,12 +160,18 @@ class Session:
         return ratios
 
     def deserved_for(self, queue: QueueInfo, asked: Iterable[str]) -> Deserved:
-        """What the queue deserves of those resources in `asked` that it is judged by."""
+        """What the queue deserves of those resources in `asked` that it is judged by.
+
+        If it is judged by a GPU model in `asked`, it is not judged by its GPUs in total.
+        """
         deserved = self.deserved.get(queue, {})
         names = [name for name in asked if name != PODS]
         shares = self.policy.fair_shares
         judged = shares[0].judged(deserved, names) if shares else names
-        return {name: deserved.get(name, 0) for name in judged}
+        amounts = {name: deserved.get(name, 0) for name in judged}
+        if self.model_choices and any(map(is_gpu_model, amounts)):
+            amounts.pop(GPU, None)
+        return amounts
 
     def room_within_deserved(self, queue: QueueInfo, group: Group) -> Tally:
         """How much more the queue may place of what the group asks for, without borrowing."""
@@ -126,9 +179,11 @@ class Session:
         if group.templates:
             for task in group.templates.tasks:
                 asked.update(task.pod_set.shape.requests)
+        if self.model_choices and GPU in asked:
+            asked.update(self.nodes.columns.gpu_models)
         # A group that asks for nothing that its queue deserves can only borrow.
         deserved = self.deserved_for(queue, asked) or dict.fromkeys(asked - {PODS}, 0)
-        room = self.limits.headroom(queue)
+        room = self.headroom(group)
         for name, amount in deserved.items():
             left = math.floor(amount) - queue.taken(name)
             room[name] = min(left, room.get(name, left))
@@ -155,6 +210,9 @@ class Session:
 
     def request(self, group: Group) -> GangRequest:
         """What the group would place next. A Job with stages starts only as its whole minimum."""
+        return with_models(self, group, self._request(group))
+
+    def _request(self, group: Group) -> GangRequest:
         if group.before_stages:
             whole = whole_minimum(group, self.policy)
             return whole if can_begin(group) else whole._replace(pod_sets={})
@@ -162,7 +220,10 @@ class Session:
 
     def expected_request(self, group: Group) -> GangRequest:
         """`request`, with placeholders for a Job's pods that do not exist yet."""
-        request = self.request(group)
+        return with_models(self, group, self._expected_request(group))
+
+    def _expected_request(self, group: Group) -> GangRequest:
+        request = self._request(group)
         if request.has_the_pods or not group.tasks_to_come:
             return request
         return whole_minimum(group, self.policy)
@@ -192,7 +253,7 @@ class Session:
         """
         queue = self.queue_of(group)
         known = group.exists or group.restarting
-        is_stopped = group.spec.problem or queue.problem or group.held_by
+        is_stopped = group.spec.problem or queue.problem or group.held_by or group.is_barred
         return known and not is_stopped and queue.is_leaf
 
     def is_valid(self, group: Group) -> bool:
@@ -210,8 +271,8 @@ class Session:
         return group.admitted and self.is_valid(group) and not waits
 
     def could_start(self, group: Group) -> bool:
-        """Whether its minimum would fit empty nodes, as far as can be told."""
-        if group.backs_off or not self.feasibility(group).possible:
+        """Whether its minimum would fit empty nodes as far as can be told, and nothing stops it."""
+        if group.backs_off or not self.feasibility(group).possible or self.stopped_by(group):
             return False
         quota = self.policy.quota_tests and self.refuse_quota(group)
         return not quota or quota.needed <= quota.limit
@@ -245,28 +306,26 @@ class Session:
         return feasibility
 
     def _feasibility(self, group: Group) -> Feasibility:
-        request, queue = self.expected_request(group), self.queue_of(group)
-        has_the_pods = request.has_the_pods
-        counts = self.nodes.when_empty(request) if has_the_pods else None
-        needed = requests_of(counts or {})
-        fits = counts is not None or not has_the_pods
-        is_allowed = self.is_valid(group) and not self.oversize(group)
-        possible = fits and is_allowed
-        refuse = self.limits.refuse_size
-        within = possible and not (refuse(queue, needed) or refuse(queue, group.unmet))
-        smallest, *others = [pod_set.shape.requests for pod_set in request.pod_sets] or [{}]
-        for other in others:
-            smallest = {name: min(a, other[name]) for name, a in smallest.items() if name in other}
-        return Feasibility(
-            possible=possible,
-            counts=counts,
-            needed=needed,
-            within_ceiling=within,
-            smallest=smallest,
-            pods=request.minimum.pods,
-            needs_more_nodes=not fits and is_allowed and all(map(_can_be_judged, request.pod_sets)),
-            fewest_nodes=self.nodes.fewest_nodes(counts) if counts else 0,
-        )
+        return feasibility_of(self, group, self._expected_request(group))
+
+    def fits_within(self, group: Group, allowance: Amounts) -> bool:
+        """Whether what the group would start with is within `allowance`, on some GPU model."""
+        return not all([exceeds(each, allowance) for each in self.feasibility(group).charges])
+
+    def headroom(self, group: Group) -> Tally:
+        """How much more the group may place, under its queue's limits and its quotas."""
+        room = self.limits.headroom(queue := self.queue_of(group))
+        return smaller_limit(room, quota_room(self.state, queue, group)) if queue.quotas else room
+
+    def stopped_by(self, group: Group) -> Shortage | None:
+        """The owner capability or the spent budget that leaves no room for its next pods."""
+        queue = self.queue_of(group)
+        if not queue.quotas or group.pipelined or group.placeholders:  # those have their room
+            return None
+        needs = self.feasibility(group).least
+        if group.below_minimum:
+            needs = [larger(group.unmet, each) for each in needs]
+        return refuse_by_quota(self.state, queue, group, needs)
 
     def refuse_quota(self, group: Group) -> Shortage | None:
         """The namespace's quota that keeps the group from being admitted, if any."""
@@ -300,7 +359,7 @@ class Session:
 
     def must_reserve_stages(self, group: Group) -> bool:
         """Whether its later stages lack their room, or their pods have come to take it."""
-        if not group.between_stages or group.pipelined:
+        if not group.between_stages or group.pipelined or group.is_barred:
             return False
         rows, points = self.nodes.columns.rows, self.nodes.filters.points
         kept = Counter(
@@ -314,13 +373,14 @@ class Session:
     def reserve_stages(self, group: Group, allowance: Amounts) -> PlacementResult:
         """Find room for the rest of its minimum, with its own placeholders' counted as free."""
         rows = self.nodes.columns.rows
+        request = with_models(self, group, whole_minimum(group, self.policy))
         staged = self.state.queues.entries[group].figures.staged
         allowance = {name: left + staged.get(name, 0) for name, left in allowance.items()}
         with Statement(self.nodes.room) as statement:
             for pod in group.placeholders:
                 if pod.node in rows:
                     statement.evict(pod, rows[pod.node])
-            return self.nodes.placer.place_gang(whole_minimum(group, self.policy), allowance, {})
+            return self.nodes.placer.place_gang(request, allowance, {})
 
     # Looking ahead.
 
@@ -375,7 +435,8 @@ class Session:
             self.state.lapse(group, self.now)
 
     def _may_await_nodes(self, group: Group) -> bool:
-        return self.policy.cluster_can_grow and self.feasibility(group).needs_more_nodes
+        needs_nodes = self.policy.cluster_can_grow and self.feasibility(group).needs_more_nodes
+        return needs_nodes and not self.stopped_by(group)
 
     def _lapse_infeasible_groups(self) -> None:
         """Take the reservations of the groups that can never start, which keep others out."""
@@ -392,9 +453,3 @@ class Session:
                 elif head.awaits_nodes:
                     for group in list(each):
                         self.state.stop_awaiting_nodes(group, self.now)
-
-
-def _can_be_judged(pod_set: PodSet) -> bool:
-    """Whether it is the nodes, and not something about the pods, that they could fail to fit."""
-    constraints = pod_set.shape.constraints
-    return not (constraints.problem or constraints.unsupported or constraints.volumes.obstacle)

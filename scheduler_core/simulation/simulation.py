@@ -6,21 +6,28 @@ from collections.abc import Callable
 from scheduler_core.errors import ClusterError
 from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.changes import BindRefused, Change
+from scheduler_core.objects.quotas import OWNER_LABEL
 from scheduler_core.objects.writes import Bind, Write, refusal_of
 from scheduler_core.reporting.report import Report
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.simulation.cluster import SimulatedCluster
+from scheduler_core.state.cluster import ClusterState
 
 _MOST_ROUNDS = 1000
 
 
 class Simulation:
-    def __init__(self, cluster: SimulatedCluster, policy: Policy) -> None:
+    def __init__(
+        self, cluster: SimulatedCluster, policy: Policy, owner_label: str = OWNER_LABEL
+    ) -> None:
         self.cluster = cluster
         self._changes: deque[Change] = deque()
         self._writes: deque[Write] = deque()
         self._report: Report | None = None
-        self.scheduler = Scheduler(policy, self._writes.append)
+        self.scheduler = Scheduler(
+            policy, self._writes.append, ClusterState(owner_label=owner_label)
+        )
+        self.scheduler.take_over()
         self.close = cluster.watch(self._changes.append)
         self._catch_up()
         # So that Jobs and plain pods have their groups in time for the first session.

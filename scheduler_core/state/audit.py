@@ -7,11 +7,12 @@ from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import Room
 from scheduler_core.state.groups import Figures, Group
 from scheduler_core.state.nodes import NodeTable
+from scheduler_core.state.owners import OwnerLedger
 
 
 def mismatches(state: ClusterState) -> list[str]:
     """What differs. Call on a settled state."""
-    return [*_of_nodes(state), *_of_groups(state), *_of_queues(state)]
+    return [*_of_nodes(state), *_of_groups(state), *_of_queues(state), *_of_owners(state)]
 
 
 def _of_nodes(state: ClusterState) -> Iterator[str]:
@@ -43,7 +44,7 @@ def _free(room: Room) -> object:
 
 
 def _of_groups(state: ClusterState) -> Iterator[str]:
-    rebuilt = {key: Group(key) for key in state.groups}
+    rebuilt = {key: Group(key, state.owner_label) for key in state.groups}
     for pod in state.pods.values():
         if pod.group:
             rebuilt.setdefault(pod.group, Group(pod.group)).add(pod)
@@ -55,7 +56,8 @@ def _of_groups(state: ClusterState) -> Iterator[str]:
 def _sums(group: Group) -> object:
     counts = {standing: number for standing, number in group.counts.items() if number}
     amounts = group.allocated, group.unplaced, group.pipelined, group.leaving
-    return counts, amounts, group.waiting, group.ready_by_role, group.binding
+    parts = group.ready_by_role, group.gpus_by_role, group.taken_by_labelled_owner
+    return counts, amounts, parts, group.waiting, group.binding
 
 
 def _of_queues(state: ClusterState) -> Iterator[str]:
@@ -67,3 +69,12 @@ def _of_queues(state: ClusterState) -> Iterator[str]:
                 for queue in queues[group.spec.queue].lineage:
                     add(rebuilt[queue.name][column], amounts)
     yield from (f"queue {name}" for name, a in queues.items() if list(a.totals) != rebuilt[name])
+
+
+def _of_owners(state: ClusterState) -> Iterator[str]:
+    kept, rebuilt = state.queues.owners, OwnerLedger()
+    for group, entry in state.queues.entries.items():
+        if group.owners:
+            rebuilt.enter(group, entry.queue.owner_limiters, entry.figures)
+    if (kept.taken, kept.inqueue) != (rebuilt.taken, rebuilt.inqueue):
+        yield "the owners' totals"

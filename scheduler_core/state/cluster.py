@@ -10,9 +10,12 @@ from scheduler_core.objects.kinds import WORKLOADS, Kind, Record
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Evicted, Phase, PodGroup, PriorityClass
-from scheduler_core.objects.queue import Queue
+from scheduler_core.objects.queue import DEFAULT, Queue
+from scheduler_core.objects.quotas import OWNER_LABEL
+from scheduler_core.objects.shape import on_model
 from scheduler_core.objects.workload import Workload
 from scheduler_core.state.backoff import Backoff
+from scheduler_core.state.gpu_models import GpuModels
 from scheduler_core.state.groups import Group, Lapse, Start
 from scheduler_core.state.missing_pods import MissingPods, last_progress
 from scheduler_core.state.nodes import NodeTable
@@ -32,9 +35,11 @@ _EVICTED_KEPT = 10_000
 class ClusterState:
     """Everything that scheduling reads, kept current event by event. It is not thread-safe."""
 
-    def __init__(self, *, observing: bool = False) -> None:
+    def __init__(self, *, observing: bool = False, owner_label: str = OWNER_LABEL) -> None:
         self.observing = observing  # then phases are the cluster's, and no reservation lapses
+        self.owner_label = owner_label
         self.nodes = NodeTable()
+        self.gpu_models = GpuModels()
         self.queues = QueueLedger()
         self.groups: dict[str, Group] = {}
         self.pods: dict[str, Pod] = {}
@@ -64,7 +69,8 @@ class ClusterState:
         self._awaiting_nodes = Timers[Group]()
         self._refused = Timers[str]()  # the keys of pods whose bind was refused
         self._oversized: set[str] = set()  # the keys of pods that are cut to their nodes
-        self._nodes_changed = False
+        self._nodes_changed = self._models_may_have_changed = False
+        self._changed_model: set[str] = set()  # nodes whose pods are charged to another one
         # By group and owner, because a Job that restarts gets a new PodGroup.
         self._evicted: dict[tuple[str, str], Evicted] = {}
 
@@ -90,6 +96,8 @@ class ClusterState:
         """Finish what events left half done, once per group however many of its pods changed."""
         if now >= self.next_timer:
             self._run_timers(now)
+        if self._models_may_have_changed:
+            self._follow_gpu_models()
         if self._nodes_changed:
             self._nodes_changed = False
             self._complete(list(self._oversized))
@@ -114,6 +122,17 @@ class ClusterState:
         if fields != self.queues.group_fields:
             self.queues.group_fields = fields
             self._dirty.update(self.groups.values())
+
+    def set_gpu_model_label(self, label: str) -> None:
+        """Count GPUs by the model that this label of their node gives, or with "" only in total."""
+        if label != self.gpu_models.label:
+            self.gpu_models.label, self._models_may_have_changed = label, True
+            self._name_gpu_models()
+
+    def default_queue(self, namespace: str) -> str:
+        """The queue for a namespace's workloads that name none, or the default one."""
+        record = self.related.records[Kind.NAMESPACE].get(namespace)
+        return (record and record.queue) or DEFAULT
 
     def set_job_templates(
         self, job_uid: str, group_keys: Iterable[str], templates: JobPodTemplates | None
@@ -205,13 +224,14 @@ class ClusterState:
                 self.nodes.count_start(pod, number)
         whole = len(placed) == len(group.pods) and group.is_plain
         equivalence_class = self.queues.entries[group].equivalence_class if whole else None
-        if equivalence_class and equivalence_class.once_started:
+        model = placed[0].shape.model
+        if equivalence_class and (like := equivalence_class.once_started.get(model)):
             group.begun = True
-            self._reconcile_like([group], equivalence_class.once_started)
+            self._reconcile_like([group], like)
             return
         self._reconcile(group, now)
         if equivalence_class and equivalence_class.members and not group.below_minimum:
-            equivalence_class.once_started = self.queues.entries[group]
+            equivalence_class.once_started[model] = self.queues.entries[group]
 
     def amend(self, group: Group, pods: Iterable[Pod], now: float) -> None:
         """Replace some of a group's pods by versions that differ in what only we know."""
@@ -277,7 +297,7 @@ class ClusterState:
 
     def _reconcile(self, group: Group, now: float) -> None:
         if not self.observing:
-            group.follow_queue()
+            group.follow_queue(self.default_queue)
         queue = self.queues.by_name.get(group.spec.queue)
         node_groups = queue.node_groups if queue else None
         templates = self.job_templates.get(group.spec.owner)
@@ -296,8 +316,14 @@ class ClusterState:
         group.begun = not group.restarting and (group.begun or group.ready > 0)
         holder = group.spec.held_by or (templates.held_by if templates else "")
         group.held_by = "" if self.observing or group.begun else holder
+        group.is_barred, group.owners = False, ()
+        if queue and queue.quotas and not self.observing:
+            group.is_barred = bool(queue.problem or queue.barred_by(group.namespace))
+            group.owners = group.find_owners() if queue.owner_limiters else ()
         self._follow_start(group, now)
-        if group.placeholders and not (group.between_stages or group.pipelined):
+        if group.placeholders and (
+            group.is_barred or not (group.between_stages or group.pipelined)
+        ):
             self.keep_placeholders(group, [])
             self._reconcile(group, now)  # without that room, it may be free to change its queue
             return
@@ -351,13 +377,35 @@ class ClusterState:
                 self._swap_pod(pod, completed)
 
     def _completed(self, pod: Pod) -> Pod:
+        """The pod, with all that other objects decide of it."""
+        if pod.shape.model:
+            completed = self._completed(replace(pod, shape=on_model(pod.shape, "")))
+            return pod if completed == pod else completed
         group = self.groups.get(pod.group)
         stated = group.run_time if group else 0.0
         if (run_time := min(stated or pod.deadline, pod.deadline or stated)) != pod.run_time:
             pod = replace(pod, run_time=run_time)
         if pod.node:
             pod = self.nodes.capped_at_node(pod)
-        return self.related.complete(pod, group.node_groups if group else None)
+        pod = self.related.complete(pod, group.node_groups if group else None)
+        return self.nodes.with_model(pod) if self.gpu_models.names else pod
+
+    def _follow_gpu_models(self) -> None:
+        """Charge pods to the models that their nodes have now."""
+        queues = (queue.spec for queue in self.queues.by_name.values())
+        if self.gpu_models.learn(self.nodes.records.values(), queues):
+            self._name_gpu_models()
+        changed, self._changed_model = self._changed_model, set()
+        self._models_may_have_changed = False
+        if changed:
+            self._complete([k for k, p in self.pods.items() if (p.node or p.pipelined) in changed])
+            for group in [group for group in self.groups.values() if group.placeholders]:
+                self.keep_placeholders(group, list(map(self.nodes.with_model, group.placeholders)))
+                self._dirty.add(group)
+
+    def _name_gpu_models(self) -> None:
+        for node in list(self.nodes.records.values()):
+            self._put_node(node)
 
     def _templates_of(self, group: Group, templates: JobPodTemplates) -> JobPodTemplates:
         tasks = []
@@ -401,7 +449,7 @@ class ClusterState:
             case Node():
                 self._put_node(record)
             case Queue():
-                self.changed |= self.queues.replace(record.key, record)
+                self._replace_queue(record.key, record)
             case PriorityClass() if record != self.priority_classes.get(record.key):
                 self.priority_classes[record.key] = record
                 self._dirty.update(self.groups.values())
@@ -419,7 +467,7 @@ class ClusterState:
             case Kind.NODE:
                 self._replace_node(key, None)
             case Kind.QUEUE:
-                self.changed |= self.queues.replace(key, None)
+                self._replace_queue(key, None)
             case Kind.PRIORITY_CLASS if self.priority_classes.pop(key, None):
                 self._dirty.update(self.groups.values())
 
@@ -438,14 +486,26 @@ class ClusterState:
     def _put_node(self, node: Node) -> None:
         csi_node = self.related.storage.csi_nodes.get(node.key)
         limits = csi_node.attach_limits if csi_node else {}
-        self._replace_node(node.key, replace(node, attach_limits=limits))
+        node = self.gpu_models.with_model(replace(node, attach_limits=limits))
+        self._replace_node(node.key, node)
 
     def _replace_node(self, name: str, node: Node | None) -> None:
+        old = self.nodes.records.get(name)
         if self.nodes.replace(name, node):
-            self.changed = self._nodes_changed = True
+            self.changed = self._nodes_changed = self._models_may_have_changed = True
+            may_have_pods = old or name in self.nodes.used.by_node
+            if may_have_pods and (old.gpu_model if old else "") != (node.gpu_model if node else ""):
+                self._changed_model.add(name)
+
+    def _replace_queue(self, name: str, queue: Queue | None) -> None:
+        if self.queues.replace(name, queue):
+            self.changed = self._models_may_have_changed = True
 
     def _replace_related(self, kind: Kind, key: str, record: Record | None) -> None:
+        default_queue = self.default_queue(key)
         self.changed |= self.related.replace(kind, key, record)
+        if default_queue != self.default_queue(key):
+            self._dirty.update(group for group in self.groups.values() if group.namespace == key)
         if kind is Kind.CSI_NODE and (node := self.nodes.records.get(key)):
             self._put_node(node)
 
@@ -466,6 +526,8 @@ class ClusterState:
             self._swap_pod(old, pod)
 
     def _swap_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new and self.gpu_models.names:
+            new = self.nodes.with_model(new)
         if footprint(old) != footprint(new):
             self.changed = True
             if old:
@@ -500,8 +562,13 @@ class ClusterState:
     def _note_lifetime(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old.uid == new.uid:
             if is_on_record(old) == is_on_record(new) and old.finished == new.finished:
-                if old.asked and old.uid in self.lifetimes and not new.finished:
+                has_new_model = new.shape.model not in ("", old.shape.model)
+                if old.uid in self.lifetimes and (
+                    has_new_model or (old.asked and not new.finished)
+                ):
                     self.lifetimes[old.uid] = new, *self.lifetimes[old.uid][1:]
+                elif has_new_model and not new.finished:
+                    self._note_lifetime(None, new)
                 return
             if is_on_record(old) and new.finished:
                 new = replace(new, ended_at=new.ended_at or self._now)
@@ -550,6 +617,6 @@ class ClusterState:
 
     def _touch(self, key: str) -> Group:
         if (group := self.groups.get(key)) is None:
-            group = self.groups[key] = Group(key)
+            group = self.groups[key] = Group(key, self.owner_label)
         self._dirty.add(group)
         return group

@@ -12,6 +12,7 @@ from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.constraints import EACH_NODE, WHOLE_CLUSTER, Supply, Taint
 from scheduler_core.objects.labels import NodeSelectorTerms, NodeTerm, Requirement
 from scheduler_core.objects.node import Node
+from scheduler_core.objects.quantity import is_gpu_model
 from scheduler_core.objects.shape import Shape, Tags
 from scheduler_core.state.indexes import count_into
 
@@ -70,6 +71,7 @@ class Columns:
         self.cordoned = np.array([node.cordoned for node in self.nodes], dtype=np.bool_)
         self.usable = self.ready & ~self.cordoned
         self.allocatable = to_columns([node.allocatable for node in self.nodes])
+        self.gpu_models = [name for name in self.allocatable if is_gpu_model(name)]
         self.usable_total = total_of(self.allocatable, self.usable)
         self.label = lru_cache(_ANSWERS_KEPT)(self._label)
         self.domains = lru_cache(_ANSWERS_KEPT)(self._domains)

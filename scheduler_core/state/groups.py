@@ -3,19 +3,31 @@
 import math
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
 from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from scheduler_core.objects.amounts import Amounts, Tally, add, beyond, larger, summed
+from scheduler_core.objects.amounts import (
+    Amounts,
+    Tally,
+    add,
+    beyond,
+    larger,
+    summed,
+    without_models,
+)
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Phase, PodGroup
+from scheduler_core.objects.quantity import GPU
+from scheduler_core.objects.queue import DEFAULT
+from scheduler_core.objects.quotas import OWNER_LABEL
 from scheduler_core.objects.workload import Workload
 from scheduler_core.state.backoff import Backoff
+from scheduler_core.state.indexes import count_into
 from scheduler_core.state.pod_templates import JobPodTemplates, PodSet, TaskTemplate
 
 pod_order = attrgetter("index", "created", "key")
@@ -68,12 +80,13 @@ class Group:
     - *Half started*: `half_started`. It is completed before others start, or else rolled back.
     - *Restarting*: `restarting`. Its Job keeps its place, and it may not exist for a moment.
 
-    Two things can stop it besides: `held_by`, before it has begun, and `backs_off`, after its binds
-    were refused.
+    Three things can stop it besides: `held_by`, before it has begun; `is_barred`, from its queue;
+    and `backs_off`, after its binds were refused.
     """
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, owner_label: str = OWNER_LABEL) -> None:
         self.key = key
+        self._owner_label = owner_label
         self.spec = PodGroup(key, uid="", queue="")
         self.exists = False
         # `spec.queue` is the one that it is charged to, which follows this once it has no room.
@@ -86,6 +99,9 @@ class Group:
         self.is_orphaned = False  # the workload that it was made for has been deleted
         self.workload: Workload | None = None  # the owner of its plain pods
         self.held_by = ""  # who has put it on hold. That has no effect once it has begun
+        self.is_barred = False  # its queue leaves its namespace out, or has an unreadable quota
+        # Those of the pods that it has yet to place. Empty unless its queue limits owners.
+        self.owners: tuple[str, ...] = ()
         self.backoff: Backoff | None = None
         self.priority = 0
         self.phase = Phase.PENDING
@@ -112,6 +128,10 @@ class Group:
         self.unplaced: Tally = {}
         self.pipelined: Tally = {}
         self.leaving: Tally = {}
+        self.gpus_by_role: dict[str, Tally] = {}  # of its holding pods, by GPU model
+        # Of its pods that have an owner label: the room that they have, and how many are unplaced.
+        self.taken_by_labelled_owner: dict[str, Tally] = {}
+        self._unplaced_by_labelled_owner: Tally = {}
         self.node_groups: NodeGroups | None = None  # its queue's, as its pods carry them
         self.evicted = NEVER_EVICTED
         self.run_time = 0.0  # as its Job states it, and its pods carry it
@@ -157,8 +177,11 @@ class Group:
                 self.running += times
             if standing is Standing.TERMINATING:
                 add(self.leaving, pod.shape.requests, times)
+            elif model := pod.shape.model:
+                count_into(self.gpus_by_role, pod.role, model, pod.shape.requests[GPU] * times)
         elif standing in _UNPLACED:
-            add(self.unplaced, pod.shape.requests, times)
+            requests = pod.shape.requests
+            add(self.unplaced, without_models(requests) if pod.shape.model else requests, times)
             add(self.unplaced_by_role, {pod.role: times})
             if standing is Standing.PIPELINED:
                 add(self.pipelined, pod.shape.requests, times)
@@ -166,7 +189,38 @@ class Group:
             add(self.ready_by_role, {pod.role: times})
         elif standing is Standing.FAILED:
             add(self.failed_by_role, {pod.role: times})
+        if owner := pod.labels.get(self._owner_label):
+            self._count_for(owner, pod, times)
         return standing
+
+    def _count_for(self, owner: str, pod: Pod, times: int) -> None:
+        if pod.standing in _UNPLACED:
+            add(self._unplaced_by_labelled_owner, {owner: times})
+        if pod.standing in (*_TAKING_ROOM, Standing.PIPELINED):
+            for name, amount in pod.shape.requests.items():
+                count_into(self.taken_by_labelled_owner, owner, name, amount * times)
+
+    @property
+    def default_owner(self) -> str:
+        """The owner of its pods that have no owner label."""
+        return self.spec.labels.get(self._owner_label) or self.namespace
+
+    @property
+    def unplaced_pods_differ_in_owner_label(self) -> bool:
+        """Whether it matters to the owners' totals which of its pods is placed."""
+        labelled = self._unplaced_by_labelled_owner
+        return bool(labelled) and max(labelled.values()) < sum(self.unplaced_by_role.values())
+
+    def find_owners(self) -> tuple[str, ...]:
+        """The owners of the pods that it has yet to place, or to create."""
+        labelled = self._unplaced_by_labelled_owner
+        labels = set(labelled)
+        if sum(labelled.values()) < sum(self.unplaced_by_role.values()):
+            labels.add("")
+        if self.templates:
+            samples = (self.templates.samples[task.role] for task in self.tasks_to_come)
+            labels.update(pod.labels.get(self._owner_label, "") for pod in samples)
+        return tuple(sorted({label or self.default_owner for label in labels or [""]}))
 
     @property
     def namespace(self) -> str:
@@ -183,10 +237,13 @@ class Group:
         """Whether it has pods on nodes, or room that is kept for some."""
         return bool(self.allocated or self.pipelined or self.placeholders)
 
-    def follow_queue(self) -> None:
-        """Move to the queue that it names, unless it has room that was granted in another."""
+    def follow_queue(self, default_queue: Callable[[str], str]) -> None:
+        """Move to the queue that it names, unless it has room that was granted in another.
+
+        `default_queue` gives the one that stands for `default` in a namespace.
+        """
         before, has_room = self.spec.queue, self.has_room
-        queue = self.named_queue
+        queue = default_queue(self.namespace) if self.named_queue == DEFAULT else self.named_queue
         if has_room and (self._knows_its_queue or before in self.admitted_in):
             queue = before
         elif has_room:
@@ -407,15 +464,19 @@ class Group:
             owes = self.counts[Standing.HOLDING] >= self.spec.min_member or self.has_stage_to_come
         else:
             owes = self.phase in (Phase.PENDING, Phase.INQUEUE) and self.lapse is None
-        owed = self.unmet if owes and not self.held_by else {}
-        unplaced = _NONE if self.held_by else self.unplaced
+        is_stopped = self.held_by or self.is_barred
+        owed = self.unmet if owes and not is_stopped else {}
+        unplaced = _NONE if is_stopped else self.unplaced
         allocated, kept = self.allocated, [pod.shape.requests for pod in self.placeholders]
+        elastic = allocated and beyond(allocated, self.spec.min_resources)
+        if self.gpus_by_role or self.leaving:  # `minResources` names no model
+            elastic = without_models(elastic)
         admitted = self.admitted
         return Figures(
             dict(allocated) if allocated else _NONE,
             (admitted and owed) or _NONE,
             (beyond(unplaced, owed) if admitted else larger(owed, unplaced)) or _NONE,
-            (allocated and beyond(allocated, self.spec.min_resources)) or _NONE,
+            elastic or _NONE,
             summed(self.pipelined, *kept) if self.pipelined or kept else _NONE,
             dict(self.leaving) if self.leaving else _NONE,
         )
@@ -448,7 +509,7 @@ class Group:
     @property
     def is_plain(self) -> bool:
         """Whether admitting or starting it has the same effect on every group of its class."""
-        return not (self.templates or self.backoff or self.lacks_pods)
+        return not (self.templates or self.backoff or self.owners or self.lacks_pods)
 
     def signature(self) -> Hashable:
         """A value that two groups of a queue share only if every test treats them alike.
@@ -470,6 +531,8 @@ class Group:
             self.begun,
             self.lapse,
             self.awaits_nodes,
+            self.is_barred,
+            self.owners,
             self.priority,
             self.templates and (self.templates.tasks, self.templates.restarted),
             (self.namespace, spec.priority_class),

@@ -30,6 +30,8 @@ class Bound(Enum):
     CLUSTER = auto()
     OVERCOMMIT = auto()
     QUOTA = auto()  # a namespace's
+    OWNER = auto()  # an owner capability
+    BUDGET = auto()  # one that is spent, and stops its queue
 
 
 class Shortage(NamedTuple):
@@ -44,6 +46,7 @@ class Shortage(NamedTuple):
     inqueue: int = 0
     elastic: int = 0
     quota: str = ""  # the key of the ResourceQuota
+    owner: str = ""
 
     @property
     def available(self) -> int | Fraction:

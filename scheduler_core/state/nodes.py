@@ -7,7 +7,7 @@ from scheduler_core.objects.constraints import Term, TermKind
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.quantity import PODS
-from scheduler_core.objects.shape import Shape, shape_of
+from scheduler_core.objects.shape import Shape, on_model, shape_of
 from scheduler_core.state.columns import Columns, Room, Usage
 from scheduler_core.state.indexes import count_into
 
@@ -89,6 +89,14 @@ class NodeTable:
         if pod.asked:
             return replace(pod, asked=None, shape=shape_of(asked, pod.shape.constraints))
         return pod
+
+    def with_model(self, pod: Pod) -> Pod:
+        """The pod, charged to the GPU model of the node that it has or is nominated for, if any."""
+        node = self.records.get(pod.node or pod.pipelined)
+        model = node.gpu_model if node else ""
+        if model == pod.shape.model or (shape := on_model(pod.shape, model)) is pod.shape:
+            return pod
+        return replace(pod, shape=shape)
 
     def charge(self, pod: Pod, times: int) -> None:
         """Count so many like pods on their node, or take them off. Timed ones come singly."""

@@ -20,11 +20,13 @@ def footprint(pod: Pod | None) -> object:
 
 def plain_pod_set(group: Group, placements: Sequence[tuple[Pod, str]]) -> PodSet | None:
     """The pod set whose first pods these are, if nothing but the totals tells them apart."""
-    if not placements:
+    if not placements or group.unplaced_pods_differ_in_owner_label:
         return None
+    shape = placements[0][0].shape
     for pod_set, waiting in group.waiting.items():
         if len(waiting) >= len(placements) and all(
-            pod is each
+            (pod is each or (shape.model and pod.key == each.key))
+            and pod.shape is shape
             and pod.phase == "Pending"
             and not (pod.claims or pod.run_time or pod.resident or pod.doomed)
             for (pod, _), each in zip(placements, waiting, strict=False)

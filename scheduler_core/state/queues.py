@@ -7,12 +7,15 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler_core.objects.amounts import Tally, add, without_pods
+from scheduler_core.objects.budget import Spending
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.queue import BUILT_IN_SPECS, ROOT, Queue
+from scheduler_core.objects.quotas import BUDGET_KEY, NO_QUOTAS, Quotas
 from scheduler_core.objects.recent_use import RecentUse
 from scheduler_core.state.groups import Figures, Group
 from scheduler_core.state.indexes import count_into
+from scheduler_core.state.owners import OwnerLedger
 
 _age_order = attrgetter("age_order")
 _as_read = attrgetter("revision", "state", "managed_by", "problem")
@@ -32,7 +35,8 @@ class EquivalenceClass:
         self.signature = signature
         self.members: list[Member] = []
         self.head = head  # its first, or the last to have been
-        self.once_started: LedgerEntry | None = None  # of one whose pods were all placed at once
+        # By GPU model, the entry of one whose pods were all placed at once.
+        self.once_started: dict[str, LedgerEntry] = {}
 
     def __iter__(self) -> Iterator[Group]:
         return (entry.group for entry in self.members)
@@ -74,6 +78,11 @@ class QueueInfo:
         self.tentative: Tally = {}  # what open statements have charged it, less their refunds
         self.node_groups: NodeGroups | None = None
         self.recent_use: RecentUse | None = None  # until a session notes it, the object's stands
+        self.quotas: list[tuple[QueueInfo, Quotas]] = []  # its own and its ancestors', where set
+        self.spending: Spending | None = None  # until a session counts it, the object's stands
+        # The resources whose budget is spent, by what follows from that.
+        self.stopped_resources: frozenset[str] = frozenset()
+        self.borrowed_resources: frozenset[str] = frozenset()
         # The last group to be admitted past blocked reservations on its `minResources` alone.
         self.admitted_unseen: Group | None = None
         self.groups: set[Group] = set()
@@ -95,6 +104,15 @@ class QueueInfo:
         """Whether that group is still here, and has neither started nor lapsed."""
         group = self.admitted_unseen
         return group is not None and group in self.groups and group.admitted and not group.begun
+
+    @property
+    def owner_limiters(self) -> list[str]:
+        """The queues of its lineage that have an owner capability."""
+        return [queue.name for queue, quotas in self.quotas if quotas.owner_capability]
+
+    def barred_by(self, namespace: str) -> "QueueInfo | None":
+        """The queue of its lineage whose list leaves this namespace out, if any."""
+        return next((queue for queue, quotas in self.quotas if not quotas.lists(namespace)), None)
 
     def taken(self, resource: str) -> int:
         """What it has allocated, with the room that is kept for it."""
@@ -139,6 +157,8 @@ class QueueLedger:
         self.root = self.by_name[ROOT]
         self.tree: list[QueueInfo] = []  # the valid queues, each before its children
         self.entries: dict[Group, LedgerEntry] = {}
+        self.owners = OwnerLedger()
+        self.budgeted: list[QueueInfo] = []
         self.quota_owed: dict[str, Tally] = {}  # by namespace, for admitted groups' missing pods
         # What plugins read of a waiting group. It joins the signature of its equivalence class.
         self.group_fields: Sequence[Callable[[Group], Hashable]] = ()
@@ -150,8 +170,23 @@ class QueueLedger:
         old, queue.spec = queue.spec, spec or Queue(name)
         queue.exists = spec is not None
         changed = _as_read(old) != _as_read(queue.spec)
+        if old.uid != queue.spec.uid or BUDGET_KEY not in queue.spec.annotations:
+            queue.spending = None
+        if not queue.spec.quotas.budget:
+            self.set_spent(queue)
         self._misarranged |= changed
         return changed
+
+    def set_spent(
+        self,
+        queue: QueueInfo,
+        stopped: frozenset[str] = frozenset(),
+        borrowed: frozenset[str] = frozenset(),
+    ) -> None:
+        """Note which of a queue's budgets are spent. `arrange` must follow."""
+        if (stopped, borrowed) != (queue.stopped_resources, queue.borrowed_resources):
+            queue.stopped_resources, queue.borrowed_resources = stopped, borrowed
+            self._misarranged = True  # a new tree has sessions work the shares out afresh
 
     def enter(self, group: Group) -> None:
         """Bring the totals and the classes up to date with one group."""
@@ -164,6 +199,7 @@ class QueueLedger:
         _move(queue, old.figures if old else _NOTHING, figures)
         if old:
             self._leave(group, old)
+        self.owners.enter(group, queue.owner_limiters if group.owners else (), figures)
         equivalence_class = None
         if group.wants_something:
             signature = group.signature()
@@ -203,6 +239,7 @@ class QueueLedger:
         if old := self.entries.pop(group, None):
             _move(old.queue, old.figures, _NOTHING)
             self._leave(group, old)
+            self.owners.remove(group)
             old.queue.groups.remove(group)
             self._misarranged |= not (old.queue.exists or old.queue.groups)
 
@@ -235,7 +272,7 @@ class QueueLedger:
     def arrange(self) -> list[Group]:
         """Rebuild the tree if a queue has changed. A broken queue takes only its subtree along.
 
-        Returns the groups whose node groups are out of date.
+        Returns the groups whose node groups or quotas are out of date.
         """
         if not self._misarranged:
             return []
@@ -247,6 +284,7 @@ class QueueLedger:
         }
         for queue in self.by_name.values():
             queue.children = []
+        outdated: list[Group] = []
         for queue in self.by_name.values():
             lineage, queue.problem = self._trace(queue)
             if lineage != queue.lineage:
@@ -254,9 +292,16 @@ class QueueLedger:
             if len(lineage) > 1:
                 lineage[1].children.append(queue)
             queue.node_groups = _node_groups(lineage)
+            quotas = [(each, each.spec.quotas) for each in lineage if each.spec.quotas != NO_QUOTAS]
+            is_new, queue.quotas = quotas != queue.quotas, quotas
+            # It stays in the tree, so that its pods still count against its ancestors' limits.
+            for each, own in quotas:
+                if own.problem and not queue.problem:
+                    queue.problem = f"Queue {each.name} is stopped, because {own.problem}."
+            outdated += [g for g in queue.groups if is_new or g.node_groups != queue.node_groups]
         self.tree = list(_descend(self.root))
-        queues = self.by_name.values()
-        return [g for each in queues for g in each.groups if g.node_groups != each.node_groups]
+        self.budgeted = [queue for queue in self.tree if queue.spec.quotas.budget]
+        return outdated
 
     def _is_known(self, name: str) -> bool:
         # The built-in queues count even before they are created, so a first start is fair.

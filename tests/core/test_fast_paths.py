@@ -11,7 +11,7 @@ from scheduler_core.framework.request import GangRequest, Minimum
 from scheduler_core.state.groups import Group
 from tests.core.test_invariants import Dice, history
 from tests.support.builders import NOW, conf, gang, node, pod, queue
-from tests.support.histories import History
+from tests.support.histories import History, HistoryWithQuotas
 from tests.support.uncached import uncached
 from tests.support.world import World
 
@@ -104,9 +104,20 @@ def test_clusters_fare_the_same_with_every_short_cut_turned_off(seed, dice):
 @settings(max_examples=settings.default.max_examples // 2)
 @given(seeds)
 def test_so_do_histories_with_jobs_stages_affinity_volumes_run_times_and_eviction(seed):
+    decides_the_same_without_short_cuts(History, seed)
+
+
+@pytest.mark.parametrize(
+    "seed", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 40))]
+)
+def test_so_do_histories_with_gpu_models_owners_and_budgets(seed):
+    decides_the_same_without_short_cuts(HistoryWithQuotas, seed)
+
+
+def decides_the_same_without_short_cuts(kind, seed):
     with uncached():
-        plain = list(History(seed).decisions())
-    for cached, expected in zip(History(seed).decisions(), plain, strict=True):
+        plain = list(kind(seed).decisions())
+    for cached, expected in zip(kind(seed).decisions(), plain, strict=True):
         # Behind an older group that is just like it, a group is given that one's cause.
         behind = {name for name, cause in expected["causes"].items() if "first in, first" in cause}
         for name in behind & cached["causes"].keys():

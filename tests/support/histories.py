@@ -1,19 +1,26 @@
 """Seeded histories of a busy cluster, with every kind of work, and what was decided in them."""
 
 import random
+from functools import partial
 from itertools import count
 
 from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.quantity import GPU
+from scheduler_core.objects.quotas import OWNER_LABEL
 from scheduler_core.objects.wire import dig, key_of
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY
 from tests.support import builders as b
 from tests.support import storage
 from tests.support.eviction import HIGH, LOW, MID, PRIORITIES, SlowToGo
+from tests.support.gpu_models import H100, L4, ON_H100, ON_L4, by_model
+from tests.support.quotas import budget, each_owner, only
 
 STEPS = 8
 
 
 class History:
+    configurations = (b.conf, b.conf, b.by_capacity)
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self._serial = count()
@@ -72,7 +79,7 @@ class History:
     def _configuration(self):
         evicting = self.random.sample(["reclaim", "preempt"], self.random.choice([0, 1, 2, 2]))
         actions = ", ".join(["enqueue, allocate", *evicting, "backfill"])
-        configure = self.random.choice([b.conf, b.conf, b.by_capacity])
+        configure = self.random.choice(self.configurations)
         allocate = {"gather-after": self.random.choice(["10m", "48h"])}
         allocate |= self._maybe(0.5, **{"gather-multi-node-after": "5m"})
         enqueue = self._maybe(0.2, **{"cluster-can-grow": True})
@@ -126,6 +133,41 @@ class History:
             storage.claim(name),
             b.gang(name, spec=storage.using(name), **about, **self._wants()),
         ]
+
+
+class HistoryWithQuotas(History):
+    """With three GPU models, owners' capabilities, budgets and lists of namespaces."""
+
+    configurations = (by_model, by_model, partial(by_model, plugin="capacity"))
+
+    def _node(self, name):
+        node = super()._node(name)
+        node["metadata"]["labels"] |= self._maybe(0.9, model=self.random.choice(["h100", "l4"]))
+        return node
+
+    def _queue(self, name, **spec):
+        queue = super()._queue(name, **spec)
+        spec, notes = queue["spec"], queue["metadata"]["annotations"]
+        model, limit = self.random.choice([H100, L4]), self.random.choice([GPU, GPU, H100])
+        if self.random.random() < 0.3:
+            spec.setdefault("capability", {})[model] = str(self.random.randint(1, 6))
+        if self.random.random() < 0.15:
+            spec.setdefault("guarantee", {"resource": {}})["resource"][model] = "1"
+        if self.random.random() < 0.5:
+            spec["deserved"] = {each: str(self.random.randint(0, 3)) for each in (H100, L4)}
+        then = self.random.choice(["stop", "borrow"])
+        notes |= self._maybe(0.4, **each_owner(**{limit: self.random.randint(2, 5)}))
+        notes |= self._maybe(0.4, **budget(then=then, **{limit: self.random.choice([0.1, 2])}))
+        notes |= self._maybe(0.05, **only("elsewhere"))
+        return queue
+
+    def _gang(self, name, about):
+        group, *pods = super()._gang(name, about)
+        owner, rule = self.random.choice("xy"), self.random.choice([{}, {}, ON_H100, ON_L4])
+        for pod in pods:
+            pod["metadata"]["labels"] |= self._maybe(0.95, **{OWNER_LABEL: owner})
+            pod["spec"] |= rule
+        return [group, *pods]
 
 
 def _name(key, group):

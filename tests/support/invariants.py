@@ -46,6 +46,7 @@ def check_ledger(state, cluster):
     """State kept event by event equals state built from scratch."""
     fresh = ClusterState()
     fresh.set_group_fields(state.queues.group_fields)
+    fresh.set_gpu_model_label(state.gpu_models.label)
     fresh.nodes.largest = state.nodes.largest
     for uid, templates in state.job_templates.items():
         fresh.set_job_templates(uid, (), templates)
@@ -79,6 +80,7 @@ def _summary(state):
         "tags": room.tags,
         "leaving": state.leaving.keys(),
         "quota": state.queues.quota_owed,
+        "owners": state.queues.owners.taken,
         "rows": columns.rows,
         "free": {name: column.tolist() for name, column in room.free.items() if column.any()},
         "groups": {

@@ -11,6 +11,7 @@ from scheduler_core.placement.scoring import NodeScorer
 from scheduler_core.preemption.planner import Planner
 from scheduler_core.preemption.search import VictimSearch
 from scheduler_core.session.cache import SchedulerCache
+from scheduler_core.session.model_choices import ModelChoices
 from scheduler_core.session.session import Session
 from scheduler_core.state import cluster
 from scheduler_core.state.groups import Group
@@ -35,6 +36,7 @@ def uncached():
         (Session, "feasibility", Session._feasibility),
         (NodeView, "when_empty", NodeView._try_empty),
         (NodeView, "_refused", always_empty(dict)),
+        (ModelChoices, "_known", always_empty(dict)),
         (NodeScorer, "_score_one", NodeScorer._score),
         (Planner, "_proved", always_empty(dict)),
         (Planner, "_infeasible", always_empty(dict)),

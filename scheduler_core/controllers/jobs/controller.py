@@ -22,6 +22,7 @@ from scheduler_core.controllers.jobs.view import JobView, Pods
 from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, event
 from scheduler_core.objects.job import ACTIVE, FINAL, Command, Job, JobPhase, JobStatus
 from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.wire import difference
 from scheduler_core.objects.workload import held_by
 from scheduler_core.objects.writes import SetStatus, WritePriority
@@ -298,8 +299,14 @@ class JobController:
             self._state.keep_place(key, None)
 
     def _in_force(self, tracked: Tracked, spec: JobSpec, now: float) -> JobSpec:
-        """The spec, with the queue that its placed pods were admitted in while it has any."""
+        """The spec, with the queue that its placed pods were admitted in while it has any.
+
+        In place of the default queue, it has its namespace's.
+        """
         group = self._group(tracked)[1]
+        if spec.queue == DEFAULT:
+            queue = self._state.default_queue(tracked.job.metadata.namespace)
+            spec = dataclasses.replace(spec, queue=queue)
         if group and group.has_room and group.spec.queue not in ("", spec.queue):
             self._tell(tracked, *deferred_queue_edit(group.spec.queue, spec.queue), now)
             spec = dataclasses.replace(spec, queue=group.spec.queue)

@@ -18,7 +18,12 @@ from scheduler_core.admission.workflows import (
 from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
 from scheduler_core.controllers.workflows.cron_jobs import sync_cron_job
 from scheduler_core.controllers.workflows.job_flows import sync_job_flow
-from scheduler_core.controllers.workflows.outcome import WorkflowResult, queue_of, step_of
+from scheduler_core.controllers.workflows.outcome import (
+    WorkflowResult,
+    queue_of,
+    step_of,
+    with_label_of,
+)
 from scheduler_core.objects.events import LONGEST_MESSAGE, event
 from scheduler_core.objects.job import Job
 from scheduler_core.objects.kinds import Kind
@@ -191,6 +196,8 @@ class WorkflowController:
                 if dispatcher.awaits(Kind.JOB, tracked.making, now):
                     continue  # its concurrencyPolicy must see the last run first
                 tracked.making = write.key
+            if isinstance(write, Create):
+                write = with_label_of(record, self._state.owner_label, write)
             dispatcher.send(write, now, on_behalf_of=tracked.key)
         shown, wanted = map(msgspec.to_builtins, (record.status, outcome.status))
         if patch := difference(shown, wanted):

@@ -10,7 +10,7 @@ from scheduler_core.admission.volcano_defaults import with_volcano_defaults
 from scheduler_core.objects.job import Job
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.queue import DEFAULT
-from scheduler_core.objects.wire import Json, text_at
+from scheduler_core.objects.wire import Json, merge_patch, text_at
 from scheduler_core.objects.workflows import Status, Workflow
 from scheduler_core.objects.writes import Create, Delete, Write
 from scheduler_core.reporting.report import StepReport
@@ -38,6 +38,14 @@ def new_job(kind: Kind, owner: Workflow[Any], name: str, spec: Json, metadata: J
     return Create(
         Kind.JOB, Kind.JOB.document(f"{meta.namespace}/{name}", metadata=metadata, spec=spec)
     )
+
+
+def with_label_of(workflow: Workflow[Any], key: str, job: Create) -> Create:
+    """The Job with this label of its workflow, unless it has its own."""
+    value = workflow.metadata.labels.get(key)
+    if not value or text_at(job.document, "metadata", "labels", key):
+        return job
+    return Create(Kind.JOB, merge_patch(job.document, {"metadata": {"labels": {key: value}}}))
 
 
 def deletion(job: Job) -> Delete:

@@ -1,0 +1,61 @@
+"""What is true of a waiting group whatever else runs."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from scheduler_core.framework.request import GangRequest, requests_of
+from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.quantity import GPU
+from scheduler_core.session.cache import Feasibility
+from scheduler_core.session.model_demand import GpuAsks, asks_of_waiting
+from scheduler_core.state.groups import Group
+from scheduler_core.state.pod_templates import PodSet
+
+if TYPE_CHECKING:
+    from scheduler_core.session.session import Session
+
+
+def feasibility_of(session: "Session", group: Group, request: GangRequest) -> Feasibility:
+    """`request` has the pods that the group is expected to start with."""
+    queue, has_the_pods = session.queue_of(group), request.has_the_pods
+    counts = session.nodes.when_empty(request) if has_the_pods else None
+    needed = requests_of(counts or {})
+    fits = counts is not None or not has_the_pods
+    is_allowed = session.is_valid(group) and not session.oversize(group)
+    charges: Sequence[Amounts] = [needed]
+    gpu_asks: GpuAsks = {}
+    if choices := session.model_choices:
+        options = choices.options(group, queue, request) if GPU in needed else ()
+        if GPU in needed:
+            # With no option, it is the capabilities of the models that it fits that are too small.
+            is_allowed = is_allowed and bool(options)
+            charges = [each.needed for each in options or choices.options(group, None, request)]
+        figures = session.state.queues.entries[group].figures
+        gpu_asks = asks_of_waiting(group, figures, counts, options, choices, queue)
+    possible, refuse = fits and is_allowed, session.limits.refuse_size
+    within = possible and not refuse(queue, group.unmet)
+    smallest, *others = [pod_set.shape.requests for pod_set in request.pod_sets] or [{}]
+    for other in others:
+        smallest = {name: min(a, other[name]) for name, a in smallest.items() if name in other}
+    pods, least = request.minimum.pods, charges
+    if request.has_alternatives:
+        least = [{name: amount * pods for name, amount in smallest.items()}]
+    return Feasibility(
+        possible=possible,
+        counts=counts,
+        needed=needed,
+        within_ceiling=within and not all(refuse(queue, each) for each in charges),
+        smallest=smallest,
+        pods=pods,
+        needs_more_nodes=not fits and is_allowed and all(map(_can_be_judged, request.pod_sets)),
+        fewest_nodes=session.nodes.fewest_nodes(counts) if counts else 0,
+        charges=charges,
+        least=least,
+        gpu_asks=gpu_asks,
+    )
+
+
+def _can_be_judged(pod_set: PodSet) -> bool:
+    """Whether it is the nodes, and not something about the pods, that they could fail to fit."""
+    constraints = pod_set.shape.constraints
+    return not (constraints.problem or constraints.unsupported or constraints.volumes.obstacle)
