@@ -36,7 +36,7 @@ format: .venv/installed-dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-tools: .tools/bin/redis-server
+tools: .tools/bin/helm
 
 screenshot: .venv/installed-dev
 	$(BIN)/python -m tests.support.screenshot docs
@@ -46,10 +46,10 @@ pins:
 	build/pins/bin/python -m pip install --quiet '.[dev]'
 	build/pins/bin/python -m pip freeze --exclude vcweb > constraints.txt
 
-.tools/bin/redis-server:
+.tools/bin/helm:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
 		kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 openssl \
-		postgresql=17.10 redis-server=8.8.0 docker-compose=5.5.1
+		postgresql=17.10 redis-server=8.8.0 docker-compose=5.5.1 kubernetes-helm=4.2.0
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("vcweb needs Python 3.11 or later; try: make PYTHON=python3.11")'

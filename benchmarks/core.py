@@ -4,8 +4,8 @@
 
 Each case runs in a process of its own, so that its peak memory is its own. Named cases print
 their raw figures; with none, all run three times and their medians are set against the targets.
-With `--models`, every pod asks for a GPU too, and each case runs with GPUs counted in total and then
-by four models.
+With `--models`, every pod asks for a GPU too, and each case runs with GPUs counted in total
+and then by four models.
 """
 
 import resource

@@ -62,7 +62,7 @@ def files_for(case: Case, folder: Path) -> list[Any]:
         allocate["arguments"] = {name: v for name, v in arguments.items() if v is not NEVER}
     for plugin in (each for tier in conf["tiers"] for each in tier["plugins"]):
         if case.proportion and plugin["name"] == "proportion":
-            plugin["arguments"] = case.proportion
+            plugin["arguments"] |= case.proportion
     objects = nodes(case.nodes, gpu=case.node_gpus, pods=1000)
     objects += [queue("default", dequeueStrategy="fifo")] * case.fifo
     (folder / "conf").write_text(yaml.safe_dump(conf))

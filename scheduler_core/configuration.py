@@ -41,7 +41,9 @@ tiers:
   - {name: overcommit}
   - {name: drf}
   - {name: predicates}
-  - {name: proportion}
+  # Each GPU model is shared out by itself. NVIDIA's GPU Feature Discovery sets this label.
+  - name: proportion
+    arguments: {gpu-model-label: nvidia.com/gpu.product}
   # It is here for pods' own preferences. The next plugin judges how full a node is.
   - name: nodeorder
     arguments: {leastrequested.weight: 0, balancedresource.weight: 0}

@@ -49,6 +49,7 @@ class SubmitResult(NamedTuple):
     admitted: bool
     cause: Cause | None
     evicts: Groups
+    gpu_models: tuple[str, ...] = ()  # the resources of those that it would start on
 
 
 class _InPieces(io.BytesIO):
@@ -98,9 +99,10 @@ class Preview:
             self._evicted,
         )
 
-    def submit(self, spec: PodGroup, sample: Pod) -> SubmitResult:
+    def submit(self, spec: PodGroup, sample: Pod, owner: str = "") -> SubmitResult:
         """What would happen to a gang of `spec.min_member` pods like `sample`."""
         state = self._state
+        spec = replace(spec, labels={state.owner_label: owner})
         if spec.priority_class and spec.priority_class not in state.priority_classes:
             raise RefusedError(f"there is no PriorityClass {spec.priority_class}")
         if not state.observing:
@@ -120,7 +122,8 @@ class Preview:
             return self._as_volcano_would(group)
         self._settle()
         if _has_room(group):
-            return SubmitResult(True, True, None, self._evicted)
+            models = tuple(sorted({pod.shape.model for pod in group.pods.values()} - {""}))
+            return SubmitResult(True, True, None, self._evicted, models)
         return SubmitResult(False, group.admitted, self._cause(group), {})
 
     def _as_volcano_would(self, group: Group) -> SubmitResult:

@@ -19,7 +19,7 @@ SECRET_KEY = env.str("SECRET_KEY", "").strip() or _data.secret_key
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS += [host.strip() for host in env.list("ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = [each.strip() for each in env.list("CSRF_TRUSTED_ORIGINS", default=[])]
-OWNER_LABEL = env.str("OWNER_LABEL", "vcweb/owner").strip()
+OWNER_LABEL = environment.owner_label()
 LEASE_NAMESPACE = environment.lease_namespace()
 LEASE_SECONDS = environment.whole_number("LEASE_SECONDS", 15, least=6, most=120)
 PREVIEWS_A_MINUTE = 30

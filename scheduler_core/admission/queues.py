@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from scheduler_core.admission.names import is_object_name, is_qualified_name
 from scheduler_core.admission.queue_extras import EXTRA_FIELDS, extra_problems, extras_of
+from scheduler_core.admission.queue_quotas import quotas_of, with_quota_annotations
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import is_resource
 from scheduler_core.objects.kinds import Kind
@@ -17,7 +18,8 @@ from scheduler_core.objects.quantity import (
     parse_exact,
 )
 from scheduler_core.objects.queue import LARGEST_WEIGHT, ROOT, ZERO_MEANS_UNLIMITED, Queue
-from scheduler_core.objects.wire import Json, difference, dig, merge_patch, text_at
+from scheduler_core.objects.quotas import OWNER_CAPABILITY_KEY, SETTINGS
+from scheduler_core.objects.wire import Json, decode, difference, dig, merge_patch, text_at
 
 Problem = tuple[str, str]  # a field such as "weight" or "capability.cpu", and what is wrong
 
@@ -64,8 +66,12 @@ def explicit(queue: Queue, edit: Json, *, replace: bool) -> Json:
     for field in (field for field in EXTRA_FIELDS if field in edit):
         if replace or edit[field] is None:
             whole[field] = difference(extras[field], merge_patch({}, edit[field] or {}))
+            if field == "annotations":  # a quota goes only if its own key says so
+                kept = SETTINGS.keys() - (edit[field] or {}).keys()
+                whole[field] = {k: v for k, v in whole[field].items() if k not in kept}
         if not whole[field]:
             del whole[field]
+    whole = with_quota_annotations(queue, whole, replace=replace)
     if "affinity" in whole and not edit["affinity"]:
         whole["affinity"] = None
     if not replace:
@@ -84,6 +90,7 @@ def resource_list(spec: Json, field: str) -> Json:
 def check_edit(name: str, edit: Json, queues: Mapping[str, Queue]) -> list[Problem]:
     """Every problem with creating or patching a queue. What it leaves alone may stay wrong."""
     old = queues[name].spec if name in queues else {}
+    edit = with_quota_annotations(queue := queues.get(name) or Queue(name), edit)
     new = merge_patch(old, to_spec_patch(edit))
     changed = {
         (field, resource): value
@@ -97,7 +104,7 @@ def check_edit(name: str, edit: Json, queues: Mapping[str, Queue]) -> list[Probl
         if (message := quantity_fault(field, resource, value))
     ]
     problems += _field_problems(name, edit, new)
-    problems += extra_problems(name, edit, new)
+    problems += list(extra_problems(name, edit, new)) or _owner_problems(queue, edit)
     if new.get("parent", "") != old.get("parent", ""):
         problems += _parent_problems(name, new.get("parent") or ROOT, queues)
     if name == ROOT:
@@ -122,6 +129,19 @@ def check_alone(name: str, edit: Json) -> tuple[list[Problem], list[Problem]]:
     found = [each for each in check_edit(name, edit, others) if each[0] != "name"]
     return [each for each in found if each[0] not in void], [
         each for each in found if each[0] in void
+    ]
+
+
+def _owner_problems(queue: Queue, edit: Json) -> list[Problem]:
+    """Its quantities are held to what a capability's are, though 0 means 0 there."""
+    if not (text := text_at(edit, "annotations", OWNER_CAPABILITY_KEY)):
+        return []
+    before = quotas_of(queue).get("owner_capability", {})
+    return [
+        (f"owner_capability.{resource}", message)
+        for resource, value in decode(text.encode(), dict).items()
+        if str(value) != before.get(resource)
+        and (message := quantity_fault("owner_capability", resource, value))
     ]
 
 

@@ -8,6 +8,7 @@ from unicodedata import normalize
 from scheduler_core.admission.job_spec import JOB_COMMANDS
 from scheduler_core.admission.jobs import TOPOLOGY, check_topology, review_job
 from scheduler_core.admission.names import METADATA, check_metadata, is_object_name
+from scheduler_core.admission.queue_quotas import quota_problems
 from scheduler_core.admission.queues import RESOURCE_FIELDS, check_alone, resource_list
 from scheduler_core.admission.schema import COUNT, Findings, Map, conform
 from scheduler_core.admission.templates import POD_SPEC, TEMPLATE, check_template
@@ -178,6 +179,8 @@ def _queue(name: str, queue: Json, findings: Findings) -> None:
         for path, message in found:
             report(f"spec.{path}".replace("spec.guarantee.", "spec.guarantee.resource."), message)
     notes = queue["metadata"].get("annotations", {})
+    for key, message in quota_problems(notes):
+        findings.error(f"metadata.annotations.{key}", message)
     levels, weights = (
         notes.get(f"volcano.sh/hierarchy{end}", "").split("/") for end in ("", "-weights")
     )

@@ -83,6 +83,11 @@ def is_gpu_model(resource: str) -> bool:
     return resource.startswith(GPU_MODEL)
 
 
+def in_total(resource: str) -> str:
+    """The resource itself, or for a GPU model the GPUs that it is a part of."""
+    return GPU if is_gpu_model(resource) else resource
+
+
 def is_bytes(resource: str) -> bool:
     return resource in (MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
 

@@ -45,7 +45,7 @@ TRAVERSE, FIFO = DEQUEUE_STRATEGIES = ("traverse", "fifo")
 LARGEST_WEIGHT = 65535
 # Volcano reads a capability of 0 in these as no limit at all, so we must too.
 ZERO_MEANS_UNLIMITED = (CPU, MEMORY)
-_PATH_KEY, _WEIGHTS_KEY = "volcano.sh/hierarchy", "volcano.sh/hierarchy-weights"
+PATH_KEY, WEIGHTS_KEY = "volcano.sh/hierarchy", "volcano.sh/hierarchy-weights"
 _WEIGHT = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?")
 _LONGEST_PATH = 16
 _GITOPS = {"argoproj.io/": "Argo CD", "fluxcd.io/": "Flux", "meta.helm.sh/": "Helm"}
@@ -200,7 +200,7 @@ def _managed_by(meta: Metadata) -> str:
 def _hierarchy(notes: Mapping[str, str]) -> Hierarchy | None:
     names, weights = (
         [part.strip() for part in notes.get(key, "").split("/") if part.strip()]
-        for key in (_PATH_KEY, _WEIGHTS_KEY)
+        for key in (PATH_KEY, WEIGHTS_KEY)
     )
     numbers = [float(weight) for weight in weights if _WEIGHT.fullmatch(weight) and float(weight)]
     if not len(names) == len(weights) == len(numbers) <= _LONGEST_PATH:
@@ -216,8 +216,8 @@ def _annotation_warnings(limits: object, hierarchy: object) -> Iterator[str]:
         )
     if hierarchy is None:
         yield (
-            f"its hierarchy annotations are ignored; give each name in {_PATH_KEY} a positive "
-            f"number in {_WEIGHTS_KEY}, as with root/eng/ml and 1/2/3"
+            f"its hierarchy annotations are ignored; give each name in {PATH_KEY} a positive "
+            f"number in {WEIGHTS_KEY}, as with root/eng/ml and 1/2/3"
         )
 
 

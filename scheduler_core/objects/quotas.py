@@ -84,7 +84,7 @@ def read_budget(text: str) -> QueueBudget:
     if PODS in hours:
         raise InputError("hours of pods are not counted; name cpu, memory or a device")
     return QueueBudget(
-        {name: _hours(name, value) for name, value in hours.items()},
+        {name: read_hours(name, value) for name, value in hours.items()},
         _one_of(Period, "period", given.get("period", Period.MONTH)),
         _one_of(OnceSpent, "then", given.get("then", OnceSpent.BORROW)),
     )
@@ -125,7 +125,8 @@ def _check_resources(names: Json) -> None:
             raise InputError(f"{name[:64]!r} is not a resource name; use one such as cpu or {GPU}")
 
 
-def _hours(name: str, value: object) -> float:
+def read_hours(name: str, value: object) -> float:
+    """One resource's hours in a budget."""
     text = str(value).strip()
     if not _HOURS.fullmatch(text) or float(text) > _MOST_HOURS:
         raise InputError(f"{name}: {text[:40]!r} is no number of hours; write one such as 5000")

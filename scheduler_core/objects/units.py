@@ -80,6 +80,19 @@ def size_of(requests: Mapping[str, int]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "a pod slot"
 
 
+def listing(numbers: Mapping[str, float]) -> str:
+    """Several amounts, as in "12 GPUs (8 H100, 4 L4), 64 cores"."""
+    names = in_reading_order(name for name in numbers if numbers[name])
+    models = [name for name in names if is_gpu_model(name)] if GPU in names else []
+    parts = {name: phrase(name, numbers[name]) for name in names if name not in models}
+    if len(models) == 1 and numbers[models[0]] == numbers[GPU]:
+        parts[GPU] = phrase(models[0], numbers[GPU])
+    elif models:
+        by_model = (f"{plain(numbers[each])} {each.removeprefix(GPU_MODEL)}" for each in models)
+        parts[GPU] += f" ({', '.join(by_model)})"
+    return ", ".join(parts.values())
+
+
 def hours_of(resource: str, number: float) -> str:
     """Hours of cores, GiB or devices, as in "5,000 GPU-hours"."""
     if is_bytes(resource):

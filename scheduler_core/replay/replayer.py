@@ -17,6 +17,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod
 from scheduler_core.objects.pod_group import PodGroup, PriorityClass
 from scheduler_core.objects.quantity import to_number
+from scheduler_core.objects.quotas import OWNER_LABEL
 from scheduler_core.objects.writes import Write
 from scheduler_core.replay.results import JobResult, Result, summaries, summary
 from scheduler_core.replay.sampler import Sampler
@@ -25,10 +26,12 @@ from scheduler_core.reporting.causes import Explainer
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.gpu_models import OTHER
 
 _STEPS_A_REPORT = 200
 _MOST_ROUNDS = 1000
 _LAST_CHANCE_S = 86400.0
+_LONGEST_PERIOD_S = 92 * 86400.0  # of a budget
 
 
 def replay(
@@ -51,6 +54,7 @@ class _Replayer:
         self._evicted_at: dict[int, float] = {}  # of those that have yet to start again
         self._ends: list[tuple[float, int, float]] = []
         self._finished = self._evictions = 0
+        self._models = _models_by_node(scenario)
         classes = [PriorityClass(str(p), value=p) for p in {job.priority for job in scenario.jobs}]
         self._state.apply(Listed(Kind.PRIORITY_CLASS, classes), self._now)
         self._state.apply(Listed(Kind.NODE, scenario.nodes), self._now)
@@ -84,6 +88,8 @@ class _Replayer:
             return event
         # Those that wait in an empty cluster get the time to become overdue, and no more.
         patience = self._scheduler.policy.gather_after + _LAST_CHANCE_S
+        if any(queue.stopped_resources for queue in self._state.queues.budgeted):
+            patience += _LONGEST_PERIOD_S
         hopeless = event == math.inf and timer > max(jobs[-1].submit, self._last_end) + patience
         return math.inf if hopeless else timer
 
@@ -101,18 +107,25 @@ class _Replayer:
         raise RuntimeError(f"the cluster did not come to rest in {_MOST_ROUNDS} sessions")
 
     def _submit(self, number: int) -> None:
-        job, name = self._scenario.jobs[number], _key(number)
+        job, name = self._scenario.jobs[number], self._key(number)
         total, pods = self._total(job), sum(pods for _, pods in job.parts)
         resource = self._scenario.resource
         self._results.append(JobResult(job.queue, to_number(resource, total.get(resource, 0))))
         group = PodGroup(
-            name, name, job.queue, job.submit, pods, {}, total, priority_class=str(job.priority)
+            key=name,
+            uid=name,
+            queue=job.queue,
+            created=job.submit,
+            min_member=pods,
+            min_resources=total,
+            priority_class=str(job.priority),
+            labels={OWNER_LABEL: job.owner} if job.owner else {},
         )
         self._state.apply(Put(Kind.POD_GROUP, group), self._now)
         self._create_pods(number)
 
     def _create_pods(self, number: int) -> None:
-        job, group = self._scenario.jobs[number], _key(number)
+        job, group = self._scenario.jobs[number], self._key(number)
         for index, shape in enumerate(shape for shape, pods in job.parts for _ in range(pods)):
             key = f"{group}-{index}"
             pod = Pod(
@@ -139,6 +152,9 @@ class _Replayer:
                 job, result = self._scenario.jobs[number], self._results[number]
                 result.wait = now - job.submit if result.wait is None else result.wait
                 result.not_running += now - self._evicted_at.pop(number, job.submit)
+                if self._models and result.size:
+                    models = {self._models.get(each.node) for each in group.pods.values()} - {None}
+                    result.model = str(models.pop()) if len(models) == 1 else "mixed"
                 self._running[number] = now
                 heapq.heappush(self._ends, (now + job.duration, number, now))
         self._binds.clear()
@@ -161,10 +177,10 @@ class _Replayer:
             result = self._results[number]
             result.hours = result.size * self._scenario.jobs[number].duration / 3600
             self._delete_pods(number)
-            self._state.apply(Gone(Kind.POD_GROUP, _key(number)), self._now)
+            self._state.apply(Gone(Kind.POD_GROUP, self._key(number)), self._now)
 
     def _delete_pods(self, number: int) -> None:
-        for key in list(self._state.groups[_key(number)].pods):
+        for key in list(self._state.groups[self._key(number)].pods):
             self._state.apply(Gone(Kind.POD, key), self._now)
 
     def _total(self, job: Job) -> Amounts:
@@ -206,12 +222,19 @@ class _Replayer:
             dict(never.most_common()),
             sampler.moments,
             sampler.curves,
+            dict(sorted(summaries((each.model, each) for each in results if each.model).items())),
         )
 
+    def _key(self, number: int) -> str:
+        """Padded, so that a namespace's jobs of one instant go in their order."""
+        return f"{self._scenario.jobs[number].namespace}/{number:08}"
 
-def _key(number: int) -> str:
-    """Padded, so that jobs of one instant go in their order."""
-    return f"replay/{number:08}"
+
+def _models_by_node(scenario: Scenario) -> dict[str, str]:
+    """Empty unless a node has the label."""
+    nodes = (node for node in scenario.nodes if scenario.resource in node.allocatable)
+    models = {node.key: node.labels.get(scenario.model_label) or OTHER for node in nodes}
+    return {} if set(models.values()) == {OTHER} else models
 
 
 def _number(key: str) -> int:

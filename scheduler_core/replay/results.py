@@ -1,7 +1,7 @@
 """What came of a replay. Amounts are numbers of cores or devices."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -19,6 +19,7 @@ class JobResult(msgspec.Struct, gc=False):
     hours: float | None = None  # once it has finished
     not_running: float = 0.0  # its wait, and its waits after evictions
     lost_hours: float = 0.0
+    model: str = ""  # of the GPUs that it last started on
 
 
 class Spread(msgspec.Struct):
@@ -59,6 +60,7 @@ class Result(msgspec.Struct):
     never_started: dict[str, int]  # by cause
     moments: list[float]
     curves: dict[str, Curves]  # at those moments. Root's is the cluster's
+    by_model: dict[str, Summary] = {}  # the jobs that started on each GPU model, or on "mixed"
 
 
 def summary(fates: Sequence[JobResult]) -> Summary:
@@ -71,6 +73,12 @@ def summary(fates: Sequence[JobResult]) -> Summary:
         spread_of([fate.not_running for fate in fates if fate.wait is not None]),
         round(sum(fate.lost_hours for fate in fates), 6),
     )
+
+
+def side_by_side(parts: Sequence[Mapping[str, Summary]]) -> dict[str, list[Summary]]:
+    """Several replays' summaries, by key. Each may have had jobs on GPU models of its own."""
+    keys = dict.fromkeys(key for part in parts for key in part)
+    return {key: [part.get(key) or summary([]) for part in parts] for key in keys}
 
 
 def spread_of(waits: Sequence[float]) -> Spread:

@@ -20,6 +20,8 @@ NAMES = {
     "gpus": ("gpus", "numgpus", "gpu", "numgpu", "gpucount", "alloctres", "reqtres", "allocgres"),
     "queue": ("queue", "account", "partition"),
     "estimate": ("estimate",),
+    "model": ("gpumodel", "gputype", "gpuspec", "model"),
+    "owner": ("owner", "user"),
     "start": ("start", "starttime"),
     "end": ("end", "endtime"),
 }

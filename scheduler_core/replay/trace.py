@@ -19,6 +19,7 @@ _NO_LIMIT = ("", "unlimited", "partition_limit", "invalid", *_NEVER)
 _TOTALS = ("total", "totals", "sum", "grand total", "subtotal", "average")
 _SPREADSHEET_DAYS = (36526, 55000)  # the years 2000 to 2050
 _LINES_NAMED = 5
+_WORDS = ("queue", "model", "owner")  # the columns that hold no number
 
 
 class Row(NamedTuple):
@@ -27,6 +28,8 @@ class Row(NamedTuple):
     gpus: int
     queue: str
     estimate: float
+    model: str = ""  # of its GPUs
+    owner: str = ""
 
 
 class Trace(NamedTuple):
@@ -86,10 +89,12 @@ class _Reader:
             meaning: without_unit(table.header[i])[1] for meaning, i in table.columns.items()
         }
         usual = Counter(len(cells) for _, cells in table.rows).most_common(1) or [(0, 0)]
-        self._width = max(max(table.columns.values()) + 1, min(usual[0][0], len(table.header)))
+        # A row may end before its model and its owner, as it may before columns that are not read.
+        last = max(i for meaning, i in table.columns.items() if meaning not in ("model", "owner"))
+        self._width = max(last + 1, min(usual[0][0], len(table.header)))
         self._last = table.rows[-1][1] if table.rows else None
         whole = [cells for _, cells in table.rows if len(cells) >= self._width]
-        numeric = [index for meaning, index in table.columns.items() if meaning != "queue"]
+        numeric = [index for meaning, index in table.columns.items() if meaning not in _WORDS]
         times = ["submit", *(() if "duration" in table.columns else ("start", "end"))]
         self.spelling = Spelling(
             table.delimiter,
@@ -137,7 +142,8 @@ class _Reader:
             raise InputError(f"a job may have {MOST_GPUS:,} GPUs and run for ten years, at most")
         stated = self._cell(cells, "estimate").lower() not in _NO_LIMIT
         estimate = self._span(cells, "estimate") if stated else 0.0
-        return Row(submit, duration, gpus, self._cell(cells, "queue"), estimate)
+        queue, model, owner = (self._cell(cells, meaning) for meaning in _WORDS)
+        return Row(submit, duration, gpus, queue, estimate, model, owner)
 
     def _moment(self, cells: list[str], meaning: str) -> float:
         return self._read(cells, meaning, lambda t: self.spelling.moment(t, self._units[meaning]))
@@ -147,7 +153,7 @@ class _Reader:
 
     def _cell(self, cells: list[str], meaning: str) -> str:
         index = self._columns.get(meaning)
-        return "" if index is None else cells[index]
+        return "" if index is None or index >= len(cells) else cells[index]
 
     def _read(self, cells: list[str], meaning: str, parse: Callable[[str], T]) -> T:
         text, heading = self._cell(cells, meaning), self._header[self._columns[meaning]]

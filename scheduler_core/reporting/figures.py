@@ -143,6 +143,8 @@ def _steps(session: Session, queue: QueueInfo, name: str, weights: dict[QueueInf
         settled_by = "budget"
     elif name == GPU and any(map(is_gpu_model, session.deserved[queue])):
         settled_by = "models"
+    elif is_gpu_model(name) and deserved != demand and _is_at_a_bound(session, queue):
+        settled_by = "total"
     elif guarantee and deserved == guarantee:
         settled_by = "guarantee"
     elif shares_by != "deserved" and deserved == demand:
@@ -167,6 +169,14 @@ def _steps(session: Session, queue: QueueInfo, name: str, weights: dict[QueueInf
         weights=weights[parent] if shares_by == "weight" else 0,
         **_lately(session, queue, name),
     )
+
+
+def _is_at_a_bound(session: Session, queue: QueueInfo) -> bool:
+    """Whether a limit on its GPUs in total has settled what it deserves of the models."""
+    if session.policy.fair_shares[0].share_field != "weight":
+        return False
+    bounds = session.limits.capability[queue].get(GPU), session.limits.guarantee[queue].get(GPU)
+    return session.deserved[queue].get(GPU, 0) in bounds or GPU in queue.borrowed_resources
 
 
 def _lately(session: Session, queue: QueueInfo, name: str) -> dict[str, float]:

@@ -21,10 +21,10 @@ class Passage(StrEnum):
 
 
 _GATES = {
-    Gate.OPEN: (Code.QUEUE_INVALID, Code.QUEUE_CLOSED),
+    Gate.OPEN: (Code.QUEUE_INVALID, Code.QUEUE_CLOSED, Code.QUEUE_NOT_ALLOWED),
     Gate.LIMIT: (
         *(Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.NODE_GROUP_LIMIT),
-        *(Code.RESOURCE_QUOTA, Code.FIFO),
+        *(Code.OWNER_CAPABILITY, Code.BUDGET_SPENT, Code.RESOURCE_QUOTA, Code.FIFO),
     ),
     Gate.OVERCOMMIT: (Code.OVERCOMMIT,),
     Gate.NODE_FIT: (

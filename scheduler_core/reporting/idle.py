@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from scheduler_core.objects.amounts import Amounts, Numbers, Tally, add, smaller_limit, without_pods
-from scheduler_core.objects.quantity import GPU, is_gpu_model, to_number
+from scheduler_core.objects.quantity import in_total, to_number
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.session.gathering import NodeReservation
 from scheduler_core.session.session import Session
@@ -88,7 +88,11 @@ class _Demand:
         later = dict.fromkeys(("fragmented", "budget", "never"), 0)
         for (reason, short), wanted in self._wanted.items():
             amount = stranded = wanted.get(name, 0)
-            if short is None or _are_alike(short, name) or reason not in ("fragmented", "budget"):
+            if (
+                short is None
+                or in_total(short) == in_total(name)
+                or reason not in ("fragmented", "budget")
+            ):
                 stranded = 0
             elif reason == "fragmented" and short:
                 stranded = min(amount, self._free_beside_too_little(name, short))
@@ -109,12 +113,9 @@ def _gathered(held: Amounts, cause: Cause | None) -> Amounts:
     """
     if not cause or not cause.resource:
         return held
-    return {name: amount for name, amount in held.items() if _are_alike(name, cause.resource)}
-
-
-def _are_alike(*resources: str) -> bool:
-    """Whether they are the same, with GPUs of any model taken for GPUs."""
-    return len({GPU if is_gpu_model(name) else name for name in resources}) == 1
+    return {
+        name: amount for name, amount in held.items() if in_total(name) == in_total(cause.resource)
+    }
 
 
 def _reason_of(cause: Cause) -> str | None:

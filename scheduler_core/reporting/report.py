@@ -9,6 +9,7 @@ from scheduler_core.objects.amounts import Amounts, Numbers
 from scheduler_core.objects.job import JobPhase
 from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod_group import EvictionRule, Phase
+from scheduler_core.objects.quantity import GPU, is_gpu_model
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.wire import Json
 from scheduler_core.state.limits import Bound
@@ -300,7 +301,8 @@ class Steps(msgspec.Struct, frozen=True):
     demand: float
     deserved: float
     # "guarantee" or "capability"; "weight", "drf" or "demand"; "spec", "children" or "unnamed".
-    # Also "budget", once that is spent; and "models", for GPUs that are the sum over their models.
+    # Also "budget", once that is spent; "models", for GPUs that are the sum over their models; and
+    # "total", for a model where a limit on that sum binds.
     settled_by: str
     assured: float | None = None  # what it would deserve if every queue asked for everything
     weight: int = 0
@@ -355,6 +357,19 @@ class QueueFigures(msgspec.Struct, frozen=True):
             return self.deserved.get(resource, 0)
         held = self.allocated.keys() & self.steps.keys()
         return None if any(map(self.is_judged_by, held or self.steps)) else 0
+
+    def models_behind(self, resource: str) -> list[str]:
+        """The GPU models that it is judged by in place of this resource, if any."""
+        if resource != GPU:
+            return []
+        return [name for name in self.steps if is_gpu_model(name) and self.is_judged_by(name)]
+
+    def borrowed(self, resource: str) -> float:
+        """What it holds above its due. GPUs that are judged by model add up their models'."""
+        if models := self.models_behind(resource):
+            return sum(map(self.borrowed, models))
+        due = self.due(resource)
+        return 0 if due is None else max(self.allocated.get(resource, 0) - due, 0)
 
     def assured(self, resource: str) -> float | None:
         """`due`, if every queue asked for everything. Reclaim could take whatever is above it."""

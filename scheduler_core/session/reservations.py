@@ -140,6 +140,9 @@ class NodeReservations:
     def _multi_node_binds(self, gang: Group, group: Group, *, borrowing: bool) -> bool:
         if group in self._of_multi_node() and group.age_order <= gang.age_order:
             return False  # among such gangs, the older goes first
+        queue = self._session.queue_of(gang)
+        if queue.spec.fifo and group in queue.groups and group.age_order < gang.age_order:
+            return False  # the gang must wait for it, so each would wait for the other
         return self._must_yield(group, gang) or (borrowing and self._binds_borrowers(gang))
 
     def _binds_by_age(self, reservation: NodeReservation, group: Group) -> bool:

@@ -1,17 +1,25 @@
 """The demo's cluster and its teams. Each team keeps a steady number of jobs submitted."""
 
+import json
 import random
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY
+from scheduler_core.objects.quotas import (
+    BUDGET_KEY,
+    NAMESPACES_KEY,
+    OWNER_CAPABILITY_KEY,
+    OWNER_LABEL,
+)
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json, dig, key_of
 from scheduler_core.objects.workload import HOLD_KEY
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY, SimulatedCluster
 
 _POOL_LABEL = "node.kubernetes.io/instance-type"
+_MODEL_LABEL = "nvidia.com/gpu.product"
 _GPU_TAINT = {"key": GPU, "value": "present", "effect": "NoSchedule"}
 # Pool: how many nodes, and the cores, GiB and GPUs of each.
 _POOLS = {"h100": (12, 192, 1536, 8), "l4": (4, 48, 192, 4), "cpu": (4, 64, 256, 0)}
@@ -28,12 +36,14 @@ class Team:
     sizes: tuple[tuple[int, int], ...]  # pods, and the GPUs of each
     outstanding: int
     run_seconds: tuple[int, int]
+    quotas: Json = field(default_factory=dict)  # its queue's annotations
 
 
 TEAMS = (
     # Two large gangs at a time, with room for one: the other waits.
     Team("llm", {"weight": 4}, "h100", ("pretrain-13b", "long-context"), ((5, 8),), 2, (240, 420)),
-    # Wants far more than its share, and borrows what the waiting gang cannot use.
+    # Wants far more than its share, and borrows what the waiting gang cannot use. At that
+    # rate its budget will not last the week.
     Team(
         "vision",
         {"weight": 1},
@@ -42,6 +52,7 @@ TEAMS = (
         ((1, 1), (1, 2), (2, 2), (1, 4)),
         19,
         (45, 200),
+        {BUDGET_KEY: json.dumps({"hours": {GPU: 2000}, "period": "week", "then": "borrow"})},
     ),
     # Always at its capability.
     Team(
@@ -53,14 +64,16 @@ TEAMS = (
         9,
         (60, 180),
     ),
+    # Each of its projects is an owner, and none may take all the L4s.
     Team(
         "inference",
-        {"weight": 1, "guarantee": {"resource": {GPU: "16"}}, "capability": {GPU: "24"}},
+        {"weight": 1, "guarantee": {"resource": {"gpu-model/L4": "16"}}, "capability": {GPU: "24"}},
         "l4",
         ("batch-embeddings", "nightly-eval", "reranker"),
         ((1, 1), (2, 1), (1, 2)),
         7,
         (40, 150),
+        {NAMESPACES_KEY: "inference", OWNER_CAPABILITY_KEY: json.dumps({GPU: "4"})},
     ),
     Team(
         "analytics",
@@ -83,16 +96,21 @@ class DemoWorkload:
         for pool, (nodes, cores, gib, gpus) in _POOLS.items():
             for number in range(1, nodes + 1):
                 name = f"{pool}-{number:02}"
+                labels = {_POOL_LABEL: pool, "kubernetes.io/hostname": name}
+                if gpus:
+                    labels[_MODEL_LABEL] = pool.upper()
                 node = Kind.NODE.document(
                     name,
-                    metadata={"labels": {_POOL_LABEL: pool, "kubernetes.io/hostname": name}},
+                    metadata={"labels": labels},
                     spec={"taints": [_GPU_TAINT] * bool(gpus), "unschedulable": name == _CORDONED},
                     status={"allocatable": _resources(cores, gib, gpus)},
                 )
                 self._cluster.create(Kind.NODE, node)
                 self._cluster.create(Kind.POD, _node_agent(name))
         for team in TEAMS:
-            self._cluster.create(Kind.QUEUE, Kind.QUEUE.document(team.queue, spec=team.spec))
+            metadata = {"annotations": team.quotas}
+            queue = Kind.QUEUE.document(team.queue, metadata=metadata, spec=team.spec)
+            self._cluster.create(Kind.QUEUE, queue)
         for team in TEAMS:
             for _ in range(team.outstanding):
                 self._submit(team, age=self._random.randint(20, 900))
@@ -126,9 +144,13 @@ class DemoWorkload:
         if not gpus:
             driver = {"name": "driver", "replicas": 1, "template": template}
             tasks = [driver, tasks[0] | {"replicas": pods - 1, "dependsOn": {"name": ["driver"]}}]
+        project = self._random.choice(team.projects)
+        metadata: Json = {"creationTimestamp": to_timestamp(self._cluster.now - age)}
+        if OWNER_CAPABILITY_KEY in team.quotas:
+            metadata["labels"] = {OWNER_LABEL: project}
         job = Kind.JOB.document(
-            f"{team.queue}/{self._random.choice(team.projects)}-{self._random.getrandbits(24):06x}",
-            metadata={"creationTimestamp": to_timestamp(self._cluster.now - age)},
+            f"{team.queue}/{project}-{self._random.getrandbits(24):06x}",
+            metadata=metadata,
             spec={"queue": team.queue, "ttlSecondsAfterFinished": _KEEP_FINISHED_S, "tasks": tasks},
         )
         self._cluster.create(Kind.JOB, job)

@@ -1,16 +1,20 @@
 """Which GPU model each node has. A placed pod's GPUs are charged to its node's model too."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import without_models
+from scheduler_core.objects.constraints import Constraints
+from scheduler_core.objects.labels import NodeTerm, Requirement
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.quantity import GPU, GPU_MODEL, is_gpu_model
 from scheduler_core.objects.queue import Queue
 
 OTHER = "other"  # the model of a node that lacks the label
 MOST_MODELS = 64
+_WORD = re.compile(r"[a-z0-9]+")
 
 
 class GpuModels:
@@ -46,3 +50,19 @@ class GpuModels:
             if GPU in allocatable:
                 allocatable[model] = allocatable[GPU]
         return replace(node, gpu_model=model, allocatable=allocatable)
+
+
+def only_on(constraints: Constraints, label: str, models: Sequence[str]) -> Constraints:
+    """The constraints of a pod that may run on these models alone, which are values of `label`."""
+    requirements = [Requirement(label, "In", tuple(models))]
+    if OTHER in models:
+        requirements.append(Requirement(label, "DoesNotExist"))
+    return replace(constraints, required=tuple(NodeTerm((each,)) for each in requirements))
+
+
+def models_named(text: str, models: Collection[str]) -> list[str]:
+    """The models that a person may mean: in any case, or by words of their name, such as h100."""
+    if exact := [each for each in models if each.lower() == text.lower()]:
+        return exact
+    words = set(_WORD.findall(text.lower()))
+    return sorted(each for each in models if words and words <= set(_WORD.findall(each.lower())))

@@ -21,5 +21,8 @@ def test_the_demo_keeps_a_borrower_a_capped_queue_and_a_waiting_gang_as_jobs_com
         seen["borrowing"] += vision.allocated[GPU] > vision.deserved[GPU]
         seen["capped"] += ("speech", "QueueCapability") in waits
         seen["gang waiting"] += any(queue == "llm" for queue, _ in waits)
+        seen["an owner at its limit"] += ("inference", "OwnerCapability") in waits
+    assert seen.pop("an owner at its limit") > 150
     assert min(seen.values()) > 270
+    assert vision.budget.resources[GPU].spent > 0
     assert len(report.jobs) > 200 > len(cluster.items(Kind.JOB))

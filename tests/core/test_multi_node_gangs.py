@@ -133,3 +133,13 @@ def test_a_steady_stream_of_like_jobs_cannot_keep_moving_its_hold():
 def test_a_wait_of_under_two_minutes_is_refused():
     with pytest.raises(InputError, match="gather-multi-node-after is '30s'; write 2m or more"):
         read_policy(after("30s"))
+
+
+def test_in_a_fifo_queue_it_holds_nothing_against_the_older_job_that_it_must_wait_for():
+    busy = gang("busy", 2, on=["n1", "n2"], gpu=8)
+    older, younger = gang("older", age=3 * HOUR, gpu=8), gang("younger", 2, age=2 * HOUR, gpu=8)
+    early = conf(arguments={"allocate": {"gather-multi-node-after": "1h"}})
+    fifo = queue("default", dequeueStrategy="fifo")
+    world = World(nodes(2, gpu=8), fifo, busy, older, younger, conf=early)
+    assert world.finish("busy").running == {"older": 1}
+    assert world.finish("older").running == {"younger": 2}

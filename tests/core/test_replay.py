@@ -6,13 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler_core.configuration import read_policy
-from scheduler_core.objects.kinds import Kind, read
+from scheduler_core.objects.kinds import Kind, read, read_any_queue
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.replay.replayer import replay
 from scheduler_core.replay.scenario import scenario_of_trace
-from scheduler_core.replay.trace import Row
+from scheduler_core.replay.trace import Row, read_trace
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY
-from tests.support.builders import HOUR, NOW, conf, gang, node, nodes, queue, taint
+from tests.support.builders import HOUR, NOW, conf, flatten, gang, node, nodes, queue, taint
+from tests.support.gpu_models import by_model, two_models
+from tests.support.quotas import budget, each_owner, only
 from tests.support.world import World
 
 
@@ -126,3 +128,44 @@ def test_two_queues_whose_jobs_each_need_the_whole_cluster_get_equal_hours(half_
     both_wait = sum(moment < 1000 * HOUR for moment in result.moments)
     long, short = (sum(result.curves[name].allocated[:both_wait]) for name in ("long", "short"))
     assert (abs(long - short) <= 0.05 * max(long, short)) == fair
+
+
+def replayed_by_model(text, *queues):
+    machines = [read(Kind.NODE, each) for each in flatten(two_models())]
+    rows = read_trace(text.encode(), {}).rows
+    scenario = scenario_of_trace(rows, machines, list(map(read_any_queue, queues)), None, "model")
+    return replay(scenario, read_policy(by_model())), scenario.notes
+
+
+def test_a_trace_may_give_each_jobs_gpu_model_and_the_result_goes_by_model():
+    result, _ = replayed_by_model(
+        "submit,duration,gpus,gpu model\n0,60,8,H100\n0,60,8,h100\n0,60,4,\n99,60,12,l4|h100"
+    )
+    waits = {model: (each.jobs, each.wait_s.max) for model, each in result.by_model.items()}
+    assert waits == {"h100": (2, 60), "l4": (1, 0), "mixed": (1, 21)}
+
+
+def test_a_column_of_models_that_are_no_gpus_is_ignored_and_an_unknown_model_is_named():
+    result, notes = replayed_by_model("submit,duration,gpus,model\n0,60,8,resnet")
+    assert (result.overall.finished, "models are ignored" in notes[0]) == (1, True)
+    result, notes = replayed_by_model("submit,duration,gpus,model\n0,60,8,a100\n0,60,8,l4")
+    assert (result.overall.finished, notes[0]) == (
+        1,
+        "No node has these GPU models in model: a100.",
+    )
+
+
+def test_owner_capabilities_bind_in_a_trace_only_if_it_has_owners():
+    limited = queue("default", notes=each_owner(gpu=4) | only("ml"))
+    result, _ = replayed_by_model(
+        "submit,duration,gpus,user\n0,60,4,x\n0,60,4,x\n0,60,4,y", limited
+    )
+    assert (result.overall.finished, result.overall.wait_s.mean) == (3, 20)
+    result, notes = replayed_by_model("submit,duration,gpus\n0,60,4\n0,60,4", limited)
+    assert (result.overall.wait_s.max, len(notes)) == (0, 2)
+
+
+def test_jobs_that_a_budget_stops_start_once_it_is_renewed():
+    spender = queue("default", notes=budget(then="stop", gpu=8))
+    result, _ = replayed_by_model("submit,duration,gpus\n0,7200,8\n7200,60,1", spender)
+    assert result.overall.wait_s.max == 31 * 86400 - 7200

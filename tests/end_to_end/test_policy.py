@@ -1,13 +1,17 @@
 """Volumes, evictions and reloading, on a real kube-apiserver with its own controllers."""
 
+import json
+
 import pytest
 
 from scheduler_core.errors import RefusedError
+from scheduler_core.objects.budget import SPENT_KEY
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.storage import SELECTED_NODE_KEY
 from scheduler_core.objects.wire import dig
-from tests.support.builders import conf, disruption_budget, gang, node, nodes, queue
+from tests.support.builders import conf, disruption_budget, gang, job, node, nodes, queue, task
 from tests.support.processes import eventually, vcweb
+from tests.support.quotas import budget
 from tests.support.storage import claim, local_disks, storage_class, using, volume
 
 RECLAIM = "enqueue, allocate, reclaim"
@@ -99,3 +103,28 @@ def test_a_changed_config_map_takes_effect_and_the_freed_room_outlives_a_restart
     with serve(flags=flags):
         assert eventually(lambda: plane.bound()[1:]) == ["owner-w-0"]
         assert dig(plane.status(Kind.POD, "default/rival-w-0"), "nominatedNodeName") is None
+
+
+def test_a_job_for_a_pool_at_zero_asks_for_nodes_and_starts_when_they_come(plane, serve, tmp_path):
+    (file := tmp_path / "conf").write_bytes(conf(arguments={"enqueue": {"cluster-can-grow": True}}))
+    plane.add(node("cpu"), job("train", task("w", 2, gpu=8)))
+    with serve(flags=["--scheduler-conf", file]):
+        eventually(lambda: len(plane.pod_conditions()) == 2)
+        assert {each["reason"] for each in plane.pod_conditions().values()} == {"Unschedulable"}
+        plane.add(nodes(2, gpu=8))
+        eventually(lambda: len(plane.bound()) == 2)
+
+
+def test_a_spent_budget_still_stops_its_queue_after_a_restart(plane, serve):
+    spender = queue("a", notes=budget(then="stop", gpu=0.001))
+    plane.add(node("n1", gpu=8), spender, gang("first", queue="a", gpu=4))
+
+    def noted():
+        notes = plane.store.get(Kind.QUEUE, "a")["metadata"]["annotations"]
+        return json.loads(notes.get(SPENT_KEY, "{}"))
+
+    with serve():
+        eventually(lambda: noted().get("rate"))
+    plane.add(gang("late", queue="a", gpu=1))
+    with serve(data="another"):
+        eventually(lambda: reason(plane, "late-w-0").get("PodScheduled") == "BudgetSpent")

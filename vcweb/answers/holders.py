@@ -69,10 +69,8 @@ def holdings(
     figures = queue.figures
     allocated = figures.allocated.get(resource, 0)
     has_a_share = status.divides and queue.name != ROOT
-    due, assured = (
-        (figures.due(resource), figures.assured(resource)) if has_a_share else (None, None)
-    )
-    borrowed = 0 if due is None else max(allocated - due, 0)
+    assured = figures.assured(resource) if has_a_share else None
+    borrowed = figures.borrowed(resource) if has_a_share else 0
     queues = list(Queue.objects.filter(name__in=subtree([queue.name])))
     groups = _holding(within(queue.name), resource).filter(held__gt=0)
     sums = _sums(groups)
@@ -118,10 +116,17 @@ def groups_at_risk(queue: str) -> QuerySet[PodGroup]:
 
 
 def holders_in(
-    access: Access, queues: Collection[str] | None, resource: str, most: int, *, but: str
+    access: Access,
+    queues: Collection[str] | None,
+    resource: str,
+    most: int,
+    *,
+    but: str,
+    owner: str | None = None,
 ) -> list[Holder]:
     """Who holds or reserves the resource in these queues, or anywhere. `but`'s own wait aside."""
     groups = _holding(Q() if queues is None else Q(queue__in=queues), resource)
+    groups = groups if owner is None else groups.filter(owner=owner)
     groups = groups.filter(Q(held__gt=0) | (Q(reserved__gt=0) & ~Q(key=but)))
     sums = _sums(groups)
     if queues is not None or not (status := ClusterStatus.objects.first()):
@@ -168,19 +173,23 @@ def _leaves(queues: list[Queue]) -> list[Queue]:
 
 
 def _borrows(queue: Queue, resource: str) -> bool:
-    due = queue.figures.due(resource)
-    return due is not None and queue.figures.allocated.get(resource, 0) > due
+    return queue.figures.borrowed(resource) > 0
 
 
 def _above_assured(queues: list[Queue]) -> dict[str, list[str]]:
     """For each reclaimable leaf, the resources of which it holds more than it is assured."""
     leaves = (queue for queue in _leaves(queues) if queue.reclaimable)
-    found = {q.name: [r for r in q.figures.allocated if _excess(q, r)] for q in leaves}
+    found = {
+        q.name: [r for r in q.figures.allocated if not q.figures.models_behind(r) and _excess(q, r)]
+        for q in leaves
+    }
     return {name: resources for name, resources in found.items() if resources}
 
 
 def _excess(queue: Queue, resource: str) -> float:
     figures = queue.figures
+    if models := figures.models_behind(resource):
+        return sum(_excess(queue, model) for model in models)
     assured = figures.assured(resource) if resource in figures.steps else None
     return 0 if assured is None else max(round(figures.allocated.get(resource, 0) - assured, 3), 0)
 

@@ -7,7 +7,7 @@ import msgspec
 from django.db.models import Avg, Count, F, Sum
 from django.http import HttpResponse
 
-from scheduler_core.objects.quantity import is_bytes
+from scheduler_core.objects.quantity import GPU, GPU_MODEL, is_bytes
 from vcweb.answers.holders import amount
 from vcweb.mirror.changes import changes_of
 from vcweb.mirror.history import Outage, Run, Sample, Tally, Usage
@@ -45,6 +45,7 @@ class Use(msgspec.Struct):
     hours: float
     within_deserved: float
     borrowed: float
+    by_model: dict[str, float] = {}  # of GPUs. Hours from before models were counted are in none
 
 
 class Experience(msgspec.Struct):
@@ -83,8 +84,8 @@ def history(queue: str, resource: str, since: datetime, until: datetime) -> Hist
 
 def usage(access: Access, resource: str, first: date, last: date, queue: str = "") -> list[Use]:
     """The largest first."""
-    rows = Usage.objects.filter(resource=resource, day__range=(first, last))
-    rows = rows.filter(within(queue))
+    in_scope = Usage.objects.filter(within(queue), day__range=(first, last))
+    rows = in_scope.filter(resource=resource)
     sums: dict[tuple[str, str | None], tuple[float, float]] = {}
     for name, owner, deserved, borrowed in rows.values_list("queue", "owner").annotate(
         Sum("within"), Sum("borrowed")
@@ -92,11 +93,29 @@ def usage(access: Access, resource: str, first: date, last: date, queue: str = "
         key = name, owner if access.sees(name) else None
         before = sums.get(key, (0.0, 0.0))
         sums[key] = before[0] + deserved, before[1] + borrowed
-    uses = (
-        Use(*key, resource, *(round(h / _unit(resource), 3) for h in (sum(parts), *parts)))
+
+    def in_hours(amount: float) -> float:
+        return round(amount / _unit(resource), 3)
+
+    uses = {
+        key: Use(*key, resource, in_hours(sum(parts)), in_hours(parts[0]), in_hours(parts[1]))
         for key, parts in sums.items()
-    )
-    return sorted(uses, key=lambda use: (-use.hours, use.queue, use.owner or ""))
+    }
+    if resource == GPU:
+        by_model = in_scope.filter(resource__startswith=GPU_MODEL).order_by("resource")
+        summed = by_model.values_list("queue", "owner", "resource").annotate(
+            hours=Sum(F("within") + F("borrowed"))
+        )
+        for name, owner, model, hours in summed:
+            if use := uses.get((name, owner if access.sees(name) else None)):
+                use.by_model[model] = round(use.by_model.get(model, 0) + hours, 3)
+    return sorted(uses.values(), key=lambda use: (-use.hours, use.queue, use.owner or ""))
+
+
+def hours_by_model(uses: list[Use]) -> dict[str, float]:
+    """The hours of each GPU model in all these uses."""
+    models = sorted({model for use in uses for model in use.by_model})
+    return {model: sum(use.by_model.get(model, 0) for use in uses) for model in models}
 
 
 def experiences(resource: str, first: date, last: date, queue: str = "") -> list[Experience]:
@@ -126,9 +145,11 @@ def as_csv(uses: list[Use], first: date, last: date) -> HttpResponse:
         content_type="text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
     )
     writer = csv.writer(file)
-    writer.writerow([*Use.__struct_fields__, "since", "until"])
+    fields, models = [f for f in Use.__struct_fields__ if f != "by_model"], hours_by_model(uses)
+    writer.writerow([*fields, "since", "until", *models])
     for use in uses:
-        cells = *msgspec.structs.astuple(use), first, last
+        by_model = (use.by_model.get(model, 0) for model in models)
+        cells = *(getattr(use, field) for field in fields), first, last, *by_model
         writer.writerow(f"'{c}" if str(c).startswith(tuple("=+-@\t\r")) else c for c in cells)
     return file
 

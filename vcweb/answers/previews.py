@@ -9,15 +9,20 @@ from typing import Literal
 import msgspec
 from django.conf import settings
 from django.db.models import Count
+from msgspec.structs import replace
 
+from scheduler_core.admission.names import is_object_name
 from scheduler_core.errors import UnavailableError
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.amounts import Numbers, Tally, add
 from scheduler_core.objects.pod import SCHEDULER_NAME, read_pod
 from scheduler_core.objects.pod_group import PodGroup
+from scheduler_core.objects.shape import shape_of
 from scheduler_core.preview import Groups, Preview
 from scheduler_core.reporting.report import Code, QueueFigures, QueueReport, Verdict
+from scheduler_core.state.gpu_models import only_on
 from vcweb.accounts.limits import Limit
+from vcweb.answers.configuration import running_policy
 from vcweb.answers.waiting import Explanation, about
 from vcweb.config.collector import collector_paused
 from vcweb.engine.snapshots import current_snapshot
@@ -30,6 +35,7 @@ MOST_PODS = 10_000
 _LISTS = ("would_start", "would_grow", "would_admit", "would_stall", "reclaimable", "would_evict")
 MOST_IN_FLIGHT = 3  # running or waiting. Each ties up one of the web server's threads
 _MOST_FOR_ONE_PERSON = 2
+_NEW_OWNER = "A new owner"
 _one_at_a_time = threading.Lock()  # each holds a copy of the whole state
 _askers: list[object] = []  # of the previews that are in flight
 _askers_lock = threading.Lock()
@@ -74,6 +80,8 @@ class Size(msgspec.Struct):
     node_selector: dict[str, str]
     priority_class: str
     namespace: str
+    gpu_model: str = ""  # its name, without `gpu-model/`
+    owner: str = ""
 
 
 class Fit(msgspec.Struct):
@@ -81,6 +89,7 @@ class Fit(msgspec.Struct):
     evicts: int
     why: Explanation | None
     namespace: str  # whose ResourceQuotas were checked
+    gpu_models: list[str] = []  # the resources of those that it would start on
 
 
 def preview(access: Access, queue: records.Queue) -> Effect:
@@ -105,7 +114,12 @@ def fit(access: Access, size: Size) -> Fit:
         "tolerations": [{"key": name, "operator": "Exists"} for name in size.requests],
     }
     namespace = size.namespace or _usual_namespace(access, size.queue)
+    # What an owner holds in a queue is for its members to know.
+    owner = (size.owner or namespace) if access.sees(size.queue) else _NEW_OWNER
     sample = read_pod({"metadata": {"namespace": namespace}, "spec": spec})
+    if size.gpu_model:
+        constraints = only_on(sample.shape.constraints, _gpu_model_label(), [size.gpu_model])
+        sample = replace(sample, shape=shape_of(sample.shape.requests, constraints))
     least: Tally = {}
     add(least, sample.shape.requests, size.pods)
     group = PodGroup(
@@ -119,18 +133,30 @@ def fit(access: Access, size: Size) -> Fit:
         priority_class=size.priority_class,
     )
     with _preview(access) as preview:
-        outcome = preview.submit(group, sample)
+        outcome = preview.submit(group, sample, owner)
     if not (cause := outcome.cause):
-        return Fit("yes" if outcome.starts else "later", len(outcome.evicts), None, namespace)
-    why = about(access, cause.to_json() | {"queues_of": cause.queues_of}, admitted=outcome.admitted)
+        answer: Literal["yes", "later"] = "yes" if outcome.starts else "later"
+        return Fit(answer, len(outcome.evicts), None, namespace, list(outcome.gpu_models))
+    document = cause.to_json() | {"queues_of": cause.queues_of}
+    why = about(access, document, owner, admitted=outcome.admitted)
     in_time = cause.verdict is Verdict.WAIT or cause.code is Code.NODES_DOWN
     return Fit("later" if in_time else "never", 0, why, namespace)
 
 
 def _usual_namespace(access: Access, queue: str) -> str:
     groups = access.only_seen(models.PodGroup.objects.filter(queue=queue))
+    groups = groups.exclude(cause_code=Code.QUEUE_NOT_ALLOWED)
     counted = groups.values_list("namespace").annotate(groups=Count("key"))
-    return next((name for name, _ in counted.order_by("-groups", "namespace")[:1]), "default")
+    rows = models.Queue.objects.filter(name=queue)
+    listed = [name for row in rows for name in row.namespaces or () if is_object_name(name)]
+    used = [name for name, _ in counted.order_by("-groups", "namespace")[:1]]
+    return [*used, *listed, "default"][0]
+
+
+def _gpu_model_label() -> str:
+    status = models.ClusterStatus.objects.first()
+    policy = status and running_policy(status)
+    return policy.gpu_model_label if policy else ""
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from django import forms
 from django.utils import timezone
 
 from scheduler_core.admission.queues import quantity_fault
-from scheduler_core.objects.quantity import CPU, GPU, MEMORY
+from scheduler_core.objects.quantity import CPU, GPU, GPU_MODEL, MEMORY, is_gpu_model
 from scheduler_core.objects.queue import ROOT
+from scheduler_core.state.gpu_models import models_named
 from vcweb.answers.previews import MOST_PODS, Size
-from vcweb.answers.resources import resources_of
+from vcweb.answers.resources import gpu_models_of, resources_of
 from vcweb.mirror.history import Usage
 from vcweb.mirror.models import ClusterStatus, Queue
 
@@ -23,6 +24,12 @@ class SizeForm(forms.Form):
     queue = forms.CharField(max_length=253, widget=forms.TextInput({"list": "queues"}))
     pods = forms.IntegerField(min_value=1, max_value=MOST_PODS, initial=1, help_text="All at once.")
     gpus = forms.CharField(required=False, label="GPUs", help_text="For each pod.")
+    gpu_model = forms.CharField(
+        required=False,
+        label="GPU model",
+        help_text="By default, any.",
+        widget=forms.TextInput({"list": "gpu-models", "autocomplete": "off"}),
+    )
     cpu = forms.CharField(
         required=False, label="Cores", help_text="For each pod, such as 8 or 500m."
     )
@@ -40,6 +47,25 @@ class SizeForm(forms.Form):
         help_text="For its ResourceQuotas. By default, where most of the queue's jobs are.",
         error_messages={"invalid": "use up to 63 lower-case letters, digits and '-'"},
     )
+    owner = forms.CharField(
+        required=False, max_length=63, help_text="For its capability. By default, the namespace."
+    )
+
+    @property
+    def gpu_models(self) -> list[str]:
+        """The names of the cluster's models."""
+        found = (name for status in ClusterStatus.objects.all() for name in gpu_models_of(status))
+        return [name.removeprefix(GPU_MODEL) for name in found]
+
+    def clean_gpu_model(self) -> str:
+        typed: str = self.cleaned_data["gpu_model"].removeprefix(GPU_MODEL)
+        if not typed or typed in self.gpu_models:
+            return typed
+        if not self.gpu_models:
+            raise forms.ValidationError("GPUs are not counted by model here; use a node selector")
+        if len(meant := models_named(typed, self.gpu_models)) != 1:
+            raise forms.ValidationError(f"use one of {', '.join(self.gpu_models)}")
+        return meant[0]
 
     def clean_queue(self) -> str:
         name: str = self.cleaned_data["queue"]
@@ -63,7 +89,9 @@ class SizeForm(forms.Form):
 
     def clean(self) -> dict[str, Any]:
         for field, resource, amount in list(self._requests()):
-            if fault := quantity_fault("requests", resource, amount):
+            if is_gpu_model(resource):
+                self.add_error(field, "no pod asks for a model; give GPUs and the GPU model")
+            elif fault := quantity_fault("requests", resource, amount):
                 self.add_error(field, fault)
         if not self.errors and not self._requests():
             self.add_error("gpus", "give what each pod needs of GPUs, cores, memory or another")
@@ -72,8 +100,8 @@ class SizeForm(forms.Form):
     @property
     def size(self) -> Size:
         data, requests = self.cleaned_data, {name: amount for _, name, amount in self._requests()}
-        rest = (data[name] for name in ("node_selector", "priority_class", "namespace"))
-        return Size(data["queue"], data["pods"], requests, *rest)
+        rest = ("node_selector", "priority_class", "namespace", "gpu_model", "owner")
+        return Size(data["queue"], data["pods"], requests, *(data[name] for name in rest))
 
     def _requests(self) -> list[tuple[str, str, str]]:
         data, named = self.cleaned_data, {"gpus": GPU, "cpu": CPU, "memory": MEMORY}

@@ -1,5 +1,6 @@
 """The cluster's resources, and the one that a page opens on."""
 
+from scheduler_core.objects.quantity import is_gpu_model
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.reporting.report import QueueFigures
@@ -15,8 +16,18 @@ def most_contended(status: ClusterStatus) -> str:
         wanted = sum(p.get(name, 0) for p in (figures.allocated, figures.inqueue, figures.pending))
         return float(wanted / (status.totals.total.get(name) or 1)) * (1.25 if "/" in name else 1)
 
-    return max(resources_of(status), key=pressure, default="cpu")
+    return max(resources_in_total(status), key=pressure, default="cpu")
 
 
 def resources_of(status: ClusterStatus) -> list[str]:
     return in_reading_order({*status.totals.allocatable, *status.totals.unusable})
+
+
+def resources_in_total(status: ClusterStatus) -> list[str]:
+    """`resources_of`, without the GPU models."""
+    return [name for name in resources_of(status) if not is_gpu_model(name)]
+
+
+def gpu_models_of(status: ClusterStatus) -> list[str]:
+    """The resources of the cluster's GPU models."""
+    return list(filter(is_gpu_model, resources_of(status)))

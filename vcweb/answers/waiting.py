@@ -98,7 +98,8 @@ def explain(access: Access, subject: Job | PodGroup) -> Explanation:
     group = subject.pod_group if isinstance(subject, Job) else subject
     observing = ClusterStatus.objects.filter(mode="observe").exists()
     admitted = group is not None and group.phase != Phase.PENDING
-    answer = about(access, cause, admitted=admitted, own=group.key if group else "")
+    own, owner = (group.key, group.owner) if group else ("", subject.owner)
+    answer = about(access, cause, owner, admitted=admitted, own=own)
     answer.is_estimate, answer.workload = observing, subject.workload
     answer.held_by = group.held_by if group else ""
     if group and observing:
@@ -113,7 +114,8 @@ def explain(access: Access, subject: Job | PodGroup) -> Explanation:
     return answer
 
 
-def about(access: Access, cause: Json, *, admitted: bool, own: str = "") -> Explanation:
+def about(access: Access, cause: Json, owner: str, *, admitted: bool, own: str = "") -> Explanation:
+    """Explain a cause of this owner's group, whose key is `own` if it exists."""
     code, resource, obstacles = Code(cause["code"]), cause["resource"], in_the_way(access, cause)
     sums = msgspec.convert(cause.get("sums"), Sums | None)
     holders = []
@@ -121,7 +123,8 @@ def about(access: Access, cause: Json, *, admitted: bool, own: str = "") -> Expl
         holders = holders_in(access, None, resource, _MOST_HOLDERS, but=own)
     elif resource and sums and obstacles and code is not Code.NODE_GROUP_LIMIT:
         queues = subtree([sums.queue] if sums.queue else obstacles)
-        holders = holders_in(access, queues, resource, _MOST_HOLDERS, but=own)
+        only = owner if code is Code.OWNER_CAPABILITY else None
+        holders = holders_in(access, queues, resource, _MOST_HOLDERS, but=own, owner=only)
     answer = Explanation(
         "",
         Verdict(cause.get("verdict", Verdict.WAIT)),

@@ -14,7 +14,7 @@ from rest_framework.request import Request
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 from scheduler_core.reporting.report import Alert, QueueFigures
-from vcweb.answers.resources import resources_of
+from vcweb.answers.resources import resources_in_total, resources_of
 from vcweb.api.answers import AnyFormat, current_status
 from vcweb.engine.failures import failures_counted
 from vcweb.mirror.models import ClusterStatus, Queue
@@ -56,6 +56,7 @@ class _Mirror(Collector):
         queues = list(Queue.objects.all())
         yield from _volcanos(queues, {CPU, MEMORY, *resources_of(self._status)} - {PODS})
         yield from _ours(queues, self._status)
+        yield from _of_waits_and_budgets(queues, self._status)
 
 
 def _volcanos(queues: list[Queue], resources: set[str]) -> Iterator[Metric]:
@@ -115,7 +116,7 @@ def _ours(queues: list[Queue], status: ClusterStatus) -> Iterator[Metric]:
         yield Gauge("vcweb_overcommit_factor", "The budget over allocatable", overcommit.factor)
     for part in ("budget", "used", "inqueue"):
         gauge = Gauge(f"vcweb_overcommit_{part}", f"Admission: {part}", labels=["resource"])
-        for name in resources_of(status) if overcommit.factor or part != "budget" else ():
+        for name in resources_in_total(status) if overcommit.factor or part != "budget" else ():
             gauge.add_metric([name], getattr(overcommit, part).get(name, 0))
         yield gauge
     idle = Gauge("vcweb_idle", "What no pod requests", labels=["resource", "reason"])
@@ -145,3 +146,22 @@ def _ours(queues: list[Queue], status: ClusterStatus) -> Iterator[Metric]:
         yield HistogramMetricFamily(
             "vcweb_session_duration_seconds", meaning, times["buckets"], times["sum"]
         )
+
+
+def _of_waits_and_budgets(queues: list[Queue], status: ClusterStatus) -> Iterator[Metric]:
+    meaning = "The age of the oldest group in or below it that has yet to start, or 0"
+    waits = Gauge("vcweb_queue_longest_wait_seconds", meaning, labels=["queue_name"])
+    labels, now = ["queue_name", "resource"], status.as_of.timestamp()
+    hours = Gauge("vcweb_queue_budget_hours", "Its budget for a period", labels=labels)
+    spent = Gauge("vcweb_queue_budget_spent_hours", "What it has spent of that", labels=labels)
+    meaning = "When it will have spent it all at the present rate, if that is before its renewal"
+    ends = Gauge("vcweb_queue_budget_runs_out_timestamp_seconds", meaning, labels=labels)
+    for queue in queues:
+        figures = queue.figures
+        waits.add_metric([queue.name], max(now - (figures.waiting_since or now), 0))
+        for name, each in figures.budget.resources.items() if figures.budget else ():
+            hours.add_metric([queue.name, name], each.hours)
+            spent.add_metric([queue.name, name], each.spent)
+            if each.runs_out:
+                ends.add_metric([queue.name, name], each.runs_out)
+    yield from (waits, hours, spent, ends)

@@ -5,8 +5,9 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from scheduler_core.objects.budget import OnceSpent, Period
 from scheduler_core.objects.queue import DEQUEUE_STRATEGIES
-from scheduler_core.reporting.report import Finding, StepReport, Steps, Verdict
+from scheduler_core.reporting.report import BudgetFigures, Finding, StepReport, Steps, Verdict
 from vcweb.answers.configuration import advice
 from vcweb.answers.waiting import in_the_way
 from vcweb.api.schema import described
@@ -42,6 +43,22 @@ class _Extra(serializers.DictField):
         return (queue.extras or {}).get(self.field_name, {})
 
 
+class BudgetSerializer(serializers.Serializer[Any]):
+    hours = serializers.DictField(
+        child=serializers.FloatField(allow_null=True),
+        required=False,
+        help_text="Of cores, GiB or devices, by resource.",
+    )
+    period = serializers.ChoiceField([each.value for each in Period], required=False)
+    then = serializers.ChoiceField([each.value for each in OnceSpent], required=False)
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict) and (unknown := data.keys() - self.fields.keys()):
+            advice = "there is no such field; use hours, period, then"
+            raise serializers.ValidationError(dict.fromkeys(unknown, advice))
+        return super().to_internal_value(data)
+
+
 class QueueStatusSerializer(serializers.Serializer[Queue]):
     state = serializers.CharField()
     deserved = Numbers(source="figures.deserved")
@@ -55,6 +72,11 @@ class QueueStatusSerializer(serializers.Serializer[Queue]):
     problem = serializers.CharField(allow_blank=True)
     steps = serializers.SerializerMethodField(help_text="From weight to deserved, by resource.")
     volcano_deserved = serializers.DictField(allow_null=True, help_text="From Volcano's metrics.")
+    budget = serializers.SerializerMethodField(help_text="Null without one, or while observing.")
+
+    @extend_schema_field(described(BudgetFigures | None))
+    def get_budget(self, queue: Queue) -> object:
+        return queue.reported.get("budget")
 
     @extend_schema_field(described(dict[str, Steps]))
     def get_steps(self, queue: Queue) -> object:
@@ -72,6 +94,14 @@ class QueueSerializer(serializers.Serializer[Queue]):
     capability = _quantities("The most that it may hold. A missing resource is unlimited.")
     guarantee = _quantities("Kept free for it, even while it is idle.")
     deserved = _quantities("Its share under the plugin capacity.")
+    namespaces = serializers.ListField(
+        child=serializers.CharField(),
+        required=False,
+        allow_null=True,
+        help_text="Names and globs of those that may use it. Null lets all in.",
+    )
+    owner_capability = _quantities("The most that one owner may hold in it and below it.")
+    budget = BudgetSerializer(required=False, allow_null=True)
     affinity = _Extra("As in the Queue's spec: the node groups that it may use.")
     labels = _Extra("Its labels.", child=_text())
     annotations = _Extra("Those that people write.", child=_text())

@@ -92,7 +92,8 @@ class QueueViewSet(viewsets.ReadOnlyModelViewSet[Queue]):
     def update(self, request: Request, name: str) -> Response:
         """Replaces the queue's settings: what is left out is reset.
 
-        `dequeue_strategy`, `affinity`, `labels`, `annotations` and `other_spec` are kept instead.
+        These are kept instead: `dequeue_strategy`, `namespaces`, `owner_capability`, `budget`,
+        `affinity`, `labels`, `annotations` and `other_spec`.
         """
         return self._update(request, name, replace=True)
 

@@ -9,7 +9,7 @@ from vcweb.cli import values
 from vcweb.cli.client_flags import JOB_ACTIONS, add_client_commands
 
 COMMANDS = (
-    *("demo", "serve", "web", "worker", "migrate", "token"),
+    *("demo", "serve", "web", "worker", "webhook", "migrate", "token"),
     *("doctor", "replay", "simulate", "validate"),
     *("explain", "queues", "jobs", "usage", *JOB_ACTIONS),
 )
@@ -57,6 +57,8 @@ def build_parser() -> ArgumentParser:
         help="serve /healthz and /readyz here (default: listen nowhere)",
     )
 
+    _add_webhook_flags(command("webhook", "Refuse mistakes as they are submitted to the cluster."))
+
     _add_doctor_flags(command("doctor", "List what a move from Volcano, or back, would break."))
 
     add_client_commands(command)
@@ -81,6 +83,36 @@ def _add_server_flags(parser: ArgumentParser, data_dir: str, *default_configurat
     _add_address(parser)
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help=data_dir)
     _add_configuration(parser, *default_configuration)
+
+
+def _add_webhook_flags(parser: ArgumentParser) -> None:
+    _add_address(parser, "8443")
+    _add_kubeconfig(parser)
+    for flag, what in (("--tls-cert", "the serving certificate"), ("--tls-key", "its key")):
+        parser.add_argument(
+            flag, type=Path, metavar="FILE", required=True, help=f"{what}, read again if it changes"
+        )
+    parser.add_argument(
+        "--own-user",
+        dest="own_users",
+        action="append",
+        metavar="NAME",
+        help="an account of vcweb's, whose writes pass untouched (may be repeated; default: the "
+        "service accounts worker and web of the namespace vcweb)",
+    )
+    parser.add_argument(
+        "--set-owner",
+        action="store_true",
+        help="set the owner label to the user who submits (default: take owners on trust)",
+    )
+    parser.add_argument(
+        "--controller",
+        dest="controllers",
+        action="append",
+        metavar="GLOB",
+        help="with --set-owner, a user whose objects keep their parent's owner (may be repeated; "
+        "default: every service account, and kube-controller-manager)",
+    )
 
 
 def _add_doctor_flags(parser: ArgumentParser) -> None:
@@ -110,7 +142,7 @@ def _add_replay_flags(parser: ArgumentParser) -> None:
         type=values.columns,
         default={},
         metavar="submit=A,duration=B,gpus=C,queue=D",
-        help="the trace's headings; also estimate, and start and end in place of duration",
+        help="the trace's headings; also estimate, model, owner, and start and end for duration",
     )
     parser.add_argument(
         "--scheduler-conf",
@@ -142,12 +174,12 @@ def _add_host(parser: ArgumentParser) -> None:
     parser.add_argument("--host", default=host or "127.0.0.1", help="default: %(default)s")
 
 
-def _add_address(parser: ArgumentParser) -> None:
+def _add_address(parser: ArgumentParser, default_port: str = "8000") -> None:
     _add_host(parser)
     # Not VCWEB_PORT: Kubernetes sets that for a Service named vcweb.
     port = os.environ.get("VCWEB_HTTP_PORT")
     parser.add_argument(
-        "--port", type=values.port, default=port or "8000", help="default: %(default)s"
+        "--port", type=values.port, default=port or default_port, help="default: %(default)s"
     )
 
 

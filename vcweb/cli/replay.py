@@ -18,7 +18,7 @@ from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, dig
 from scheduler_core.replay.replayer import replay
 from scheduler_core.replay.results import Result, Summary
-from scheduler_core.replay.scenario import Scenario, scenario_of_trace
+from scheduler_core.replay.scenario import USUAL_MODEL_LABEL, Scenario, scenario_of_trace
 from scheduler_core.replay.table import LARGEST_TRACE
 from scheduler_core.replay.trace import MOST_GPUS, Row, read_trace
 from scheduler_core.simulation.cluster import SimulatedCluster
@@ -35,7 +35,8 @@ def run(options: Namespace) -> None:
     policies = _policies(options.scheduler_confs)
     if options.report and (options.report.is_dir() or not options.report.parent.is_dir()):
         raise InputError(f"cannot write {options.report}; name a file in a folder that exists")
-    scenario = _scenario(options)
+    labels = (policy.gpu_model_label for policy in policies.values())
+    scenario = _scenario(options, next(filter(None, labels), USUAL_MODEL_LABEL))
     for text in (*scenario.notes, *(each for p in policies.values() for each in p.warnings)):
         note(text)
     collect_rarely()
@@ -69,7 +70,7 @@ def _policies(files: Sequence[Path]) -> dict[str, Policy]:
     return policies or {"default": load_configuration(None).policy}
 
 
-def _scenario(options: Namespace) -> Scenario:
+def _scenario(options: Namespace, model_label: str) -> Scenario:
     manifests, cluster = load_manifests(options.files), SimulatedCluster()
     used = [each for each in manifests if kind_of(each.document) in (Kind.NODE, Kind.QUEUE)]
     notes = load(cluster, list(map(_with_slots, used)))
@@ -83,6 +84,7 @@ def _scenario(options: Namespace) -> Scenario:
         [node for node in nodes if isinstance(node, Node)],
         list(map(read_any_queue, cluster.items(Kind.QUEUE))),
         options.estimates,
+        model_label,
     )
     return scenario._replace(notes=[*notes, *scenario.notes])
 
@@ -128,6 +130,7 @@ def _to_json(result: Result) -> Json:
     return figures(result.overall) | {
         "by_queue": {name: figures(each) for name, each in result.by_queue.items()},
         "by_size": {size: figures(each) for size, each in result.by_size.items()},
+        "by_model": {model: figures(each) for model, each in result.by_model.items()},
         "utilisation": result.utilisation,
         "evictions": result.evictions,
     }

@@ -14,6 +14,7 @@ from scheduler_core.simulation.simulation import Simulation
 from vcweb.cli.inputs import load_configuration, load_manifests, note
 from vcweb.cli.terminal import print_json
 from vcweb.config.collector import collect_rarely
+from vcweb.config.environment import owner_label
 
 
 def run(options: Namespace) -> None:
@@ -42,7 +43,7 @@ def first_session(
         manifests = load_manifests(files)
         cluster = SimulatedCluster(moment_of(manifests, time.time()))
         notes = load(cluster, manifests)
-        simulation = Simulation(cluster, policy)
+        simulation = Simulation(cluster, policy, owner_label())
     finally:
         gc.enable()
     collect_rarely()
@@ -53,7 +54,7 @@ def first_session(
 
 
 def _to_json(report: Report) -> Json:
-    figures = ("deserved", "allocated", "inqueue", "pending", "capability")
+    figures = ("deserved", "allocated", "inqueue", "pending", "capability", "budget")
     about = ("rule", "group", "queue", "whole", "pods", "for_group", "for_queue")
     return {
         "evicted": sorted({pod for each in report.evictions.values() for pod in each.pods}),

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rich.table import Table
 
+from scheduler_core.objects.quantity import is_gpu_model
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.units import count, figure, in_reading_order, label, plain, span
-from scheduler_core.replay.results import Result, Summary
+from scheduler_core.replay.results import Result, Summary, side_by_side
 from scheduler_core.reporting.report import Finding, GroupReport, Report, WorkflowReport
 from scheduler_core.state.cluster import ClusterState
 from vcweb.cli.terminal import new_console, table_of
@@ -86,15 +87,18 @@ def print_waits(results: Mapping[str, Result]) -> None:
     for heading, parts in (
         ("Queue", [each.by_queue for each in results.values()]),
         ("GPUs", [each.by_size for each in results.values()]),
+        ("GPU model", [each.by_model for each in results.values()]),
     ):
+        if not any(parts):
+            continue
         rows = (
             [
                 key,
-                plain(each.jobs),
-                plain(each.hours),
-                *(w for p in parts for w in _waits(p[key])[shown]),
+                plain(summaries[0].jobs),
+                plain(summaries[0].hours),
+                *(wait for each in summaries for wait in _waits(each)[shown]),
             ]
-            for key, each in parts[0].items()
+            for key, summaries in side_by_side(parts).items()
         )
         console.print(table_of("", [heading], ["Jobs", "GPU-hours", *waits], rows))
 
@@ -133,6 +137,7 @@ def _budget(report: Report) -> Table:
             figure(r, overcommit.budget[r]) if overcommit.factor else "unlimited",
         ]
         for r in in_reading_order(allocatable)
+        if not is_gpu_model(r)
     ]
     title = f"Cluster (overcommit factor {overcommit.factor:g})" if overcommit.factor else "Cluster"
     return table_of(title, ["Resource"], ["Allocatable", "Used", "Inqueue", "Budget"], rows)

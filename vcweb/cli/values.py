@@ -14,7 +14,7 @@ def port(text: str) -> int:
 
 
 def columns(text: str) -> dict[str, str]:
-    meanings = ("submit", "duration", "gpus", "queue", "estimate", "start", "end")
+    meanings = ("submit", "duration", "gpus", "queue", "estimate", "model", "owner", "start", "end")
     # A heading may hold a comma.
     pairs = [each.partition("=") for each in re.split(r",(?=[^,=]*=)", text.strip(" ,"))]
     columns = {meaning.strip().lower(): heading.strip() for meaning, _, heading in pairs}

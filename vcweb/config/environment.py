@@ -8,6 +8,7 @@ from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 import environ
 
 from scheduler_core.errors import InputError
+from scheduler_core.objects.quotas import OWNER_LABEL
 
 # redis-py's own patience is many times a session's period.
 REDIS_TIMEOUTS = {"socket_connect_timeout": 1, "socket_timeout": 2}
@@ -70,6 +71,10 @@ def switch(name: str) -> bool:
 
 def lease_namespace() -> str:
     return _text("LEASE_NAMESPACE") or "kube-system"
+
+
+def owner_label() -> str:
+    return _text("OWNER_LABEL") or OWNER_LABEL
 
 
 def log_formatter() -> str:

@@ -2,6 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 
+from scheduler_core.objects.quantity import in_total
 from vcweb.answers import configuration, fragmentation, holders
 from vcweb.answers.resources import resources_of
 from vcweb.dashboard import charts, meters
@@ -35,6 +36,7 @@ def capacity(request: HttpRequest) -> HttpResponse:
         rows=list(zip(shown, bullets, strict=True)),
         chart=charts.shared_axis(bullets, fit_limits=True),
         reservations=admitted,
+        reserved_resource=in_total(resource),  # a reservation names no GPU model
         reserved=[(group, holders.reservation(access, group)) for group in admitted],
         device=device,
         buckets=free,

@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import count, label, plain, span
 from scheduler_core.objects.wire import Json
-from scheduler_core.replay.results import Result, Spread
+from scheduler_core.replay.results import Result, Spread, side_by_side
 from vcweb.dashboard.charts import AXIS, COLOURS, base_layout
 
 Results = Mapping[str, Result]
@@ -27,6 +27,11 @@ def comparison(results: Results, recorded: Mapping[str, Spread] | None = None) -
     """What `parts/comparison.html` shows. `recorded` has the real waits, by queue."""
     first, *others = results.values()
     queues = [name for name in first.curves if name != ROOT]
+    tables = {
+        "Size": side_by_side([each.by_size for each in results.values()]),
+        "Queue": side_by_side([each.by_queue for each in results.values()]),
+        "Model": side_by_side([each.by_model for each in results.values()]),
+    }
     return {
         "results": results,
         "first": first,
@@ -37,10 +42,7 @@ def comparison(results: Results, recorded: Mapping[str, Spread] | None = None) -
         ],
         "utilisation": _over_time(results, ROOT),
         "waits": _waits_by_size(results),
-        "tables": {
-            "Size": {k: [each.by_size[k] for each in results.values()] for k in first.by_size},
-            "Queue": {k: [each.by_queue[k] for each in results.values()] for k in first.by_queue},
-        },
+        "tables": {heading: rows for heading, rows in tables.items() if rows},
         "queues": [(q, f"queue-{i}", _over_time(results, q)) for i, q in enumerate(queues)],
         "unshown": len(first.by_queue) - len(queues),
     }

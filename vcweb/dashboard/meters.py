@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from scheduler_core.objects.units import noun
 from scheduler_core.reporting.idle import SHORT_OF
-from vcweb.answers.resources import resources_of
+from vcweb.answers.resources import resources_in_total
 from vcweb.mirror.models import ClusterStatus
 
 _IDLE = {
@@ -16,7 +16,7 @@ _IDLE = {
     "guaranteed": ("Held by guarantees", "Kept for queues that do not use their guarantee."),
     "blocked": (
         "Blocked by quota",
-        "Jobs want it, and their queue is closed, or a queue's or a namespace's limit says no.",
+        "Jobs want it, and their queue is closed, or a limit or a budget says no.",
     ),
     "order": ("Behind an older job", "Jobs want it, and their queue is first in, first out."),
     "fragmented": (
@@ -51,7 +51,7 @@ class Meter(NamedTuple):
     whole: float
 
 
-def usage_meters(status: ClusterStatus) -> list[Meter]:
+def usage_meters(status: ClusterStatus, resources: list[str]) -> list[Meter]:
     totals = status.totals
     parts = {
         "Allocated": totals.allocated,
@@ -60,7 +60,7 @@ def usage_meters(status: ClusterStatus) -> list[Meter]:
         "Unusable": totals.unusable,
     }
     meters = []
-    for resource in resources_of(status):
+    for resource in resources:
         numbers = {name: part.get(resource, 0) for name, part in parts.items()}
         segments = _segments(numbers, sum(numbers.values()))
         meters.append(Meter(resource, segments, [], totals.allocatable.get(resource, 0)))
@@ -70,7 +70,7 @@ def usage_meters(status: ClusterStatus) -> list[Meter]:
 def admission_meters(status: ClusterStatus) -> list[Meter]:
     overcommit = status.overcommit
     meters = []
-    for resource in resources_of(status):
+    for resource in resources_in_total(status):  # admission knows no GPU model
         taken = {
             "Used": overcommit.used.get(resource, 0),
             "Inqueue": overcommit.inqueue.get(resource, 0),

@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 from scheduler_core.objects.units import in_reading_order
 from vcweb.answers.nodes import occupancy
-from vcweb.answers.resources import resources_of
+from vcweb.answers.resources import resources_in_total
 from vcweb.dashboard.page import ROWS_A_PAGE, page, paged
 from vcweb.mirror.filters import NodeFilter
 from vcweb.mirror.models import ClusterStatus, Node
@@ -19,7 +19,7 @@ def nodes(request: HttpRequest) -> HttpResponse:
     status = ClusterStatus.objects.first()
     found = NodeFilter(request.GET, Node.objects.all())
     pools = Node.objects.exclude(pool="").order_by("pool").values_list("pool", flat=True)
-    devices = [name for name in resources_of(status) if "/" in name] if status else []
+    devices = [name for name in resources_in_total(status) if "/" in name] if status else []
     return page(
         request,
         "nodes.html",

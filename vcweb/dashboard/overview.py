@@ -4,6 +4,8 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.quantity import in_total
+from vcweb.answers.resources import gpu_models_of, resources_in_total
 from vcweb.dashboard import charts, meters, tree
 from vcweb.dashboard.page import QUEUES_A_PAGE, ROWS_IN_A_CARD, evictions, page, paged, resource_of
 from vcweb.dashboard.problems import problems
@@ -33,8 +35,9 @@ def overview(request: HttpRequest) -> HttpResponse:
         "overview.html",
         status,
         resource=resource,
-        meters=meters.usage_meters(status),
-        admission=[m for m in meters.admission_meters(status) if m.resource == resource],
+        meters=meters.usage_meters(status, resources_in_total(status)),
+        models=meters.usage_meters(status, gpu_models_of(status)),
+        admission=[m for m in meters.admission_meters(status) if m.resource == in_total(resource)],
         problems=problems(status, queues, access),
         moves=_moves(status) if status.mode == "observe" and access.sees_all else None,
         shown_findings=":" if "findings" in request.GET else f":{ROWS_IN_A_CARD}",
@@ -52,7 +55,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 def _waiting(access: Access, *, only_own: bool) -> dict[str, object]:
     """The work that waits in a person's queues: their own first, and then the oldest."""
-    name = access.user.get_username()
+    name = access.owner_label
     jobs = Job.objects.filter(OBSTRUCTED)
     groups = PodGroup.objects.filter(cause_code__gt="").exclude(jobs__in=jobs)
     if access.own:

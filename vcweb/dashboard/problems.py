@@ -23,6 +23,8 @@ _NEEDS_A_PERSON = {
     Code.INVALID: "cannot be read",
     Code.UNSUPPORTED: "cannot be placed, for a rule that vcweb does not evaluate",
     Code.QUEUE_INVALID: "cannot start, for a missing or broken queue",
+    Code.QUEUE_NOT_ALLOWED: "cannot start, for a queue that is closed to its namespace",
+    Code.BUDGET_SPENT: "cannot start until a budget is renewed or raised",
     Code.SET_ASIDE: "made the scheduler fail, which is a bug",
     Code.BIND_REFUSED: "had a bind refused by the cluster",
 }

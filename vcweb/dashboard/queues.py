@@ -4,6 +4,8 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
+from scheduler_core.admission.queue_extras import EXTRA_FIELDS
+from scheduler_core.admission.queue_quotas import QUOTA_FIELDS
 from scheduler_core.objects.queue import DEFAULT, ROOT
 from scheduler_core.objects.units import in_reading_order
 from vcweb.answers import holders, past
@@ -56,7 +58,12 @@ def queue(request: HttpRequest, name: str) -> HttpResponse:
         "queue.html",
         status,
         queue=row,
-        extras=in_words(None, row.extras),
+        extras=in_words(None, {k: v for k, v in (row.extras or {}).items() if k in EXTRA_FIELDS}),
+        quotas=[
+            q
+            for q in dict.fromkeys(reversed(lineage))
+            if q.extras and q.extras.keys() & QUOTA_FIELDS
+        ],
         may_write=access.may_write(row),
         may_divide=access.divides(name) and is_divisible,
         how_to_divide=how_to_divide(name) if name in access.managed and not is_divisible else "",

@@ -10,7 +10,6 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
-from scheduler_core.admission.queues import RESOURCE_FIELDS
 from scheduler_core.configuration import RECOMMENDED_CONFIGURATION, read_policy
 from scheduler_core.errors import ClusterError
 from scheduler_core.objects.queue import ROOT
@@ -28,7 +27,12 @@ from vcweb.replays import asking
 from vcweb.replays.running import AFTER, BEFORE
 
 _MOST_QUEUES = 50
-_SETTINGS = ("weight", "deserved", "guarantee", "capability")
+_HEADINGS = {
+    **{each: each.title() for each in ("weight", "deserved", "guarantee", "capability")},
+    "owner_capability": "One owner",
+    "budget_hours": "Budget hours",
+}
+_SETTINGS = tuple(_HEADINGS)
 
 
 class ReplayForm(forms.Form):
@@ -44,7 +48,9 @@ class ReplayForm(forms.Form):
         super().__init__(data, initial={"configuration": configuration}, label_suffix="")
         self.resource = asking.measure_of(status)
         # All are offered, since the configuration can be edited to one that reads the others.
-        self.headings = [(each.title(), each in status.unread_queue_fields) for each in _SETTINGS]
+        self.headings = [
+            (_HEADINGS[each], each in status.unread_queue_fields) for each in _SETTINGS
+        ]
         jobs = dict(Run.objects.values_list("queue").annotate(Count("uid")))
         queues = sorted(Queue.objects.exclude(name=ROOT), key=lambda q: -jobs.get(q.name, 0))
         if data is not None:  # the busiest may be others by now
@@ -62,19 +68,22 @@ class ReplayForm(forms.Form):
         for key in (key for key in self.changed_data if "/" in key and key in self.data):
             (name, setting), value = key.split("/"), self.cleaned_data[key]
             value = None if str(value).lower() in ("", UNLIMITED) else value
-            edits.setdefault(name, {})[setting] = (
-                {self.resource: value} if setting in RESOURCE_FIELDS else value
-            )
+            edit = edits.setdefault(name, {})
+            if setting == "budget_hours":
+                edit["budget"] = {"hours": {self.resource: value}}
+            else:
+                edit[setting] = value if setting == "weight" else {self.resource: value}
         return edits
 
     def refuse(self, error: InvalidEditError) -> None:
         for path, message in error.problems:
             field = path.removeprefix("queues.").removesuffix(f".{self.resource}")
+            field += "_hours" * field.endswith("/budget")
             known = field in self.fields
             self.add_error(field if known else None, message if known else f"{field}: {message}")
 
     def _field(self, queue: Queue, setting: str) -> forms.Field:
-        attrs = {"aria-label": f"{setting.title()} of {queue}"}
+        attrs = {"aria-label": f"{_HEADINGS[setting]} of {queue}"}
         if setting == "weight":
             return forms.IntegerField(
                 initial=queue.weight, required=False, widget=forms.NumberInput(attrs)
@@ -143,6 +152,8 @@ def _edited(asked: Replay) -> list[str]:
     said = []
     for name, edit in asked.edits.items():
         for setting, value in edit.items():
+            if setting == "budget" and isinstance(value, dict) and value.keys() == {"hours"}:
+                setting, value = "budget hours", value["hours"]
             amounts = value.items() if isinstance(value, dict) else [("", value)]
             said += [
                 f"{name}, {setting} {'unset' if n is None else n} {noun(r)}".strip()

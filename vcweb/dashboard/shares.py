@@ -6,6 +6,7 @@ from scheduler_core.objects.units import count, figure, phrase
 from vcweb.mirror.models import Queue
 
 _MOST_NAMED = 5
+_NEVER_A_SUM = ("budget", "models", "total")
 _WITHOUT_A_SUM = {
     "spec": "As its deserved says.",
     "unnamed": "Its deserved does not name this resource.",
@@ -13,6 +14,9 @@ _WITHOUT_A_SUM = {
     "drf": "Its part by dominant resource fairness, down the tree of its hierarchy annotations.",
     "guarantee": "Its guarantee, which is kept for it even when unused.",
     "capability": "Cut to its capability.",
+    "total": "As much as its capability, guarantee or budget of GPUs in total makes it.",
+    "budget": "Its budget is spent, so it deserves only its guarantee, and borrows the rest.",
+    "models": "What it deserves of each GPU model, added up.",
     "demand": "All that it asks for.",
 }
 
@@ -21,7 +25,7 @@ def reason_for_share(queue: Queue, siblings: Iterable[Queue], resource: str) -> 
     steps = queue.figures.steps[resource]
     if steps.settled_by == "demand" and not steps.demand:
         return "It asks for none, so its share goes to the others until it does."
-    if not steps.weights or steps.weight_kept is not None:
+    if not steps.weights or steps.weight_kept is not None or steps.settled_by in _NEVER_A_SUM:
         pool = phrase(resource, steps.pool)
         by_use = f"Its part of {pool} among the queues that want it, by their weights"
         return _WITHOUT_A_SUM.get(steps.settled_by, f"{by_use} after recent use.")

@@ -40,7 +40,10 @@ class Standing:
 def standings(resource: str) -> list[Standing]:
     """Every queue but root, in tree order."""
     queues = list(Queue.objects.exclude(name=ROOT))
-    parents = {queue.name: ROOT if queue.problem else queue.parent or ROOT for queue in queues}
+    # One that is broken and has no ceiling is outside the tree.
+    parents = {
+        q.name: ROOT if q.problem and not q.figures.ceiling else q.parent or ROOT for q in queues
+    }
     children: dict[str, list[Queue]] = {}
     lacks: dict[str, Lacks] = {}
     for queue in queues:
@@ -81,6 +84,12 @@ def bullets_of(queues: Iterable[Standing], resource: str, status: ClusterStatus)
     ]
 
 
+def spent_resources(figures: QueueFigures) -> list[str]:
+    """The resources of which nothing is left in the queue's own budget."""
+    resources = figures.budget.resources if figures.budget else {}
+    return [name for name, each in resources.items() if not each.left]
+
+
 def _word(queue: Queue, lacks: Lacks, resource: str) -> Word:
     """It is about the resource on show, and names another only if that keeps work waiting."""
     if queue.problem:
@@ -88,9 +97,11 @@ def _word(queue: Queue, lacks: Lacks, resource: str) -> Word:
     if queue.state != "Open":
         return Word(queue.state)
     figures = queue.figures
+    if spent := spent_resources(figures):
+        return Word("Budget spent", spent[0])
     allocated = figures.allocated.get(resource, 0)
     due = figures.due(resource) if resource in figures.steps else None
-    if due is not None and allocated > due:
+    if due is not None and figures.borrowed(resource):
         return Word("Borrowing", resource)
     if allocated and allocated >= figures.capability.get(resource, math.inf):
         return Word("At limit", resource)

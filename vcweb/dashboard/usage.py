@@ -17,6 +17,7 @@ def usage(request: HttpRequest) -> HttpResponse:
     uses = past.usage(access_of(request), resource, *days, queue)
     if is_valid and request.GET.get("format") == "csv":
         return past.as_csv(uses, *days)
+    total, by_model = sum(use.hours for use in uses), past.hours_by_model(uses)
     return page(
         request,
         "usage.html",
@@ -26,7 +27,9 @@ def usage(request: HttpRequest) -> HttpResponse:
         errors=form.errors,
         uses=paged(request, uses, ROWS_A_PAGE),
         most=max((use.hours for use in uses), default=0),
-        total=sum(use.hours for use in uses),
+        total=total,
+        by_model=by_model,
+        without_a_model=round(total - sum(by_model.values()), 1),
         waits=past.experiences(resource, *days, queue)[:QUEUES_A_PAGE],
         counted_until=past.counted_until(),
     )

@@ -16,6 +16,7 @@ from scheduler_core.set_aside import SetAside
 from scheduler_core.state.audit import mismatches
 from scheduler_core.state.cluster import ClusterState
 from vcweb.cluster import Cluster
+from vcweb.config.environment import owner_label
 from vcweb.engine.clock import Clock
 from vcweb.engine.forking import Forked
 from vcweb.engine.inbox import Inbox
@@ -64,7 +65,8 @@ class SchedulerRun:
             conditions = self._leads, self._is_current, self._has_node
             self._outbox = Outbox(cluster, self._receive, *conditions)
         emit = self._outbox.put if self._outbox else lambda _: None
-        self._scheduler = Scheduler(policy(), emit, ClusterState(observing=True))
+        state = ClusterState(observing=True, owner_label=owner_label())
+        self._scheduler = Scheduler(policy(), emit, state)
         self._times = Histogram("sessions", "", buckets=_SESSION_BUCKETS_S, registry=None)
         self._next_report = self._next_idle_report = 0.0
         self._findings: list[Finding] = []

@@ -85,6 +85,7 @@ class Run(models.Model):
     parts = models.JSONField(null=True)
     priority = models.IntegerField(default=0)
     run_time = models.FloatField(default=0)
+    owner = models.TextField(db_default="")  # empty if it has no owner label
     ended = models.FloatField(null=True)
     workload = models.TextField(db_default="")
     pod_names = models.TextField(db_default="")  # of those that have gone too

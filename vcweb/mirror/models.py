@@ -10,6 +10,7 @@ from scheduler_core.objects.job import ACTIVE, JobPhase
 from scheduler_core.objects.kinds import WORKFLOWS
 from scheduler_core.objects.pod_group import EvictionRule, Phase
 from scheduler_core.objects.queue import TRAVERSE
+from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.report import OBSTACLES, Budget, Cause, Code, QueueFigures, Totals
 from vcweb.mirror import history  # noqa: F401  (so that Django finds those models)
 
@@ -40,7 +41,7 @@ class Queue(models.Model):
         default=""
     )  # the one that those figures were worked out for
     volcano_deserved = models.JSONField(null=True)
-    # Its affinity, labels, annotations and other fields. Null in a row of an earlier release.
+    # Its affinity, labels, annotations, quotas and other fields. Null in a row of release 0.1.
     extras = models.JSONField(null=True)
 
     class Meta:
@@ -51,6 +52,22 @@ class Queue(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("queue", args=[self.name])
+
+    @property
+    def namespaces(self) -> list[str] | None:
+        return (self.extras or {}).get("namespaces")
+
+    @property
+    def owner_capability(self) -> dict[str, str]:
+        return dict((self.extras or {}).get("owner_capability", {}))
+
+    @property
+    def budget(self) -> Json | None:
+        return (self.extras or {}).get("budget")
+
+    @property
+    def budget_hours(self) -> dict[str, float]:
+        return dict(self.budget["hours"]) if self.budget else {}
 
     @cached_property
     def figures(self) -> QueueFigures:

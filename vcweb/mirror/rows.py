@@ -10,6 +10,7 @@ from django.conf import settings
 from msgspec import to_builtins
 
 from scheduler_core.admission.queue_extras import extras_of
+from scheduler_core.admission.queue_quotas import quotas_of
 from scheduler_core.admission.queues import RESOURCE_FIELDS, resource_list
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.queue import FIFO, TRAVERSE, QueueState
@@ -51,7 +52,7 @@ def queue_fields(queue: records.Queue) -> dict[str, Any]:
         "dequeue_strategy": FIFO if queue.fifo else TRAVERSE,
         "managed_by": queue.managed_by,
         "state": (queue.state or QueueState.OPEN).value,
-        "extras": extras_of(queue),
+        "extras": extras_of(queue) | quotas_of(queue),
         **quantities,
     }
     return {name: fitted(Queue._meta.get_field(name), value) for name, value in fields.items()}

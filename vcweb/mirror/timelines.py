@@ -8,6 +8,7 @@ from scheduler_core.objects.quantity import MEMORY
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.reporting.report import Cause, GroupReport
 from vcweb.mirror.history import Run
+from vcweb.mirror.rows import owner_of
 
 MOST_MOMENTS = 200  # of causes, for one run
 _MOST_POD_NAMES = 2000
@@ -28,7 +29,7 @@ def size_of(numbers: Numbers) -> str:
 
 def new_run(group: GroupReport) -> Run:
     about = {"uid": group.uid, "group": group.key, "queue": group.queue, "created": group.created}
-    return Run(**about, moments=0, workload="", pod_names="", noted=0)
+    return Run(**about, moments=0, owner="", workload="", pod_names="", noted=0)
 
 
 def news_of(run: Run, group: GroupReport, now: float) -> list[tuple[float, str]]:
@@ -49,6 +50,7 @@ def advance(run: Run, group: GroupReport, now: float) -> bool:
         run.started = group.started
     if run.started and run.parts is None and group.parts:
         run.parts, run.priority, run.run_time = group.parts, group.priority, group.run_time
+        run.owner = owner_of("", group.labels)
     run.ended = (run.ended or now) if group.phase is Phase.COMPLETED else None
     is_admitted = group.phase is not Phase.PENDING and not group.lapsed
     run.admitted = (run.admitted or min(now, group.started or now)) if is_admitted else None

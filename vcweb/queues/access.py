@@ -8,6 +8,7 @@ from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser
 from django.db.models import Case, F, Q, QuerySet, Value, When
 
+from scheduler_core.admission.owners import owner_label_for
 from scheduler_core.objects.queue import ROOT
 from vcweb.accounts.models import Role
 from vcweb.mirror.history import Change
@@ -39,6 +40,11 @@ class Access:
         """The queues in which it has a role."""
         known = self._parents if self.own else ()
         return self.own | {q for q in known if not self.own.isdisjoint(lineage(q, self._parents))}
+
+    @property
+    def owner_label(self) -> str:
+        """The value of the owner label that stands for this person."""
+        return owner_label_for(self.user.get_username())
 
     def sees(self, queue: str) -> bool:
         """Its jobs and their owners. Everyone sees its totals."""

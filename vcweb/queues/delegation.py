@@ -7,6 +7,8 @@ from django.core.exceptions import PermissionDenied
 from scheduler_core.admission.queue_extras import extras_of
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.queue import ROOT
+from scheduler_core.objects.quotas import SETTINGS
+from scheduler_core.objects.wire import Json
 from vcweb.accounts.models import Role
 from vcweb.mirror.history import Run, Usage
 from vcweb.queues.access import Access
@@ -36,7 +38,7 @@ def check_powers(access: Access, new: records.Queue, queues: Queues) -> None:
     old = queues.get(new.key, records.Queue(new.key))
     if (old.priority, old.reclaimable) != (new.priority, new.reclaimable):
         raise PermissionDenied("Only an operator may change priority or reclaimable.")
-    if extras_of(old) != extras_of(new):
+    if _extras(old) != _extras(new):
         raise PermissionDenied(
             "Only an operator may change a queue's affinity, labels, annotations or other fields."
         )
@@ -49,6 +51,12 @@ def check_powers(access: Access, new: records.Queue, queues: Queues) -> None:
     used = (model.objects.filter(queue=new.key).exists() for model in (Run, Usage, Role))
     if new.key not in queues and any(used):
         raise PermissionDenied(f"The name {new.key} has been in use; choose another.")
+
+
+def _extras(queue: records.Queue) -> Json:
+    """Without its quotas, which can only narrow what its ancestors' allow."""
+    notes = {key: text for key, text in queue.annotations.items() if key not in SETTINGS}
+    return extras_of(queue) | {"annotations": notes}
 
 
 def _uncovered(queues: Queues) -> dict[tuple[str, str, str], int]:

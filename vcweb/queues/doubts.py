@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS, Problem
 from scheduler_core.errors import InputError
 from scheduler_core.objects.quantity import PODS, is_bytes, parse_amount, to_number
-from scheduler_core.objects.units import phrase
-from scheduler_core.objects.wire import Json
+from scheduler_core.objects.units import nearest_resource, phrase
+from scheduler_core.objects.wire import Json, dig
 from vcweb.mirror.models import ClusterStatus
 
 _LARGE_SUFFIX = re.compile(r"([0-9.]+)[MGTPE]")
@@ -19,10 +18,12 @@ def doubts_about(edit: Json) -> list[Problem]:
     status = ClusterStatus.objects.first()
     usable, unusable = (status.totals.allocatable, status.totals.unusable) if status else ({}, {})
     has = {name: usable.get(name, 0) + unusable.get(name, 0) for name in usable | unusable}
+    maps = {field: edit.get(field) for field in (*RESOURCE_FIELDS, "owner_capability")}
+    maps["budget"] = dict.fromkeys(dig(edit, "budget", "hours") or (), 0)  # only names are judged
     return [
         (f"{field}.{resource}", doubt)
-        for field in RESOURCE_FIELDS
-        for resource, text in (edit.get(field) or {}).items()
+        for field, amounts in maps.items()
+        for resource, text in (amounts or {}).items()
         if text is not None
         for doubt in _doubts(field, resource, str(text), has)
     ]
@@ -38,8 +39,8 @@ def _doubts(field: str, resource: str, text: str, has: dict[str, float]) -> Iter
     elif resource == PODS or not has:
         return
     elif resource not in has:
-        close = get_close_matches(resource, has, n=1, cutoff=0.8)
-        yield f"no node has {resource}" + "".join(f"; did you mean {each}?" for each in close)
-    elif field != "capability" and number > has[resource]:
+        meant = nearest_resource(resource, has, cutoff=0.8)
+        yield f"no node has {resource}" + (f"; did you mean {meant}?" if meant else "")
+    elif not field.endswith("capability") and number > has[resource]:
         asked, whole = (phrase(resource, each) for each in (number, has[resource]))
         yield f"a {field} of {asked} is more than the {whole} that the cluster has"

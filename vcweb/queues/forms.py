@@ -9,9 +9,12 @@ from django.db.models import Max
 from django.http import QueryDict
 
 from scheduler_core.admission.queues import RESOURCE_FIELDS, Problem
+from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import MOST_RESOURCE_NAMES
+from scheduler_core.objects.budget import OnceSpent, Period
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 from scheduler_core.objects.queue import BUILT_IN_SPECS, FIFO, TRAVERSE
+from scheduler_core.objects.quotas import read_hours
 from scheduler_core.objects.units import in_reading_order, label
 from scheduler_core.objects.wire import Json
 from vcweb.mirror.changes import changes_of
@@ -27,6 +30,10 @@ _UNREAD = {
     "priority": "No effect now: no configured plugin orders queues.",
     "reclaimable": "No effect now: nothing is configured to reclaim.",
 }
+_HOURS = "budget_hours"
+_COLUMNS = (*RESOURCE_FIELDS, "owner_capability", _HOURS)
+_TITLES = {"owner_capability": "for one owner", _HOURS: "hours in the budget"}
+_OF_A_BUDGET = ("period", "then")
 _OTHER = "other"  # the row for a resource that no node offers yet
 _NO_SETTINGS = ("version", "last_change", "doubted", "reason", _OTHER)
 _ABOUT_THE_API = re.compile(r" \([^()]* in the API\)")
@@ -65,6 +72,25 @@ class QueueForm(forms.Form):
     reclaimable = forms.BooleanField(
         initial=True, required=False, help_text="Other queues may take back what it borrows."
     )
+    namespaces = forms.CharField(
+        required=False,
+        help_text="Those that may use it, such as ml, team-*. Empty lets all in.",
+        widget=forms.TextInput({"autocomplete": "off"}),
+    )
+    period = forms.ChoiceField(
+        label="Budget period",
+        choices=[(each.value, f"A {each}") for each in Period],
+        initial=Period.MONTH.value,
+        required=False,
+        help_text="In UTC. A week begins on Monday.",
+    )
+    then = forms.ChoiceField(
+        label="Once it is spent",
+        choices=[(OnceSpent.BORROW.value, "Only borrow"), (OnceSpent.STOP.value, "Place no more")],
+        initial=OnceSpent.BORROW.value,
+        required=False,
+        help_text="Neither ends a running job by itself.",
+    )
     reason = forms.CharField(
         required=False, max_length=LONGEST_REASON, help_text="For the change log."
     )
@@ -77,6 +103,9 @@ class QueueForm(forms.Form):
 
     def __init__(self, data: QueryDict | None, queue: Queue | None, parent: str = "") -> None:
         initial = {name: getattr(queue, name) for name in (*_SETTINGS, "version")} if queue else {}
+        if queue:
+            initial["namespaces"] = ", ".join(queue.namespaces or ())
+            initial |= {name: queue.budget[name] for name in _OF_A_BUDGET if queue.budget}
         super().__init__(data, initial=initial, label_suffix="")
         self.queue = queue
         self.preview: object = None  # what the edit would do, once that has been asked
@@ -94,7 +123,7 @@ class QueueForm(forms.Form):
             self.fields[unread].help_text = _UNREAD[unread]
         self.resources = _resources(queue, status, data)
         for resource in (*self.resources, _OTHER):
-            for field in RESOURCE_FIELDS:
+            for field in _COLUMNS:
                 self.fields[f"{field}.{resource}"] = _quantity_field(queue, field, resource)
         for field_name, each in self.fields.items():
             # What was changed is judged against what the page showed, not what is stored by now.
@@ -102,7 +131,11 @@ class QueueForm(forms.Form):
 
     @property
     def settings(self) -> list[forms.BoundField]:
-        return [self[name] for name in ("name", *_SETTINGS) if name in self.fields]
+        return [self[name] for name in ("name", *_SETTINGS, "namespaces") if name in self.fields]
+
+    @property
+    def budget_settings(self) -> list[forms.BoundField]:
+        return [self[name] for name in _OF_A_BUDGET]
 
     @property
     def parents(self) -> list[str]:
@@ -119,7 +152,7 @@ class QueueForm(forms.Form):
             ResourceRow(
                 label(resource),
                 self[_OTHER] if resource == _OTHER else None,
-                [self[f"{field}.{resource}"] for field in RESOURCE_FIELDS],
+                [self[f"{field}.{resource}"] for field in _COLUMNS],
             )
             for resource in (*self.resources, _OTHER)
         ]
@@ -129,8 +162,13 @@ class QueueForm(forms.Form):
             value = self.cleaned_data[name]
             if not resource and _quantity(field, value):
                 self.add_error(name, "name the resource in the first column")
+            elif field == _HOURS and _quantity(field, value):
+                try:
+                    self.cleaned_data[name] = read_hours(resource, value)
+                except InputError as error:
+                    self.add_error(name, str(error).removeprefix(f"{resource}: "))
         if self.cleaned_data.get(_OTHER) and not any(
-            self.data.get(f"{f}.{_OTHER}") for f in RESOURCE_FIELDS
+            self.data.get(f"{f}.{_OTHER}") for f in _COLUMNS
         ):
             self.add_error(_OTHER, "give it an amount, or clear its name")
         return self.cleaned_data
@@ -145,7 +183,20 @@ class QueueForm(forms.Form):
         for name, field, resource in self._changed_quantities():
             if resource:
                 edit.setdefault(field, {})[resource] = _quantity(field, self.cleaned_data[name])
+        if "namespaces" in self.changed_data and "namespaces" in self.data:
+            edit["namespaces"] = self.cleaned_data["namespaces"].replace(",", " ").split() or None
+        if budget := self._budget(edit.pop(_HOURS, {})):
+            edit["budget"] = budget
         return edit
+
+    def _budget(self, hours: Json) -> Json:
+        """The changes to the budget. Its period means nothing while it has no hours."""
+        exists = self.queue is not None and self.queue.budget is not None
+        if not exists and not any(value is not None for value in hours.values()):
+            return {}
+        sent = (name for name in _OF_A_BUDGET if self.cleaned_data[name])
+        changed = {n: self.cleaned_data[n] for n in sent if not exists or n in self.changed_data}
+        return changed | ({"hours": hours} if hours else {})
 
     def show(self, problems: Iterable[Problem]) -> None:
         """Put the write path's refusals at their fields."""
@@ -183,7 +234,7 @@ def _resources(
     """With those of the page that was sent, in case someone has removed one since."""
     sent = [name.partition(".")[2] for name in data or () if name.startswith("initial-capability.")]
     offered = [*status.totals.allocatable, *status.totals.unusable] if status else []
-    named = [name for field in RESOURCE_FIELDS for name in getattr(queue, field, ())]
+    named = [name for field in _COLUMNS for name in getattr(queue, field, ())]
     return [
         *in_reading_order(
             {CPU, MEMORY, *offered, *named, *sent[:MOST_RESOURCE_NAMES]} - {PODS, _OTHER}
@@ -194,7 +245,10 @@ def _resources(
 
 def _quantity_field(queue: Queue | None, field: str, resource: str) -> forms.CharField:
     limit = field == "capability" and resource != _OTHER
-    attributes = {"aria-label": f"{label(resource)} {field}", "autocomplete": "off"}
+    attributes = {
+        "aria-label": f"{label(resource)} {_TITLES.get(field, field)}",
+        "autocomplete": "off",
+    }
     attributes |= {"list": "no-limit", "placeholder": UNLIMITED} if limit else {"placeholder": "–"}
     return forms.CharField(
         required=False,
@@ -203,8 +257,9 @@ def _quantity_field(queue: Queue | None, field: str, resource: str) -> forms.Cha
     )
 
 
-def _quantity(field: str, typed: str) -> str | None:
-    return None if not typed or (field == "capability" and typed.lower() == UNLIMITED) else typed
+def _quantity(field: str, typed: str | float) -> str | float | None:
+    is_unlimited = field not in ("guarantee", "deserved") and str(typed).lower() == UNLIMITED
+    return None if typed == "" or is_unlimited else typed
 
 
 class ReasonForm(forms.Form):

@@ -41,7 +41,7 @@ def subject_of(work: Work) -> Work:
 
 
 def may_act(access: Access, work: Work) -> bool:
-    is_own = bool(work.labelled_owner) and work.labelled_owner == access.user.get_username()
+    is_own = work.labelled_owner == access.owner_label
     return access.divides(work.queue) or (is_own and access.sees(work.queue))
 
 

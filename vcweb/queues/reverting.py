@@ -1,5 +1,6 @@
 """Undoes one logged change through the write path. Later changes to other keys stay."""
 
+from scheduler_core.admission.queue_quotas import QUOTA_FIELDS
 from scheduler_core.errors import ConflictError, NotFoundError
 from scheduler_core.objects.wire import Json, difference
 from vcweb.mirror.changes import changes_of, settings_of
@@ -25,7 +26,8 @@ def revert(actor: Actor, change: Change) -> None:
         raise NotFoundError(f"there is no queue {name}")
     if changes_of(name).filter(pk__gt=change.pk, after__isnull=True, confirmed=True).exists():
         raise ConflictError(f"queue {name} has been deleted since, and this is another")
-    logged = {field: value for field, value in settings_of(row).items() if field in change.after}
+    known = {*change.after, *QUOTA_FIELDS}  # an entry of an earlier release has fewer fields
+    logged = {field: value for field, value in settings_of(row).items() if field in known}
     since = {key for key, _, _ in differences(change.after, logged)}
     if change.before is None:
         if since:

@@ -12,10 +12,12 @@ from django.utils import timezone
 
 from scheduler_core.admission.queues import explicit, to_patch
 from scheduler_core.configuration import read_policy
-from scheduler_core.objects.amounts import read_amounts
+from scheduler_core.objects.amounts import Amounts, only_models, read_amounts, without_models
 from scheduler_core.objects.kinds import read_any_queue
 from scheduler_core.objects.node import Node
+from scheduler_core.objects.quantity import GPU_MODEL
 from scheduler_core.objects.queue import ROOT, Queue
+from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, key_of, merge_patch
 from scheduler_core.replay.replayer import replay
@@ -52,6 +54,7 @@ def carry_out(number: int) -> None:
 class _Runner:
     def __init__(self, asked: Replay) -> None:
         self._asked = asked
+        self._model_label = read_policy(asked.baseline.encode()).gpu_model_label
         self._parent, self._next_word = os.getppid(), 0.0
 
     def run(self) -> None:
@@ -65,7 +68,7 @@ class _Runner:
         after = [edited(each, asked.edits.get(key_of(each), {})) for each in asked.queues]
         sides = (BEFORE, before, asked.baseline), (AFTER, after, asked.configuration)
         for side, (name, queues, configuration) in enumerate(sides):
-            scenario = scenario_of(nodes, queues, jobs, asked.resource, notes)
+            scenario = scenario_of(nodes, queues, jobs, asked.resource, notes, self._model_label)
             policy = read_policy((configuration or asked.baseline).encode())
             results[name] = replay(scenario, policy, partial(self._tell, side))
         # As text, since PostgreSQL keeps no order of keys.
@@ -79,19 +82,26 @@ class _Runner:
         for run in (
             runs.filter(parts__isnull=False).order_by("created", "started", "uid").iterator()
         ):
-            parts = tuple((shape_for(requests), pods) for requests, pods in run.parts or ())
+            parts = tuple((self._shape(requests), pods) for requests, pods in run.parts or ())
             duration = max((run.ended or run.gone or now) - (run.started or now), 0)
-            jobs.append(Job(run.created, duration, run.queue, parts, run.run_time, run.priority))
+            about = run.run_time, run.priority, run.group.partition("/")[0], run.owner
+            jobs.append(Job(run.created, duration, run.queue, parts, *about))
             self._tell(0, 0)
             unfinished += not (run.ended or run.gone)
         notes = [
             "It uses today's usable nodes. Of each job it knows the size, but no placement rule."
         ]
+        if any(shape.constraints.required for job in jobs for shape, _ in job.parts):
+            notes.append("Each job keeps to the GPU model that it ran on.")
         if unfinished:
             notes.append(f"Still running, and taken to end now: {count(unfinished, 'job')}.")
         if unknown := runs.filter(parts__isnull=True).count():
             notes.append(f"Left out, since no start is on record: {count(unknown, 'job')}.")
         return jobs, notes
+
+    def _shape(self, requests: Amounts) -> Shape:
+        models = [name.removeprefix(GPU_MODEL) for name in only_models(requests)]
+        return shape_for(without_models(requests), self._model_label, models)
 
     def _recorded_waits(self) -> Json:
         """From submission to first start, by queue. Root has them all."""

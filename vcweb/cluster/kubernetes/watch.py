@@ -4,7 +4,7 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -169,12 +169,12 @@ class Reflector:
 
 
 class Reflectors:
-    """Follows every watched kind, each on a thread of its own."""
+    """Follows these kinds, each on a thread of its own."""
 
-    def __init__(self, connection: Connection, sink: Sink) -> None:
+    def __init__(self, connection: Connection, sink: Sink, kinds: Sequence[Kind] = WATCHED) -> None:
         self._connection = connection
-        self._all = [Reflector(connection, kind, sink) for kind in WATCHED]
-        for kind, follower in zip(WATCHED, self._all, strict=True):
+        self._all = [Reflector(connection, kind, sink) for kind in kinds]
+        for kind, follower in zip(kinds, self._all, strict=True):
             threading.Thread(target=follower.run, name=f"watch-{kind.plural}", daemon=True).start()
 
     @property

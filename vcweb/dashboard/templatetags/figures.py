@@ -1,7 +1,7 @@
 """Amounts and ages as people read them. Units are worked out here, never in the browser."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 
 from django import template
 from django.http import HttpRequest
@@ -11,6 +11,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from scheduler_core.objects import units
+from scheduler_core.objects.quantity import in_total
 from vcweb.mirror.workloads import full_name, guessed
 
 register = template.Library()
@@ -19,6 +20,7 @@ register.filter("duration", units.duration)
 register.filter("span", units.span)
 register.filter("plain", units.plain)
 register.filter("noun", units.noun)
+register.filter("in_total", in_total)
 
 
 @register.filter
@@ -48,8 +50,17 @@ def paired(first: Iterable[object], second: Iterable[object]) -> list[tuple[obje
 
 @register.filter
 def listed(numbers: Mapping[str, float]) -> str:
-    names = units.in_reading_order(name for name in numbers if numbers[name])
-    return ", ".join(units.phrase(name, numbers[name]) for name in names) or "–"
+    return units.listing(numbers) or "–"
+
+
+@register.filter
+def hours_of(number: float, resource: str) -> str:
+    return units.hours_of(resource, number)
+
+
+@register.filter
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 @register.filter
@@ -77,13 +88,13 @@ def kind_and_name(workflow_key: str) -> str:
 
 
 @register.filter
-def age(moment: datetime) -> str:
-    return units.duration(seconds_ago(moment))
+def age(then: datetime) -> str:
+    return units.duration(seconds_ago(then))
 
 
 @register.filter
-def seconds_ago(moment: datetime) -> int:
-    return int((timezone.now() - moment).total_seconds())
+def seconds_ago(then: datetime) -> int:
+    return int((timezone.now() - then).total_seconds())
 
 
 @register.filter

@@ -1,0 +1,1 @@
+../../../deploy/editing/role.yaml

@@ -1,0 +1,1 @@
+../../../deploy/job-actions/role.yaml

@@ -1,0 +1,1 @@
+../../../deploy/observe/role.yaml

@@ -1,0 +1,1 @@
+../../../deploy/schedule/role.yaml

@@ -1,0 +1,1 @@
+"""The optional admission webhook's server. It needs no database, and does not load Django."""
