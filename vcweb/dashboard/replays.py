@@ -97,8 +97,10 @@ def replays(request: HttpRequest) -> HttpResponse:
     earlier = asking.replays_for(access := access_of(request)).defer("outcome", "queues")
     if not (status := ClusterStatus.objects.first()):
         return page(request, "starting.html", None)
-    is_recommended = request.GET.get("configuration") == "recommended"
-    configuration = RECOMMENDED_CONFIGURATION.decode() if is_recommended else status.configuration
+    configuration = status.configuration
+    if request.GET.get("configuration") == "recommended":
+        configuration = RECOMMENDED_CONFIGURATION.decode()
+    is_recommended = configuration != status.configuration
     form = ReplayForm(request.POST if request.method == "POST" else None, status, configuration)
     if form.is_valid():
         data = form.cleaned_data

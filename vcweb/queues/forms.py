@@ -97,7 +97,7 @@ class QueueForm(forms.Form):
     other = forms.CharField(
         required=False,
         widget=forms.TextInput(
-            {"placeholder": "Another resource", "aria-label": "Another resource"}
+            {"placeholder": "Another", "aria-label": "Another resource"}
         ),
     )
 
