@@ -93,7 +93,7 @@ def test_parts_add_up_to_their_totals(site, random):
     member.roles.create(kind="member", queue="a")
     gpus = sum(each.allocatable[GPU] for each in Node.objects.all())
     used = sum(each.used.get(GPU, 0) for each in Node.objects.all())
-    assert sum(each.number for each in usage_meters(status)[0].segments) == gpus
+    assert sum(each.number for each in usage_meters(status, [GPU])[0].segments) == gpus
     whole, parts = idle_meter(status, GPU)
     assert whole == sum(part.number for part, _ in parts) == gpus - used
     for access in (Access(member), Access(User(is_superuser=True))):
