@@ -16,7 +16,7 @@ from scheduler_core.errors import InputError
 from scheduler_core.framework.arguments import Arguments
 from scheduler_core.framework.hooks import FairShare
 from scheduler_core.framework.plugin import EXTENSION_POINTS
-from scheduler_core.framework.policy import GATHER_AFTER_S, Policy
+from scheduler_core.framework.policy import GATHER_AFTER_S, MOST_DOMAINS, Policy
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.wire import Json, text_at
 from scheduler_core.plugins import PLUGINS
@@ -63,7 +63,7 @@ SHORTEST_GATHER_AFTER_S = 120.0
 ALIASES = {"gangpreempt": EvictionRule.PREEMPT, "gangreclaim": EvictionRule.RECLAIM}
 ABSENT_ACTIONS = ("shuffle",)
 ABSENT_PLUGINS = (
-    *("deviceshare", "extender", "network-topology-aware", "numa-aware", "rescheduling"),
+    *("deviceshare", "extender", "numa-aware", "rescheduling"),
     *("task-topology", "tdm", "usage"),
 )
 _ACTION_NAMES = (*ACTIONS, *ALIASES, *ABSENT_ACTIONS)
@@ -110,6 +110,8 @@ def policy_from(documents: list[Any]) -> Policy:
         r for r in EvictionRule if readers[r].boolean("allowWholeBundle", default=True)
     )
     gathering = _gathering(readers["allocate"])
+    patience = readers["allocate"].duration("topology-patience", 0.0)
+    most_domains = {rule: readers[rule].integer("maxDomains", 0) for rule in EvictionRule}
     can_grow = readers["enqueue"].boolean("cluster-can-grow", default=False)
     warnings += [warning for reader in readers.values() for warning in _leftovers(reader)]
 
@@ -122,6 +124,7 @@ def policy_from(documents: list[Any]) -> Policy:
     answers["preempt_orders"].sort(key=lambda plugin: not plugin.binds_in_every_tier)
     plugins = [plugin for listed in answers.values() for plugin in listed]
     group_fields = [field for plugin in plugins for field in getattr(plugin, "reads", ())]
+    by_plugin = max([getattr(plugin, "most_domains", 0) for plugin in plugins], default=0)
     by_size = [plugin for plugin in plugins if plugin.bounds_by_size and not can_grow]
     if can_grow:
         answers["admission_tests"] = [p for p in answers["admission_tests"] if not p.bounds_by_size]
@@ -135,6 +138,8 @@ def policy_from(documents: list[Any]) -> Policy:
     return Policy(
         actions,
         **gathering,
+        topology_patience=patience,
+        most_domains={r: max(n, 0) or by_plugin or MOST_DOMAINS for r, n in most_domains.items()},
         cluster_can_grow=can_grow,
         size_bounds_admission=bool(by_size),
         ceiling_bounds_admission=any(FairShare in plugin.hooks for plugin in by_size),

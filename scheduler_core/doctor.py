@@ -16,8 +16,9 @@ from scheduler_core.controllers.workflows.controller import TrackedWorkflow
 from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.job import FINAL, Job
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.pod_group import Phase, PodGroup
 from scheduler_core.objects.units import count
+from scheduler_core.reporting.network import network_warnings, unusable_limit
 from scheduler_core.reporting.report import Finding
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.state.cluster import ClusterState
@@ -32,7 +33,7 @@ def examine(scheduler: Scheduler) -> list[Finding]:
     for job in controllers.jobs.tracked.values():
         findings += _of_job(job, state)
     for workflow in controllers.workflows.tracked.values():
-        findings += _of_workflow(workflow)
+        findings += _of_workflow(workflow, state)
     return sorted(findings, key=lambda finding: finding.order)
 
 
@@ -65,6 +66,8 @@ def _of_cluster(state: ClusterState) -> Iterator[Finding]:
         if node.problem:
             message = f"It cannot be read, and would not be used: {node.problem}."
             yield blocker("Invalid", f"Node {node.key}", message)
+    for text in network_warnings(state):
+        yield warning("Topology", "The network", text)
 
 
 def _of_groups(state: ClusterState) -> Iterator[Finding]:
@@ -74,8 +77,7 @@ def _of_groups(state: ClusterState) -> Iterator[Finding]:
         subject = f"PodGroup {key}"
         if group.spec.problem:
             yield blocker("Invalid", subject, f"It cannot be read: {group.spec.problem}.")
-        if group.spec.unsupported:
-            yield _unsupported(subject, f"It has {group.spec.unsupported}")
+        yield from _of_limits(subject, group.spec, state)
         pods = (pod for pod in group.pods.values() if not pod.finished)
         for rules, number in Counter(pod.shape.constraints for pod in pods).items():
             has = f"It has {count(number, 'pod')}"
@@ -95,7 +97,7 @@ def _of_job(tracked: Tracked, state: ClusterState) -> Iterator[Finding]:
         yield Finding("back", True, "Invalid", subject, message)
     if spec is None or tracked.findings.errors:
         return
-    yield from _of_templates(subject, job, spec)
+    yield from _of_templates(subject, job, spec, state)
     if missing := list(missing_defaults(job.spec, spec)):
         message = (
             f"It lacks defaults that Volcano's controller counts on ({_listed(missing, ', ')}); "
@@ -110,7 +112,7 @@ def _of_job(tracked: Tracked, state: ClusterState) -> Iterator[Finding]:
         yield Finding("back", True, "UnnamedClaims", subject, message)
 
 
-def _of_workflow(tracked: TrackedWorkflow) -> Iterator[Finding]:
+def _of_workflow(tracked: TrackedWorkflow, state: ClusterState) -> Iterator[Finding]:
     record = tracked.record
     subject = f"{tracked.kind.title} {record.key}"
     yield from _of_review(subject, tracked.findings, "vcweb would run no Job of it")
@@ -120,7 +122,7 @@ def _of_workflow(tracked: TrackedWorkflow) -> Iterator[Finding]:
     elif tracked.kind is Kind.JOB_TEMPLATE:
         template = record.spec
     if template and (spec := review_job(record.metadata.name, template, Findings())):
-        yield from _of_templates(subject, Job(record.key, record.metadata), spec)
+        yield from _of_templates(subject, Job(record.key, record.metadata), spec, state)
 
 
 def _of_review(subject: str, findings: Findings, effect: str) -> Iterator[Finding]:
@@ -130,14 +132,22 @@ def _of_review(subject: str, findings: Findings, effect: str) -> Iterator[Findin
         yield warning("Misconfigured", subject, f"{_listed(findings.warnings, '; ')}.")
 
 
-def _of_templates(subject: str, job: Job, spec: JobSpec) -> Iterator[Finding]:
+def _of_templates(subject: str, job: Job, spec: JobSpec, state: ClusterState) -> Iterator[Finding]:
     blueprint = JobView(job, spec)
     minimums = work_out(blueprint, lambda _: 0)
-    if rule := next_group(blueprint, minimums, job.key).unsupported:
-        yield _unsupported(subject, f"It has {rule}")
+    yield from _of_limits(subject, next_group(blueprint, minimums, job.key), state)
     for task, pod in minimums.samples.items():
         if rules := pod.shape.constraints.unsupported:
             yield _unsupported(subject, f"Its task {task} has {' and '.join(rules)}")
+
+
+def _of_limits(subject: str, spec: PodGroup, state: ClusterState) -> Iterator[Finding]:
+    """Volcano ignores a hard limit that it cannot apply, and vcweb does not."""
+    for topology in {spec.topology, *(each.topology for each in spec.sub_group_policies)}:
+        if topology and (why := unusable_limit(state.nodes.view()[0].network, topology)):
+            yield blocker(
+                "Topology", subject, f"{why} Pods that run go on, and no other would start."
+            )
 
 
 def _unsupported(subject: str, what: str) -> Finding:

@@ -14,11 +14,13 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import EvictionRule, Phase, PodGroup
 from scheduler_core.objects.queue import Queue
+from scheduler_core.objects.topology import PARTITION_KEY
 from scheduler_core.plugins.resourcequota import ResourceQuotas
 from scheduler_core.preemption.victims import exposed_from
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.figures import queue_reports
-from scheduler_core.reporting.report import Cause, Code, QueueReport
+from scheduler_core.reporting.network import name_of
+from scheduler_core.reporting.report import Cause, Code, DomainName, QueueReport
 from scheduler_core.reporting.shortages import over_limit, too_large
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.session.reservations import NodeReservations
@@ -50,6 +52,7 @@ class SubmitResult(NamedTuple):
     cause: Cause | None
     evicts: Groups
     gpu_models: tuple[str, ...] = ()  # the resources of those that it would start on
+    domain: DomainName | None = None  # that it would start in, if it has a topology
 
 
 class _InPieces(io.BytesIO):
@@ -123,8 +126,17 @@ class Preview:
         self._settle()
         if _has_room(group):
             models = tuple(sorted({pod.shape.model for pod in group.pods.values()} - {""}))
-            return SubmitResult(True, True, None, self._evicted, models)
+            return SubmitResult(True, True, None, self._evicted, models, self._domain_of(group))
         return SubmitResult(False, group.admitted, self._cause(group), {})
+
+    def _domain_of(self, group: Group) -> DomainName | None:
+        columns = self._state.nodes.view()[0]
+        if not group.topology or not columns.network.exists:
+            return None
+        nodes = {pod.node or pod.pipelined for pod in group.pods.values()} & columns.rows.keys()
+        return name_of(
+            columns.network, columns.network.lowest_with([columns.rows[n] for n in nodes])
+        )
 
     def _as_volcano_would(self, group: Group) -> SubmitResult:
         """As an observer judges a job that is there: no placement of vcweb's is taken as made."""
@@ -206,7 +218,16 @@ def _missing_pods(group: Group) -> Iterator[tuple[Pod, int]]:
         present = {(pod.role, pod.index) for pod in group.pods.values()}
         for role, replicas in templates.replicas.items():
             sample = replace(templates.samples[role], group=group.key, role=role)
-            yield from ((sample, i) for i in range(replicas) if (role, i) not in present)
+            missing = (i for i in range(replicas) if (role, i) not in present)
+            yield from ((_in_its_partition(group, sample, i), i) for i in missing)
+
+
+def _in_its_partition(group: Group, sample: Pod, index: int) -> Pod:
+    for policy in group.sub_group_policies:
+        if policy.name == sample.role:
+            partition = {PARTITION_KEY: str(index // policy.size)}
+            return replace(sample, labels={**sample.labels, **partition})
+    return sample
 
 
 def _has_room(group: Group) -> bool:

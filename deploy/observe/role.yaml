@@ -17,7 +17,10 @@ rules:
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [cronjobs], verbs: [list, watch]}
   - {apiGroups: [flow.volcano.sh], resources: [jobflows, jobtemplates], verbs: [list, watch]}
+  # The network's domains. The ConfigMap says which node labels give some.
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-controller-configmap], verbs: [list, watch]}
   # Volcano's other kinds are only counted, to say what a move would leave behind.
-  - apiGroups: [config.volcano.sh, nodeinfo.volcano.sh, shard.volcano.sh, topology.volcano.sh, training.volcano.sh]
+  - apiGroups: [config.volcano.sh, nodeinfo.volcano.sh, shard.volcano.sh, training.volcano.sh]
     resources: ["*"]
     verbs: [list]

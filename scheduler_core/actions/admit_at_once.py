@@ -16,6 +16,7 @@ from scheduler_core.preemption.false_starts import would_be_evicted
 from scheduler_core.session.commit import commit
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.order import take_turns_to_place
+from scheduler_core.session.patience import waits_for_a_closer_domain
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
@@ -85,6 +86,9 @@ class _Turns:
             return False
         if would_be_evicted(session, group, plan, borrowing=borrowing):
             return False
+        if waits_for_a_closer_domain(session, group, request, plan):
+            self._reservations.note_placement(group)
+            return True
         session.admit(group)
         if session.request(group).has_the_pods:
             commit(session, group, plan)

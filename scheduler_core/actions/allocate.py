@@ -13,7 +13,8 @@ from scheduler_core.session.commit import commit
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.model_order import staying_together
 from scheduler_core.session.order import take_turns, take_turns_to_place
-from scheduler_core.session.reservations import NodeReservations
+from scheduler_core.session.patience import waits_for_a_closer_domain
+from scheduler_core.session.reservations import NodeReservations, vacancies_against
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
 
@@ -55,13 +56,16 @@ def allocate(session: Session) -> None:
 def request_to_allocate(session: Session, group: Group) -> GangRequest:
     """What `allocate` places next of a group.
 
-    A minimum is placed whole, pods without requests included. Beyond the minimum, those are left to
-    `backfill`.
+    A minimum or a sub-group is placed whole, pods without requests included. Other such pods are
+    left to `backfill`.
     """
     request = session.request(group)
     if request.minimum != ONE_POD:
         return request
-    pod_sets = {each: pods for each, pods in request.pod_sets.items() if not each.shape.best_effort}
+    waiting = request.pod_sets.items()
+    pod_sets = {
+        each: pods for each, pods in waiting if each.sub_group or not each.shape.best_effort
+    }
     return request._replace(pod_sets=pod_sets)
 
 
@@ -91,6 +95,9 @@ def place(
         return False
     if would_be_evicted(session, group, result, borrowing=borrowing):
         return False
+    if waits_for_a_closer_domain(session, group, request, result):
+        reservations.note_placement(group)
+        return True  # it has changed, and the next of its class has yet to have a turn
     commit(session, group, result)
     reservations.note_placement(group)
     return True
@@ -117,7 +124,8 @@ def _complete(session: Session, group: Group) -> bool:
     request = session.request(group)
     if not request.has_the_pods:
         return False
-    result = session.nodes.place_gang(request, session.headroom(group), {})
+    kept = vacancies_against(session, group)
+    result = session.nodes.place_gang(request, session.headroom(group), kept)
     if isinstance(result, Plan):
         commit(session, group, result)
     return isinstance(result, Plan)

@@ -47,7 +47,7 @@ def enqueue(session: Session) -> None:
 
 def is_candidate(session: Session, group: Group) -> bool:
     """Whether the group waits for admission, and may be tested for it."""
-    if group.admitted or not session.is_admissible(group):
+    if group.admitted or not session.is_valid(group):
         return False
     if group.phase is Phase.PENDING:
         return session.queue_of(group).is_open and not session.stopped_by(group)

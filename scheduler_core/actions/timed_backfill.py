@@ -7,6 +7,7 @@ from scheduler_core.placement.results import Plan
 from scheduler_core.session.commit import commit
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.order import take_turns
+from scheduler_core.session.patience import waits_for_a_closer_domain
 from scheduler_core.session.reservations import NodeReservations, room_of
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
@@ -63,6 +64,8 @@ def _slip_in(session: Session, reservations: NodeReservations, group: Group, end
     plan = session.nodes.place_gang(request, session.headroom(group), reserved)
     if not isinstance(plan, Plan):
         return False
+    if waits_for_a_closer_domain(session, group, request, plan):
+        return True
     if not group.admitted:
         if Admission(session).refuse_until(group, [reservation.group for reservation in later]):
             return False

@@ -34,13 +34,37 @@ _QUEUE_SPEC = {
     "affinity": dict,
     "extendClusters": list,
 }
+_LABEL_SELECTOR = {
+    "matchLabels": Map(str),
+    "matchExpressions": [
+        {"key": str, "operator": ("In", "NotIn", "Exists", "DoesNotExist"), "values": [str]}
+    ],
+}
 _POD_GROUP_SPEC = {
     "minMember": COUNT,
     "minTaskMember": Map(COUNT),
     "minResources": Map(object),
     **dict.fromkeys(("queue", "priorityClassName"), str),
     "networkTopology": TOPOLOGY,
-    "subGroupPolicy": [dict],
+    "subGroupPolicy": [
+        {
+            "name": str,
+            **dict.fromkeys(("subGroupSize", "minSubGroups"), COUNT),
+            "labelSelector": _LABEL_SELECTOR,
+            "matchLabelKeys": [str],
+            "networkTopology": TOPOLOGY,
+        }
+    ],
+}
+_MEMBER_SELECTOR = {
+    "exactMatch": {"name": str},
+    "regexMatch": {"pattern": str},
+    "labelMatch": _LABEL_SELECTOR,
+}
+_HYPER_NODE_SPEC = {
+    "tier": COUNT,
+    "tierName": str,
+    "members": [{"type": ("Node", "HyperNode"), "selector": _MEMBER_SELECTOR}],
 }
 _COMMANDS = {
     "Job": JOB_COMMANDS,
@@ -160,6 +184,9 @@ def _check_ownership(kind: str, spec: Json, template: Json, findings: Findings) 
 def _pod_group(name: str, group: Json, findings: Findings) -> None:
     spec = conform(group["spec"], _POD_GROUP_SPEC, "spec", findings)
     check_topology(spec.get("networkTopology", {}), "spec.networkTopology", findings)
+    for position, policy in enumerate(spec.get("subGroupPolicy", ())):
+        path = f"spec.subGroupPolicy[{position}].networkTopology"
+        check_topology(policy.get("networkTopology", {}), path, findings)
     if spec.get("queue") and not is_object_name(spec["queue"]):
         findings.error(
             "spec.queue", "not a valid name; use lower-case letters, digits, '-' and '.'"
@@ -169,6 +196,21 @@ def _pod_group(name: str, group: Json, findings: Findings) -> None:
             parse_exact(quantity)
         except InputError as error:
             findings.error(f"spec.minResources.{resource}", str(error))
+
+
+def _hyper_node(name: str, hyper_node: Json, findings: Findings) -> None:
+    spec = conform(hyper_node["spec"], _HYPER_NODE_SPEC, "spec", findings)
+    if "tier" not in spec:
+        findings.error("spec.tier", "missing; give 1 for the closest domains, such as racks")
+    if not findings.errors and (
+        problem := read(Kind.HYPER_NODE, hyper_node | {"spec": spec}).problem
+    ):
+        findings.errors.append(problem)
+    for position, member in enumerate(spec.get("members", ())):
+        if member.get("type") == "HyperNode" and "exactMatch" not in member.get("selector", {}):
+            findings.warn(
+                f"spec.members[{position}]", "it is ignored; name a HyperNode with exactMatch"
+            )
 
 
 def _queue(name: str, queue: Json, findings: Findings) -> None:
@@ -200,7 +242,12 @@ def _command(name: str, command: Json, findings: Findings) -> None:
         conform(command.get("action") or "", _COMMANDS[target], "action", findings)
 
 
-_SPECS = {Kind.POD: POD_SPEC, Kind.POD_GROUP: _POD_GROUP_SPEC, Kind.QUEUE: _QUEUE_SPEC}
+_SPECS = {
+    Kind.POD: POD_SPEC,
+    Kind.POD_GROUP: _POD_GROUP_SPEC,
+    Kind.QUEUE: _QUEUE_SPEC,
+    Kind.HYPER_NODE: _HYPER_NODE_SPEC,
+}
 _TOP_LEVEL = {"apiVersion", "kind", "metadata", "spec", "status"}
 _COMMAND_FIELDS = {"action", "target", "reason", "message"}
 _REVIEWS: dict[Kind, Callable[[str, Json, Findings], Any]] = {
@@ -211,6 +258,7 @@ _REVIEWS: dict[Kind, Callable[[str, Json, Findings], Any]] = {
     Kind.POD: _pod,
     Kind.POD_GROUP: _pod_group,
     Kind.QUEUE: _queue,
+    Kind.HYPER_NODE: _hyper_node,
     Kind.COMMAND: _command,
     **dict.fromkeys(WORKLOADS, _workload),
 }

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from scheduler_core.controllers import commands
 from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
 from scheduler_core.controllers.evictions import EvictionController
+from scheduler_core.controllers.hyper_nodes import HyperNodeController
 from scheduler_core.controllers.jobs.controller import JobController
 from scheduler_core.controllers.pod_groups import note_queue, retire, sync_automatic_group
 from scheduler_core.controllers.queues import sync_queues
@@ -36,6 +37,7 @@ class Controllers:
         self._touched: set[str] = set()  # groups that only the Job controller has looked at
         self.evictions = EvictionController(state, self._dispatcher)
         self._rollbacks = RollbackController(state, self._dispatcher)
+        self._hyper_nodes = HyperNodeController(state, self._dispatcher)
         self._owners: list[Workload] = []  # changed since the last run
         self._unfinished: set[str] = set()  # automatic groups that may need another try
         self._retry_at = math.inf
@@ -107,6 +109,7 @@ class Controllers:
     ) -> dict[str, JobReport | None]:
         for write in sync_queues(self._state.queues, policy.half_life, now):
             self._dispatcher.send(write, now)
+        self._hyper_nodes.run(now)
         broken = [a for a in self._state.queues.by_name.values() if a.exists and a.problem]
         for queue in broken:
             if self._queue_problems.get(queue.name) != queue.problem:
@@ -116,7 +119,8 @@ class Controllers:
         return self.jobs.publish(causes, now)
 
     def _observe(self, kind: Kind, key: str, record: Record | None) -> None:
-        self._dispatcher.seen(kind, key)
+        if kind is not Kind.CONFIG_MAP:  # a real cluster shows none of those that are written
+            self._dispatcher.seen(kind, key)
         if kind is Kind.JOB:
             job = record if isinstance(record, Job) else None
             self.jobs.replace(key, job)

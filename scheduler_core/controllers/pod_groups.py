@@ -83,10 +83,12 @@ def workload_of(pod: Pod, neighbours: Neighbours) -> Workload | None:
 
 
 def spec_patch(group: PodGroup, spec: Json) -> Iterator[Write]:
-    """Brings the minimums, queue and priority class of one of our own PodGroups up to date."""
+    """Brings the spec of one of our own PodGroups up to date."""
     wanted = read_pod_group({"metadata": {}, "spec": spec})
     fields = ("queue", "min_member", "min_roles", "min_resources", "priority_class")
-    if all(getattr(group, name) == getattr(wanted, name) for name in fields):
+    # Where the spec has none, the topology may be that of the PodGroup's annotations.
+    network = ("sub_group_policies", *["topology"] * bool(wanted.topology))
+    if all(getattr(group, name) == getattr(wanted, name) for name in (*fields, *network)):
         return
     stale = {
         "minTaskMember": dict.fromkeys(group.min_roles),
@@ -95,6 +97,11 @@ def spec_patch(group: PodGroup, spec: Json) -> Iterator[Write]:
     if group.queue == wanted.queue:  # the object may name another, to which it has yet to move
         spec = {name: value for name, value in spec.items() if name != "queue"}
     patch = {"minMember": 0, "priorityClassName": None} | spec
+    if group.sub_group_policies:
+        patch.setdefault("subGroupPolicy", None)
+    if group.topology and wanted.topology:
+        unset = dict.fromkeys(("highestTierAllowed", "highestTierName"))
+        patch["networkTopology"] = {"mode": "hard"} | unset | spec["networkTopology"]
     patch |= {name: gone | spec.get(name, {}) for name, gone in stale.items()}
     yield Patch(Kind.POD_GROUP, group.key, {"metadata": {"uid": group.uid}, "spec": patch})
 
@@ -120,6 +127,6 @@ def _spec(pod: Pod, notes: Mapping[str, str]) -> Json:
         "minMember": members,
         "minResources": to_quota_usage(reserved),
         "priorityClassName": origin.priority_class,
-        "networkTopology": {"mode": origin.topology_mode} if origin.topology_mode else None,
+        "networkTopology": origin.topology and origin.topology.to_json(),
     }
     return {name: value for name, value in fields.items() if value}

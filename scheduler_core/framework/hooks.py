@@ -215,6 +215,13 @@ class InterPodScorer(Protocol):
         """The points of each node. Asked only about a shape that has tags."""
 
 
+class DomainScorer(Protocol):
+    """Scores nodes for what runs in their network domains. All plugins' points are added."""
+
+    def score_domains(self, shape: Shape, nodes: Columns, room: Room) -> Scores:
+        """The points of each node. Asked only where the network has domains."""
+
+
 class FillScorer(Protocol):
     """Scores nodes for how full a pod would leave them. All plugins' points are added."""
 

@@ -33,6 +33,7 @@ EXTENSION_POINTS = (
     ExtensionPoint("enforcers", hooks.Enforcer, "enablePredicate"),
     ExtensionPoint("node_preferences", hooks.NodePreference, "enableNodeOrder"),
     ExtensionPoint("inter_pod_scorers", hooks.InterPodScorer, "enableNodeOrder"),
+    ExtensionPoint("domain_scorers", hooks.DomainScorer, "enableNodeOrder"),
     ExtensionPoint("fill_scorers", hooks.FillScorer, "enableNodeOrder"),
     ExtensionPoint("preempt_protections", hooks.EvictionGuard, "enablePreemptable"),
     ExtensionPoint("reclaim_protections", hooks.EvictionGuard, "enableReclaimable"),

@@ -1,17 +1,20 @@
 """The scheduler's configuration as sessions use it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from scheduler_core.framework import hooks
 from scheduler_core.framework.request import ONE_POD, GangRequest, GroupField, Minimum, PodSets
+from scheduler_core.framework.units import units_of
 from scheduler_core.objects.constraints import TermKind
 from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.state.groups import Group
 
 GATHER_AFTER_S = 12 * 3600.0  # docs/replay.md has the evidence
+MOST_DOMAINS = 8
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,10 @@ class Policy:
     gathers: bool = True
     gather_against_all_after: float = math.inf
     gather_multi_node_after: float = math.inf
+    topology_patience: float = 0.0
+    most_domains: Mapping[EvictionRule, int] = field(
+        default_factory=dict
+    )  # whose plans are compared
     cluster_can_grow: bool = False
     size_bounds_admission: bool = True  # through a queue's ceiling, or the overcommit budget
     ceiling_bounds_admission: bool = True  # if not, only capabilities do
@@ -43,6 +50,7 @@ class Policy:
     inter_pod_filters: list[hooks.InterPodFilter] = field(default_factory=list)
     enforcers: list[hooks.Enforcer] = field(default_factory=list)
     inter_pod_scorers: list[hooks.InterPodScorer] = field(default_factory=list)
+    domain_scorers: list[hooks.DomainScorer] = field(default_factory=list)
     preempt_protections: list[hooks.EvictionGuard] = field(default_factory=list)
     reclaim_protections: list[hooks.EvictionGuard] = field(default_factory=list)
     preempt_budgets: list[hooks.DisruptionBudgetLookup] = field(default_factory=list)
@@ -62,12 +70,13 @@ class Policy:
 
     def request(self, group: Group, pod_sets: PodSets, minimum: Minimum) -> GangRequest:
         """The request to place these pods of a group."""
+        units = units_of(group, pod_sets) if group.topology or group.sub_group_policies else None
         if not self.domain_providers:
-            return GangRequest(pod_sets, minimum)
+            return GangRequest(pod_sets, minimum, units=units)
         holding = (pod for pod in group.pods.values() if pod.standing is Standing.HOLDING)
         placed_on = frozenset(pod.node for pod in holding)
         fields = tuple((read, read(group)) for read in self.group_fields)
-        return GangRequest(pod_sets, minimum, placed_on, fields)
+        return GangRequest(pod_sets, minimum, placed_on, fields, units=units)
 
     def enforces(self, kind: TermKind) -> bool:
         """Whether any plugin checks terms of this kind."""
@@ -128,6 +137,8 @@ class Policy:
         moments = created + self.gather_after, created + self.gather_against_all_after
         if len(group.pods) > 1 or group.templates:
             moments += (created + self.gather_multi_node_after,)
+        if group.patient_until:
+            moments += (group.patient_until,)
         if self.gathering_deadlines or self.admission_deadlines:
             return *moments, self.gathers_from(group), self.skips_the_budget_from(group)
         return moments

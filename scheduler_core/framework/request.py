@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.framework.sub_group_choice import SubGroupChoice
+from scheduler_core.framework.units import Unit, Units
 from scheduler_core.objects.amounts import Tally, add
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.shape import Shape, on_model
+from scheduler_core.objects.topology import NetworkTopology, SubGroup
 from scheduler_core.state.groups import Group
-from scheduler_core.state.pod_templates import PodSet
+from scheduler_core.state.pod_templates import PodSet, pod_set_of
 
 GroupField = Callable[[Group], Hashable]  # something that a plugin reads of a group
 PodSets = Mapping[PodSet, Sequence[Pod]]  # each with its pods, in pod order
@@ -27,6 +30,7 @@ class Minimum(NamedTuple):
     pods: int
     roles: tuple[tuple[str, int], ...] = ()  # each role with the pods that it lacks
     roles_bind: bool = False  # if not, the roles' minimums only set the order
+    sub_groups: tuple[int, ...] = ()  # for each sub-group policy, the whole ones that it lacks
 
 
 ONE_POD = Minimum(1)
@@ -47,6 +51,17 @@ class GangRequest(NamedTuple):
 
     # The choices to try, best first. With none, GPU models are not looked at.
     models: tuple[ModelChoice, ...] = ()
+    units: Units | None = None  # for a group that has a topology or sub-groups
+
+    @property
+    def topology(self) -> NetworkTopology | None:
+        """That of the group as a whole."""
+        return self.units.group.topology if self.units else None
+
+    @property
+    def sub_groups(self) -> tuple[tuple[SubGroup, Unit], ...]:
+        """The sub-groups that its pods are in."""
+        return self.units.sub_groups if self.units else ()
 
     def read(self, field: GroupField) -> Hashable:
         """The group's value for one of the functions in a plugin's `reads`."""
@@ -57,6 +72,8 @@ class GangRequest(NamedTuple):
         """Whether there are enough pods to meet the minimum."""
         if sum(map(len, self.pod_sets.values())) < self.minimum.pods:
             return False
+        if self.sub_groups or self.minimum.sub_groups:
+            return SubGroupChoice(self).is_complete
         if not self.minimum.roles_bind:
             return True
         return all(count_role(self.pod_sets, role) >= short for role, short in self.minimum.roles)
@@ -81,7 +98,9 @@ class GangRequest(NamedTuple):
         for pod_set, pods in self.pod_sets.items():
             kept = pod_set_on(pod_set, models.get(pod_set.role, ""))
             pod_sets[kept] = pods if kept == pod_set else _Reshaped(pods, kept.shape)
-        return GangRequest(pod_sets, self.minimum, self.placed_on, self.group_fields)
+        return GangRequest(
+            pod_sets, self.minimum, self.placed_on, self.group_fields, (), self.units
+        )
 
     def split_as(self, counts: PodSetCounts) -> "GangRequest":
         """`cut_to`, where `counts` divides its pod sets between GPU models."""
@@ -98,7 +117,7 @@ class GangRequest(NamedTuple):
         if len(self.pod_sets) != 1 or self.minimum.pods < 1:
             return None
         (pod_set,) = self.pod_sets
-        return None if pod_set.shape.tags else pod_set
+        return None if pod_set.shape.tags or pod_set.sub_group else pod_set
 
     def cut_to(self, counts: PodSetCounts) -> "GangRequest":
         """The request for just these of its pods, all together."""
@@ -114,8 +133,8 @@ class GangRequest(NamedTuple):
         if len(pod_sets) > 1:  # pods' names break ties between pod sets
             pod_sets.sort(key=lambda each: each[1][0].key)
         sizes = [
-            (role, of_shape(shape) if of_shape else shape, priority, len(pods))
-            for (role, shape, priority), pods in pod_sets
+            (role, of_shape(shape) if of_shape else shape, priority, sub_group, len(pods))
+            for (role, shape, priority, sub_group), pods in pod_sets
         ]
         # All fields but `pod_sets` join as they are, so that a new one cannot be forgotten.
         return self[1:], tuple(sizes)
@@ -142,20 +161,20 @@ class _Reshaped(Sequence[Pod]):
 
 def pod_set_on(pod_set: PodSet, model: str) -> PodSet:
     """The pod set, with its shape `on_model`."""
-    return PodSet(pod_set.role, on_model(pod_set.shape, model), pod_set.priority)
+    return PodSet(pod_set.role, on_model(pod_set.shape, model), pod_set.priority, pod_set.sub_group)
 
 
 def into_pod_sets(pods: Iterable[Pod]) -> dict[PodSet, list[Pod]]:
     """The pods by pod set, in the order given."""
     pod_sets: dict[PodSet, list[Pod]] = {}
     for pod in pods:
-        pod_sets.setdefault(PodSet(pod.role, pod.shape, pod.priority), []).append(pod)
+        pod_sets.setdefault(pod_set_of(pod), []).append(pod)
     return pod_sets
 
 
 def counts_of(pods: Iterable[Pod]) -> PodSetCounts:
     """How many of the pods each pod set has."""
-    return Counter(PodSet(pod.role, pod.shape, pod.priority) for pod in pods)
+    return Counter(map(pod_set_of, pods))
 
 
 def count_role(pod_sets: PodSets, role: str) -> int:

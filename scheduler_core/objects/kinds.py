@@ -16,6 +16,7 @@ from scheduler_core.objects.csi import (
     read_csi_node,
     read_storage_capacity,
 )
+from scheduler_core.objects.hyper_node import Discovery, HyperNode, read_discovery, read_hyper_node
 from scheduler_core.objects.job import (
     Command,
     Job,
@@ -64,7 +65,8 @@ from scheduler_core.objects.workflows import (
 from scheduler_core.objects.workload import Workload, read_neighbour
 
 _Storage = Claim | Volume | StorageClass | CsiDriver | CsiNode | StorageCapacity
-_Plain = Node | PriorityClass | Workload | Namespace | ResourceQuota | DisruptionBudget | _Storage
+_Related = Namespace | ResourceQuota | DisruptionBudget | _Storage
+_Plain = Node | PriorityClass | Workload | HyperNode | Discovery | _Related
 Record = Pod | PodGroup | Queue | Job | Command | Workflow[Any] | _Plain
 
 
@@ -79,6 +81,7 @@ class Kind(Enum):
     CRON_JOB = ("CronJob", "batch.volcano.sh/v1alpha1", "cronjobs", True)
     JOB_FLOW = ("JobFlow", "flow.volcano.sh/v1alpha1", "jobflows", True)
     JOB_TEMPLATE = ("JobTemplate", "flow.volcano.sh/v1alpha1", "jobtemplates", True)
+    HYPER_NODE = ("HyperNode", "topology.volcano.sh/v1alpha1", "hypernodes", False)
     DEPLOYMENT = ("Deployment", "apps/v1", "deployments", True)
     REPLICA_SET = ("ReplicaSet", "apps/v1", "replicasets", True)
     STATEFUL_SET = ("StatefulSet", "apps/v1", "statefulsets", True)
@@ -131,14 +134,24 @@ def _workflow(
 
 
 WORKFLOWS = (Kind.JOB_TEMPLATE, Kind.JOB_FLOW, Kind.CRON_JOB)
+NETWORK = (Kind.HYPER_NODE, Kind.CONFIG_MAP)  # on a real cluster, only one ConfigMap is watched
 # Where the cluster lacks one of these, or will not let us list it, it counts as having none.
-OPTIONAL = (Kind.COMMAND, *WORKFLOWS, Kind.CSI_DRIVER, Kind.CSI_NODE, Kind.STORAGE_CAPACITY)
+OPTIONAL = (
+    Kind.COMMAND,
+    *WORKFLOWS,
+    *NETWORK,
+    Kind.CSI_DRIVER,
+    Kind.CSI_NODE,
+    Kind.STORAGE_CAPACITY,
+)
 WORKLOADS = (Kind.REPLICA_SET, Kind.STATEFUL_SET, Kind.DAEMON_SET, Kind.BATCH_JOB)
 # How each is read, and what is salvaged of one that is malformed.
 _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Record]]] = {
     Kind.PRIORITY_CLASS: (read_priority_class, _blank(PriorityClass)),
     Kind.QUEUE: (read_queue, unreadable_queue),
     Kind.NODE: (read_node, _blank(Node)),
+    Kind.HYPER_NODE: (read_hyper_node, _blank(HyperNode)),
+    Kind.CONFIG_MAP: (read_discovery, _blank(Discovery)),
     Kind.NAMESPACE: (read_namespace, _blank(Namespace)),
     Kind.RESOURCE_QUOTA: (read_resource_quota, _blank(ResourceQuota)),
     Kind.DISRUPTION_BUDGET: (read_disruption_budget, _blank(DisruptionBudget)),

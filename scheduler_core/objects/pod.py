@@ -19,6 +19,7 @@ from scheduler_core.objects.pod_spec import (
 from scheduler_core.objects.requests import pod_requests
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.objects.times import as_run_time, to_seconds
+from scheduler_core.objects.topology import NetworkTopology, SubGroup, annotated_topology
 from scheduler_core.objects.wire import LONGEST_NAME, Owner, Source, decode
 from scheduler_core.objects.workload import (
     COOLDOWN_KEY,
@@ -36,7 +37,7 @@ ROLE_KEY = "volcano.sh/task-spec"
 ADMITTED_IN_KEY = "vcweb/admitted-in"
 JOB_VERSION_KEY = "volcano.sh/job-version"
 JOB_RETRY_KEY = "volcano.sh/job-retry-count"
-_TOPOLOGY_MODE_KEY = "volcano.sh/network-topology-mode"
+_COMPLETION_INDEX_KEY = "batch.kubernetes.io/job-completion-index"
 _OTHER_GROUP_KEY = "scheduling.volcano.sh/group-name"
 _PRIORITY_KEY = "volcano.sh/task-priority"
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
@@ -68,7 +69,7 @@ class Origin(msgspec.Struct, frozen=True, cache_hash=True):
     owner: Owner = Owner()
     queue: str = ""
     priority_class: str = ""
-    topology_mode: str = ""
+    topology: NetworkTopology | None = None
     job_version: int = 0
     held_by: str = ""
 
@@ -120,6 +121,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     evicted_by: str = ""  # the action of Volcano's that is evicting it
     # The rest is what we know and the cluster does not show.
     asked: Amounts | None = None  # its own requests, where those of its shape are cut to its node
+    sub_group: SubGroup | None = None  # under its group's policies
     assumed: bool = False
     refusal: str = ""
     pipelined: str = ""  # a node
@@ -185,7 +187,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
 def read_pod(source: Source) -> Pod:
     pod = decode(source, PodDocument)
     meta, spec, notes = pod.metadata, pod.spec, pod.metadata.annotations
-    suffix = meta.name.rpartition("-")[2]
+    index = meta.labels.get(_COMPLETION_INDEX_KEY) or meta.name.rpartition("-")[2]
     priority = notes.get(_PRIORITY_KEY, "")
     unscheduled, ready, placed_at, evicted_by = None, False, None, ""
     for condition in pod.status.conditions:
@@ -216,7 +218,7 @@ def read_pod(source: Source) -> Pod:
         ephemeral_claims=read_ephemeral_claims(pod) if spec.volumes else (),
         role=intern((notes.get(ROLE_KEY) or meta.labels.get(ROLE_KEY, ""))[:LONGEST_NAME]),
         admitted_in=intern(notes.get(ADMITTED_IN_KEY, "")[:LONGEST_NAME]) if spec.node_name else "",
-        index=int(suffix) if suffix.isdecimal() else 0,
+        index=int(index) if index.isdecimal() else 0,
         priority=int(priority) if _SMALL_INTEGER.fullmatch(priority) else spec.priority,
         scheduler=intern(spec.scheduler_name),
         node=intern(spec.node_name),
@@ -265,7 +267,7 @@ def _origin(pod: PodDocument) -> Origin:
         pod.metadata.owner,
         notes.get(QUEUE_KEY, ""),
         pod.spec.priority_class_name,
-        notes.get(_TOPOLOGY_MODE_KEY, ""),
+        annotated_topology(notes),
         int(version) if _SMALL_INTEGER.fullmatch(version) else 0,
         held_by(notes),
     )

@@ -4,13 +4,21 @@ from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from sys import intern
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
 from scheduler_core.objects.amounts import Amounts, read_amounts, read_quota, without_models
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.times import to_seconds
+from scheduler_core.objects.topology import (
+    MOST_POLICIES,
+    NetworkTopology,
+    PolicyField,
+    SubGroupPolicy,
+    TopologyField,
+    annotated_topology,
+)
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.objects.wire import (
     LONGEST_NAME,
@@ -79,18 +87,16 @@ class Evicted(msgspec.Struct, frozen=True):
 NEVER_EVICTED = Evicted()
 
 
-class _Topology(Wire, frozen=True):
-    mode: str = "hard"
-
-
 class _Spec(Wire, frozen=True):
     min_member: _Count = 0
     min_task_member: Annotated[dict[_Name, _Count], msgspec.Meta(max_length=MOST_ROLES)] = {}
     min_resources: Quantities = {}
     queue: str = ""
     priority_class_name: _Name = ""
-    network_topology: _Topology | None = None
-    sub_group_policy: tuple[Any, ...] = ()
+    network_topology: TopologyField | None = None
+    sub_group_policy: Annotated[
+        tuple[PolicyField, ...], msgspec.Meta(max_length=MOST_POLICIES)
+    ] = ()
 
 
 class _Header(Wire, frozen=True):
@@ -119,7 +125,8 @@ class PodGroup(msgspec.Struct, frozen=True, gc=False):
     controller: Owner = Owner()
     held_by: str = ""
     status: GroupStatus = GroupStatus()
-    unsupported: str = ""  # a hard rule that vcweb does not evaluate
+    topology: NetworkTopology | None = None
+    sub_group_policies: tuple[SubGroupPolicy, ...] = ()
     problem: str = ""
     is_set_aside: bool = False  # the problem is that a session failed on it
 
@@ -143,11 +150,8 @@ def read_pod_group(source: Source) -> PodGroup:
     group = decode(source, _Document)
     spec, notes = group.spec, group.metadata.annotations
     least = without_models(read_amounts(spec.min_resources, "spec.minResources"))
-    unsupported = ""
-    if spec.sub_group_policy:
-        unsupported = "a sub-group policy"
-    elif spec.network_topology and spec.network_topology.mode != "soft":
-        unsupported = "a hard network topology"
+    # LeaderWorkerSet copies its annotations to its PodGroups, and does not set the field.
+    topology = spec.network_topology.read() if spec.network_topology else annotated_topology(notes)
     return PodGroup(
         key=group.metadata.key,
         uid=group.metadata.uid,
@@ -166,7 +170,8 @@ def read_pod_group(source: Source) -> PodGroup:
         controller=group.metadata.owner,
         held_by=held_by(notes),
         status=group.status,
-        unsupported=unsupported,
+        topology=topology,
+        sub_group_policies=tuple([each.read() for each in spec.sub_group_policy]),
     )
 
 

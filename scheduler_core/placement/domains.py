@@ -1,7 +1,8 @@
 """The sets of nodes that a gang is tried in, one after another.
 
 A `DomainProvider` plugin may keep the whole gang to one set at a time, such as a rack. Within that,
-or within the cluster, the gang's required affinity to its own pods divides the nodes again.
+or within the cluster, its network topology may do the same (`network_domains.py`). Last, the gang's
+required affinity to its own pods divides the nodes again.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.resources import Free
 from scheduler_core.placement.results import Assignment
 from scheduler_core.state.columns import Mask, Room
+from scheduler_core.state.network import Domain
 from scheduler_core.state.pod_templates import PodSet
 from scheduler_core.state.topology import attracting, in_domain
 
@@ -34,8 +36,8 @@ def provided_domains(
     yield None
 
 
-class SelfAffinityDomains:
-    """The topology domains that are left to try for a gang with required affinity to itself.
+class GangDomains:
+    """One set of nodes for a gang, and the domains that its affinity to itself leaves to try there.
 
     For each such term, one pod *opens* a domain: it may go anywhere, and its *followers* must go
     beside it. So openers are placed first. If the followers then do not fit, `rule_out` strikes
@@ -52,6 +54,7 @@ class SelfAffinityDomains:
     ) -> None:
         """`room` has the pods that are placed already. `free` is the most that the gang can get."""
         self.within = within
+        self.domain: Domain | None = None  # of the network, if that is what `within` is
         self._pod_sets = request.pod_sets
         self._least = request.minimum.pods
         self._filters = filters
@@ -72,6 +75,24 @@ class SelfAffinityDomains:
     def has_openers(self) -> bool:
         """Whether some of the gang's pods must be placed before others."""
         return bool(self._openers)
+
+    def begin(self) -> None:
+        """Start a try."""
+
+    def node_masks(self, pod_set: PodSet) -> Iterable[Mask | None]:
+        """The sets of nodes to offer the next of these pods, until it has one."""
+        return (self.node_mask(pod_set),)
+
+    def note(self, pod_set: PodSet, row: int) -> None:
+        """Count a pod that has been given a node."""
+
+    def bounds(self, pod_set: PodSet) -> Mask | None:
+        """The nodes that these pods could be moved to once this try has placed them."""
+        return self.within
+
+    def turn(self, pod_set: PodSet) -> int:
+        """When these pods are to be placed, among those of their `depth`. Lower goes first."""
+        return 0
 
     def node_mask(self, pod_set: PodSet) -> Mask | None:
         """The nodes that these pods may use in the next try, or None for all."""

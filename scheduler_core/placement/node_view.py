@@ -9,9 +9,11 @@ import numpy as np
 
 from scheduler_core.framework.policy import Policy
 from scheduler_core.framework.request import GangRequest, PodSetCounts, counts_of, requests_of
+from scheduler_core.framework.units import Units
 from scheduler_core.objects.amounts import Amounts, Tally, larger, only_models
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.shape import Shape
+from scheduler_core.objects.topology import SOFT, NetworkTopology
 from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.free_bounds import FreeBounds
 from scheduler_core.placement.placer import Placer
@@ -42,10 +44,11 @@ class NodeView:
         self.pod_ages = PodAges(table)
         self._table = table
         self._policy = policy
-        # These three hold for as long as the view does, since they are about empty nodes.
+        # These four hold for as long as the view does, since they are about empty nodes.
         self._node_sizes = lru_cache(_CONSTRAINTS_KEPT)(self._count_node_sizes)
         self.empty_slots_by_model = lru_cache(_SHAPES_KEPT)(self._empty_slots_by_model)
         self._when_empty: dict[Hashable, PodSetCounts | None] = {}
+        self._ideal_tiers: dict[Hashable, int | None] = {}
         # These two hold until room is released, since placements only take room.
         self._bounds = self.free_outside({})
         self._refused: dict[Hashable, NoNode] = {}
@@ -115,6 +118,24 @@ class NodeView:
             self._when_empty[signature] = self._try_empty(request)
         return self._when_empty[signature]
 
+    def ideal_tier(self, request: GangRequest) -> int | None:
+        """The lowest tier in which the request's minimum would fit if nothing ran."""
+        assert request.units
+        units = request.units.limited_to(SOFT)._replace(to_come=())
+        request = request._replace(units=units)
+        if (signature := request.signature()) not in self._ideal_tiers:
+            if len(self._ideal_tiers) > _REQUESTS_KEPT:
+                self._ideal_tiers.clear()
+            self._ideal_tiers[signature] = self._find_ideal_tier(request, units)
+        return self._ideal_tiers[signature]
+
+    def _find_ideal_tier(self, request: GangRequest, units: Units) -> int | None:
+        for tier in (*self.columns.network.by_tier, self.columns.network.root.tier):
+            limited = request._replace(units=units.limited_to(NetworkTopology(tier)))
+            if isinstance(self.placer_when_empty.place_gang(limited, {}, {}), Plan):
+                return tier
+        return None
+
     def fewest_nodes(self, counts: PodSetCounts) -> int:
         """A lower bound on the nodes that these pods need, going by the largest they may use."""
         if sum(counts.values()) == 1:
@@ -129,7 +150,8 @@ class NodeView:
     def counts_slots_exactly(self, request: GangRequest) -> bool:
         """Whether the gang fits wherever the nodes' slots for its pods add up to its minimum."""
         has_other_rules = self._policy.node_resources or self._policy.domain_providers
-        return bool(request.plain_pod_set) and not has_other_rules
+        is_hard = request.topology and request.topology.is_hard
+        return bool(request.plain_pod_set) and not has_other_rules and not is_hard
 
     def _try_empty(self, request: GangRequest) -> PodSetCounts | None:
         pod_set = request.plain_pod_set

@@ -10,7 +10,7 @@ from scheduler_core.framework.request import GangRequest, PodSetCounts, PodSets,
 from scheduler_core.objects.amounts import Amounts, add, exceeds
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
-from scheduler_core.placement.domains import SelfAffinityDomains
+from scheduler_core.placement.domains import GangDomains
 from scheduler_core.placement.results import OverLimit
 from scheduler_core.placement.scoring import NodeScorer
 from scheduler_core.state.groups import pod_order
@@ -65,7 +65,7 @@ class MinimumPods:
         request: GangRequest,
         allowance: Amounts,
         scorer: NodeScorer,
-        domains: SelfAffinityDomains,
+        domains: GangDomains,
         *,
         smallest: bool,
     ) -> None:
@@ -159,18 +159,20 @@ class MinimumPods:
 
     def _hardest_first(self, picks: Iterable[PodSetCounts]) -> Iterator[PodSet]:
         """The pod set of each picked pod, in the order of placing."""
-        if self._smallest or self._domains.has_openers:  # then role minimums do not go first
+        # With any of these, role minimums do not go first.
+        if self._smallest or self._domains.has_openers or self._request.sub_groups:
             picks = [sum(map(Counter, picks), Counter())]
         for counts in picks:
             in_order = sorted(counts, key=self._ease) if len(counts) > 1 else counts
             for pod_set in in_order:
                 yield from repeat(pod_set, counts[pod_set])
 
-    def _ease(self, pod_set: PodSet) -> tuple[int, int, float, str]:
+    def _ease(self, pod_set: PodSet) -> tuple[int, int, int, float, str]:
         """Openers first; then the fewest feasible nodes, the largest, and the first by name."""
         feasible = self._scorer.count_feasible(pod_set.shape, self._domains.within)
         first = self._request.pod_sets[pod_set][0]
-        return self._domains.depth(pod_set), feasible, -self._size(pod_set), first.key
+        depth, turn = self._domains.depth(pod_set), self._domains.turn(pod_set)
+        return depth, turn, feasible, -self._size(pod_set), first.key
 
     def _size(self, pod_set: PodSet) -> float:
         """One pod's dominant share of the cluster."""

@@ -3,20 +3,30 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from scheduler_core.framework.request import GangRequest, requests_of
+from scheduler_core.framework.request import GangRequest, counts_of, requests_of
+from scheduler_core.framework.sub_group_choice import SubGroupChoice
 from scheduler_core.objects.amounts import Amounts, exceeds
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.domains import SelfAffinityDomains, provided_domains
+from scheduler_core.placement.domains import GangDomains, provided_domains
 from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.model_allowance import ModelAllowance, charged_to_models
+from scheduler_core.placement.network_domains import (
+    Outlook,
+    gang_domains,
+    is_within_its_limits,
+    quotas_for_like_pods,
+    uses_the_network,
+)
 from scheduler_core.placement.pickers import MinimumPods
 from scheduler_core.placement.results import Assignment, NoNode, OverLimit, PlacementResult, Plan
 from scheduler_core.placement.scoring import FitError, NodeScorer, Reserved, TightestFit
 from scheduler_core.placement.solver import solve
 from scheduler_core.placement.statement import Statement
 from scheduler_core.state.columns import Mask, Room
-from scheduler_core.state.pod_templates import PodSet
+from scheduler_core.state.pod_templates import PodSet, pod_set_of
+
+_MOST_CHOICES = 32  # of sub-groups, for one placement
 
 
 class Placer:
@@ -42,7 +52,7 @@ class Placer:
         The request must have the pods. If they are all alike, a refusal proves that no plan exists.
         `within` is the one domain to use, in place of those that a plugin provides.
         """
-        place = self._place_on_models if request.models else self._place_gang
+        place = self._place_on_models if request.models else self._place_sub_groups
         if not self._nominees:
             return place(request, allowance, reserved, within)
         with Statement(self._room) as statement:
@@ -59,10 +69,13 @@ class Placer:
                 statement.place(pod, row)
         return True
 
-    def is_within_a_domain(self, request: GangRequest, rows: Sequence[int]) -> bool:
-        """Whether one of the domains that plugins give the request has all of these nodes."""
+    def is_within_a_domain(self, request: GangRequest, assignments: Sequence[Assignment]) -> bool:
+        """Whether the request's topology, and every plugin's domains, allow these nodes."""
         masks = provided_domains(request, self._filters, self._room)
-        return any(mask is None or mask[list(rows)].all() for mask in masks)
+        rows = [row for _, row in assignments]
+        if not any(mask is None or mask[rows].all() for mask in masks):
+            return False
+        return is_within_its_limits(request, self._filters.columns, assignments)
 
     def examine(self, failure: NoNode) -> FitError:
         """Why the pod found no node, with the nodes as they stood at that point."""
@@ -80,11 +93,38 @@ class Placer:
         for choice in request.models:
             kept = request.on_models(choice)
             mixes = bool(kept.gpu_pod_sets)
-            result = self._place_gang(kept, allowance, reserved, within, mixes=mixes)
+            result = self._place_sub_groups(kept, allowance, reserved, within, mixes=mixes)
             if isinstance(result, Plan):
                 return charged_to_models(result, self._filters.columns) if mixes else result
             failures.append(result)
         return max(failures, key=lambda each: len(each.after) if isinstance(each, NoNode) else -1)
+
+    def _place_sub_groups(
+        self,
+        request: GangRequest,
+        allowance: Amounts,
+        reserved: Reserved,
+        within: Mask | None,
+        *,
+        mixes: bool = False,
+    ) -> PlacementResult:
+        """The plan of the first choice of whole sub-groups that has one, or the first failure."""
+        if not request.sub_groups:
+            return self._place_gang(request, allowance, reserved, within, mixes=mixes)
+        failures: list[PlacementResult] = []
+        choice = SubGroupChoice(request)
+        while choice.is_complete and len(failures) < _MOST_CHOICES:
+            chosen = request.cut_to(choice.counts)
+            result = self._place_gang(chosen, allowance, reserved, within, mixes=mixes)
+            if isinstance(result, Plan):
+                return result
+            failures.append(result)
+            if isinstance(result, NoNode):
+                failed = pod_set_of(result.pod)
+                choice = choice.without(failed, counts_of(pod for pod, _ in result.after)[failed])
+            else:
+                choice = choice.without(None, 0)
+        return failures[0] if failures else OverLimit({})
 
     def _place_gang(
         self,
@@ -96,12 +136,12 @@ class Placer:
         mixes: bool = False,
     ) -> PlacementResult:
         """`mixes` says that some of its pods have GPUs of whichever model their node has."""
-        pod_set = request.plain_pod_set
-        if pod_set and within is None and not (mixes or self._filters.policy.domain_providers):
-            return self._place_like_pods(request, pod_set, allowance, reserved)
-        room = self._room
-        masks = provided_domains(request, self._filters, room) if within is None else [within]
-        domains = (SelfAffinityDomains(request, self._filters, room, room.free, m) for m in masks)
+        pod_set, filters, room = request.plain_pod_set, self._filters, self._room
+        if pod_set and within is None and not (mixes or filters.policy.domain_providers):
+            in_domains = bool(request.units) and uses_the_network(request, filters.columns)
+            if in_domains or not self.by_score.scores_domains:
+                return self._place_like_pods(request, pod_set, allowance, reserved, in_domains)
+        domains = gang_domains(request, filters, room, Outlook([room.free], reserved), within)
         choosers = [_FreeRoom(request, allowance, reserved, self.by_score, smallest=False)]
         if len(request.pod_sets) > 1:
             # Scores that spread pods can use up the gaps that a mixed gang needs. So a second try
@@ -109,13 +149,20 @@ class Placer:
             choosers.append(_FreeRoom(request, allowance, reserved, self._tightest, smallest=True))
         results = solve(domains, choosers)
         best = next(results)
+        if isinstance(best, OverLimit) and not request.has_alternatives:
+            return best  # as it would be in every domain
         while not isinstance(best, Plan) and (result := next(results, None)):
             if isinstance(result, Plan) or _came_closer(result, best):
                 best = result
         return best
 
     def _place_like_pods(
-        self, request: GangRequest, pod_set: PodSet, allowance: Amounts, reserved: Reserved
+        self,
+        request: GangRequest,
+        pod_set: PodSet,
+        allowance: Amounts,
+        reserved: Reserved,
+        in_domains: bool,
     ) -> PlacementResult:
         """What `solve` would find, in one step."""
         pods, number = request.pod_sets[pod_set], request.minimum.pods
@@ -123,10 +170,18 @@ class Placer:
             needed = requests_of({pod_set: number})
             if exceeds(needed, allowance):
                 return OverLimit(needed)
-        rows = self.by_score.best_rows(pod_set.shape, number, reserved)
+        within = None
+        if in_domains:
+            within, quotas = quotas_for_like_pods(request, self._filters, self._room, reserved)
+            rows: list[int] = []
+            for mask, most in quotas:
+                if here := min(most, number - len(rows)):
+                    rows += self.by_score.best_rows(pod_set.shape, here, reserved, mask)
+        else:
+            rows = self.by_score.best_rows(pod_set.shape, number, reserved)
         assignments = list(map(Assignment, pods, rows))
         if len(assignments) < number:
-            return NoNode(pods[len(assignments)], tuple(assignments))
+            return NoNode(pods[len(assignments)], tuple(assignments), within)
         return Plan(assignments)
 
     def _evict_outranked(self, statement: Statement, shapes: Iterable[Shape]) -> None:
@@ -139,7 +194,7 @@ class Placer:
 
 
 def _came_closer(result: PlacementResult, best: PlacementResult) -> bool:
-    """Whether a failure in another of a plugin's domains had placed more pods."""
+    """Whether a failure in another domain had placed more pods."""
     if isinstance(result, NoNode) and isinstance(best, NoNode):
         return result.within is not best.within and len(result.after) > len(best.after)
     return False
@@ -160,7 +215,7 @@ class _FreeRoom:
     def room(self) -> Room:
         return self.scorer.room
 
-    def begin(self, statement: Statement, domains: SelfAffinityDomains) -> MinimumPods:
+    def begin(self, statement: Statement, domains: GangDomains) -> MinimumPods:
         self._models = ModelAllowance(self.scorer.filters.columns, self.allowance)
         return MinimumPods(
             self.request, self.allowance, self.scorer, domains, smallest=self.smallest

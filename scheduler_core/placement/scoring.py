@@ -19,6 +19,7 @@ from scheduler_core.state.columns import Mask, Room, Scores
 
 Reserved = Mapping[int, Amounts]  # by row, the room that is kept for other gangs
 
+OUTSIDE = "outside the domain that its gang must share"
 _SHAPES_KEPT = 256
 _FEW_ROWS = 8  # up to here, rescoring one by one beats the fixed cost of array operations
 # Scores are rounded to a millionth, so that a tie goes to the first name, and not to the last bit
@@ -57,6 +58,7 @@ class NodeScorer:
             name: np.maximum(columns.allocatable.get(name, self._zeros), 1).astype(np.float64)
             for name in {CPU, MEMORY, *columns.allocatable}
         }
+        self.scores_domains = bool(filters.policy.domain_scorers) and columns.network.exists
         self._column = lru_cache(_SHAPES_KEPT)(self._new_column)
 
     def best_row(self, shape: Shape, reserved: Reserved, mask: Mask | None = None) -> int | None:
@@ -72,20 +74,22 @@ class NodeScorer:
             row = int(scores.argmax())
         return None if scores[row] == NO_FIT else row
 
-    def best_rows(self, shape: Shape, number: int, reserved: Reserved) -> list[int]:
+    def best_rows(
+        self, shape: Shape, number: int, reserved: Reserved, mask: Mask | None = None
+    ) -> list[int]:
         """What `best_row` would give for one pod after another, until none fits.
 
-        Only for a shape without tags.
+        Only for a shape without tags. If it `scores_domains`, only within one lowest domain.
         """
         if number == 1:
-            row = self.best_row(shape, reserved)
+            row = self.best_row(shape, reserved, mask)
             return [] if row is None else [row]
-        rows = self._fill_greedily(shape, number, {})
+        rows = self._fill_greedily(shape, number, {}, mask)
         if reserved:  # most gangs go nowhere near it, so it is looked at only now
             free, fits = self.room.free, self._resources.fits
             for row, pods in Counter(rows).items():
                 if row in reserved and not fits(shape, free, row, reserved[row], pods):
-                    return self._fill_greedily(shape, number, reserved)
+                    return self._fill_greedily(shape, number, reserved, mask)
         return rows
 
     def count_feasible(self, shape: Shape, within: Mask | None = None) -> int:
@@ -111,6 +115,10 @@ class NodeScorer:
     def scores(self, shape: Shape) -> Scores:
         """Each node's score for one such pod, or `NO_FIT`. The caller must not change it."""
         scores = self._repaired(shape)
+        if self.scores_domains:
+            for scorer in self.filters.policy.domain_scorers:
+                by_domain = scorer.score_domains(shape, self.filters.columns, self.room)
+                scores = scores + np.rint(by_domain * _PRECISION)
         if not shape.tags:
             return scores
         # One placement changes a whole domain, so these are worked out afresh each time.
@@ -135,7 +143,7 @@ class NodeScorer:
         for reason, rejected in self.filters.rejections(shape.constraints):
             rule_out(reason, rejected)
         if within is not None:
-            rule_out("outside the domain that its gang must share", ~within)
+            rule_out(OUTSIDE, ~within)
         resource, most_free, by_rules = None, 0, list(counts)
         for name in in_reading_order(shape.requests):
             free = self.room.free.get(name, self._zeros)
@@ -151,7 +159,9 @@ class NodeScorer:
                 by_rules.append(reason)
         return FitError(counts, resource, most_free, list(dict.fromkeys(by_rules)))
 
-    def _fill_greedily(self, shape: Shape, number: int, reserved: Reserved) -> list[int]:
+    def _fill_greedily(
+        self, shape: Shape, number: int, reserved: Reserved, mask: Mask | None
+    ) -> list[int]:
         """Choose nodes for `number` pods in one step.
 
         A node's score depends only on its own fill, so all of its pods are scored at once. Once
@@ -161,7 +171,7 @@ class NodeScorer:
         scores = self._repaired(shape)
         if reserved:
             scores = self._outside(reserved, shape, scores)
-        rows = np.flatnonzero(scores != NO_FIT)
+        rows = np.flatnonzero(scores != NO_FIT if mask is None else mask & (scores != NO_FIT))
         if len(rows) > number:  # no more nodes than pods can be used: the best, ties by row
             scores = scores[rows]
             lowest = np.partition(scores, -number)[-number]

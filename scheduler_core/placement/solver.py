@@ -2,7 +2,7 @@
 
 Three things vary, and the caller supplies them:
 
-- the domains to try the gang in (`domains.py`);
+- the domains to try the gang in (`domains.py` and `network_domains.py`);
 - a `PodPicker`, which says which pod is next (`pickers.py`);
 - a `NodeChooser`, which says where it goes: by free room (`placer.py`), by soonest free
   (`soonest_free.py`), or by cheapest victims (`preemption/cheapest_victims.py`).
@@ -11,7 +11,7 @@ Three things vary, and the caller supplies them:
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
-from scheduler_core.placement.domains import SelfAffinityDomains
+from scheduler_core.placement.domains import GangDomains
 from scheduler_core.placement.pickers import PodPicker
 from scheduler_core.placement.results import Assignment, NoNode, OverLimit, PlacementResult, Plan
 from scheduler_core.placement.statement import Counts, Statement
@@ -28,7 +28,7 @@ class NodeChooser(Protocol[T_co]):
     def room(self) -> Counts:
         """Where the pods that it has found nodes for are counted."""
 
-    def begin(self, statement: Statement, domains: SelfAffinityDomains) -> PodPicker:
+    def begin(self, statement: Statement, domains: GangDomains) -> PodPicker:
         """Start a try, and say which pods to place."""
 
     def choose(self, pod_set: PodSet, mask: Mask | None) -> int | None:
@@ -39,7 +39,7 @@ class NodeChooser(Protocol[T_co]):
 
 
 def solve(
-    domains: Iterable[SelfAffinityDomains],
+    domains: Iterable[GangDomains],
     choosers: Sequence[NodeChooser[T_co]],
     *,
     after_success: bool = False,
@@ -65,19 +65,24 @@ def solve(
 
 
 def _assign(
-    chooser: NodeChooser[object], statement: Statement, domain: SelfAffinityDomains
+    chooser: NodeChooser[object], statement: Statement, domain: GangDomains
 ) -> tuple[PlacementResult, list[Assignment]]:
     """One greedy try: each pod in turn gets the chooser's node."""
     assignments: list[Assignment] = []
     no_node = None
+    domain.begin()
     pods = chooser.begin(statement, domain)
     for pod_set, pod in pods:
-        row = chooser.choose(pod_set, domain.node_mask(pod_set))
+        row = None
+        for mask in domain.node_masks(pod_set):
+            if (row := chooser.choose(pod_set, mask)) is not None:
+                break
         if row is None:
             no_node = NoNode(pod, tuple(assignments), domain.within)
             pods.no_node_for(pod_set)
         else:
             statement.place(pod, row)
+            domain.note(pod_set, row)
             assignments.append(Assignment(pod, row))
     if pods.is_complete:
         return Plan(assignments), assignments

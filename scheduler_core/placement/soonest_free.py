@@ -10,12 +10,14 @@ from scheduler_core.framework.hooks import PerNode
 from scheduler_core.framework.request import GangRequest, PodSetCounts, PodSets
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.shape import Shape
-from scheduler_core.placement.domains import SelfAffinityDomains, provided_domains
+from scheduler_core.placement.domains import GangDomains, provided_domains
 from scheduler_core.placement.filters import NO_FIT
+from scheduler_core.placement.needs import need_of_group
+from scheduler_core.placement.network_domains import Outlook, gang_domains, uses_the_network
 from scheduler_core.placement.node_view import NodeView
 from scheduler_core.placement.pickers import AllPods
 from scheduler_core.placement.release_times import ALREADY, UNKNOWN
-from scheduler_core.placement.resources import EVERY_ROW, Rows
+from scheduler_core.placement.resources import EVERY_ROW, Free, Rows
 from scheduler_core.placement.results import Assignment, PlacementResult, shapes_of
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.solver import solve
@@ -26,6 +28,7 @@ from scheduler_core.state.pod_templates import PodSet
 # A start that is sure but further off than this is worth less than nodes that may drain any time.
 HORIZON_S = 48 * 3600.0
 _REFILLED_S = 1e9  # more than any age
+_DOMAINS_COMPARED, _MOMENTS_COMPARED = 8, 32
 
 # How far nodes are from fitting one more such pod. An infinite distance rules a node out.
 Distance = Callable[[Shape, Rows], PerNode]
@@ -39,6 +42,7 @@ class ReservedNodes(NamedTuple):
 
     room: Reserved
     start: float | None  # when all of it will be free, if stated run times tell
+    domain: str = ""  # of the network, for a gang with a hard limit
 
 
 class SoonestFree:
@@ -47,24 +51,28 @@ class SoonestFree:
     def __init__(self, view: NodeView, now: float) -> None:
         self.view = view
         self._now = now
+        self._held_in = ""  # of the gang that is being tried
         self._reserved = {name: np.zeros_like(c) for name, c in view.columns.allocatable.items()}
         self._rows: set[int] = set()  # on which something is or was reserved
 
-    def reserve(self, options: Sequence[Option], chosen_at: float | None = None) -> ReservedNodes:
+    def reserve(
+        self, options: Sequence[Option], chosen_at: float | None = None, held_in: str = ""
+    ) -> ReservedNodes:
         """Reserve the nodes that will be free soonest, or else those closest to fitting.
 
         The options are the same gang on different GPU models. With `chosen_at`, the nodes whose
         oldest pod is youngest take the place of the closest. If older gangs have reserved too
-        much, only some of the pods get a node.
+        much, only some of the pods get a node. `held_in` is the domain that the gang last had.
         """
+        self._held_in = held_in
         guess = self._gap if chosen_at is None else partial(self._age, chosen_at)
         if self.view.release_times:
             soonest = self._search(options, self._moment)
-            if len(soonest) == sum(options[0][1].values()):
-                start = self._start(soonest)
+            if len(soonest.assignments) == sum(options[0][1].values()):
+                start = self._start(soonest.assignments)
                 if start <= self._now + HORIZON_S or self._is_foreseeable(options, guess):
-                    return ReservedNodes(self._keep(soonest), None if start == ALREADY else start)
-        return ReservedNodes(self._keep(self._search(options, guess)), None)
+                    return self._reserve(soonest, None if start == ALREADY else start)
+        return self._reserve(self._search(options, guess), None)
 
     def release(self, room: Reserved) -> None:
         """Give up what `reserve` returned."""
@@ -76,14 +84,22 @@ class SoonestFree:
         self._count(row, shape.requests, times)
         self.view.when_drained.tag(row, shape.tags, times)
 
-    def _search(self, options: Sequence[Option], distance: Distance) -> Sequence[Assignment]:
+    def _reserve(self, found: "_Try", start: float | None) -> ReservedNodes:
+        domain = found.domains and found.domains.domain
+        return ReservedNodes(self._keep(found.assignments), start, domain.name if domain else "")
+
+    def _search(self, options: Sequence[Option], distance: Distance) -> "_Try":
         """Nodes for as many of the pods as possible, in the domain that is nearest to fitting."""
         tries = (each for option in options for each in self._tries(*option, distance))
-        return min(tries, key=lambda each: (-len(each.assignments), each.distances)).assignments
+        return min(tries, key=lambda each: (-len(each.assignments), each.distances))
 
     def _tries(
         self, request: GangRequest, counts: PodSetCounts, distance: Distance
     ) -> Iterable["_Try"]:
+        if request.units and uses_the_network(request, self.view.columns):
+            if any(each.is_hard for each in request.units.topologies):
+                return self._tries_in_the_network(request.cut_to(counts), distance)
+            request = request._replace(units=None)  # it will take whatever comes free first
         pod_set = request.plain_pod_set
         if pod_set and counts[pod_set] == 1 and not self.view.filters.policy.domain_providers:
             distances = distance(pod_set.shape, EVERY_ROW)  # what `solve` would find, in one step
@@ -94,17 +110,51 @@ class SoonestFree:
         chooser = _Nearest(self, request.cut_to(counts).pod_sets, distance)
         return {each.domains: each for each in solve(self._domains(request), [chooser])}.values()
 
-    def _domains(self, request: GangRequest) -> Iterator[SelfAffinityDomains]:
+    def _tries_in_the_network(self, request: GangRequest, distance: Distance) -> list["_Try"]:
+        """The try in the domain that lacks the least, or those in the few that free soonest."""
+        view, by_time = self.view, distance == self._moment
+        later = self._free_by_and_by(request) if by_time else []
+        reserved = {
+            row: {name: column.item(row) for name, column in self._reserved.items()}
+            for row in self._rows
+        }
+        outlook = Outlook([view.room.free, *later, view.when_drained.free], reserved, self._held_in)
+        tries: list[_Try] = []
+        for domains in gang_domains(request, view.filters, view.when_drained, outlook):
+            domains.narrow()
+            domains.follow(view.room)
+            in_turn = sorted(request.pod_sets, key=lambda e: (domains.depth(e), domains.turn(e)))
+            chooser = _Nearest(self, {each: request.pod_sets[each] for each in in_turn}, distance)
+            *_, last = solve([domains], [chooser])
+            tries.append(last)
+            complete = sum(len(each.assignments) == request.minimum.pods for each in tries)
+            if complete >= (_DOMAINS_COMPARED if by_time else 1):
+                break
+        return tries
+
+    def _free_by_and_by(self, request: GangRequest) -> list[Free]:
+        """What will be free at a few moments to come, taking each node to drain all at once."""
+        need, view = need_of_group(request, self.view.columns), self.view
+        moments = self._moment(next(iter(need.by_shape)), EVERY_ROW)
+        known = np.unique(moments[np.isfinite(moments)])
+        marks = known[::-1][:: len(known) // _MOMENTS_COMPARED + 1][::-1]
+        now, drained = view.room.free, view.when_drained.free
+        return [
+            {name: np.where(moments <= mark, free, now[name]) for name, free in drained.items()}
+            for mark in marks
+        ]
+
+    def _domains(self, request: GangRequest) -> Iterator[GangDomains]:
         filters, drained = self.view.filters, self.view.when_drained
         for mask in provided_domains(request, filters, self.view.room):
-            domains = SelfAffinityDomains(request, filters, drained, drained.free, mask)
+            domains = GangDomains(request, filters, drained, drained.free, mask)
             domains.narrow()
             domains.follow(self.view.room)
             yield domains
 
     def _is_foreseeable(self, options: Sequence[Option], guess: Distance) -> bool:
         """Whether the nodes that it would take without stated run times have stated ends too."""
-        return self._start(self._search(options, guess)) < UNKNOWN
+        return self._start(self._search(options, guess).assignments) < UNKNOWN
 
     def _start(self, assignments: Sequence[Assignment]) -> float:
         """When all of these pods would fit."""
@@ -168,7 +218,7 @@ class SoonestFree:
 class _Try(NamedTuple):
     """The nodes that one try found."""
 
-    domains: SelfAffinityDomains | None
+    domains: GangDomains | None
     assignments: Sequence[Assignment]
     distances: list[float]  # of its pods, the furthest first
 
@@ -176,7 +226,7 @@ class _Try(NamedTuple):
 class _Nearest:
     """The `NodeChooser` that takes the node at the least distance from fitting."""
 
-    _domains: SelfAffinityDomains
+    _domains: GangDomains
     _distances: list[float]  # of the pods that have a node so far
     _last: tuple[PodSet, int] | None  # the last pod's set and row
     _by_node: Scores  # the distances for that pod set
@@ -186,7 +236,7 @@ class _Nearest:
         self._pod_sets = pod_sets
         self._distance = distance
 
-    def begin(self, statement: Statement, domains: SelfAffinityDomains) -> AllPods:
+    def begin(self, statement: Statement, domains: GangDomains) -> AllPods:
         self._domains, self._distances, self._last = domains, [], None
         return AllPods(self._pod_sets, or_some=True)
 

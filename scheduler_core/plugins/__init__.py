@@ -7,6 +7,7 @@ from scheduler_core.plugins.cdp import Cooldown
 from scheduler_core.plugins.conformance import Conformance
 from scheduler_core.plugins.drf import Drf
 from scheduler_core.plugins.gang import Gang
+from scheduler_core.plugins.network_topology import NetworkTopologyAware
 from scheduler_core.plugins.nodegroup import NodeGroup
 from scheduler_core.plugins.nodeorder import NodeOrder
 from scheduler_core.plugins.overcommit import Overcommit
@@ -27,6 +28,7 @@ PLUGINS: dict[str, type[Plugin]] = {
         Conformance,
         Drf,
         Gang,
+        NetworkTopologyAware,
         NodeGroup,
         NodeOrder,
         Overcommit,

@@ -1,4 +1,4 @@
-"""All or nothing, for `minMember` and for each role's minimum."""
+"""All or nothing, for `minMember`, each role's minimum and `minSubGroups`."""
 
 from scheduler_core.framework.hooks import GroupOrder, Readiness, Starving
 from scheduler_core.framework.plugin import Plugin
@@ -20,7 +20,9 @@ class Gang(Plugin):
             return ONE_POD
         roles, bind = group.short_roles, group.roles_bind
         pods = max(group.short_pods, sum(roles.values()) if bind else 0, 1)
-        return Minimum(pods, tuple(sorted(roles.items())), bind and bool(roles))
+        lacking = group.sub_groups.lacking if group.sub_group_policies else ()
+        sub_groups = lacking if any(lacking) else ()
+        return Minimum(pods, tuple(sorted(roles.items())), bind and bool(roles), sub_groups)
 
     def rank_group(self, group: Group, total: Amounts) -> float:
         """A gang that has yet to start goes before one that would only grow."""

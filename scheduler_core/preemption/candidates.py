@@ -19,6 +19,7 @@ Heap = list[tuple[Cost, int]]  # nodes by row, the cheapest first. A cost may be
 Test = Callable[[Sequence[Victim]], bool]
 
 UNKNOWN_COST: Cost = ()  # below every other
+_IMPORTANCES_COMPARED = 16
 
 
 class VictimRank(NamedTuple):
@@ -90,11 +91,26 @@ class Candidates:
         """What each node would have free with every victim gone, or a little more."""
         return {name: free + self._freeable.get(name, 0) for name, free in self._room.free.items()}
 
+    def free_by_importance(self) -> list[Free]:
+        """`free_without_them`, as victims of one importance after another are added."""
+        free = self._room.free
+        return [{name: free[name] + more[name] for name in more} for more in self._by_importance]
+
     @cached_property
     def _freeable(self) -> Free:
+        return self._freed_by(lambda _: True)
+
+    @cached_property
+    def _by_importance(self) -> list[Free]:
+        lesser = sorted({self.rank(each).importance for each in self.victims})[:-1]
+        marks = lesser[:: len(lesser) // _IMPORTANCES_COMPARED + 1]
+        some = [self._freed_by(lambda v: self.rank(v).importance <= mark) for mark in marks]  # noqa: B023
+        return [*some, self._freeable]
+
+    def _freed_by(self, is_taken: Callable[[Victim], bool]) -> Free:
         lists = {name: [0] * len(free) for name, free in self._room.free.items()}
         for candidate in self.groups:
-            victims = candidate.victims
+            victims = list(filter(is_taken, candidate.victims))
             if victims and victims[-1].whole:  # which includes the surplus pods before it
                 victims = victims[-1:]
             for victim in victims:

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from scheduler_core.framework.policy import MOST_DOMAINS
 from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
 from scheduler_core.objects.amounts import Tally, add, summed
-from scheduler_core.placement.domains import SelfAffinityDomains, provided_domains
+from scheduler_core.placement.domains import GangDomains
+from scheduler_core.placement.network_domains import Outlook, gang_domains, uses_the_network
 from scheduler_core.placement.pickers import AllPods
 from scheduler_core.placement.results import Assignment, PlacementResult, Plan, shapes_of
 from scheduler_core.placement.scoring import Reserved
@@ -19,8 +21,6 @@ from scheduler_core.preemption.victims import VictimSet
 from scheduler_core.state.columns import Mask
 from scheduler_core.state.pod_templates import PodSet
 from scheduler_core.state.queues import QueueInfo
-
-_PLANS_COMPARED = 8
 
 
 class Proposal(NamedTuple):
@@ -35,7 +35,7 @@ class CheapestVictims:
     """The `NodeChooser` that takes free room if there is any, and else the cheapest victims'."""
 
     _search: VictimSearch  # of the try that is under way
-    _within: Mask | None
+    _tried: GangDomains
 
     def __init__(
         self,
@@ -60,18 +60,23 @@ class CheapestVictims:
     def best(self) -> Proposal | None:
         """The cheapest of the plans for the first few domains that have one."""
         proposals = filter(None, solve(self._domains(), [self], after_success=True))
-        compared = islice(proposals, _PLANS_COMPARED)
-        return min(compared, key=lambda each: each.cost, default=None)
+        most = self._session.policy.most_domains.get(self._candidates.pool.rule, MOST_DOMAINS)
+        return min(islice(proposals, most), key=lambda each: each.cost, default=None)
 
-    def begin(self, statement: Statement, domains: SelfAffinityDomains) -> AllPods:
+    def begin(self, statement: Statement, domains: GangDomains) -> AllPods:
         """Place pods in their order on empty nodes, but first those that may not evict."""
         shapes = {pod_set.shape for pod_set in self._counts}
         self._search = VictimSearch(
             self._candidates, statement, self._reserved, self._tactic, shapes
         )
-        self._within = domains.within
+        self._tried = domains
         in_order = sorted(
-            self._counts, key=lambda each: (domains.depth(each), each.shape.constraints.may_evict)
+            self._counts,
+            key=lambda each: (
+                domains.depth(each),
+                domains.turn(each),
+                each.shape.constraints.may_evict,
+            ),
         )
         counts = {each: self._counts[each] for each in in_order}
         return AllPods(self._request.cut_to(counts).pod_sets)
@@ -90,7 +95,7 @@ class CheapestVictims:
         if not isinstance(result, Plan) or not search.make_headroom(self._queue, self._needed):
             return None
         # 2. Spare the victims that later ones have made needless.
-        reprieve = Reprieve(search, self._queue, self._request, assignments, self._within)
+        reprieve = Reprieve(search, self._queue, self._request, assignments, self._tried)
         assignments = reprieve.spare_needless_victims()
         # 3. Prove that, with the victims gone, every pod passes every filter.
         for pod, row in assignments:
@@ -103,12 +108,23 @@ class CheapestVictims:
         losers = [victim.candidate for victim in victims]
         if not self._candidates.policy.allows(victims, losers, self._contested(assignments)):
             return None
-        return Proposal(Plan(assignments), victims, self._candidates.cost(list(victims)))
+        return Proposal(Plan(assignments), victims, self._cost(victims, assignments))
 
-    def _domains(self) -> Iterator[SelfAffinityDomains]:
-        filters, free = self._session.nodes.filters, self._candidates.free_without_them()
-        for mask in provided_domains(self._request, filters, self.room):
-            domains = SelfAffinityDomains(self._request, filters, self.room, free, mask)
+    def _cost(self, victims: VictimSet, assignments: Sequence[Assignment]) -> Cost:
+        """Between network domains: the most important victim, the fewest pods, the lowest tier."""
+        cost = self._candidates.cost(list(victims))
+        if not self._tried.domain:
+            return cost
+        spanned = self._session.nodes.columns.network.lowest_with([row for _, row in assignments])
+        return cost[0] if cost else (), (sum(len(each.pods) for each in victims), spanned.tier)
+
+    def _domains(self) -> Iterator[GangDomains]:
+        filters, request = self._session.nodes.filters, self._request
+        tables = [self._candidates.free_without_them()]
+        if uses_the_network(request, filters.columns):
+            request = request.cut_to(self._counts)
+            tables = [self.room.free, *self._candidates.free_by_importance()]
+        for domains in gang_domains(request, filters, self.room, Outlook(tables, self._reserved)):
             domains.narrow()
             yield domains
 

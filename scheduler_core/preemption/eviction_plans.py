@@ -29,7 +29,8 @@ def invalid_nominations(session: Session) -> list[Nomination]:
 def _is_still_allowed(pool: VictimPool, plan: EvictionPlan, eviction: GroupEviction) -> bool:
     group = pool.session.state.groups.get(eviction.group)
     staying = [pod for pod in _doomed(group, eviction) if not pod.deleting]
-    if not group or not staying or (eviction.whole and _has_begun(group, eviction)):
+    is_indivisible = eviction.whole or any(pod.sub_group for pod in staying)
+    if not group or not staying or (is_indivisible and _has_begun(group, eviction)):
         return True
     if plan.rule not in pool.session.policy.actions or not group.spec.preemptable:
         return False

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from scheduler_core.framework.request import GangRequest, Minimum, into_pod_sets
+from scheduler_core.framework.request import Minimum, into_pod_sets
 from scheduler_core.objects.amounts import summed
 from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import EvictionRule
-from scheduler_core.placement.domains import SelfAffinityDomains
+from scheduler_core.placement.domains import GangDomains
 from scheduler_core.placement.results import Assignment, Plan
 from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.eviction_plans import (
@@ -18,6 +18,7 @@ from scheduler_core.preemption.planner import Planner
 from scheduler_core.preemption.victims import FIRST_RESPITE_S
 from scheduler_core.session.commit import cancel, commit
 from scheduler_core.session.quotas import is_over_owner_capability
+from scheduler_core.session.reservations import vacancies_against
 from scheduler_core.session.session import Session
 from scheduler_core.session.stages import is_placeholder
 from scheduler_core.state.groups import Group
@@ -66,7 +67,8 @@ def _plan_again(session: Session, group: Group) -> None:
         return
     with Statement(session.nodes.room) as statement:
         session.release_terminating(statement)
-        result = session.nodes.placer.place_gang(request, session.headroom(group), {})
+        kept = vacancies_against(session, group)
+        result = session.nodes.placer.place_gang(request, session.headroom(group), kept)
     if isinstance(result, Plan):
         commit(session, group, result, awaits_room=True)
         return
@@ -87,9 +89,10 @@ def take_over(session: Session) -> None:
         if group.has_stage_to_come:  # no object shows where its later stages were to go
             _plan_again(session, group)
             continue
-        request = GangRequest(into_pod_sets(nominated), session.policy.minimum(group))
+        policy = session.policy
+        request = policy.request(group, into_pod_sets(nominated), policy.minimum(group))
         view = session.nodes
-        domains = SelfAffinityDomains(request, view.filters, view.room, view.room.free)
+        domains = GangDomains(request, view.filters, view.room, view.room.free)
         if request.has_the_pods:
             pods = (
                 pod
@@ -124,10 +127,12 @@ def _current(session: Session, nomination: Nomination) -> list[Assignment] | Non
     # A node's labels or the configuration may have changed, or it may be an earlier leader's.
     pod_sets = into_pod_sets(pod for pod, _ in assignments)
     request = session.policy.request(group, pod_sets, Minimum(len(assignments)))
-    if not session.nodes.placer.is_within_a_domain(request, [row for _, row in assignments]):
+    if not session.nodes.placer.is_within_a_domain(request, assignments):
+        return None
+    if request.sub_groups and not request.has_the_pods:  # one of them would no longer be whole
         return None
     real = into_pod_sets(pod for pod, _ in assignments if not is_placeholder(pod))
-    whole = GangRequest(real, session.policy.minimum(group)).has_the_pods
+    whole = session.policy.request(group, real, session.policy.minimum(group)).has_the_pods
     return assignments if whole or not group.below_minimum else None
 
 
@@ -176,7 +181,8 @@ def _elsewhere(
     with Statement(session.nodes.room) as statement:
         _take_off(session, statement, nomination, assignments)
         request = session.policy.request(group, pod_sets, Minimum(len(assignments)))
-        result = session.nodes.placer.place_gang(request, session.limits.headroom(queue), {})
+        kept = vacancies_against(session, group)
+        result = session.nodes.placer.place_gang(request, session.limits.headroom(queue), kept)
     return result if isinstance(result, Plan) else None
 
 

@@ -76,6 +76,8 @@ class Planner:
     def plan(self, group: Group, request: GangRequest) -> Proposal | None:
         """A plan that starts the whole request, with its victims. None if none is found."""
         session = self._session
+        if session.is_patient(group):
+            return None
         options = spelt_out_options(session, group, request, self._within_reach(group))
         found = filter(None, (self._plan(group, *option) for option in options))
         return min(found, key=lambda each: each.cost, default=None)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from scheduler_core.framework.request import GangRequest
 from scheduler_core.objects.amounts import Amounts, summed
+from scheduler_core.placement.domains import GangDomains
 from scheduler_core.placement.results import Assignment, Plan
 from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.search import VictimSearch
 from scheduler_core.preemption.victims import Victim
-from scheduler_core.state.columns import Mask
+from scheduler_core.state.pod_templates import pod_set_of
 from scheduler_core.state.queues import QueueInfo
 
 # Moving only the displaced pods is exact for pods that are alike and have no rules about others.
@@ -25,14 +26,14 @@ class Reprieve:
         queue: QueueInfo,
         request: GangRequest,
         assignments: Sequence[Assignment],
-        within: Mask | None,
+        domains: GangDomains,
     ) -> None:
-        """The search's statement has the victims evicted and `assignments` placed, in `within`."""
+        """The search's statement has the victims evicted and `assignments` placed, in `domains`."""
         self._session = search.candidates.pool.session
         self._search = search
         self._queue = queue
         self._request = request
-        self._within = within
+        self._domains = domains
         self._needed = summed(*(pod.shape.requests for pod, _ in assignments))
         self._placer = self._session.nodes.placer
         self._resources = self._session.nodes.filters.resources
@@ -103,7 +104,8 @@ class Reprieve:
                 if not self._still_fits(position, {}):
                     pod, row = assignments[position]
                     statement.evict(pod, row)
-                    other = self._placer.by_score.best_row(pod.shape, reserved, self._within)
+                    bounds = self._domains.bounds(pod_set_of(pod))
+                    other = self._placer.by_score.best_row(pod.shape, reserved, bounds)
                     if other is None:
                         return None
                     statement.place(pod, other)
@@ -121,8 +123,8 @@ class Reprieve:
         with Statement(self._room) as statement:
             for pod, row in self._assignments:
                 statement.evict(pod, row)
-            reserved = self._search.reserved
-            result = self._placer.place_gang(self._request, allowance, reserved, self._within)
+            reserved, within = self._search.reserved, self._domains.within
+            result = self._placer.place_gang(self._request, allowance, reserved, within)
         return result.assignments if isinstance(result, Plan) else None
 
 

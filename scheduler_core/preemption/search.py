@@ -4,6 +4,8 @@ import heapq
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 
+import numpy as np
+
 from scheduler_core.objects.amounts import Amounts, Tally
 from scheduler_core.objects.constraints import Term
 from scheduler_core.objects.pod import Pod
@@ -56,6 +58,8 @@ class VictimSearch:
         self._affinities: set[Term] = set()  # the gang needs the pods that these are about
         self._heaps: dict[Shape, Heap] = {}
         self._barred: dict[Shape, Heap] = {}  # nodes that the next placement may open
+        self._outside: dict[Shape, Heap] = {}  # nodes that another sub-group's domain may have
+        self._masks: dict[Shape, Mask | None] = {}
         for shape in shapes:
             heap = candidates.heap(shape)
             # The first tactic may have failed by evicting a pod that the gang must be near.
@@ -63,7 +67,7 @@ class VictimSearch:
                 self._affinities.update(term for term in shape.constraints.terms if term.attracts)
             if tactic is Tactic.LARGEST_FIRST or shape.tags:  # the kept costs are no lower bound
                 heap = sorted((UNKNOWN_COST, row) for _, row in heap)
-            self._heaps[shape], self._barred[shape] = heap, []
+            self._heaps[shape], self._barred[shape], self._outside[shape] = heap, [], []
 
     def clear_a_node(self, shape: Shape, mask: Mask | None) -> int | None:
         """Evict the cheapest victims that make room for one such pod, and return their node.
@@ -73,11 +77,16 @@ class VictimSearch:
         heap, barred = self._heaps[shape], self._barred[shape]
         allowed = self._scorer.inter_pod_mask(shape) if shape.tags else None
         free = self._scorer.room.free
+        if self._outside[shape] and not np.array_equal(mask, self._masks[shape]):  # type: ignore[arg-type]
+            barred += self._outside[shape]
+            self._outside[shape] = []
+        self._masks[shape] = mask
         while barred:
             heapq.heappush(heap, barred.pop())
         while heap:
             known, row = entry = heapq.heappop(heap)
             if mask is not None and not mask[row]:
+                self._outside[shape].append(entry)
                 continue
             lacking = self._resources.shortfall(shape, free, row, self.reserved.get(row, {}))
             if allowed is not None and not allowed[row]:

@@ -1,10 +1,11 @@
-"""What may be evicted at all, whoever asks: a group's surplus pods one by one, or all of it."""
+"""What may be evicted at all, whoever asks: a group's surplus, or all of it."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 from scheduler_core.framework.hooks import EvictionGuard
 from scheduler_core.framework.policy import Policy
@@ -24,7 +25,7 @@ _MOST_DOUBLINGS = 20
 
 @dataclass(eq=False, slots=True)
 class Victim:
-    """Pods that are evicted together: one surplus pod, or a whole gang."""
+    """Pods that are evicted together: one surplus pod or sub-group, or a whole gang."""
 
     candidate: "CandidateGroup"
     whole: bool
@@ -61,10 +62,17 @@ def exposed_from(group: Group, policy: Policy, rule: EvictionRule) -> float:
     moments = [safe_until(pod, protections) for pod in holding]
     if not moments or not group.spec.preemptable:
         return math.inf
-    if group.short_pods < 0:
+    if group.short_pods < 0 and _could_lose_a_part(group):
         return min(moments)
     may_break = rule in policy.breaks_gangs or group.below_minimum
     return max(*moments, respite_ends(group)) if may_break else math.inf
+
+
+def _could_lose_a_part(group: Group) -> bool:
+    if not group.sub_group_policies:
+        return True
+    holding = [pod for pod in group.pods.values() if pod.standing is Standing.HOLDING]
+    return any(_can_spare(group, pods) for pods in _surplus(group, holding))
 
 
 class VictimPool:
@@ -148,7 +156,7 @@ class CandidateGroup:
         exposed = [pod for pod in pods if pool.is_evictable(pod)]
         if group.short_pods < 0:
             exposed.sort(key=pod_order, reverse=True)
-            self.surplus = [pool.victim(self, [pod], whole=False) for pod in exposed]
+            self.surplus = [pool.victim(self, e, whole=False) for e in _surplus(group, exposed)]
         may_break = pool.rule in pool.session.policy.breaks_gangs or group.below_minimum
         is_unprotected = bool(pods) and len(exposed) == len(pods)
         if may_break and is_unprotected and pool.has_passed(respite_ends(group)):
@@ -163,7 +171,7 @@ class CandidateGroup:
         return [
             each
             for each in current
-            if each.whole or self.can_spare(1, each.pods[0].role, 1)
+            if each.whole or self.can_spare(1, each.pods[0].role, 1, [each])
             if not each.budgets or self._pool.affords(each.budgets)
         ]
 
@@ -184,9 +192,14 @@ class CandidateGroup:
             self._whole = self._pool.victim(self, pods, whole=True) if pods else None
         return self._whole
 
-    def can_spare(self, number: int, role: str, of_role: int) -> bool:
-        """Whether it keeps its minimums without `number` pods, `of_role` of which have `role`."""
+    def can_spare(self, number: int, role: str, of_role: int, victims: Iterable[Victim]) -> bool:
+        """Whether it keeps its minimums without these `number` victims, `of_role` with `role`.
+
+        The figures are enough, and the victims are not looked at, unless it has sub-groups.
+        """
         group = self.group
+        if group.sub_group_policies:
+            return _can_spare(group, [pod for victim in victims for pod in victim.pods])
         if group.below_minimum or number > group.ready - max(group.spec.min_member, 1):
             return False
         least = group.spec.min_roles.get(role, 0) if group.roles_bind else 0
@@ -194,6 +207,30 @@ class CandidateGroup:
 
     def _holding(self) -> list[Pod]:
         return [pod for pod in self.group.pods.values() if pod.standing is Standing.HOLDING]
+
+
+def _surplus(group: Group, exposed: Sequence[Pod]) -> Iterable[Sequence[Pod]]:
+    """The pods one by one, but those of a sub-group together unless it has some above its size."""
+    if not group.sub_group_policies:
+        return [[pod] for pod in exposed]
+    together: dict[object, list[Pod]] = {}
+    for pod in exposed:
+        name = pod.sub_group
+        is_single = (
+            not name or group.sub_groups.ready[name] > group.sub_group_policies[name.policy].size
+        )
+        together.setdefault(pod.key if is_single else name, []).append(pod)
+    return together.values()
+
+
+def _can_spare(group: Group, pods: Sequence[Pod]) -> bool:
+    if group.below_minimum or len(pods) > group.ready - max(group.spec.min_member, 1):
+        return False
+    least = group.spec.min_roles if group.roles_bind else {}
+    roles = Counter(pod.role for pod in pods).items()
+    if any(group.ready_by_role[role] - lost < least.get(role, 0) for role, lost in roles):
+        return False
+    return group.sub_groups.can_spare(pods)
 
 
 Size = tuple[tuple[str, int], ...]
@@ -228,7 +265,8 @@ class VictimSet:
             )
             if any(each.whole for each in same_group):
                 return False
-            if not candidate.can_spare(len(own) + len(same_group) + 1, role, of_role + 1):
+            number, victims = len(own) + len(same_group) + 1, chain(own, same_group, [victim])
+            if not candidate.can_spare(number, role, of_role + 1, victims):
                 return False
         if not victim.budgets:
             return True

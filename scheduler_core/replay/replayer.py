@@ -13,12 +13,15 @@ from msgspec.structs import replace
 from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.changes import Gone, Listed, Put
+from scheduler_core.objects.hyper_node import HyperNode
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod
 from scheduler_core.objects.pod_group import PodGroup, PriorityClass
 from scheduler_core.objects.quantity import to_number
 from scheduler_core.objects.quotas import OWNER_LABEL
+from scheduler_core.objects.topology import SOFT, NetworkTopology
 from scheduler_core.objects.writes import Write
+from scheduler_core.replay.closeness import ClosenessCounter
 from scheduler_core.replay.results import JobResult, Result, summaries, summary
 from scheduler_core.replay.sampler import Sampler
 from scheduler_core.replay.scenario import Job, Parts, Scenario
@@ -59,6 +62,10 @@ class _Replayer:
         self._state.apply(Listed(Kind.PRIORITY_CLASS, classes), self._now)
         self._state.apply(Listed(Kind.NODE, scenario.nodes), self._now)
         self._state.apply(Listed(Kind.QUEUE, scenario.queues), self._now)
+        for each in scenario.network:
+            kind = Kind.HYPER_NODE if isinstance(each, HyperNode) else Kind.CONFIG_MAP
+            self._state.apply(Put(kind, each), self._now)
+        self._closeness = ClosenessCounter(self._state.nodes, policy) if scenario.network else None
 
     def play(self, progress: Callable[[float], None]) -> Result:
         jobs, results, ends = self._scenario.jobs, self._results, self._ends
@@ -120,9 +127,15 @@ class _Replayer:
             min_resources=total,
             priority_class=str(job.priority),
             labels={OWNER_LABEL: job.owner} if job.owner else {},
+            topology=self._topology(job),
         )
         self._state.apply(Put(Kind.POD_GROUP, group), self._now)
         self._create_pods(number)
+
+    def _topology(self, job: Job) -> NetworkTopology | None:
+        if self._scenario.topology == "hard" and self._closeness:
+            return NetworkTopology(self._closeness.ideal_tier(job.parts))
+        return SOFT if self._scenario.topology else job.topology
 
     def _create_pods(self, number: int) -> None:
         job, group = self._scenario.jobs[number], self._key(number)
@@ -150,6 +163,9 @@ class _Replayer:
             group, number = state.groups[pod.group], _number(pod.group)
             if number not in self._running and not group.below_minimum:
                 job, result = self._scenario.jobs[number], self._results[number]
+                if self._closeness and result.wait is None and len(group.pods) > 1:
+                    nodes = [each.node for each in group.pods.values() if each.node]
+                    self._closeness.count(job.parts, nodes, result.size * job.duration / 3600)
                 result.wait = now - job.submit if result.wait is None else result.wait
                 result.not_running += now - self._evicted_at.pop(number, job.submit)
                 if self._models and result.size:
@@ -223,6 +239,7 @@ class _Replayer:
             sampler.moments,
             sampler.curves,
             dict(sorted(summaries((each.model, each) for each in results if each.model).items())),
+            self._closeness.result() if self._closeness else None,
         )
 
     def _key(self, number: int) -> str:

@@ -48,6 +48,15 @@ class Curves(msgspec.Struct):
     deserved: list[float] = []
 
 
+class Closeness(msgspec.Struct):
+    """Of the jobs of several pods, as they first started."""
+
+    gangs: int
+    in_ideal_tier: float  # the part of them
+    in_ideal_tier_by_hours: float
+    racks_per_gang: float  # the mean number of lowest domains
+
+
 class Result(msgspec.Struct):
     resource: str
     capacity: float
@@ -61,6 +70,7 @@ class Result(msgspec.Struct):
     moments: list[float]
     curves: dict[str, Curves]  # at those moments. Root's is the cluster's
     by_model: dict[str, Summary] = {}  # the jobs that started on each GPU model, or on "mixed"
+    topology: Closeness | None = None  # where the network has domains
 
 
 def summary(fates: Sequence[JobResult]) -> Summary:

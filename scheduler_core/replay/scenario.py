@@ -12,11 +12,13 @@ import msgspec
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.constraints import Constraints, Toleration
+from scheduler_core.objects.hyper_node import Discovery, HyperNode
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.quantity import GPU, PODS
 from scheduler_core.objects.queue import DEFAULT, ROOT, Queue, QueueState
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.objects.times import as_run_time
+from scheduler_core.objects.topology import NetworkTopology
 from scheduler_core.objects.units import count
 from scheduler_core.replay.trace import Row
 from scheduler_core.state.gpu_models import OTHER, models_named, only_on
@@ -36,6 +38,7 @@ class Job(msgspec.Struct, frozen=True, gc=False):
     priority: int = 0
     namespace: str = "replay"
     owner: str = ""
+    topology: NetworkTopology | None = None
 
 
 class Scenario(NamedTuple):
@@ -45,6 +48,9 @@ class Scenario(NamedTuple):
     resource: str  # the one that sizes and hours are in
     notes: Sequence[str]
     model_label: str = ""  # of nodes, for the results by GPU model
+    network: Sequence[HyperNode | Discovery] = ()
+    # "soft" or "hard" gives every job that topology. A hard one is limited to its ideal tier.
+    topology: str = ""
 
 
 def scenario_of(

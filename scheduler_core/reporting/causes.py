@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from scheduler_core.actions.admission import Admission
 from scheduler_core.actions.allocate import request_to_allocate
 from scheduler_core.framework.request import GangRequest, requests_of
+from scheduler_core.framework.sub_group_choice import SubGroupChoice
 from scheduler_core.objects.amounts import Amounts, larger, summed, without_models
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import Phase
@@ -15,6 +16,12 @@ from scheduler_core.objects.shape import on_model
 from scheduler_core.objects.units import count, duration, in_reading_order, plain, size_of
 from scheduler_core.placement.placer import Placer
 from scheduler_core.placement.results import NoNode, OverLimit, Plan
+from scheduler_core.reporting.domain_causes import (
+    has_a_limit,
+    never_in_one_domain,
+    no_domain_fits,
+    without_limits,
+)
 from scheduler_core.reporting.gpu_models import on_no_one_model, too_large_for_models
 from scheduler_core.reporting.growth import awaiting_nodes, with_advice
 from scheduler_core.reporting.missing_pods import missing_pods, outgrown
@@ -36,7 +43,13 @@ _MOST_REASONS = 6
 _PASSING = re.compile(
     r"not ready|cordoned|with the taint (node\.kubernetes\.io/|karpenter\.sh/|ToBeDeletedBy)"
 )
-_FOR_WANT_OF_ROOM = (Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.OVERCOMMIT, Code.NODE_FIT)
+_FOR_WANT_OF_ROOM = (
+    Code.QUEUE_CAPABILITY,
+    Code.QUEUE_CEILING,
+    Code.OVERCOMMIT,
+    Code.NODE_FIT,
+    Code.NO_DOMAIN,
+)
 _NOT_STARTED = Cause(Code.NOT_STARTED, "vcweb sees nothing in its way, and Volcano has yet to act.")
 _NO_ROOM_EITHER = (
     "The nodes lack the room for it too. Once they have it, reservations that cannot be placed "
@@ -90,18 +103,24 @@ class Explainer:
         if shortage := session.stopped_by(group):
             return over_quota(shortage, more=not group.below_minimum)
         tested = not group.admitted and not group.abandoned and "enqueue" in session.policy.actions
+        tested = tested and not session.is_patient(group)  # it has shown that it could start
         if tested and (older := self._to_admit.ahead_of(group)):
             return _behind(older)
         if tested and (shortage := self._admission.refuse(group)):
             return self._not_admitted(group, shortage)
         if group.restarting:
             return Cause(Code.NOT_ENOUGH_PODS, "Its Job is restarting, and keeps its place.")
-        request = session.request(group)
+        request = (
+            session.expected_request(group) if session.is_patient(group) else session.request(group)
+        )
         if not request.has_the_pods:
-            return missing_pods(group, GangRequest(group.waiting, session.policy.minimum(group)))
+            policy = session.policy
+            return missing_pods(group, policy.request(group, group.waiting, policy.minimum(group)))
         if group.admitted and not group.half_started and (older := self._to_place.ahead_of(group)):
             return _behind(older)
-        return self._unplaced(group, request) if group.admitted else None
+        return (
+            self._unplaced(group, request) if group.admitted or session.is_patient(group) else None
+        )
 
     def _too_large(self, group: Group) -> Cause | None:
         """The cause of a group that could not start even if nothing else ran."""
@@ -140,8 +159,6 @@ class Explainer:
             return Cause(Code.SET_ASIDE, f"{spec.problem[0].upper()}{spec.problem[1:]}.")
         if spec.problem:
             return Cause(Code.INVALID, f"The PodGroup cannot be read: {spec.problem}.")
-        if spec.unsupported:
-            return _unsupported(f"The PodGroup has {spec.unsupported}")
         if group.is_barred and not queue.problem:
             cause = not_allowed(self._session.state.queues, queue, group.namespace)
             if cause:
@@ -189,7 +206,8 @@ class Explainer:
         if (quota := session.refuse_quota(group)) and quota.needed > quota.limit:
             return too_large(session.limits, quota)
         if request.has_the_pods and counts is None:
-            return self._never_fits(request)
+            cause = never_in_one_domain(session, group, request)
+            return cause or self._never_fits(without_limits(request))
         if not feasibility.possible:
             capped = session.limits.refuse_over_capability(queue, group.unmet)
             if capped and not session.policy.size_bounds_admission:
@@ -240,9 +258,17 @@ class Explainer:
             summary = f"Its pods are placed by the action {action}, which is not configured."
             return Cause(Code.ACTION_MISSING, summary)
         borrowing = action == "allocate"
-        request = request_to_allocate(session, group) if borrowing else request
+        if borrowing and not session.is_patient(group):
+            request = request_to_allocate(session, group)
         placer, below_capability = session.nodes.placer, session.limits.below_capability(queue)
         result = placer.place_gang(request, below_capability, {})
+        if isinstance(result, NoNode) and has_a_limit(request):
+            elsewhere = placer.place_gang(without_limits(request), below_capability, {})
+            if isinstance(elsewhere, Plan) and not self._fits_but_for_models(request):
+                own = (each for each in self._reservations.all() if each.group is group)
+                return no_domain_fits(session, group, request, result, elsewhere, next(own, None))
+            if isinstance(elsewhere, NoNode):
+                request, result = without_limits(request), elsewhere
         if request.models and isinstance(result, NoNode):
             # A model's capability is to blame if the pods would fit without it.
             result = placer.place_gang(request, without_models(below_capability), {})
@@ -269,6 +295,11 @@ class Explainer:
             case Plan() as plan:
                 return self._held(group, request, plan, borrowing=borrowing)
 
+    def _fits_but_for_models(self, request: GangRequest) -> bool:
+        """Whether it is the capability of a GPU model that has kept it out of every domain."""
+        placer = self._session.nodes.placer
+        return bool(request.models) and isinstance(placer.place_gang(request, {}, {}), Plan)
+
     def _over_limit(self, group: Group, needed: Amounts) -> Cause | None:
         session, queue = self._session, self._session.queue_of(group)
         shortage = session.limits.refuse_placement(queue, needed)
@@ -290,6 +321,8 @@ class Explainer:
         way_in = " A job that states a run time, and would end before it starts, may use the room."
         queues = ", ".join(dict.fromkeys(gatherer.spec.queue for gatherer in gatherers))
         detail = f"That gang is gathering in {queues}."
+        if all(each.is_for_replacements for each in reservations):
+            detail = f"That gang, in {queues}, has just lost a pod that it must replace close by."
         if all(each.start for each in reservations):
             detail += way_in
         needs = _needs(request, plan.assignments[0][0], more=not group.below_minimum)
@@ -306,13 +339,20 @@ class Explainer:
         self, code: Code, summary: str, request: GangRequest, failure: NoNode, on: Placer
     ) -> Cause:
         requests = failure.pod.shape.requests
+        if request.topology and not has_a_limit(request):
+            failure = failure._replace(within=None)  # a soft gang may go anywhere
         rejections, resource, available, by_rules = on.examine(failure)
         reasons = sorted(rejections.items(), key=lambda reason: -reason[1])
         nodes = len(self._session.nodes.columns)
         listed = ", ".join(f"{plain(n)} {reason}" for reason, n in reasons[:_MOST_REASONS])
         detail = f"Of {count(nodes, 'node')}: {listed}." if nodes else "The cluster has no nodes."
         if failure.after:
-            detail = f"Only {len(failure.after)} of {request.minimum.pods} fit. {detail}"
+            pods = (
+                SubGroupChoice(request).counts.total()
+                if request.sub_groups
+                else request.minimum.pods
+            )
+            detail = f"Only {len(failure.after)} of {pods} fit. {detail}"
         if code is Code.NODE_FIT:
             by_rules = [reason for reason in by_rules if not _PASSING.match(reason)]
             detail += self._nominated(failure.pod)
@@ -378,6 +418,12 @@ def _needs(request: GangRequest, pod: Pod, *, more: bool = False) -> str:
     size = size_of(
         on_model(pod.shape, "").requests if len(request.models) > 1 else pod.shape.requests
     )
+    if request.sub_groups and (choice := SubGroupChoice(request)).is_complete:
+        pods, whole = choice.counts.total(), {each.sub_group for each in choice.counts} - {None}
+        if whole and pods > 1:
+            needs = "Its next sub-group needs" if more else "Needs"
+            in_whole = "" if more else f" in {count(len(whole), 'sub-group')}"
+            return f"{needs} {pods} pods at once{in_whole}, among them {_a_pod(pod)} with {size}"
     if request.minimum.pods == 1:
         return f"{'Its next pod needs' if more else 'Needs'} {size} on one node"
     if len(request.pod_sets) == 1:

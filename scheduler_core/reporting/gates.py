@@ -29,6 +29,7 @@ _GATES = {
     Gate.OVERCOMMIT: (Code.OVERCOMMIT,),
     Gate.NODE_FIT: (
         *(Code.NEVER_FITS, Code.NODES_DOWN, Code.AWAITING_NODES, Code.NODE_FIT),
+        *(Code.NO_DOMAIN, Code.PATIENT),
         *(Code.EVICTING, Code.VOLUMES, Code.UNSUPPORTED),
     ),
     Gate.SHARE: (Code.HELD, Code.NOT_LENT),

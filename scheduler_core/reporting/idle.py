@@ -16,7 +16,7 @@ _REASONS = {
     **dict.fromkeys((Code.NODE_GROUP_LIMIT, Code.RESOURCE_QUOTA), "blocked"),
     **dict.fromkeys((Code.OWNER_CAPABILITY, Code.BUDGET_SPENT), "blocked"),
     **dict.fromkeys((Code.NOT_LENT, Code.NOT_STARTED), "volcano"),
-    **dict.fromkeys((Code.NODE_FIT, Code.HELD), "fragmented"),
+    **dict.fromkeys((Code.NODE_FIT, Code.HELD, Code.NO_DOMAIN, Code.PATIENT), "fragmented"),
     **dict.fromkeys((Code.NEVER_FITS, Code.NODES_DOWN, Code.AWAITING_NODES), "never"),
     Code.FIFO: "order",
     Code.OVERCOMMIT: "budget",

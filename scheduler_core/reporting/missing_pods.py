@@ -1,8 +1,11 @@
 """Why a group has too few pods that the scheduler could place."""
 
+from collections import Counter
+
 from scheduler_core.framework.request import GangRequest, count_role
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, Standing
+from scheduler_core.objects.topology import SubGroup
 from scheduler_core.objects.units import count, plain
 from scheduler_core.objects.workload import MIN_MEMBER_KEY, Workload
 from scheduler_core.reporting.report import Cause, Code, Verdict
@@ -48,6 +51,8 @@ def missing_pods(group: Group, request: GangRequest) -> Cause:
     minimum = request.minimum
     have, wanted, noun = sum(map(len, request.pod_sets.values())), minimum.pods, "pod"
     done = group.ready
+    if have >= wanted and (cause := _incomplete_sub_groups(group, request)):
+        return cause
     if minimum.roles_bind:
         for role, short in minimum.roles:
             if count_role(request.pod_sets, role) < short:
@@ -61,6 +66,35 @@ def missing_pods(group: Group, request: GangRequest) -> Cause:
         minutes = plain(MISSING_PODS_GRACE_S / 60)
         detail += f" None has come for {minutes} minutes, so it reserves nothing."
     return Cause(Code.NOT_ENOUGH_PODS, summary, detail.lstrip(), "pods", wanted + done, have + done)
+
+
+def _incomplete_sub_groups(group: Group, request: GangRequest) -> Cause | None:
+    """The cause for a group that has the pods in all, and not in whole sub-groups."""
+    policies, waiting = group.sub_group_policies, Counter[SubGroup | None]()
+    for pod_set, pods in request.pod_sets.items():
+        waiting[pod_set.sub_group] += len(pods)
+    complete = Counter(n.policy for n, unit in request.sub_groups if 0 < unit.short <= waiting[n])
+    for position, lacking in enumerate(request.minimum.sub_groups):
+        if complete[position] < lacking:
+            name, _, _, size, least, _ = policies[position]
+            have = least - lacking + complete[position]
+            needs = (
+                f"Needs {count(least, 'sub-group')} of {count(size, 'pod')} under the policy {name}"
+            )
+            summary = f"{needs}, and not all of those pods exist."
+            detail = f"{have} of {least} have their pods."
+            return Cause(Code.NOT_ENOUGH_PODS, summary, detail, "pods", least * size, have * size)
+    for sub_group, unit in request.sub_groups:
+        if waiting[sub_group] < unit.short:
+            name, size = policies[sub_group.policy].name, policies[sub_group.policy].size
+            have = size - unit.short + waiting[sub_group]
+            summary = (
+                f"A sub-group under the policy {name} needs {size} pods, and not all of them exist."
+            )
+            return Cause(
+                Code.NOT_ENOUGH_PODS, summary, f"{have} of {size} pods exist.", "pods", size, have
+            )
+    return None
 
 
 def _has_unplaceable_pods(group: Group) -> bool:

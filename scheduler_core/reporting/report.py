@@ -41,6 +41,8 @@ class Code(StrEnum):
     NODES_DOWN = "NodesUnusable"
     AWAITING_NODES = "AwaitingNodes"
     NODE_FIT = "NodeFit"
+    NO_DOMAIN = "NoDomainFits"
+    PATIENT = "AwaitingCloserDomain"
     HELD = "HeldForAnother"
     EVICTING = "AwaitingEviction"
     VOLUMES = "AwaitingVolumes"
@@ -83,6 +85,26 @@ class Sums(msgspec.Struct, frozen=True):
     queue: str = ""  # whose they are, where that is not among those in the way
 
 
+class DomainRoom(msgspec.Struct, frozen=True):
+    """How many of a gang's pods, or of its sub-groups, one network domain could take."""
+
+    name: str
+    now: int
+    when_empty: int
+
+
+class DomainFigures(msgspec.Struct, frozen=True):
+    """Behind a wait for a network domain."""
+
+    limit: str  # what a domain of the highest tier allowed is called, such as "rack"
+    needed: int
+    unit: Literal["pod", "sub-group"]
+    closest: list[DomainRoom]  # three at most
+    fits_now_in: str = ""  # the lowest domain that would do without the limit
+    held_in: str = ""
+    until: float | None = None  # when a soft gang stops waiting
+
+
 class Cause(msgspec.Struct, frozen=True):
     code: Code
     # Conditions carry only the summary, so it holds nothing that moves as other jobs come and go.
@@ -100,6 +122,7 @@ class Cause(msgspec.Struct, frozen=True):
     bound: Bound | None = None  # what sets the limit that is in the way
     lacks_room_too: bool = False  # it is not admitted, and could not be placed if it were
     ruled_out: str = ""  # the taints and labels among `rejections`, without their counts
+    domains: DomainFigures | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -130,6 +153,7 @@ class Cause(msgspec.Struct, frozen=True):
             "in_the_way": list(self.in_the_way),
             "sums": msgspec.to_builtins(self.sums),
             "rejections": self.rejections,
+            "domains": msgspec.to_builtins(self.domains),
         }
 
 
@@ -152,6 +176,26 @@ class Estimate(msgspec.Struct, frozen=True):
     nodes: int
     pods: int
     last: list[Ending]  # the latest first
+
+
+class DomainName(msgspec.Struct, frozen=True):
+    """A network domain."""
+
+    name: str
+    tier: int
+    kind: str  # what a domain of that tier is called, such as "rack"
+
+
+class TopologyReport(msgspec.Struct, frozen=True):
+    """What a group asks of the network, and what it has got."""
+
+    mode: Literal["hard", "soft"]
+    limit: str  # as in "one rack", or empty
+    domain: DomainName | None = None  # the lowest that has all of its placed pods
+    lowest_domains: list[str] = []  # that they are in
+    ideal: str = ""  # what a domain is called in the lowest tier that could hold them
+    is_ideal: bool = False
+    is_over_limit: bool = False  # the domains have been edited under it
 
 
 class GroupReport(msgspec.Struct, frozen=True):
@@ -186,6 +230,7 @@ class GroupReport(msgspec.Struct, frozen=True):
     lapsed: bool
     held_by: str
     priority_class: str
+    topology: TopologyReport | None = None
 
 
 class Stint(msgspec.Struct, frozen=True, gc=False):
@@ -393,6 +438,7 @@ class NodeReport(msgspec.Struct, frozen=True):
     used: Numbers
     problem: str
     other_schedulers: Numbers  # their part of `used`
+    domains: list[DomainName] = []  # that it is in, the widest first
 
 
 class Totals(msgspec.Struct, frozen=True):

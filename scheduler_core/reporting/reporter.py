@@ -24,9 +24,11 @@ from scheduler_core.reporting.figures import (
     shown,
 )
 from scheduler_core.reporting.idle import idle_by_reason
+from scheduler_core.reporting.network import domains_by_node, network_warnings, topology_report
 from scheduler_core.reporting.report import (
     Alert,
     Cause,
+    DomainName,
     Estimate,
     GroupReport,
     NodeReport,
@@ -38,6 +40,7 @@ from scheduler_core.reporting.scale_up import LimitCondition, ScaleUp
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
+from scheduler_core.state.columns import Columns
 from scheduler_core.state.gpu_models import MOST_MODELS
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import EquivalenceClass
@@ -60,6 +63,9 @@ class Reporter:
         self._held: dict[str, dict[str, Numbers]] = {}
         self._estimates: dict[str, Estimate] = {}
         self._scale_up: ScaleUp | None = None
+        self._columns: Columns | None = None
+        self._domains: dict[str, list[DomainName]] = {}  # by node
+        self._over_limit: set[str] = set()  # the keys of groups
         self._first = True
 
     def report(self, session: Session) -> Report:
@@ -71,9 +77,14 @@ class Reporter:
             | self._explain(session, reservations)
             | self._hold(session, reservations)
         )
-        changed |= self._estimate(session, reservations)
+        changed |= self._estimate(session, reservations) | self._follow_the_network(session)
         before, self._scale_up = self._scale_up, ScaleUp(session, self._causes)
         changed |= self._scale_up.changed_since(before)
+        groups = {key: self._group(session, key) for key in sorted(changed)}
+        self._over_limit -= changed
+        self._over_limit |= {
+            k for k, g in groups.items() if g and g.topology and g.topology.is_over_limit
+        }
         report = Report(
             as_of=session.now,
             first=self._first,
@@ -82,7 +93,7 @@ class Reporter:
             divides=bool(session.policy.fair_shares),
             warnings=[*session.policy.warnings, *sorted(self._warnings(session))[:_MOST_WARNINGS]],
             queues=queue_reports(session, self._causes),
-            groups={key: self._group(session, key) for key in sorted(changed)},
+            groups=groups,
             nodes={name: self._node(name) for name in sorted(state.nodes.unreported)},
             stints=self._stints(),
             idle=idle_by_reason(session, self._causes, reservations.all()),
@@ -130,6 +141,23 @@ class Reporter:
             if cause != before.get(equivalence_class)
         )
         return {group.key for equivalence_class in changed for group in equivalence_class}
+
+    def _follow_the_network(self, session: Session) -> set[str]:
+        """Note the nodes whose domains have changed. Returns the groups that this may bear on."""
+        if session.nodes.columns is self._columns:
+            return set()
+        self._columns, before, sources = (
+            session.nodes.columns,
+            self._domains,
+            self._state.nodes.network,
+        )
+        has_sources = sources.hyper_nodes or sources.discoveries
+        self._domains = now = domains_by_node(self._columns) if has_sources else {}
+        moved = {node for node in before | now if before.get(node) != now.get(node)}
+        self._state.nodes.unreported |= moved
+        return (
+            {key for key, group in self._state.groups.items() if group.topology} if moved else set()
+        )
 
     def _hold(self, session: Session, reservations: NodeReservations) -> set[str]:
         nodes, before = session.nodes.columns.nodes, self._held
@@ -203,6 +231,7 @@ class Reporter:
             lapsed=group.lapse is not None,
             held_by=group.held_by,
             priority_class=spec.priority_class,
+            topology=topology_report(session, group),
         )
 
     def _stints(self) -> dict[str, Stint]:
@@ -229,6 +258,7 @@ class Reporter:
             used=to_numbers(self._state.nodes.used.by_node.get(name, {})),
             problem=node.problem,
             other_schedulers=to_numbers(self._state.nodes.used_by_others.by_node.get(name, {})),
+            domains=self._domains.get(name, []),
         )
 
     def _alerts(self, session: Session) -> dict[Alert, str]:
@@ -252,6 +282,7 @@ class Reporter:
             for warning in queue.spec.warnings:
                 yield f"Queue {queue.name}: {warning}."
         yield from _doubtful_limits(session)
+        yield from network_warnings(state)
         if left_out := state.gpu_models.left_out:
             yield (
                 f"The label {state.gpu_models.label} has more than {MOST_MODELS} values, so "
@@ -266,6 +297,11 @@ class Reporter:
 
     def _private_warnings(self) -> Iterator[str]:
         state = self._state
+        for key in self._over_limit:
+            yield (
+                f"The pods of {key} are no longer within its network topology's limit, since the "
+                "domains have changed. They go on, and none is added."
+            )
         for kind, effect in _IF_UNREADABLE.items():
             for record in state.related.records[kind].values():
                 if record.problem:

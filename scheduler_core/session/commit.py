@@ -14,6 +14,7 @@ from scheduler_core.session.stages import is_placeholder
 from scheduler_core.session.volumes import bindings_for
 from scheduler_core.state.groups import Group
 from scheduler_core.state.nominations import PATIENCE_S, EvictionPlan, GroupEviction, Nomination
+from scheduler_core.state.vacancies import fill_vacancies
 
 
 class Victims(NamedTuple):
@@ -41,6 +42,8 @@ def commit(
     session.cache.after_placement()
     state, now = session.state, session.now
     placements = _keep_placeholders(session, group, plan, replaces_placeholders)
+    if group in state.vacancies:
+        fill_vacancies(state.vacancies[group], placements)
     if awaits_room or victims:
         nomination = _nominate(session, group, plan, placements)
         if victims and victims.evictions:

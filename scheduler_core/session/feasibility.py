@@ -47,12 +47,19 @@ def feasibility_of(session: "Session", group: Group, request: GangRequest) -> Fe
         within_ceiling=within and not all(refuse(queue, each) for each in charges),
         smallest=smallest,
         pods=pods,
-        needs_more_nodes=not fits and is_allowed and all(map(_can_be_judged, request.pod_sets)),
+        needs_more_nodes=not fits
+        and is_allowed
+        and not _has_a_bad_limit(request)
+        and all(map(_can_be_judged, request.pod_sets)),
         fewest_nodes=session.nodes.fewest_nodes(counts) if counts else 0,
         charges=charges,
         least=least,
         gpu_asks=gpu_asks,
     )
+
+
+def _has_a_bad_limit(request: GangRequest) -> bool:
+    return bool(request.units and any(each.problem for each in request.units.topologies))
 
 
 def _can_be_judged(pod_set: PodSet) -> bool:

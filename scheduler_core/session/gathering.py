@@ -20,6 +20,7 @@ class NodeReservation(NamedTuple):
     binds_borrowers: bool = False  # the gang is within its queue's deserved
     binds_own_queue: bool = False  # it has waited for `gather-after`, or is restarting
     binds_all_queues: bool = False  # it has waited for `gather-against-all-after`
+    is_for_replacements: bool = False  # of lost pods; see `vacancies.py`
 
 
 def waits_for_room(group: Group) -> bool:
@@ -49,7 +50,9 @@ def reserve_nodes(
     session: Session, nodes: SoonestFree, group: Group, chosen_at: float | None = None
 ) -> ReservedNodes:
     """`SoonestFree.reserve`, for the pods that the group would start with."""
-    reserved = nodes.reserve(_options(session, group, by_share=chosen_at is None), chosen_at)
+    options = _options(session, group, by_share=chosen_at is None)
+    reserved = nodes.reserve(options, chosen_at, group.gathering_in)
+    group.gathering_in = reserved.domain
     if reserved.start:
         for row in reserved.room:
             if ending := session.nodes.release_times.ending(row, session.now):

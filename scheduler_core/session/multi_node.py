@@ -48,7 +48,7 @@ def reserve_for_multi_node(
     for gang in gangs:
         if session.feasibility(gang).fewest_nodes > allowed:
             continue
-        room, start = reserve_nodes(session, nodes, gang, _chosen_at(session, gang))
+        room, start, _ = reserve_nodes(session, nodes, gang, _chosen_at(session, gang))
         if len(room) > allowed:
             nodes.release(room)
             continue

@@ -25,6 +25,7 @@ from scheduler_core.session.gathering import (
 from scheduler_core.session.multi_node import multi_node_gangs, reserve_for_multi_node
 from scheduler_core.session.order import GroupQueue
 from scheduler_core.session.session import Session
+from scheduler_core.session.vacancies import reserve_vacancies
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Bound
 from scheduler_core.state.queues import QueueInfo
@@ -50,6 +51,7 @@ class NodeReservations:
         """Every reservation, the oldest gang's first."""
         self._refresh()
         reservations = [*self._of_multi_node().values(), *self._by_queue.values()]
+        reservations += self._vacancies.values()
         return sorted(reservations, key=lambda each: each.group.age_order)
 
     def against(self, group: Group, *, borrowing: bool) -> Reserved:
@@ -70,7 +72,7 @@ class NodeReservations:
 
     def binding(self, group: Group, *, borrowing: bool) -> list[NodeReservation]:
         """The reservations that bind this group."""
-        binding = []
+        binding = _binding_vacancies(self._vacancies, group) if self._vacancies else []
         for gang, each in self._of_multi_node().items():
             if self._multi_node_binds(gang, group, borrowing=borrowing):
                 binding.append(each)
@@ -100,24 +102,25 @@ class NodeReservations:
 
     def note_placement(self, group: Group) -> None:
         """Have the reservations that this changes worked out again."""
-        if self._multi_node and group in self._multi_node:
+        if group in self._vacancies or (self._multi_node and group in self._multi_node):
             self._start_afresh()  # the next such gang chooses before all the others
         else:
             self._stale.add(self._session.queue_of(group))
             self._current_until = -math.inf
 
     def _start_afresh(self) -> None:
+        self._vacancies = reserve_vacancies(self._session) if self._session.state.vacancies else {}
         self._soonest_free: SoonestFree | None = None
         self._multi_node: dict[Group, NodeReservation] | None = None
         self._by_queue: dict[QueueInfo, NodeReservation] = {}  # of the other gangs
         # By the gangs that bind a group. Dropped when any gang gives up its nodes.
-        self._bounds: dict[tuple[Group, ...], FreeBounds] = {}
+        self._bounds: dict[tuple[tuple[Group, bool], ...], FreeBounds] = {}
         self._stale = {queue for queue in self._session.leaves if queue.classes}
         self._current_until = -math.inf  # no gang created by then is in a stale queue
 
     def _outside(self, group: Group, borrowing: bool) -> FreeBounds:
         reservations = self.binding(group, borrowing=borrowing)
-        gangs = tuple([each.group for each in reservations])
+        gangs = tuple([(each.group, each.is_for_replacements) for each in reservations])
         if (bounds := self._bounds.get(gangs)) is None:
             bounds = self._bounds[gangs] = self._session.nodes.free_outside(room_of(reservations))
         return bounds
@@ -215,7 +218,8 @@ class NodeReservations:
             self._drop(queue)
             return
         old = self._by_queue.get(queue)
-        room, start = (old.room, old.start) if old else reserve_nodes(session, self._nodes(), gang)
+        reserved = old or reserve_nodes(session, self._nodes(), gang)
+        room, start = reserved.room, reserved.start
         is_ancient = session.now >= gang.created + session.policy.gather_against_all_after
         all_queues = is_ancient and would_start_on_free_nodes(session, gang)
         self._by_queue[queue] = NodeReservation(gang, room, start, borrowers, own_queue, all_queues)
@@ -233,6 +237,19 @@ def room_of(reservations: Iterable[NodeReservation]) -> Reserved:
         for row, amounts in reservation.room.items():
             merged[row] = summed(merged[row], amounts) if row in merged else amounts
     return merged
+
+
+def vacancies_against(session: Session, group: Group) -> Reserved:
+    """The room that binds even a group that goes ahead of every gathering gang."""
+    return room_of(_binding_vacancies(reserve_vacancies(session), group))
+
+
+def _binding_vacancies(
+    vacancies: dict[Group, NodeReservation], group: Group
+) -> list[NodeReservation]:
+    return [
+        v for gang, v in vacancies.items() if gang is not group and group.priority <= gang.priority
+    ]
 
 
 def _has_any(queue: QueueInfo, created_by: float) -> bool:

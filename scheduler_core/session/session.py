@@ -24,6 +24,7 @@ from scheduler_core.objects.amounts import (
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import GPU, PODS, is_gpu_model
+from scheduler_core.objects.topology import NetworkTopology
 from scheduler_core.objects.writes import Bind, Emit
 from scheduler_core.placement.filters import NO_FIT
 from scheduler_core.placement.results import PlacementResult
@@ -210,7 +211,7 @@ class Session:
 
     def request(self, group: Group) -> GangRequest:
         """What the group would place next. A Job with stages starts only as its whole minimum."""
-        return with_models(self, group, self._request(group))
+        return self._with_patience(group, with_models(self, group, self._request(group)))
 
     def _request(self, group: Group) -> GangRequest:
         if group.before_stages:
@@ -220,13 +221,23 @@ class Session:
 
     def expected_request(self, group: Group) -> GangRequest:
         """`request`, with placeholders for a Job's pods that do not exist yet."""
-        return with_models(self, group, self._expected_request(group))
+        return self._with_patience(group, with_models(self, group, self._expected_request(group)))
 
     def _expected_request(self, group: Group) -> GangRequest:
         request = self._request(group)
         if request.has_the_pods or not group.tasks_to_come:
             return request
         return whole_minimum(group, self.policy)
+
+    def is_patient(self, group: Group) -> bool:
+        """Whether it is a soft gang that waits for its ideal tier, and so acts as a hard one."""
+        return group.patient_until is not None and self.now < group.patient_until
+
+    def _with_patience(self, group: Group, request: GangRequest) -> GangRequest:
+        if not request.units or not self.is_patient(group) or not request.has_the_pods:
+            return request
+        ideal = self.nodes.ideal_tier(request)
+        return request._replace(units=request.units.limited_to(NetworkTopology(ideal)))
 
     def pods_to_start(self, group: Group) -> PodSetCounts | None:
         """The pods that the group would start with on empty nodes, if it would fit them."""
@@ -246,19 +257,12 @@ class Session:
 
     # What a group may do.
 
-    def is_admissible(self, group: Group) -> bool:
-        """Whether the group and its queue are in a state to be admitted at all.
-
-        One with an unsupported rule is, so that its pods can say why they wait.
-        """
+    def is_valid(self, group: Group) -> bool:
+        """Whether nothing is wrong with the group itself, or with the queue that it names."""
         queue = self.queue_of(group)
         known = group.exists or group.restarting
         is_stopped = group.spec.problem or queue.problem or group.held_by or group.is_barred
         return known and not is_stopped and queue.is_leaf
-
-    def is_valid(self, group: Group) -> bool:
-        """Whether nothing is wrong with the group itself, or with the queue that it names."""
-        return self.is_admissible(group) and not group.spec.unsupported
 
     def may_place(self, group: Group) -> bool:
         """Whether more of the group's pods may be placed.

@@ -6,12 +6,14 @@ then keep their nodes until the real pods take them over.
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count
 
 from scheduler_core.framework.policy import Policy
 from scheduler_core.framework.request import GangRequest, Minimum, count_role
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.topology import PARTITION_KEY, sub_group_of
 from scheduler_core.state.groups import Group
-from scheduler_core.state.pod_templates import PodSet
+from scheduler_core.state.pod_templates import PodSet, TaskTemplate
 
 
 def is_placeholder(pod: Pod) -> bool:
@@ -31,6 +33,8 @@ def whole_minimum(group: Group, policy: Policy) -> GangRequest:
             for pod_set, pods in group.waiting.items():
                 if pod_set.role == task.role:
                     pod_sets[pod_set] = pods
+        elif group.sub_group_policies:
+            pod_sets |= _placeholders_by_partition(group, task)
         else:
             pod_sets[task.pod_set] = _placeholders(task.pod_set, task.pods)
     roles = tuple(sorted((task.role, task.pods) for task in tasks))
@@ -50,10 +54,28 @@ def can_begin(group: Group) -> bool:
     return bool(first) and first.isdisjoint(roles_without_pods(group))
 
 
-@lru_cache(maxsize=64)
+def _placeholders_by_partition(group: Group, task: TaskTemplate) -> dict[PodSet, Sequence[Pod]]:
+    """Placeholders for a task's first partitions that lack pods."""
+    assert group.templates
+    labels, left = group.templates.samples[task.role].labels, task.pods
+    pod_sets: dict[PodSet, Sequence[Pod]] = {}
+    for index in count():
+        name = sub_group_of(group.sub_group_policies, {**labels, PARTITION_KEY: str(index)})
+        pod_set = task.pod_set._replace(sub_group=name)
+        if not name or PARTITION_KEY not in group.sub_group_policies[name.policy].keys:
+            return {pod_set: _placeholders(pod_set, task.pods)}
+        if short := group.sub_groups.short(name):
+            pod_sets[pod_set], left = _placeholders(pod_set, short), left - short
+        if left <= 0:
+            break
+    return pod_sets
+
+
+@lru_cache(maxsize=1024)
 def _placeholders(pod_set: PodSet, number: int) -> Sequence[Pod]:
-    role, shape, priority = pod_set
+    role, shape, priority, sub_group = pod_set
+    stem = "-".join([role, *sub_group.values]) if sub_group else role
     return [
-        Pod(f"/{role}-{i}", uid="", shape=shape, role=role, index=i, priority=priority)
+        Pod(f"/{stem}-{i}", "", shape, role=role, index=i, priority=priority, sub_group=sub_group)
         for i in range(number)
     ]

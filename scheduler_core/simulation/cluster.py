@@ -94,7 +94,7 @@ class SimulatedCluster:
 
     def patch(self, kind: Kind, key: str, patch: Json, *, status: bool = False) -> Json:
         old = self._expect(kind, key, patch.get("metadata", {}))
-        if kind in (Kind.QUEUE, Kind.JOB, *WORKFLOWS) or status:
+        if kind in (Kind.QUEUE, Kind.JOB, Kind.HYPER_NODE, *WORKFLOWS) or status:
             patch = {name: value for name, value in patch.items() if (name == "status") == status}
         new = merge_patch(old, patch)
         if new == old:

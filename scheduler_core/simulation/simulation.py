@@ -29,15 +29,15 @@ class Simulation:
         )
         self.scheduler.take_over()
         self.close = cluster.watch(self._changes.append)
-        self._catch_up()
+        self.catch_up()
         # So that Jobs and plain pods have their groups in time for the first session.
         self.scheduler.run_controllers(cluster.now)
         self._carry_out()
-        self._catch_up()
+        self.catch_up()
 
     def session(self) -> bool:
         """One session, whose writes wait for `settle`. True if it decided something."""
-        self._catch_up()
+        self.catch_up()
         return self.scheduler.run(self.cluster.now)
 
     def settle(self, after_each: Callable[[], None] = lambda: None) -> Report:
@@ -62,7 +62,7 @@ class Simulation:
                 return report
             self.cluster.advance(min(end, self.cluster.next_finish, self.scheduler.next_deadline))
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         self.cluster.tend_budgets()
         self.scheduler.apply(self._changes, self.cluster.now)
         self._changes.clear()

@@ -6,13 +6,15 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Tally
 from scheduler_core.objects.changes import BindRefused, Change, Gone, Listed, Put
-from scheduler_core.objects.kinds import WORKLOADS, Kind, Record
+from scheduler_core.objects.hyper_node import Discovery, HyperNode
+from scheduler_core.objects.kinds import NETWORK, WORKLOADS, Kind, Record
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import NEVER_EVICTED, Evicted, Phase, PodGroup, PriorityClass
 from scheduler_core.objects.queue import DEFAULT, Queue
 from scheduler_core.objects.quotas import OWNER_LABEL
 from scheduler_core.objects.shape import on_model
+from scheduler_core.objects.topology import sub_group_of
 from scheduler_core.objects.workload import Workload
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.gpu_models import GpuModels
@@ -25,6 +27,7 @@ from scheduler_core.state.pods import footprint, is_on_record, plain_pod_set, wi
 from scheduler_core.state.queues import LedgerEntry, QueueLedger
 from scheduler_core.state.related import RelatedObjects
 from scheduler_core.state.timers import Timers
+from scheduler_core.state.vacancies import Vacancy, is_lost
 from scheduler_core.state.workloads import Workloads
 
 BIND_RETRY_S = 5.0
@@ -39,6 +42,7 @@ class ClusterState:
         self.observing = observing  # then phases are the cluster's, and no reservation lapses
         self.owner_label = owner_label
         self.nodes = NodeTable()
+        self.nodes.network.reads_labels = not observing
         self.gpu_models = GpuModels()
         self.queues = QueueLedger()
         self.groups: dict[str, Group] = {}
@@ -50,6 +54,7 @@ class ClusterState:
         self.eviction_plans: list[EvictionPlan] = []
         self.broken_starts: dict[Group, float] = {}  # each since when
         self.rolling_back: dict[str, list[Pod]] = {}  # by group, the pods that have yet to go
+        self.vacancies: dict[Group, list[Vacancy]] = {}  # oldest first
         self.being_bound: set[str] = set()  # the claims and volumes of the nominations
         self.priority_classes: dict[str, PriorityClass] = {}
         self.workloads = Workloads()
@@ -188,7 +193,8 @@ class ClusterState:
 
     def stop_observing(self) -> None:
         """Start deciding: from now on, phases and lapses are ours to set."""
-        self.observing = False
+        self.observing, self.nodes.network.reads_labels = False, True
+        self._network_has_changed()
         self.broken_starts.clear()
         for group in self.groups.values():
             group.begun = False  # it may have been evicted whole since, which we did not decide
@@ -279,6 +285,11 @@ class ClusterState:
         self._awaiting_nodes.cancel(group)
         self._reconcile(group, now)
 
+    def be_patient(self, group: Group, until: float, now: float) -> None:
+        """Have a soft gang that could start wait for a closer domain."""
+        group.patient_until = until
+        self._reconcile(group, now)
+
     def back_off(self, group: Group, now: float) -> None:
         """Have a gang whose binds were refused stand aside for a while, so that others start."""
         if group.backoff and not group.backs_off:
@@ -303,10 +314,12 @@ class ClusterState:
         templates = self.job_templates.get(group.spec.owner)
         group.workload = workload = self.workloads.by_uid.get(group.spec.owner)
         run_time = templates.run_time if templates else workload.run_time if workload else 0.0
-        if node_groups != group.node_groups or run_time != group.run_time:
-            group.node_groups, group.run_time = node_groups, run_time
+        carried = node_groups, run_time, group.spec.sub_group_policies  # by each of its pods
+        if carried != (group.node_groups, group.run_time, group.sub_group_policies):
+            group.node_groups, group.run_time, group.sub_group_policies = carried
             self._complete(list(group.pods))
-        group.known_time_needed = None
+        group.known_time_needed = group.known_sub_groups = None
+        group.topology = group.find_topology()
         self._dirty.discard(group)
         self.unreported.add(group.key)
         self.touched.add(group.key)
@@ -344,6 +357,8 @@ class ClusterState:
             self._awaiting_nodes.cancel(group)
         if group.gathering_since and not group.below_minimum:
             group.gathering_since = None
+        if (group.patient_until or group.gathering_in) and not group.below_minimum:
+            group.patient_until, group.gathering_in = None, ""
         if group.placeholders and group.abandoned and not group.pipelined:
             self._reconcile(group, now)  # it has just lapsed, and gives up its later stages' room
             return
@@ -385,6 +400,10 @@ class ClusterState:
         stated = group.run_time if group else 0.0
         if (run_time := min(stated or pod.deadline, pod.deadline or stated)) != pod.run_time:
             pod = replace(pod, run_time=run_time)
+        if pod.sub_group or (group and group.sub_group_policies):
+            sub_group = sub_group_of(group.sub_group_policies if group else (), pod.labels)
+            if sub_group != pod.sub_group:
+                pod = replace(pod, sub_group=sub_group)
         if pod.node:
             pod = self.nodes.capped_at_node(pod)
         pod = self.related.complete(pod, group.node_groups if group else None)
@@ -448,6 +467,9 @@ class ClusterState:
                 self._replace_workload(kind, record.key, record)
             case Node():
                 self._put_node(record)
+            case HyperNode() | Discovery():
+                if self.nodes.network.put(record):
+                    self._network_has_changed()
             case Queue():
                 self._replace_queue(record.key, record)
             case PriorityClass() if record != self.priority_classes.get(record.key):
@@ -466,6 +488,9 @@ class ClusterState:
                 self._replace_workload(kind, key, None)
             case Kind.NODE:
                 self._replace_node(key, None)
+            case _ if kind in NETWORK:
+                if self.nodes.network.records(kind).pop(key, None):
+                    self._network_has_changed()
             case Kind.QUEUE:
                 self._replace_queue(key, None)
             case Kind.PRIORITY_CLASS if self.priority_classes.pop(key, None):
@@ -478,6 +503,7 @@ class ClusterState:
             Kind.NODE: self.nodes.records,
             Kind.QUEUE: self.queues.by_name,
             Kind.PRIORITY_CLASS: self.priority_classes,
+            **{each: self.nodes.network.records(each) for each in NETWORK},
             **self.workloads.by_kind,
             **self.related.records,
         }
@@ -496,6 +522,10 @@ class ClusterState:
             may_have_pods = old or name in self.nodes.used.by_node
             if may_have_pods and (old.gpu_model if old else "") != (node.gpu_model if node else ""):
                 self._changed_model.add(name)
+
+    def _network_has_changed(self) -> None:
+        self.nodes.network_has_changed()
+        self.changed = True
 
     def _replace_queue(self, name: str, queue: Queue | None) -> None:
         if self.queues.replace(name, queue):
@@ -541,7 +571,9 @@ class ClusterState:
             self.leaving.pop(old.key, None)
             self._oversized.discard(old.key)
             if old.group:
-                self._touch(old.group).remove(old)
+                (group := self._touch(old.group)).remove(old)
+                if group.topology and is_lost(old, new) and group.has_a_hard_limit:
+                    self._note_vacancy(group, old)
         if new:
             self.nodes.count_start(new, 1)
             self.pods[new.key] = new
@@ -558,6 +590,10 @@ class ClusterState:
         if new and new.runs_volcano:
             self.volcano_pods.add(new.key)
             self.changed = True
+
+    def _note_vacancy(self, group: Group, lost: Pod) -> None:
+        if not self.observing:  # no session would ever clear it away
+            self.vacancies.setdefault(group, []).append(Vacancy(lost, self._now))
 
     def _note_lifetime(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old.uid == new.uid:
@@ -591,7 +627,7 @@ class ClusterState:
             self.queues.remove(group)
             self.missing_pods.forget(group)
             group.decided, group.begun, group.lapse = False, False, None
-            group.start, group.awaits_nodes = Start.UNSEEN, False
+            group.start, group.awaits_nodes, group.patient_until = Start.UNSEEN, False, None
             group.backoff = group.backoff if group.restarting else None
             remembered = self._evicted.get((key, spec.owner), NEVER_EVICTED)
             group.evicted = remembered if remembered.times > spec.evicted.times else spec.evicted

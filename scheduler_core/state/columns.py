@@ -15,6 +15,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.quantity import is_gpu_model
 from scheduler_core.objects.shape import Shape, Tags
 from scheduler_core.state.indexes import count_into
+from scheduler_core.state.network import Network
 
 Mask = NDArray[np.bool_]
 Column = NDArray[np.int64]
@@ -64,7 +65,8 @@ class Columns:
     Answers are remembered, so callers must not change the arrays that they get.
     """
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node], find_network: Callable[["Columns"], Network]) -> None:
+        self._find_network = find_network
         self.nodes: Sequence[Node] = sorted(nodes, key=lambda node: node.key)
         self.rows = {node.key: row for row, node in enumerate(self.nodes)}
         self.ready = np.array([node.ready for node in self.nodes], dtype=np.bool_)
@@ -85,6 +87,11 @@ class Columns:
     def everywhere(self) -> Mask:
         """A new mask of all nodes."""
         return np.ones(len(self), dtype=np.bool_)
+
+    @cached_property
+    def network(self) -> Network:
+        """The network's domains."""
+        return self._find_network(self)
 
     @cached_property
     def taints(self) -> Coded[tuple[Taint, ...]]:

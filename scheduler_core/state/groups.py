@@ -25,10 +25,12 @@ from scheduler_core.objects.pod_group import NEVER_EVICTED, Phase, PodGroup
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.quotas import OWNER_LABEL
-from scheduler_core.objects.workload import Workload
+from scheduler_core.objects.topology import SOFT, NetworkTopology, SubGroupPolicy
+from scheduler_core.objects.workload import AUTOMATIC_PREFIX, Workload
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.indexes import count_into
-from scheduler_core.state.pod_templates import JobPodTemplates, PodSet, TaskTemplate
+from scheduler_core.state.pod_templates import JobPodTemplates, PodSet, TaskTemplate, pod_set_of
+from scheduler_core.state.sub_groups import SubGroupCounts
 
 pod_order = attrgetter("index", "created", "key")
 
@@ -136,19 +138,25 @@ class Group:
         self.evicted = NEVER_EVICTED
         self.run_time = 0.0  # as its Job states it, and its pods carry it
         self.known_time_needed: float | None = None
+        self.topology: NetworkTopology | None = None  # its spec's, or what stands in for that
+        self.sub_group_policies: tuple[SubGroupPolicy, ...] = ()  # as its pods carry them
+        self.known_sub_groups: SubGroupCounts | None = None
+        # A soft gang that could start waits for a closer domain until then.
+        self.patient_until: float | None = None
+        self.gathering_in = ""  # the domain in which it last reserved nodes
 
     def add(self, pod: Pod) -> None:
         """Count a pod that has joined, or the new version of one."""
         self.pods[pod.key] = pod
         if self._count(pod, 1) is Standing.WAITING:
-            pod_set = self.waiting.setdefault(PodSet(pod.role, pod.shape, pod.priority), [])
+            pod_set = self.waiting.setdefault(pod_set_of(pod), [])
             insort(pod_set, pod, key=pod_order)
 
     def remove(self, pod: Pod) -> None:
         """Take off a pod that has gone, or the old version of one."""
         del self.pods[pod.key]
         if self._count(pod, -1) is Standing.WAITING:
-            name = PodSet(pod.role, pod.shape, pod.priority)
+            name = pod_set_of(pod)
             pod_set = self.waiting[name]
             del pod_set[bisect_left(pod_set, pod_order(pod), key=pod_order)]
             if not pod_set:
@@ -165,7 +173,7 @@ class Group:
         self.pods.update({pod.key: pod for pod in placed})
 
     def _count(self, pod: Pod, times: int) -> Standing:
-        standing = pod.standing
+        standing, self.known_sub_groups = pod.standing, None
         self.counts[standing] += times
         if pod.assumed:
             self.binding += times
@@ -346,7 +354,7 @@ class Group:
         lacks = self.short_pods > sum(unplaced.values())
         if not lacks and self.spec.min_roles and self.roles_bind:
             lacks = bool(beyond(self.short_roles, unplaced))
-        return lacks
+        return lacks or (bool(self.sub_group_policies) and self.sub_groups.lacks_pods)
 
     @property
     def outgrows_its_workload(self) -> bool:
@@ -370,9 +378,38 @@ class Group:
         return beyond(self.spec.min_roles, self.accounted_for) if self.spec.min_roles else {}
 
     @property
+    def sub_groups(self) -> SubGroupCounts:
+        """How its sub-groups stand."""
+        if self.known_sub_groups is None:
+            self.known_sub_groups = SubGroupCounts(
+                self.sub_group_policies,
+                () if self.restarting else self.pods.values(),
+                failed_count=self.templates is not None,
+            )
+        return self.known_sub_groups
+
+    def find_topology(self) -> NetworkTopology | None:
+        """How close its pods are to be."""
+        spec = self.spec
+        if spec.topology is None:
+            return SOFT if any(each.topology for each in spec.sub_group_policies) else None
+        # The spec of an automatic group lacks a limit that is unreadable, and in earlier releases
+        # it lacked any.
+        if not spec.topology.is_hard and f"/{AUTOMATIC_PREFIX}" in self.key:
+            given = (pod.origin.topology for pod in self.pods.values())
+            return next((each for each in given if each and each.is_hard), SOFT)
+        return spec.topology
+
+    @property
+    def has_a_hard_limit(self) -> bool:
+        """Whether it, or any of its sub-groups, must stay within one domain."""
+        topologies = (self.topology, *(each.topology for each in self.sub_group_policies))
+        return any(each and each.is_hard for each in topologies)
+
+    @property
     def below_minimum(self) -> bool:
-        """Whether it lacks pods for `minMember`, or for a role whose minimum binds."""
-        if self.short_pods > 0:
+        """Whether it lacks pods for `minMember`, a role whose minimum binds, or `minSubGroups`."""
+        if self.short_pods > 0 or (self.sub_group_policies and any(self.sub_groups.lacking)):
             return True
         return bool(self.short_roles) and self.roles_bind
 
@@ -520,7 +557,7 @@ class Group:
         """
         spec = self.spec
         simple = len(self.pods) == self.counts[Standing.WAITING]
-        if not simple or spec.problem or spec.unsupported or not self.exists:
+        if not simple or spec.problem or self.patient_until or not self.exists:
             return self.key
         if self.between_stages or self.placeholders:  # the room that is kept for it is its own
             return self.key
@@ -538,6 +575,8 @@ class Group:
             (self.namespace, spec.priority_class),
             frozenset(spec.quota_usage.items()),
             spec.min_member,
+            self.topology and (self.topology, self.templates and self.templates.all_replicas),
+            self.sub_group_policies,
             frozenset(spec.min_roles.items()),
             frozenset(spec.min_resources.items()),
             frozenset([(pod_set, len(pods)) for pod_set, pods in self.waiting.items()]),

@@ -10,6 +10,7 @@ from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.shape import Shape, on_model, shape_of
 from scheduler_core.state.columns import Columns, Room, Usage
 from scheduler_core.state.indexes import count_into
+from scheduler_core.state.network_sources import NetworkSources
 
 _OF_UNUSABLE_NODES = [
     f"node.kubernetes.io/{s}" for s in ("not-ready", "unreachable", "unschedulable")
@@ -21,6 +22,7 @@ class NodeTable:
 
     def __init__(self) -> None:
         self.records: dict[str, Node] = {}
+        self.network = NetworkSources()
         self.largest: Tally = {}  # of each resource, the most that any node has been seen to have
         self.used = Usage()
         self.used_by_others = Usage()  # the part of it that is other schedulers' pods
@@ -43,14 +45,14 @@ class NodeTable:
         """The table as arrays, laid out afresh only after a node itself has changed."""
         if self._view is None or self._outdated:
             self._outdated = False
-            columns = Columns(self.records.values())
+            columns = Columns(self.records.values(), self.network.network)
             self._view = columns, Room(columns, self.used, self.kept)
         return self._view
 
     def all_usable(self) -> "NodeTable":
         """A table of the same nodes, all usable, and with only their residents on them."""
         table = NodeTable()
-        table.used_by_residents = self.used_by_residents
+        table.used_by_residents, table.network = self.used_by_residents, self.network
         for name, node in self.records.items():
             taints = tuple(each for each in node.taints if each.key not in _OF_UNUSABLE_NODES)
             table.records[name] = replace(node, ready=True, cordoned=False, taints=taints)
@@ -72,6 +74,10 @@ class NodeTable:
         self.unreported.add(name)
         self._view = None
         return True
+
+    def network_has_changed(self) -> None:
+        """Have the domains worked out again."""
+        self._view = None
 
     def capped_at_node(self, pod: Pod) -> Pod:
         """The pod, asking for no more than its node has if no node could hold it.

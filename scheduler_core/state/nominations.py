@@ -50,8 +50,11 @@ class GroupEviction:
 
     @property
     def must_finish(self) -> bool:
-        """Whether it has broken a gang already, whose other half is then of no use to anyone."""
-        return self.whole and bool(self.done)
+        """Whether it has broken a gang or a sub-group, whose other half is then of no use."""
+        if self.whole:
+            return bool(self.done)
+        broken = {pod.sub_group for pod in self.done if pod.sub_group}
+        return any(pod.sub_group in broken for pod in self.pending)
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
+from scheduler_core.objects.topology import SubGroup
 
 
 class PodSet(NamedTuple):
@@ -13,6 +14,12 @@ class PodSet(NamedTuple):
     role: str
     shape: Shape
     priority: int
+    sub_group: SubGroup | None = None
+
+
+def pod_set_of(pod: Pod) -> PodSet:
+    """The pod set that the pod is in while it waits."""
+    return PodSet(pod.role, pod.shape, pod.priority, pod.sub_group)
 
 
 class TaskTemplate(NamedTuple):
@@ -38,3 +45,4 @@ class JobPodTemplates(NamedTuple):
     run_time: float = 0.0
     restarted: bool = False
     held_by: str = ""
+    all_replicas: tuple[tuple[str, int], ...] = ()  # by role, later stages included

@@ -15,7 +15,7 @@ from scheduler_core.reporting.quotas import not_allowed
 from scheduler_core.state.queues import QueueLedger
 from scheduler_core.webhook.request import ClusterView, Request
 
-_REVIEWED = (Kind.JOB, Kind.POD_GROUP, Kind.QUEUE, *WORKFLOWS)
+_REVIEWED = (Kind.JOB, Kind.POD_GROUP, Kind.QUEUE, Kind.HYPER_NODE, *WORKFLOWS)
 _JOB_SPECS = {
     **dict.fromkeys((Kind.JOB, Kind.POD_GROUP, Kind.JOB_TEMPLATE), ("spec",)),
     Kind.CRON_JOB: ("spec", "jobTemplate", "spec"),

@@ -11,7 +11,7 @@ from scheduler_core.framework.request import GangRequest, Minimum
 from scheduler_core.state.groups import Group
 from tests.core.test_invariants import Dice, history
 from tests.support.builders import NOW, conf, gang, node, pod, queue
-from tests.support.histories import History, HistoryWithQuotas
+from tests.support.histories import History, HistoryWithQuotas, HistoryWithTopology
 from tests.support.uncached import uncached
 from tests.support.world import World
 
@@ -112,6 +112,13 @@ def test_so_do_histories_with_jobs_stages_affinity_volumes_run_times_and_evictio
 )
 def test_so_do_histories_with_gpu_models_owners_and_budgets(seed):
     decides_the_same_without_short_cuts(HistoryWithQuotas, seed)
+
+
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 30))]
+)
+def test_so_do_histories_with_network_topology(seed):
+    decides_the_same_without_short_cuts(HistoryWithTopology, seed)
 
 
 def decides_the_same_without_short_cuts(kind, seed):

@@ -93,7 +93,7 @@ def members(group, number, role="", *, on=None, **options):
 def gang(name, pods=1, *, minimum=None, queue="default", on=None, spec=None, **options):
     """A group of like pods. It reserves what its minimum requests, unless told otherwise."""
     minimum = pods if minimum is None else minimum
-    known = ("reserves", "phase", "age", "priorityClassName", "notes")
+    known = ("reserves", "phase", "age", "priorityClassName", "notes", "networkTopology")
     of_group = {key: options.pop(key) for key in known if key in options}
     of_pods = {key: options.pop(key) for key in ("annotations", "labels") if key in options}
     least = {r: f"{int(parse_exact(q) * minimum * Fraction(1000))}m" for r, q in options.items()}

@@ -4,13 +4,15 @@ import random
 from functools import partial
 from itertools import count
 
+import yaml
+
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.quotas import OWNER_LABEL
 from scheduler_core.objects.wire import dig, key_of
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY
 from tests.support import builders as b
-from tests.support import storage
+from tests.support import network, storage
 from tests.support.eviction import HIGH, LOW, MID, PRIORITIES, SlowToGo
 from tests.support.gpu_models import H100, L4, ON_H100, ON_L4, by_model
 from tests.support.quotas import budget, each_owner, only
@@ -173,3 +175,78 @@ class HistoryWithQuotas(History):
 def _name(key, group):
     """A Job's PodGroup has a UID in its name."""
     return group.workload or key
+
+
+class HistoryWithTopology(History):
+    """With racks and blocks, hard and soft gangs, partitions, lost pods and new leaders."""
+
+    def __init__(self, seed):
+        self.limits = {}  # by workload: its own, and that of each of its partitions
+        self.sizes = {}  # of its partitions
+        self.has_lost_a_pod = set()
+        self._more = [network.discovery("block", "rack")]  # objects that come with the last queue
+        super().__init__(seed)
+
+    def _node(self, name):
+        """Its rack and block are its labels. Each comes with a twin, so that racks are larger."""
+        machines = [super()._node(name), super()._node(f"{name}t")]
+        for each in machines:
+            rack = self.random.choice("pqr")
+            each["metadata"]["labels"] |= {"rack": rack, "block": "y" if rack == "r" else "x"}
+        self._more.append(machines[1])
+        return machines[0]
+
+    def _queue(self, name, **spec):
+        return [super()._queue(name, **spec), self._more if name == "c" else []]
+
+    def _configuration(self):
+        document = yaml.safe_load(super()._configuration())
+        allocate = document["configurations"][0]["arguments"]
+        allocate |= self._maybe(0.4, **{"topology-patience": "5m"})
+        document["tiers"][1]["plugins"] += [
+            {"name": "network-topology-aware"}
+        ] * self.random.randint(0, 1)
+        return yaml.safe_dump(document).encode()
+
+    def _topology(self):
+        return self.random.choice(
+            [network.ONE_RACK, network.ONE_RACK, network.ONE_BLOCK, network.SOFT, None]
+        )
+
+    def _gang(self, name, about):
+        topology = self._topology()
+        self.limits[name] = topology, None
+        return super()._gang(name, about | ({"networkTopology": topology} if topology else {}))
+
+    def _job(self, name, about):
+        job, inner, outer = super()._job(name, about), self._topology(), self._topology()
+        total, size = self.random.randint(1, 3), self.random.randint(1, 3)
+        after = self._maybe(0.3, after=["a"])
+        parts = network.partitioned(
+            "p",
+            total,
+            size,
+            self.random.randint(0, total),
+            inner,
+            **after,
+            gpu=self.random.randint(1, 2),
+        )
+        job["spec"]["tasks"].append(parts)
+        job["spec"] |= self._maybe(0.4, minAvailable=1)
+        job["spec"] |= self._maybe(0.5, policies=b.on("PodEvicted", "RestartPartition"))
+        job["spec"] |= {"networkTopology": outer} if outer else {}
+        self.limits[name], self.sizes[name] = (outer, inner), size
+        return job
+
+    def _change(self):
+        world, choice = self.world, self.random.randrange(10)
+        placed = sorted(key_of(p) for p in world.cluster.items(Kind.POD) if "nodeName" in p["spec"])
+        if choice == 0:
+            world.restart()
+        elif choice < 3 and placed:
+            self.has_lost_a_pod.add(
+                (key := self.random.choice(placed)).partition("/")[2].partition("-")[0]
+            )
+            world.delete(Kind.POD, key)
+        else:
+            super()._change()

@@ -57,7 +57,8 @@ def check_ledger(state, cluster):
     fresh.reconcile(cluster.now)
     for key, group in fresh.groups.items():
         # A session's findings, which no object records.
-        for name in ("lapse", "awaits_nodes", "begun", "backoff", *["phase"] * group.restarting):
+        found = ("lapse", "awaits_nodes", "begun", "backoff", "patient_until")
+        for name in (*found, *["phase"] * group.restarting):
             setattr(group, name, getattr(state.groups[key], name))
         fresh.keep_placeholders(group, state.groups[key].placeholders)
         for pod in state.groups[key].pods.values():

@@ -136,7 +136,7 @@ def _add_doctor_flags(parser: ArgumentParser) -> None:
 
 def _add_replay_flags(parser: ArgumentParser) -> None:
     parser.add_argument("trace", metavar="TRACE", help="a CSV, `sacct --parsable2` output, or -")
-    _add_files(parser, "nodes and queues", required=True)
+    _add_files(parser, "nodes, queues and network domains", required=True)
     parser.add_argument(
         "--columns",
         type=values.columns,
@@ -158,6 +158,12 @@ def _add_replay_flags(parser: ArgumentParser) -> None:
         type=values.factor,
         metavar="FACTOR",
         help="have each job state this many times its true run time (default: none is stated)",
+    )
+    parser.add_argument(
+        "--topology",
+        choices=["soft", "hard"],
+        default="",
+        help="give every job this network topology, limited to its ideal tier (default: none)",
     )
     parser.add_argument(
         "--submit-as-seconds",

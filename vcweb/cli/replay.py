@@ -12,7 +12,8 @@ from rich.progress import Progress, TaskID
 from scheduler_core.admission.manifests import Manifest
 from scheduler_core.errors import InputError
 from scheduler_core.framework.policy import Policy
-from scheduler_core.objects.kinds import Kind, kind_of, read, read_any_queue
+from scheduler_core.objects.hyper_node import Discovery, HyperNode
+from scheduler_core.objects.kinds import NETWORK, Kind, kind_of, read, read_any_queue
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Json, dig
@@ -21,14 +22,17 @@ from scheduler_core.replay.results import Result, Summary
 from scheduler_core.replay.scenario import USUAL_MODEL_LABEL, Scenario, scenario_of_trace
 from scheduler_core.replay.table import LARGEST_TRACE
 from scheduler_core.replay.trace import MOST_GPUS, Row, read_trace
+from scheduler_core.reporting.network import network_warnings
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.loading import load
+from scheduler_core.state.cluster import ClusterState
 from vcweb.cli.inputs import load_configuration, load_manifests, note, read_file
 from vcweb.cli.tables import print_waits
 from vcweb.cli.terminal import print_json
 from vcweb.config.collector import collect_rarely
 
 _MOST_FAULTS = 20
+_READ = (Kind.NODE, Kind.QUEUE, *NETWORK)
 
 
 def run(options: Namespace) -> None:
@@ -72,11 +76,11 @@ def _policies(files: Sequence[Path]) -> dict[str, Policy]:
 
 def _scenario(options: Namespace, model_label: str) -> Scenario:
     manifests, cluster = load_manifests(options.files), SimulatedCluster()
-    used = [each for each in manifests if kind_of(each.document) in (Kind.NODE, Kind.QUEUE)]
+    used = [each for each in manifests if kind_of(each.document) in _READ]
     notes = load(cluster, list(map(_with_slots, used)))
     if others := len(manifests) - len(used):
         notes.append(
-            f"A replay reads only nodes and queues, so it skips {count(others, 'object')}."
+            f"A replay reads only nodes, queues and domains, so it skips {count(others, 'object')}."
         )
     nodes = [read(Kind.NODE, each) for each in cluster.items(Kind.NODE)]
     scenario = scenario_of_trace(
@@ -86,7 +90,25 @@ def _scenario(options: Namespace, model_label: str) -> Scenario:
         options.estimates,
         model_label,
     )
-    return scenario._replace(notes=[*notes, *scenario.notes])
+    network = _network(cluster, notes)
+    if options.topology and not network:
+        raise InputError(
+            "--topology needs network domains; give -f some HyperNodes, or the ConfigMap that "
+            "names their node labels"
+        )
+    notes += scenario.notes
+    return scenario._replace(notes=notes, network=network, topology=options.topology)
+
+
+def _network(cluster: SimulatedCluster, notes: list[str]) -> list[HyperNode | Discovery]:
+    """The objects that give domains, or none if they give none."""
+    state = ClusterState()
+    cluster.watch(lambda change: state.apply(change, 0))()
+    notes += network_warnings(state)
+    sources = state.nodes.network
+    if not state.nodes.view()[0].network.exists:
+        return []
+    return [*sources.hyper_nodes.values(), *sources.discoveries.values()]
 
 
 def _with_slots(manifest: Manifest) -> Manifest:
@@ -133,6 +155,7 @@ def _to_json(result: Result) -> Json:
         "by_model": {model: figures(each) for model, each in result.by_model.items()},
         "utilisation": result.utilisation,
         "evictions": result.evictions,
+        "topology": result.topology,
     }
 
 

@@ -73,6 +73,14 @@ def lease_namespace() -> str:
     return _text("LEASE_NAMESPACE") or "kube-system"
 
 
+def discovery_config_map() -> str:
+    """The ConfigMap that says which node labels give network domains, as NAMESPACE/NAME."""
+    key = _text("DISCOVERY_CONFIGMAP") or "volcano-system/volcano-controller-configmap"
+    if not re.fullmatch("[a-z0-9-]{1,63}/[a-z0-9.-]{1,253}", key):
+        raise InputError(f"VCWEB_DISCOVERY_CONFIGMAP is {key!r}; write NAMESPACE/NAME")
+    return key
+
+
 def owner_label() -> str:
     return _text("OWNER_LABEL") or OWNER_LABEL
 

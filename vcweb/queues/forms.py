@@ -96,9 +96,7 @@ class QueueForm(forms.Form):
     )
     other = forms.CharField(
         required=False,
-        widget=forms.TextInput(
-            {"placeholder": "Another", "aria-label": "Another resource"}
-        ),
+        widget=forms.TextInput({"placeholder": "Another", "aria-label": "Another resource"}),
     )
 
     def __init__(self, data: QueryDict | None, queue: Queue | None, parent: str = "") -> None:

@@ -79,6 +79,7 @@ webhooks:
     rules:
       {{- include "vcweb.volcanosKinds" . | nindent 6 }}
       - {apiGroups: [scheduling.volcano.sh], apiVersions: [v1beta1], resources: [queues], operations: [DELETE]}
+      - {apiGroups: [topology.volcano.sh], apiVersions: [v1alpha1], resources: [hypernodes], operations: [CREATE, UPDATE]}
 ---
 {{- $mutate := dict "root" . "path" "/mutate" "authority" $authority }}
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,5 +1,6 @@
 """Which of a Job's pods make up its minimum, and the PodGroup that says so."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,11 +11,11 @@ from scheduler_core.objects.amounts import Tally, add, to_quota_usage
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import ROLE_KEY, SCHEDULER_NAME, Pod, read_pod
 from scheduler_core.objects.pod_group import PodGroup, read_pod_group
+from scheduler_core.objects.topology import PARTITION_KEY
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.workload import HOLD_KEY, held_by
 from scheduler_core.state.pod_templates import JobPodTemplates, PodSet, TaskTemplate
 
-PARTITION_KEY = "volcano.sh/partition-id"
 OTHER_SCHEDULERS_KEY = "vcweb/other-schedulers"
 _NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration", HOLD_KEY)
 
@@ -35,7 +36,11 @@ def work_out(blueprint: JobView, priority_of: Callable[[str], int]) -> Minimums:
     spec = blueprint.spec
     tasks = list(spec.tasks.values())
     all_bind = spec.min_available >= sum(task.min_available for task in tasks)
-    binding = {t.name: t.min_available for t in tasks if all_bind or t.min_available < t.replicas}
+    binding = {
+        task.name: task.min_available
+        for task in tasks
+        if all_bind or task.min_available < task.replicas or task.partitions.get("minPartitions")
+    }
     allotted = {task.name: binding.get(task.name, 0) for task in tasks}
     first_stage = [task.name for task in Pods(spec, 0, ()).unlocked(spec) if task.replicas]
     later = frozenset(task.name for task in tasks if task.replicas).difference(first_stage)
@@ -44,7 +49,10 @@ def work_out(blueprint: JobView, priority_of: Callable[[str], int]) -> Minimums:
     samples = {task.name: _sample(blueprint, task, priority_of) for task in tasks}
     for task in sorted(tasks, key=lambda t: (t.name in later, -samples[t.name].priority)):
         short = max(spec.min_available - sum(allotted.values()), 0)
-        allotted[task.name] = min(allotted[task.name] + short, task.replicas)
+        size = task.partitions.get("partitionSize", 1)  # a partition starts whole
+        allotted[task.name] = min(
+            math.ceil((allotted[task.name] + short) / size) * size, task.replicas
+        )
     return Minimums(binding, allotted, samples, later)
 
 
@@ -72,8 +80,9 @@ def outline_of(blueprint: JobView, minimums: Minimums, pods: Pods) -> JobPodTemp
     replicas = {task.name: task.replicas for task in pods.unlocked(blueprint.spec)}
     restarted = job.status.retry_count > 0
     run_time, holder = blueprint.spec.run_time, held_by(job.metadata.annotations)
+    in_all = tuple((task.name, task.replicas) for task in blueprint.spec.tasks.values())
     return JobPodTemplates(
-        parts, job.created, minimums.samples, replicas, run_time, restarted, holder
+        parts, job.created, minimums.samples, replicas, run_time, restarted, holder, in_all
     )
 
 
@@ -89,7 +98,9 @@ def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> J
         "minResources": to_quota_usage(reserved),
         "priorityClassName": spec.priority_class,
         "networkTopology": spec.network_topology,
-        "subGroupPolicy": [_sub_groups(task) for task in spec.tasks.values() if task.partitions],
+        "subGroupPolicy": [
+            _sub_groups(t, t in unlocked) for t in spec.tasks.values() if t.partitions
+        ],
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -102,12 +113,12 @@ def next_group(blueprint: JobView, minimums: Minimums, key: str) -> PodGroup:
     return read_pod_group(new_group(blueprint, key.partition("/")[2], spec))
 
 
-def _sub_groups(task: Task) -> Json:
+def _sub_groups(task: Task, is_unlocked: bool) -> Json:
     topology = task.partitions.get("networkTopology")
     return {
         "name": task.name,
         "subGroupSize": task.partitions["partitionSize"],
-        "minSubGroups": task.partitions.get("minPartitions", 0),
+        "minSubGroups": task.partitions.get("minPartitions", 0) if is_unlocked else 0,
         "labelSelector": {"matchLabels": {ROLE_KEY: task.name}},
         "matchLabelKeys": [PARTITION_KEY],
         **({"networkTopology": topology} if topology else {}),

@@ -4,12 +4,12 @@ import msgspec
 
 from scheduler_core.admission.job_spec import Task
 from scheduler_core.controllers.jobs.claims import claim_name
-from scheduler_core.controllers.jobs.minimums import PARTITION_KEY
 from scheduler_core.controllers.jobs.plugins import Plugin
 from scheduler_core.controllers.jobs.view import JOB_NAME_KEY, QUEUE_NAME_KEY, JobView
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import GROUP_KEY, JOB_RETRY_KEY, JOB_VERSION_KEY, ROLE_KEY
 from scheduler_core.objects.pod_spec import NUMA_POLICY_KEY
+from scheduler_core.objects.topology import PARTITION_KEY
 from scheduler_core.objects.wire import Json
 
 _INHERITED = tuple(

@@ -7,6 +7,7 @@ import msgspec
 from scheduler_core.objects.kinds import Kind, Record, read
 from scheduler_core.objects.wire import Wire, decode
 from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
+from vcweb.config.environment import discovery_config_map
 
 PAGE_SIZE = 2000
 
@@ -32,10 +33,19 @@ class _Page(Header, frozen=True):
     items: list[msgspec.Raw] | None = None
 
 
+def watched(kind: Kind) -> tuple[str, Query]:
+    """The path and the query that list what is watched of a kind. Of ConfigMaps, that is one."""
+    if kind is not Kind.CONFIG_MAP:
+        return path_of(kind), {}
+    namespace, _, name = discovery_config_map().partition("/")
+    return path_of(kind, f"{namespace}/"), {"fieldSelector": f"metadata.name={name}"}
+
+
 def pages(connection: Connection, kind: Kind) -> Iterator[_Page]:
+    path, selector = watched(kind)
     query: Query = {"limit": PAGE_SIZE}
     while True:
-        page = decode(connection.call("GET", path_of(kind), query=query), _Page)
+        page = decode(connection.call("GET", path, query={**selector, **query}), _Page)
         yield page
         if not page.metadata.next_page:
             return

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from scheduler_core.objects.kinds import OPTIONAL, WATCHED, WORKLOADS, Kind
 from scheduler_core.objects.wire import decode, dig
 from vcweb.cluster.kubernetes.connection import Connection
+from vcweb.config.environment import discovery_config_map
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
 
@@ -63,6 +64,9 @@ SCHEDULING = (
     *_all("patch", *_WORKFLOWS, subresource="status", without=_NO_WORKFLOWS),
     *_all("create", Kind.JOB, without=_NO_WORKFLOWS),
     *_all("patch", Kind.JOB, without="Volcano would give Jobs new, empty claims after a move back"),
+    *_all("list watch", Kind.HYPER_NODE, without="HyperNodes give no network domains"),
+    *_all("patch", Kind.HYPER_NODE, subresource="status", without="HyperNodes get no nodeCount"),
+    *_all("list watch", Kind.CONFIG_MAP, without="Node labels give no network domains"),
     *_all("list watch", *_CSI, without="Attach limits and storage capacity are not checked"),
     *_all(
         "update",
@@ -96,6 +100,8 @@ def _allows(
     if kind is Kind.LEASE:
         namespace, _, name = lease.partition("/")
         asked |= {"namespace": namespace, "name": "" if verb == "create" else name}
+    if kind is Kind.CONFIG_MAP and verb in ("list", "watch"):
+        asked["namespace"], _, asked["name"] = discovery_config_map().partition("/")
     spec: dict[str, object] = {"resourceAttributes": asked}
     reviews = "selfsubjectaccessreviews"
     if service_account:

@@ -10,7 +10,8 @@ from scheduler_core.objects.kinds import OPTIONAL, WATCHED, WORKFLOWS, Kind
 from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Wire, decode
 from scheduler_core.reporting.report import Finding
-from vcweb.cluster.kubernetes.connection import Connection, path_of
+from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
+from vcweb.cluster.kubernetes.lists import watched
 from vcweb.cluster.kubernetes.permissions import Permission
 
 
@@ -78,7 +79,7 @@ def _of_watched(connection: Connection, kind: Kind, *, is_served: bool) -> Findi
         message = "Its CRD is missing; install the one in deploy/crds/."
         return None if kind in OPTIONAL else blocker("MissingKind", subject, message)
     try:
-        _get(connection, path_of(kind))
+        _get(connection, *watched(kind))
     except NotFoundError:
         return None if kind in OPTIONAL else blocker("MissingKind", subject, "It is not served.")
     except RefusedError:
@@ -110,5 +111,5 @@ def _of_other(connection: Connection, path: str, title: str) -> Finding | None:
     return warning("OtherKind", f"The kind {title} ({'/'.join(path.split('/')[2:4])})", message)
 
 
-def _get(connection: Connection, path: str) -> _Reply:
-    return decode(connection.call("GET", path, query={"limit": 1}), _Reply)
+def _get(connection: Connection, path: str, selector: Query | None = None) -> _Reply:
+    return decode(connection.call("GET", path, query={"limit": 1, **(selector or {})}), _Reply)

@@ -11,7 +11,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.queue import Queue
 from scheduler_core.objects.wire import decode
 from vcweb.cluster.kubernetes.connection import Connection, ExpiredError, Query, path_of
-from vcweb.cluster.kubernetes.lists import Header, Meta
+from vcweb.cluster.kubernetes.lists import Header, Meta, watched
 
 _FROM_THE_CACHE: Query = {"resourceVersion": "0", "fieldSelector": "metadata.name=-"}
 _SAMPLED = (Kind.POD, Kind.QUEUE)  # the kinds that we may get one of, and that change often
@@ -70,7 +70,8 @@ class Versions:
         return self._mismatches > 1  # the first time, its event may be on the way
 
     def _version(self, key: str, query: Query) -> str:
-        reply = self._connection.call("GET", path_of(self._kind, key), query=query)
+        path, selector = (path_of(self._kind, key), {}) if key else watched(self._kind)
+        reply = self._connection.call("GET", path, query={**query, **selector})
         return decode(reply, Header).metadata.resource_version
 
 

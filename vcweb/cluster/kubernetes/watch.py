@@ -20,9 +20,8 @@ from vcweb.cluster.kubernetes.connection import (
     ExpiredError,
     Query,
     error_for,
-    path_of,
 )
-from vcweb.cluster.kubernetes.lists import Header, list_records
+from vcweb.cluster.kubernetes.lists import Header, list_records, watched
 from vcweb.cluster.kubernetes.versions import Versions, WentBackError
 
 log = logging.getLogger(__name__)
@@ -90,13 +89,15 @@ class Reflector:
     def follow(self, version: str, seconds: int = 0) -> str:
         """Pass events on until the server ends the watch. Returns the version to resume from."""
         seconds = seconds or _WATCH_S.get(self._kind, _OTHERS_WATCH_S)
+        path, selector = watched(self._kind)
         query: Query = {
+            **selector,
             "watch": "true",
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": seconds,
         }
-        with self._connection.stream(path_of(self._kind), query, seconds + _MARGIN_S) as reply:
+        with self._connection.stream(path, query, seconds + _MARGIN_S) as reply:
             self._reply = reply
             for line in _lines(reply.stream(None)):
                 version = self._version = self._pass_on(decode(line, _Event))
