@@ -87,8 +87,7 @@ class _Turns:
         if would_be_evicted(session, group, plan, borrowing=borrowing):
             return False
         if waits_for_a_closer_domain(session, group, request, plan):
-            self._reservations.note_placement(group)
-            return True
+            return False
         session.admit(group)
         if session.request(group).has_the_pods:
             commit(session, group, plan)

@@ -96,8 +96,7 @@ def place(
     if would_be_evicted(session, group, result, borrowing=borrowing):
         return False
     if waits_for_a_closer_domain(session, group, request, result):
-        reservations.note_placement(group)
-        return True  # it has changed, and the next of its class has yet to have a turn
+        return False
     commit(session, group, result)
     reservations.note_placement(group)
     return True

@@ -65,7 +65,7 @@ def _slip_in(session: Session, reservations: NodeReservations, group: Group, end
     if not isinstance(plan, Plan):
         return False
     if waits_for_a_closer_domain(session, group, request, plan):
-        return True
+        return False
     if not group.admitted:
         if Admission(session).refuse_until(group, [reservation.group for reservation in later]):
             return False

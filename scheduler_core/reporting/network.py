@@ -58,7 +58,7 @@ def topology_report(session: Session, group: Group) -> TopologyReport | None:
     if topology.is_hard:
         given = topology.tier_name or ("" if topology.tier is None else f"tier {topology.tier}")
         report = TopologyReport(
-            "hard", given if limit is None else f"one {network.word_for(limit)}"
+            "hard", given if limit is None else f"one {network.word_for(limit)}", limit
         )
     holding = [pod for pod in _holding(group) if pod.node in columns.rows]
     if not holding or not network.exists:
@@ -67,14 +67,13 @@ def topology_report(session: Session, group: Group) -> TopologyReport | None:
     domain, lowest = network.lowest_with(rows), {network.lowest_of(row) for row in rows}
     ideal = ideal_tier_of(session, holding)
     ideal = domain.tier if ideal is None else min(ideal, domain.tier)  # a node may be down
-    return TopologyReport(
-        report.mode,
-        report.limit,
-        name_of(network, domain),
-        sorted(each.name for each in lowest if each is not network.root),
-        network.word_for(ideal),
-        domain.tier == ideal,
-        is_over_its_limit(columns, group),
+    return replace(
+        report,
+        domain=name_of(network, domain),
+        lowest_domains=sorted(each.name for each in lowest if each is not network.root),
+        ideal=network.word_for(ideal),
+        is_ideal=domain.tier == ideal,
+        is_over_limit=is_over_its_limit(columns, group),
     )
 
 

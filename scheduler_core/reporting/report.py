@@ -191,6 +191,7 @@ class TopologyReport(msgspec.Struct, frozen=True):
 
     mode: Literal["hard", "soft"]
     limit: str  # as in "one rack", or empty
+    highest_tier: int | None = None  # that the limit allows
     domain: DomainName | None = None  # the lowest that has all of its placed pods
     lowest_domains: list[str] = []  # that they are in
     ideal: str = ""  # what a domain is called in the lowest tier that could hold them

@@ -22,6 +22,5 @@ def waits_for_a_closer_domain(
     ideal = session.nodes.ideal_tier(request)
     if ideal is None or network.lowest_with([row for _, row in plan.assignments]).tier <= ideal:
         return False
-    session.cache.after_placement()
-    session.state.be_patient(group, session.now + patience, session.now)
+    session.state.be_patient(group, session.now + patience)
     return True

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
+from scheduler_core.objects.hyper_node import DISCOVERY_KEY
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import CPU, GPU, MEMORY
 from scheduler_core.objects.quotas import (
@@ -19,10 +20,22 @@ from scheduler_core.objects.workload import HOLD_KEY
 from scheduler_core.simulation.cluster import RUN_SECONDS_KEY, SimulatedCluster
 
 _POOL_LABEL = "node.kubernetes.io/instance-type"
+_HOST_LABEL = "kubernetes.io/hostname"
 _MODEL_LABEL = "nvidia.com/gpu.product"
 _GPU_TAINT = {"key": GPU, "value": "present", "effect": "NoSchedule"}
 # Pool: how many nodes, and the cores, GiB and GPUs of each.
-_POOLS = {"h100": (12, 192, 1536, 8), "l4": (4, 48, 192, 4), "cpu": (4, 64, 256, 0)}
+_POOLS = {
+    "h100": (12, 192, 1536, 8),
+    "a100": (4, 96, 768, 4),
+    "l4": (4, 48, 192, 4),
+    "cpu": (4, 64, 256, 0),
+}
+_BLOCK_LABEL, _RACK_LABEL = "network.example.com/block", "network.example.com/rack"
+# Pool: the block and the rack of each of its nodes. The others are in no domain.
+_PLACES = {
+    "h100": [(block, rack) for block in ("east", "west") for rack in "12" for _ in range(3)],
+    "a100": [("lab", rack) for rack in "1122"],
+}
 _CORDONED = "h100-12"
 _KEEP_FINISHED_S = 60
 
@@ -96,9 +109,12 @@ class DemoWorkload:
         for pool, (nodes, cores, gib, gpus) in _POOLS.items():
             for number in range(1, nodes + 1):
                 name = f"{pool}-{number:02}"
-                labels = {_POOL_LABEL: pool, "kubernetes.io/hostname": name}
+                labels = {_POOL_LABEL: pool, _HOST_LABEL: name}
                 if gpus:
                     labels[_MODEL_LABEL] = pool.upper()
+                if pool in _PLACES:
+                    block, rack = _PLACES[pool][number - 1]
+                    labels |= {_BLOCK_LABEL: block, _RACK_LABEL: f"r{rack}"}
                 node = Kind.NODE.document(
                     name,
                     metadata={"labels": labels},
@@ -114,6 +130,7 @@ class DemoWorkload:
         for team in TEAMS:
             for _ in range(team.outstanding):
                 self._submit(team, age=self._random.randint(20, 900))
+        self._cluster.restore(_waiting_for_a_rack(self._cluster.now))
         self._cluster.restore(_workflows())
         self._cluster.restore(_to_act_on())
 
@@ -148,12 +165,43 @@ class DemoWorkload:
         metadata: Json = {"creationTimestamp": to_timestamp(self._cluster.now - age)}
         if OWNER_CAPABILITY_KEY in team.quotas:
             metadata["labels"] = {OWNER_LABEL: project}
+        spec = {"queue": team.queue, "ttlSecondsAfterFinished": _KEEP_FINISHED_S, "tasks": tasks}
+        if gpus and pods > 1 and team.pool in _PLACES:
+            spec["networkTopology"] = {"mode": "soft"}
         job = Kind.JOB.document(
             f"{team.queue}/{project}-{self._random.getrandbits(24):06x}",
             metadata=metadata,
-            spec={"queue": team.queue, "ttlSecondsAfterFinished": _KEEP_FINISHED_S, "tasks": tasks},
+            spec=spec,
         )
         self._cluster.create(Kind.JOB, job)
+
+
+def _waiting_for_a_rack(now: float) -> list[Json]:
+    """The network, and a gang that needs a whole rack while each has a long job on one node."""
+
+    def job(name: str, pods: int, hours: int, node: str = "", **spec: object) -> Json:
+        template = _template("a100", _resources(40, 320, 4), hours * 3600)
+        if node:
+            template["spec"]["nodeSelector"][_HOST_LABEL] = node
+        tasks = [{"name": "worker", "replicas": pods, "template": template}]
+        return Kind.JOB.document(
+            f"robotics/{name}",
+            metadata={"creationTimestamp": to_timestamp(now - (900 if node else 600))},
+            spec={"queue": "robotics", "runningEstimate": f"{hours}h", "tasks": tasks, **spec},
+        )
+
+    levels = [{"nodeLabel": each} for each in (_BLOCK_LABEL, _RACK_LABEL, _HOST_LABEL)]
+    source = {"source": "label", "enabled": True, "config": {"networkTopologyTypes": {"a": levels}}}
+    return [
+        Kind.CONFIG_MAP.document(
+            "volcano-system/volcano-controller-configmap",
+            data={DISCOVERY_KEY: json.dumps({"networkTopologyDiscovery": [source]})},
+        ),
+        Kind.QUEUE.document("robotics", spec={"weight": 1}),
+        job("grasp-sim", 1, 9, "a100-01"),
+        job("terrain-sim", 1, 6, "a100-03"),
+        job("world-model", 2, 12, networkTopology={"highestTierName": _RACK_LABEL}),
+    ]
 
 
 def _to_act_on() -> list[Json]:

@@ -285,10 +285,13 @@ class ClusterState:
         self._awaiting_nodes.cancel(group)
         self._reconcile(group, now)
 
-    def be_patient(self, group: Group, until: float, now: float) -> None:
-        """Have a soft gang that could start wait for a closer domain."""
-        group.patient_until = until
-        self._reconcile(group, now)
+    def be_patient(self, group: Group, until: float) -> None:
+        """Have a soft gang that could start wait for a closer domain.
+
+        It stays in its class until the session is over, and so keeps its place in every order.
+        """
+        group.patient_until, self.changed = until, True
+        self._dirty.add(group)
 
     def back_off(self, group: Group, now: float) -> None:
         """Have a gang whose binds were refused stand aside for a while, so that others start."""

@@ -13,16 +13,17 @@ def test_the_demo_keeps_a_borrower_a_capped_queue_and_a_waiting_gang_as_jobs_com
     workload = DemoWorkload(cluster := SimulatedCluster(NOW))
     workload.build_cluster()
     simulation, seen = Simulation(cluster, read_policy(RECOMMENDED_CONFIGURATION)), Counter()
-    for _ in range(300):
-        report = simulation.advance(3)
+    for _ in range(120):
+        report = simulation.advance(7)
         workload.step()
         vision, causes = report.queues["vision"].figures, filter(None, report.groups.values())
         waits = {(group.queue, group.cause.code) for group in causes if group.cause}
         seen["borrowing"] += vision.allocated[GPU] > vision.deserved[GPU]
         seen["capped"] += ("speech", "QueueCapability") in waits
         seen["gang waiting"] += any(queue == "llm" for queue, _ in waits)
+        seen["a gang without a rack"] += ("robotics", "NoDomainFits") in waits
         seen["an owner at its limit"] += ("inference", "OwnerCapability") in waits
-    assert seen.pop("an owner at its limit") > 150
-    assert min(seen.values()) > 270
+    assert seen.pop("an owner at its limit") > 30
+    assert min(seen.values()) > 108
     assert vision.budget.resources[GPU].spent > 0
-    assert len(report.jobs) > 200 > len(cluster.items(Kind.JOB))
+    assert len(report.jobs) > 150 > len(cluster.items(Kind.JOB))

@@ -129,7 +129,11 @@ VGPU = {"volcano.sh/vgpu-number": 1}
     [
         (job("x", task("w"), minAvailable=3), "Invalid", "spec.minAvailable"),
         (job("x", task("w", **VGPU)), "Unsupported", "task w has a fractional GPU"),
-        (job("x", task("w"), networkTopology={"mode": "hard"}), "Unsupported", "hard network"),
+        (
+            job("x", task("w"), networkTopology={"highestTierAllowed": 1}),
+            "Topology",
+            "hard network",
+        ),
         (gang("x", 2, on="n1", **VGPU), "Unsupported", "2 pods with a fractional GPU"),
         (pod_group("x", reserves={"cpu": "1K"}), "Invalid", "spec.minResources.cpu"),
         (queue("x", parent="gone"), "Invalid", "parent gone"),

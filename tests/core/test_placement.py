@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler_core.objects.kinds import Kind
-from tests.support.builders import conf, gang, members, node, nodes, pod_group, taint
+from tests.support.builders import conf, gang, node, nodes, taint
 from tests.support.world import World
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -125,12 +125,6 @@ def test_soft_rules_and_plain_volumes_keep_no_pod_waiting():
         "volumes": [{"emptyDir": {}}],
     }
     assert World(node("n1"), gang("g", spec=spec)).running == {"g": 1}
-
-
-@pytest.mark.parametrize(("mode", "running"), [("hard", {}), ("soft", {"g": 1})])
-def test_a_hard_network_topology_keeps_its_group_waiting(mode, running):
-    group = pod_group("g", networkTopology={"mode": mode})
-    assert World(node("n1"), group, members("g", 1, cpu=1)).running == running
 
 
 @pytest.mark.parametrize(

@@ -247,6 +247,12 @@ def test_patience_counts_from_when_it_could_first_have_started():
     assert world.cause("g").domains.until == NOW + HOUR + 600
 
 
+def test_no_job_passes_a_patient_gang_in_a_fifo_queue():
+    younger = gang("younger", gpu=1, age=-1)
+    world = World(scattered(), queue("default", dequeueStrategy="fifo"), younger, conf=PATIENT)
+    assert [world.cause(name).code for name in ("g", "younger")] == [Code.PATIENT, Code.FIFO]
+
+
 def test_a_patient_gang_evicts_nothing():
     actions = "allocate, preempt"
     patient = conf(actions, arguments={"allocate": {"topology-patience": "10m"}})

@@ -102,15 +102,15 @@ def test_it_schedules_without_the_optional_crds_and_takes_one_up_when_it_comes(t
             plane.add(cron_job("c", "@every 1s"))
             eventually(lambda: len(plane.bound()) > 1)
             assert "Lost sight" not in running.output
-        crd["metadata"]["name"] = "hypernodes.topology.volcano.sh"
+        crd["metadata"]["name"] = "numatopologies.nodeinfo.volcano.sh"
         crd["spec"] |= {
-            "group": "topology.volcano.sh",
+            "group": "nodeinfo.volcano.sh",
             "scope": "Cluster",
-            "names": {"kind": "HyperNode", "plural": "hypernodes"},
+            "names": {"kind": "Numatopology", "plural": "numatopologies"},
         }
-        rack = {"apiVersion": "topology.volcano.sh/v1alpha1", "kind": "HyperNode"}
-        plane.connection.call("POST", plane.define(crd), rack | {"metadata": {"name": "rack"}})
-        other = ("OtherKind", "The kind HyperNode (topology.volcano.sh/v1alpha1)", False)
+        numa = {"apiVersion": "nodeinfo.volcano.sh/v1alpha1", "kind": "Numatopology"}
+        plane.connection.call("POST", plane.define(crd), numa | {"metadata": {"name": "n1"}})
+        other = ("OtherKind", "The kind Numatopology (nodeinfo.volcano.sh/v1alpha1)", False)
         assert other in doctor(plane, "observer")[1]
 
 

@@ -46,6 +46,8 @@ EVERYONE = [
     *(
         "/api/v1/search/?q=e",
         "/api/v1/fragmentation/",
+        "/api/v1/map/",
+        "/nodes/?map=queue",
         "/workflows/",
         "/api/v1/workflows/",
         "/api/v1/fit/?queue=theirs&pods=2&gpus=1",

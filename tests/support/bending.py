@@ -6,6 +6,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import PREFERRED, REQUIRED
 from tests.support import builders as b
+from tests.support import network
 from tests.support.storage import own_volume
 
 MOMENT = "2027-01-15T07:00:00Z"
@@ -162,6 +163,9 @@ def _volcanos():
         status={"state": "Open", "running": 1, "allocated": {"cpu": "1"}},
     )
     group = b.pod_group("odd", 2, reserves={"gpu": 2}, queue="odd", minTaskMember={"w": 2})
+    policy = {"name": "w", "subGroupSize": 1, "minSubGroups": 1, "matchLabelKeys": ["group"]}
+    policy |= {"labelSelector": {"matchLabels": {"group": "odd"}}, "networkTopology": network.SOFT}
+    group["spec"] |= {"networkTopology": network.ONE_BLOCK, "subGroupPolicy": [policy]}
     yield _complete(
         group | {"spec": group["spec"] | {"priorityClassName": "odd"}},
         {"vcweb/evicted-whole": '{"times": 1, "at": 1}', "sla-waiting-time": "1h"},
@@ -225,6 +229,9 @@ def _others():
     yield b.node("odd", gpu=4, labels={"zone": "2"}, taints=[b.taint("odd", "PreferNoSchedule")])
     yield b.priority_class("odd", 1, preemptionPolicy="Never", globalDefault=False)
     yield Kind.NAMESPACE.document("odd")
+    members = {"nodes": ["odd"], "pattern": "^odd", "labels": {"zone": "2"}, "children": ["x"]}
+    yield network.hyper_node("odd", 1, **members) | {"status": {"nodeCount": 1}}
+    yield network.discovery("odd")
     amounts = {"hard": {f"requests.{GPU}": "4"}, "used": {f"requests.{GPU}": "1"}}
     yield Kind.RESOURCE_QUOTA.document("odd/odd", spec={"hard": amounts["hard"]}, status=amounts)
     yield b.disruption_budget("odd", 1)

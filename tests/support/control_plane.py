@@ -29,6 +29,7 @@ _MADE_BY_TESTS = (
         *WORKFLOWS,
         Kind.JOB,
         Kind.COMMAND,
+        Kind.HYPER_NODE,
         Kind.POD,
         Kind.POD_GROUP,
         Kind.QUEUE,

@@ -18,8 +18,9 @@ from scheduler_core.objects.amounts import Numbers, Tally, add
 from scheduler_core.objects.pod import SCHEDULER_NAME, read_pod
 from scheduler_core.objects.pod_group import PodGroup
 from scheduler_core.objects.shape import shape_of
+from scheduler_core.objects.topology import NetworkTopology
 from scheduler_core.preview import Groups, Preview
-from scheduler_core.reporting.report import Code, QueueFigures, QueueReport, Verdict
+from scheduler_core.reporting.report import Code, DomainName, QueueFigures, QueueReport, Verdict
 from scheduler_core.state.gpu_models import only_on
 from vcweb.accounts.limits import Limit
 from vcweb.answers.configuration import running_policy
@@ -82,6 +83,7 @@ class Size(msgspec.Struct):
     namespace: str
     gpu_model: str = ""  # its name, without `gpu-model/`
     owner: str = ""
+    topology: NetworkTopology | None = None
 
 
 class Fit(msgspec.Struct):
@@ -90,6 +92,7 @@ class Fit(msgspec.Struct):
     why: Explanation | None
     namespace: str  # whose ResourceQuotas were checked
     gpu_models: list[str] = []  # the resources of those that it would start on
+    domain: DomainName | None = None  # the lowest that would have all its pods, given a topology
 
 
 def preview(access: Access, queue: records.Queue) -> Effect:
@@ -131,12 +134,15 @@ def fit(access: Access, size: Size) -> Fit:
         # No limit is below its request.
         quota_usage=least | {f"limits.{name}": amount for name, amount in least.items()},
         priority_class=size.priority_class,
+        topology=size.topology,
     )
     with _preview(access) as preview:
         outcome = preview.submit(group, sample, owner)
     if not (cause := outcome.cause):
         answer: Literal["yes", "later"] = "yes" if outcome.starts else "later"
-        return Fit(answer, len(outcome.evicts), None, namespace, list(outcome.gpu_models))
+        return Fit(
+            answer, len(outcome.evicts), None, namespace, list(outcome.gpu_models), outcome.domain
+        )
     document = cause.to_json() | {"queues_of": cause.queues_of}
     why = about(access, document, owner, admitted=outcome.admitted)
     in_time = cause.verdict is Verdict.WAIT or cause.code is Code.NODES_DOWN

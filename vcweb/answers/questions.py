@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, timedelta
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 from django import forms
@@ -10,7 +11,9 @@ from django.utils import timezone
 from scheduler_core.admission.queues import quantity_fault
 from scheduler_core.objects.quantity import CPU, GPU, GPU_MODEL, MEMORY, is_gpu_model
 from scheduler_core.objects.queue import ROOT
+from scheduler_core.objects.topology import SOFT, NetworkTopology
 from scheduler_core.state.gpu_models import models_named
+from vcweb.answers.cluster_map import tiers
 from vcweb.answers.previews import MOST_PODS, Size
 from vcweb.answers.resources import gpu_models_of, resources_of
 from vcweb.mirror.history import Usage
@@ -39,7 +42,18 @@ class SizeForm(forms.Form):
     )
     node_selector = forms.CharField(required=False, help_text="Labels, as KEY=VALUE with commas.")
     priority_class = forms.CharField(required=False, max_length=253)
-
+    topology = forms.ChoiceField(
+        choices=[("", "None"), ("soft", "Soft"), ("hard", "Hard")],
+        required=False,
+        label="Network topology",
+        help_text="With soft, its pods go as close as they can now. With hard, they wait.",
+    )
+    highest_tier = forms.CharField(
+        required=False,
+        max_length=253,
+        help_text="The limit of a hard topology: a tier's number, or its name, such as rack.",
+        widget=forms.TextInput({"list": "tiers", "autocomplete": "off"}),
+    )
     namespace = forms.RegexField(
         r"^[a-z0-9-]{1,63}$",
         required=False,
@@ -65,6 +79,22 @@ class SizeForm(forms.Form):
             raise forms.ValidationError("GPUs are not counted by model here; use a node selector")
         if len(meant := models_named(typed, self.gpu_models)) != 1:
             raise forms.ValidationError(f"use one of {', '.join(self.gpu_models)}")
+        return meant[0]
+
+    @cached_property
+    def tiers(self) -> dict[int, str]:
+        return tiers()
+
+    def clean_highest_tier(self) -> int | None:
+        typed: str = self.cleaned_data["highest_tier"].lower().rpartition("/")[2]
+        if not self.cleaned_data["highest_tier"]:
+            return None
+        if not self.tiers:
+            raise forms.ValidationError("this cluster has no network domains")
+        meant = [tier for tier, kind in self.tiers.items() if typed in (str(tier), kind.lower())]
+        if len(meant) != 1:
+            known = ", ".join(f"{tier} ({kind})" for tier, kind in self.tiers.items())
+            raise forms.ValidationError(f"use one of {known}")
         return meant[0]
 
     def clean_queue(self) -> str:
@@ -93,6 +123,11 @@ class SizeForm(forms.Form):
                 self.add_error(field, "no pod asks for a model; give GPUs and the GPU model")
             elif fault := quantity_fault("requests", resource, amount):
                 self.add_error(field, fault)
+        if (
+            self.cleaned_data.get("topology") == "hard"
+            and self.cleaned_data.get("highest_tier", 0) is None
+        ):
+            self.add_error("highest_tier", "give the limit; a hard topology without one is soft")
         if not self.errors and not self._requests():
             self.add_error("gpus", "give what each pod needs of GPUs, cores, memory or another")
         return self.cleaned_data
@@ -101,7 +136,12 @@ class SizeForm(forms.Form):
     def size(self) -> Size:
         data, requests = self.cleaned_data, {name: amount for _, name, amount in self._requests()}
         rest = ("node_selector", "priority_class", "namespace", "gpu_model", "owner")
-        return Size(data["queue"], data["pods"], requests, *(data[name] for name in rest))
+        size = Size(data["queue"], data["pods"], requests, *(data[name] for name in rest))
+        if data["topology"] == "soft":
+            size.topology = SOFT
+        elif data["highest_tier"] is not None:
+            size.topology = NetworkTopology(data["highest_tier"])
+        return size
 
     def _requests(self) -> list[tuple[str, str, str]]:
         data, named = self.cleaned_data, {"gpus": GPU, "cpu": CPU, "memory": MEMORY}

@@ -14,7 +14,7 @@ from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.units import count, duration, figure, phrase
 from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.gates import Gate, Passage, passages
-from scheduler_core.reporting.report import Code, Estimate, Sums, Verdict
+from scheduler_core.reporting.report import Code, DomainFigures, Estimate, Sums, Verdict
 from vcweb.answers.holders import Holder, holders_in
 from vcweb.mirror.history import Moment, Run
 from vcweb.mirror.models import ClusterStatus, Job, PodGroup
@@ -27,7 +27,7 @@ from vcweb.queues.access import Access
 _MOST_HOLDERS = 8
 _MOST_WAITS = 500
 _MOST_MOMENTS = 300
-_CLUSTER_WIDE = (Code.OVERCOMMIT, Code.NODE_FIT)
+_CLUSTER_WIDE = (Code.OVERCOMMIT, Code.NODE_FIT, Code.NO_DOMAIN)
 
 
 class Waits(msgspec.Struct):
@@ -72,6 +72,7 @@ class Explanation(msgspec.Struct):
     held_by: str = ""
     workload: str = ""  # KIND/NAME
     workloads: dict[str, str] = {}  # of the other groups that are named here
+    domains: DomainFigures | None = None
 
 
 class Line(msgspec.Struct):
@@ -137,6 +138,7 @@ def about(access: Access, cause: Json, owner: str, *, admitted: bool, own: str =
         obstacles,
         holders,
         workloads=workloads_of(obstacles),
+        domains=msgspec.convert(cause.get("domains"), DomainFigures | None),
     )
     answer.text = "\n".join(_lines(answer))
     return answer

@@ -15,12 +15,13 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from scheduler_core.errors import UnavailableError
-from vcweb.answers import fragmentation, holders, past, previews, search, waiting
+from vcweb.answers import cluster_map, fragmentation, holders, past, previews, search, waiting
 from vcweb.answers.questions import RANGES, SizeForm, UsageForm, window
 from vcweb.answers.resources import most_contended, resources_of
 from vcweb.api.pagination import Pages
 from vcweb.api.schema import described, page_of, parameters_of
-from vcweb.mirror.models import ClusterStatus, Job, PodGroup, Queue
+from vcweb.mirror.filters import NodeFilter
+from vcweb.mirror.models import ClusterStatus, Job, Node, PodGroup, Queue
 from vcweb.queues.access import access_of
 
 F = TypeVar("F", bound=forms.Form)
@@ -110,6 +111,28 @@ class Fragmentation(APIView):
         """Usable nodes, by their pool and by how much they have free."""
         resource = _resource(request.query_params.get("resource"), current_status())
         return _paged(request, fragmentation.buckets(resource))
+
+
+class Map(APIView):
+    @extend_schema(
+        responses={200: described(cluster_map.Map)},
+        parameters=[
+            _RESOURCE,
+            OpenApiParameter("pod_group", description="NAMESPACE/NAME of one to pick out."),
+            *(OpenApiParameter(name) for name in ("domain", "pool", "state", "search")),
+        ],
+    )
+    def get(self, request: Request) -> Response:
+        """The network's domains as a tree, with what is free, held and running on each node."""
+        resource = _resource(request.query_params.get("resource"), current_status())
+        if not (found := NodeFilter(request.query_params, Node.objects.all())).is_valid():
+            raise ValidationError(found.errors)
+        picked = None
+        if key := request.query_params.get("pod_group"):
+            picked = get_object_or_404(
+                access_of(request).only_seen(PodGroup.objects.all()), key=key
+            )
+        return Response(to_builtins(cluster_map.cluster_map(found.qs, resource, picked)))
 
 
 class Usage(APIView):

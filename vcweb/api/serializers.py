@@ -3,11 +3,21 @@
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
+from msgspec import to_builtins
 from rest_framework import serializers
 
 from scheduler_core.objects.budget import OnceSpent, Period
 from scheduler_core.objects.queue import DEQUEUE_STRATEGIES
-from scheduler_core.reporting.report import BudgetFigures, Finding, StepReport, Steps, Verdict
+from scheduler_core.reporting.report import (
+    BudgetFigures,
+    DomainFigures,
+    DomainName,
+    Finding,
+    StepReport,
+    Steps,
+    TopologyReport,
+    Verdict,
+)
 from vcweb.answers.configuration import advice
 from vcweb.answers.waiting import in_the_way
 from vcweb.api.schema import described
@@ -156,6 +166,11 @@ class CauseSerializer(serializers.Serializer[Any]):
     verdict = serializers.ChoiceField([each.value for each in Verdict], allow_null=True)
     sums = serializers.DictField(allow_null=True)
     rejections = serializers.DictField(child=serializers.IntegerField(), allow_null=True)
+    domains = serializers.SerializerMethodField(help_text="For a wait for a network domain.")
+
+    @extend_schema_field(described(DomainFigures | None))
+    def get_domains(self, cause: dict[str, Any]) -> object:
+        return cause.get("domains")
 
     def get_in_the_way(self, cause: dict[str, Any]) -> list[str]:
         return in_the_way(access_of(self.context["request"]), cause)
@@ -175,6 +190,7 @@ class PodGroupSerializer(serializers.ModelSerializer[PodGroup]):
     pending = Numbers()
     held_room = serializers.DictField(child=Numbers(), help_text="What is kept for it, by node.")
     cause = CauseSerializer(allow_null=True)
+    topology = serializers.SerializerMethodField(help_text="Null if it has no network topology.")
 
     class Meta:
         model = PodGroup
@@ -182,8 +198,12 @@ class PodGroupSerializer(serializers.ModelSerializer[PodGroup]):
             *("namespace", "name", "queue", "phase", "priority", "created", "min_member"),
             *("min_resources", "pods", "placed", "roles", "allocated", "inqueue", "pending"),
             *("held_room", "cause", "owner", "workload", "priority_class", "held_by"),
-            *("workload_api", "admitted", "lapsed"),
+            *("workload_api", "admitted", "lapsed", "topology"),
         ]
+
+    @extend_schema_field(described(TopologyReport | None))
+    def get_topology(self, group: PodGroup) -> object:
+        return group.topology
 
 
 class TaskSerializer(serializers.Serializer[Any]):
@@ -291,13 +311,18 @@ class NodeSerializer(serializers.ModelSerializer[Node]):
     allocatable = Numbers()
     used = Numbers()
     free = Numbers()
+    domains = serializers.SerializerMethodField(help_text="Of the network, the widest first.")
 
     class Meta:
         model = Node
         fields = [
             *("name", "state", "pool", "labels", "taints", "allocatable", "used", "free"),
-            "problem",
+            *("problem", "domains"),
         ]
+
+    @extend_schema_field(described(list[DomainName]))
+    def get_domains(self, node: Node) -> object:
+        return to_builtins(node.path)
 
 
 class OvercommitSerializer(serializers.Serializer[Any]):

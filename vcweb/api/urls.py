@@ -36,6 +36,7 @@ urlpatterns = [
     path("v1/fit/", answers.Fit.as_view()),
     path("v1/reservations/", answers.Reservations.as_view()),
     path("v1/fragmentation/", answers.Fragmentation.as_view()),
+    path("v1/map/", answers.Map.as_view()),
     path("v1/usage/", answers.Usage.as_view()),
     path("v1/usage/csv/", answers.UsageCsv.as_view(), name="usage-csv"),
     path("v1/waits/", answers.Waits.as_view()),

@@ -67,6 +67,7 @@ def _to_json(report: Report) -> Json:
                 "workload": group.workload,
                 "cause": group.cause.to_json() if group.cause else None,
                 "held_room": group.held_room,
+                "topology": group.topology,
             }
             for key, group in sorted(report.groups.items())
             if group

@@ -81,6 +81,20 @@ def print_waits(results: Mapping[str, Result]) -> None:
             rows,
         )
     )
+    rows = (
+        [
+            name,
+            plain(c.gangs),
+            f"{c.in_ideal_tier:.1%}",
+            f"{c.in_ideal_tier_by_hours:.1%}",
+            f"{c.racks_per_gang:.2f}",
+        ]
+        for name, r in results.items()
+        if (c := r.topology)
+    )
+    if any(each.topology for each in results.values()):
+        figures = ["Gangs", "In their ideal tier", "By GPU-hours", "Racks for each"]
+        console.print(table_of("", ["Configuration"], figures, rows))
     shown = slice(None, None, 3 if len(results) > 1 else 1)
     if len(results) > 1:
         waits = [f"{name}\n{wait}" for name in results for wait in waits[shown]]

@@ -147,6 +147,7 @@ class ChangeFilter(FilterSet):  # type: ignore[misc]
 
 class NodeFilter(FilterSet):  # type: ignore[misc]
     search = filters.CharFilter("name", "icontains", label="Part of the name")
+    domain = filters.CharFilter("domains", "has_key", label="A network domain that it is in")
     ordering = Ordering(fields=["name", "pool", "state"])
 
     class Meta:

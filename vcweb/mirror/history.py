@@ -86,6 +86,7 @@ class Run(models.Model):
     priority = models.IntegerField(default=0)
     run_time = models.FloatField(default=0)
     owner = models.TextField(db_default="")  # empty if it has no owner label
+    topology = models.JSONField(null=True)  # as the field `networkTopology`, with a tier's number
     ended = models.FloatField(null=True)
     workload = models.TextField(db_default="")
     pod_names = models.TextField(db_default="")  # of those that have gone too

@@ -1,4 +1,5 @@
 import shlex
+from collections.abc import Mapping
 from functools import cached_property
 
 import msgspec
@@ -11,7 +12,15 @@ from scheduler_core.objects.kinds import WORKFLOWS
 from scheduler_core.objects.pod_group import EvictionRule, Phase
 from scheduler_core.objects.queue import TRAVERSE
 from scheduler_core.objects.wire import Json
-from scheduler_core.reporting.report import OBSTACLES, Budget, Cause, Code, QueueFigures, Totals
+from scheduler_core.reporting.report import (
+    OBSTACLES,
+    Budget,
+    Cause,
+    Code,
+    DomainName,
+    QueueFigures,
+    Totals,
+)
 from vcweb.mirror import history  # noqa: F401  (so that Django finds those models)
 
 JOB_PHASES = [(phase.value, phase.value) for phase in JobPhase]
@@ -116,6 +125,7 @@ class PodGroup(Work):
     nodes = models.JSONField(db_default={})
     admitted = models.DateTimeField(null=True)
     lapsed = models.BooleanField(db_default=False)
+    topology = models.JSONField(null=True)
 
     class Meta:
         ordering = ["-created", "key"]
@@ -257,6 +267,12 @@ class Eviction(models.Model):
         return f"{self.group} by {self.rule}"
 
 
+def path_of(domains: Mapping[str, tuple[int, str]]) -> list[DomainName]:
+    """A node's `domains`, the widest first."""
+    named = (DomainName(name, tier, kind) for name, (tier, kind) in domains.items())
+    return sorted(named, key=lambda domain: -domain.tier)
+
+
 class Node(models.Model):
     class State(models.TextChoices):
         READY = "Ready", "Ready"
@@ -271,6 +287,7 @@ class Node(models.Model):
     allocatable = models.JSONField(default=dict)
     used = models.JSONField(default=dict)
     other_schedulers = models.JSONField(db_default={})
+    domains = models.JSONField(db_default={})  # of the network: by name, the tier and the kind
     problem = models.TextField(blank=True)
 
     class Meta:
@@ -281,6 +298,10 @@ class Node(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("node", args=[self.name])
+
+    @property
+    def path(self) -> list[DomainName]:
+        return path_of(self.domains)
 
     @property
     def free(self) -> Numbers:

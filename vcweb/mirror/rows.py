@@ -111,6 +111,7 @@ def group_row(group: GroupReport, admitted: float | None) -> PodGroup:
         nodes=group.nodes,
         admitted=None if admitted is None else _moment(admitted),
         lapsed=group.lapsed,
+        topology=to_builtins(group.topology),
         **_to_act_on(group),
     )
 
@@ -174,6 +175,7 @@ def node_row(node: NodeReport) -> Node:
         allocatable=node.allocatable,
         used=node.used,
         other_schedulers=node.other_schedulers,
+        domains={each.name: [each.tier, each.kind] for each in node.domains},
         problem=node.problem,
     )
 

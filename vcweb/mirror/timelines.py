@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from scheduler_core.objects.amounts import Numbers
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.quantity import MEMORY
+from scheduler_core.objects.topology import NetworkTopology
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.reporting.report import Cause, GroupReport
 from vcweb.mirror.history import Run
@@ -51,6 +52,8 @@ def advance(run: Run, group: GroupReport, now: float) -> bool:
     if run.started and run.parts is None and group.parts:
         run.parts, run.priority, run.run_time = group.parts, group.priority, group.run_time
         run.owner = owner_of("", group.labels)
+        if group.topology:
+            run.topology = NetworkTopology(group.topology.highest_tier).to_json()
     run.ended = (run.ended or now) if group.phase is Phase.COMPLETED else None
     is_admitted = group.phase is not Phase.PENDING and not group.lapsed
     run.admitted = (run.admitted or min(now, group.started or now)) if is_admitted else None

@@ -13,16 +13,19 @@ from django.utils import timezone
 from scheduler_core.admission.queues import explicit, to_patch
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.amounts import Amounts, only_models, read_amounts, without_models
+from scheduler_core.objects.hyper_node import HyperNode
 from scheduler_core.objects.kinds import read_any_queue
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.quantity import GPU_MODEL
 from scheduler_core.objects.queue import ROOT, Queue
 from scheduler_core.objects.shape import Shape
+from scheduler_core.objects.topology import TopologyField
 from scheduler_core.objects.units import count
-from scheduler_core.objects.wire import Json, key_of, merge_patch
+from scheduler_core.objects.wire import Json, decode, key_of, merge_patch
 from scheduler_core.replay.replayer import replay
 from scheduler_core.replay.results import spread_of
 from scheduler_core.replay.scenario import Job, scenario_of, shape_for
+from scheduler_core.reporting.report import DomainName
 from vcweb.mirror import models
 from vcweb.mirror.history import Replay, Run
 from vcweb.mirror.storing import plain
@@ -60,7 +63,7 @@ class _Runner:
     def run(self) -> None:
         asked, results = self._asked, {}
         self._tell(0, 0)
-        (jobs, notes), nodes = self._jobs(), _nodes()
+        (jobs, notes), nodes, network = self._jobs(), _nodes(), _network()
         if not jobs:
             self._store(error="No job on record ran in that time.")
             return
@@ -69,6 +72,7 @@ class _Runner:
         sides = (BEFORE, before, asked.baseline), (AFTER, after, asked.configuration)
         for side, (name, queues, configuration) in enumerate(sides):
             scenario = scenario_of(nodes, queues, jobs, asked.resource, notes, self._model_label)
+            scenario = scenario._replace(network=network)
             policy = read_policy((configuration or asked.baseline).encode())
             results[name] = replay(scenario, policy, partial(self._tell, side))
         # As text, since PostgreSQL keeps no order of keys.
@@ -85,7 +89,8 @@ class _Runner:
             parts = tuple((self._shape(requests), pods) for requests, pods in run.parts or ())
             duration = max((run.ended or run.gone or now) - (run.started or now), 0)
             about = run.run_time, run.priority, run.group.partition("/")[0], run.owner
-            jobs.append(Job(run.created, duration, run.queue, parts, *about))
+            topology = decode(run.topology, TopologyField).read() if run.topology else None
+            jobs.append(Job(run.created, duration, run.queue, parts, *about, topology))
             self._tell(0, 0)
             unfinished += not (run.ended or run.gone)
         notes = [
@@ -93,6 +98,8 @@ class _Runner:
         ]
         if any(shape.constraints.required for job in jobs for shape, _ in job.parts):
             notes.append("Each job keeps to the GPU model that it ran on.")
+        if any(job.topology for job in jobs):
+            notes.append("Each job keeps its network topology, and has no sub-groups.")
         if unfinished:
             notes.append(f"Still running, and taken to end now: {count(unfinished, 'job')}.")
         if unknown := runs.filter(parts__isnull=True).count():
@@ -129,3 +136,11 @@ def _nodes() -> list[Node]:
         Node(row.name, read_amounts(row.allocatable, "allocatable"), row.labels, ready=True)
         for row in models.Node.objects.filter(state=models.Node.State.READY)
     ]
+
+
+def _network() -> list[HyperNode]:
+    nodes: dict[DomainName, list[str]] = {}
+    for name, domains in models.Node.objects.exclude(domains={}).values_list("name", "domains"):
+        for domain in models.path_of(domains):
+            nodes.setdefault(domain, []).append(name)
+    return [HyperNode(d.name, "", d.tier, d.kind, tuple(names)) for d, names in nodes.items()]
