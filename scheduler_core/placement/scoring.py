@@ -140,10 +140,10 @@ class NodeScorer:
                 left[rejected] = False
             return number
 
-        for reason, rejected in self.filters.rejections(shape.constraints):
-            rule_out(reason, rejected)
         if within is not None:
             rule_out(OUTSIDE, ~within)
+        for reason, rejected in self.filters.rejections(shape.constraints):
+            rule_out(reason, rejected)
         resource, most_free, by_rules = None, 0, list(counts)
         for name in in_reading_order(shape.requests):
             free = self.room.free.get(name, self._zeros)

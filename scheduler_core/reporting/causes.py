@@ -148,7 +148,8 @@ class Explainer:
             return cause
         if not request.has_the_pods or isinstance(session.nodes.place_gang(request, {}, {}), Plan):
             return cause
-        return replace(cause, detail=f"{cause.detail} {_NO_ROOM_EITHER}", lacks_room_too=True)
+        lacks_room = replace(cause, detail=f"{cause.detail} {_NO_ROOM_EITHER}", lacks_room_too=True)
+        return self._no_domain(group, request) or lacks_room
 
     def _invalid(self, group: Group) -> Cause:
         spec, queue = group.spec, self._session.queue_of(group)
@@ -263,12 +264,11 @@ class Explainer:
         placer, below_capability = session.nodes.placer, session.limits.below_capability(queue)
         result = placer.place_gang(request, below_capability, {})
         if isinstance(result, NoNode) and has_a_limit(request):
-            elsewhere = placer.place_gang(without_limits(request), below_capability, {})
-            if isinstance(elsewhere, Plan) and not self._fits_but_for_models(request):
-                own = (each for each in self._reservations.all() if each.group is group)
-                return no_domain_fits(session, group, request, result, elsewhere, next(own, None))
-            if isinstance(elsewhere, NoNode):
-                request, result = without_limits(request), elsewhere
+            if cause := self._no_domain(group, request):
+                return cause
+            anywhere = placer.place_gang(without_limits(request), below_capability, {})
+            if isinstance(anywhere, NoNode):
+                request, result = without_limits(request), anywhere
         if request.models and isinstance(result, NoNode):
             # A model's capability is to blame if the pods would fit without it.
             result = placer.place_gang(request, without_models(below_capability), {})
@@ -295,10 +295,18 @@ class Explainer:
             case Plan() as plan:
                 return self._held(group, request, plan, borrowing=borrowing)
 
-    def _fits_but_for_models(self, request: GangRequest) -> bool:
-        """Whether it is the capability of a GPU model that has kept it out of every domain."""
-        placer = self._session.nodes.placer
-        return bool(request.models) and isinstance(placer.place_gang(request, {}, {}), Plan)
+    def _no_domain(self, group: Group, request: GangRequest) -> Cause | None:
+        """The cause of a group that would start but for the limit of its network topology."""
+        session, placer = self._session, self._session.nodes.placer
+        if not has_a_limit(request):
+            return None
+        allowance = session.limits.below_capability(session.queue_of(group))
+        failure = placer.place_gang(request, {}, {})
+        elsewhere = placer.place_gang(without_limits(request), allowance, {})
+        if not isinstance(failure, NoNode) or not isinstance(elsewhere, Plan):
+            return None
+        own = (each for each in self._reservations.all() if each.group is group)
+        return no_domain_fits(session, group, request, failure, elsewhere, next(own, None))
 
     def _over_limit(self, group: Group, needed: Amounts) -> Cause | None:
         session, queue = self._session, self._session.queue_of(group)

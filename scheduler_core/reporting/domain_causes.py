@@ -197,7 +197,8 @@ class _Lack(NamedTuple):
         order, size = self.order, self.sub_group_size or 1
         shape, pods = next(iter(self.need.by_shape.items()))
         now, empty = (order.usable_room(shape, pods, {}, table) // size for table in (0, 1))
-        closest = order.closest(self.need, {}, int(by_empty_room))[:_MOST_NAMED]
+        closest = order.closest(self.need, {}, int(by_empty_room))
+        closest = ([each for each in closest if empty[each.number]] or closest)[:_MOST_NAMED]
         return DomainFigures(
             self.limit,
             max(pods.least, 1) // size if len(self.need.by_shape) > 1 else self.need.pods // size,
@@ -213,7 +214,7 @@ def _closest(figures: DomainFigures, domains: int, *, is_tied: bool) -> str:
     room = f"room for {first.now} ({first.when_empty} when empty)"
     if figures.limit == CLUSTER:
         return f"The cluster has {room}."
-    if is_tied or domains == 1:
+    if is_tied or not others:
         return f"The {figures.limit} {first.name} has {room}."
     rest = " and ".join(f"{each.name} for {each.now}" for each in others)
     rest = rest.replace(" for ", " has room for ", 1)

@@ -77,6 +77,13 @@ def test_a_hard_gang_waits_for_one_rack_and_is_told_how_close_each_is():
     assert racks_of(world.finish("busy"), "g") == {"a": 3}
 
 
+def test_so_is_one_that_only_blocked_reservations_keep_from_admission():
+    blocked = whole_nodes("older", 2, ONE_RACK, age=60)
+    world = World(racks(a=2, b=2), busy("a-0", "b-0"), blocked, whole_nodes("g", 2, ONE_RACK))
+    assert (world.phases("g"), world.cause("g").code) == (["Pending"], Code.NO_DOMAIN)
+    assert world.cause("g").rejections == {"short of GPUs": 2}
+
+
 def test_a_gang_that_lacks_the_room_anywhere_is_not_told_of_racks():
     world = World(racks(a=2), busy("a-0"), whole_nodes("g", 2, ONE_RACK, phase="Inqueue"))
     assert world.cause("g").code is Code.NODE_FIT
@@ -248,7 +255,7 @@ def test_patience_counts_from_when_it_could_first_have_started():
 
 
 def test_no_job_passes_a_patient_gang_in_a_fifo_queue():
-    younger = gang("younger", gpu=1, age=-1)
+    younger = gang("younger", gpu=1, age=-1, phase="Inqueue", reserves=None)
     world = World(scattered(), queue("default", dequeueStrategy="fifo"), younger, conf=PATIENT)
     assert [world.cause(name).code for name in ("g", "younger")] == [Code.PATIENT, Code.FIFO]
 
