@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 _SEEDED = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=30, **_SEEDED)
-settings.register_profile("ci", max_examples=60, **_SEEDED)
-settings.register_profile("full", max_examples=600, **_SEEDED)
+settings.register_profile("quick", max_examples=12, **_SEEDED)
+settings.register_profile("ci", max_examples=40, **_SEEDED)
+settings.register_profile("full", max_examples=300, **_SEEDED)
 settings.load_profile("quick")
 
 

@@ -1,20 +1,14 @@
 """Why a group waits. It puts the group through the session's own tests, and words the refusal."""
 
-import re
-
 from msgspec.structs import replace
 
 from scheduler_core.actions.admission import Admission
 from scheduler_core.actions.allocate import request_to_allocate
 from scheduler_core.framework.request import GangRequest, requests_of
-from scheduler_core.framework.sub_group_choice import SubGroupChoice
 from scheduler_core.objects.amounts import Amounts, larger, summed, without_models
-from scheduler_core.objects.pod import Pod, Standing
+from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import Phase
-from scheduler_core.objects.quantity import to_number
-from scheduler_core.objects.shape import on_model
-from scheduler_core.objects.units import count, duration, in_reading_order, plain, size_of
-from scheduler_core.placement.placer import Placer
+from scheduler_core.objects.units import duration, in_reading_order, size_of
 from scheduler_core.placement.results import NoNode, OverLimit, Plan
 from scheduler_core.reporting.domain_causes import (
     has_a_limit,
@@ -25,10 +19,11 @@ from scheduler_core.reporting.domain_causes import (
 from scheduler_core.reporting.gpu_models import on_no_one_model, too_large_for_models
 from scheduler_core.reporting.growth import awaiting_nodes, with_advice
 from scheduler_core.reporting.missing_pods import missing_pods, outgrown
+from scheduler_core.reporting.node_fit import a_pod, no_node, what_it_needs
 from scheduler_core.reporting.quotas import not_allowed, over_quota
 from scheduler_core.reporting.report import Cause, Code, Verdict
 from scheduler_core.reporting.shortages import over_limit, too_large
-from scheduler_core.reporting.special_limits import node_group_limit, nodes_down, not_lent
+from scheduler_core.reporting.special_limits import nodes_down, not_lent
 from scheduler_core.session.fifo import Fifo
 from scheduler_core.session.quotas import refuse_by_quota
 from scheduler_core.session.reservations import NodeReservations
@@ -38,11 +33,6 @@ from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Bound, Shortage
 
-_MOST_REASONS = 6
-# These come and go as nodes do, and a condition that named them would be written each time.
-_PASSING = re.compile(
-    r"not ready|cordoned|with the taint (node\.kubernetes\.io/|karpenter\.sh/|ToBeDeletedBy)"
-)
 _FOR_WANT_OF_ROOM = (
     Code.QUEUE_CAPABILITY,
     Code.QUEUE_CEILING,
@@ -134,7 +124,7 @@ class Explainer:
             request = session.expected_request(group)
             failure = session.nodes.placer_when_empty.place_gang(request, {}, {})
             if isinstance(failure, NoNode):
-                return awaiting_nodes(_needs(request, failure.pod), cause)
+                return awaiting_nodes(what_it_needs(request, failure.pod), cause)
         needed = larger(group.unmet, requests_of(session.pods_to_start(group) or {}))
         if down := nodes_down(session, group, needed, cause):
             return down
@@ -182,7 +172,7 @@ class Explainer:
             case OverLimit(needed):
                 return self._over_limit(group, needed)
             case NoNode(pod):
-                needs = f"{_a_pod(pod)} with {size_of(pod.shape.requests)}"
+                needs = f"{a_pod(pod)} with {size_of(pod.shape.requests)}"
                 summary = f"Its next stage needs {needs}, and the nodes lack the room."
                 return Cause(Code.NODE_FIT, summary, more_nodes_would_help=True)
         return None
@@ -236,17 +226,19 @@ class Explainer:
             return None
         pod = failure.pod
         if pod.problem:
-            return Cause(Code.INVALID, f"It has {_a_pod(pod)} that cannot be read: {pod.problem}.")
+            return Cause(Code.INVALID, f"It has {a_pod(pod)} that cannot be read: {pod.problem}.")
         if unsupported := pod.shape.constraints.unsupported:
-            return _unsupported(f"It has {_a_pod(pod)} with {' and '.join(unsupported)}")
+            return _unsupported(f"It has {a_pod(pod)} with {' and '.join(unsupported)}")
         obstacle = pod.shape.constraints.volumes.obstacle
         if obstacle and self._session.policy.binds_volumes:
-            summary = f"It has {_a_pod(pod)} that uses {obstacle}."
+            summary = f"It has {a_pod(pod)} that uses {obstacle}."
             return Cause(
                 Code.VOLUMES, summary, unusual=None if "yet" in obstacle else Verdict.CHANGE
             )
-        summary = f"{_needs(request, pod)}, which would not fit even if every node were empty."
-        return self._no_node(Code.NEVER_FITS, summary, request, failure, placer_when_empty)
+        summary = (
+            f"{what_it_needs(request, pod)}, which would not fit even if every node were empty."
+        )
+        return no_node(self._session, Code.NEVER_FITS, summary, request, failure, placer_when_empty)
 
     def _unplaced(self, group: Group, request: GangRequest) -> Cause | None:
         session, queue = self._session, self._session.queue_of(group)
@@ -286,12 +278,12 @@ class Explainer:
             case OverLimit(needed):
                 return self._over_limit(group, needed)
             case NoNode() as failure:
-                needs = _needs(request, failure.pod, more=not group.below_minimum)
+                needs = what_it_needs(request, failure.pod, more=not group.below_minimum)
                 summary = f"{needs}, and the nodes lack the room."
                 constraints = failure.pod.shape.constraints
                 if constraints.all_terms or constraints.marks or constraints.ports:
                     summary = f"{needs}, and no node has both the room and the right neighbours."
-                return self._no_node(Code.NODE_FIT, summary, request, failure, placer)
+                return no_node(self._session, Code.NODE_FIT, summary, request, failure, placer)
             case Plan() as plan:
                 return self._held(group, request, plan, borrowing=borrowing)
 
@@ -333,7 +325,7 @@ class Explainer:
             detail = f"That gang, in {queues}, has just lost a pod that it must replace close by."
         if all(each.start for each in reservations):
             detail += way_in
-        needs = _needs(request, plan.assignments[0][0], more=not group.below_minimum)
+        needs = what_it_needs(request, plan.assignments[0][0], more=not group.below_minimum)
         return Cause(
             Code.HELD,
             f"{needs}, and the free room is held for a gang with a better claim.",
@@ -341,57 +333,6 @@ class Explainer:
             in_the_way=tuple(gatherer.key for gatherer in gatherers),
             queues_of={gatherer.key: gatherer.spec.queue for gatherer in gatherers},
             more_nodes_would_help=True,
-        )
-
-    def _no_node(
-        self, code: Code, summary: str, request: GangRequest, failure: NoNode, on: Placer
-    ) -> Cause:
-        requests = failure.pod.shape.requests
-        if request.topology and not has_a_limit(request):
-            failure = failure._replace(within=None)  # a soft gang may go anywhere
-        rejections, resource, available, by_rules = on.examine(failure)
-        reasons = sorted(rejections.items(), key=lambda reason: -reason[1])
-        nodes = len(self._session.nodes.columns)
-        listed = ", ".join(f"{plain(n)} {reason}" for reason, n in reasons[:_MOST_REASONS])
-        detail = f"Of {count(nodes, 'node')}: {listed}." if nodes else "The cluster has no nodes."
-        if failure.after:
-            pods = (
-                SubGroupChoice(request).counts.total()
-                if request.sub_groups
-                else request.minimum.pods
-            )
-            detail = f"Only {len(failure.after)} of {pods} fit. {detail}"
-        if code is Code.NODE_FIT:
-            by_rules = [reason for reason in by_rules if not _PASSING.match(reason)]
-            detail += self._nominated(failure.pod)
-        named = sorted(by_rules)[:_MOST_REASONS]
-        cause = Cause(
-            code,
-            summary,
-            detail,
-            resource,
-            to_number(resource, requests[resource]) if resource else None,
-            to_number(resource, available) if resource else None,
-            more_nodes_would_help=True,
-            rejections=dict(reasons),
-            ruled_out=f"It cannot use nodes {'; or '.join(named)}." if named else "",
-        )
-        return node_group_limit(self._session, request, failure, cause) or cause
-
-    def _nominated(self, pod: Pod) -> str:
-        """A sentence on the room that looks free, and is kept for other schedulers' pods."""
-        nominees, priority = (
-            self._session.state.nodes.nominees.values(),
-            pod.shape.constraints.priority,
-        )
-        kept = [
-            each.shape.requests for each in nominees if each.shape.constraints.priority >= priority
-        ]
-        if not kept:
-            return ""
-        pods = count(len(kept), "pod")
-        return (
-            f" Another scheduler has nominated {pods}, for which {size_of(summed(*kept))} is kept."
         )
 
 
@@ -419,26 +360,3 @@ def _behind(older: Group) -> Cause:
 
 def _unsupported(what: str) -> Cause:
     return Cause(Code.UNSUPPORTED, f"{what}, which vcweb cannot evaluate; remove it to be placed.")
-
-
-def _needs(request: GangRequest, pod: Pod, *, more: bool = False) -> str:
-    # If it could run on several GPU models, it needs none of them in particular.
-    size = size_of(
-        on_model(pod.shape, "").requests if len(request.models) > 1 else pod.shape.requests
-    )
-    if request.sub_groups and (choice := SubGroupChoice(request)).is_complete:
-        pods, whole = choice.counts.total(), {each.sub_group for each in choice.counts} - {None}
-        if whole and pods > 1:
-            needs = "Its next sub-group needs" if more else "Needs"
-            in_whole = "" if more else f" in {count(len(whole), 'sub-group')}"
-            return f"{needs} {pods} pods at once{in_whole}, among them {_a_pod(pod)} with {size}"
-    if request.minimum.pods == 1:
-        return f"{'Its next pod needs' if more else 'Needs'} {size} on one node"
-    if len(request.pod_sets) == 1:
-        return f"Needs {request.minimum.pods} pods at once, each with {size}"
-    return f"Needs {request.minimum.pods} pods at once, among them {_a_pod(pod)} with {size}"
-
-
-def _a_pod(pod: Pod) -> str:
-    """Not by name: groups that are alike share one cause."""
-    return f"a pod of the role {pod.role}" if pod.role else "a pod"

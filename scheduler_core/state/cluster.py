@@ -19,11 +19,12 @@ from scheduler_core.objects.workload import Workload
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.gpu_models import GpuModels
 from scheduler_core.state.groups import Group, Lapse, Start
+from scheduler_core.state.lifetimes import Lifetimes, note_lifetime
 from scheduler_core.state.missing_pods import MissingPods, last_progress
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.nominations import EvictionPlan, Nomination
 from scheduler_core.state.pod_templates import JobPodTemplates
-from scheduler_core.state.pods import footprint, is_on_record, plain_pod_set, with_what_we_know
+from scheduler_core.state.pods import footprint, plain_pod_set, with_what_we_know
 from scheduler_core.state.queues import LedgerEntry, QueueLedger
 from scheduler_core.state.related import RelatedObjects
 from scheduler_core.state.timers import Timers
@@ -65,7 +66,7 @@ class ClusterState:
         self.backlog_grew = False
         self.changed = True
         self.unreported: set[str] = set()  # keys of groups
-        self.lifetimes: dict[str, tuple[Pod, PodGroup, float | None]] = {}  # unreported, by UID
+        self.lifetimes: Lifetimes = {}  # unreported
         self.evicted_by_volcano: list[Pod] = []  # unreported
         self._now = 0.0
         self._dirty: set[Group] = set()
@@ -599,25 +600,10 @@ class ClusterState:
             self.vacancies.setdefault(group, []).append(Vacancy(lost, self._now))
 
     def _note_lifetime(self, old: Pod | None, new: Pod | None) -> None:
-        if old and new and old.uid == new.uid:
-            if is_on_record(old) == is_on_record(new) and old.finished == new.finished:
-                has_new_model = new.shape.model not in ("", old.shape.model)
-                if old.uid in self.lifetimes and (
-                    has_new_model or (old.asked and not new.finished)
-                ):
-                    self.lifetimes[old.uid] = new, *self.lifetimes[old.uid][1:]
-                elif has_new_model and not new.finished:
-                    self._note_lifetime(None, new)
-                return
-            if is_on_record(old) and new.finished:
-                new = replace(new, ended_at=new.ended_at or self._now)
-        elif old and is_on_record(old) and not old.finished:
-            self.lifetimes[old.uid] = old, self.groups[old.group].spec, self._now
-        # Of a pod that is first seen finished, nothing is known unless it says when that was.
-        if new and is_on_record(new) and (new.ended_at or not new.finished):
-            # A node's clock may be ahead.
-            end = min(new.ended_at, self._now) if new.finished else None
-            self.lifetimes[new.uid] = new, self._touch(new.group).spec, end
+        note_lifetime(self.lifetimes, old, new, self._now, self._spec_of)
+
+    def _spec_of(self, pod: Pod) -> PodGroup:
+        return self._touch(pod.group).spec
 
     def _replace_group(self, key: str, spec: PodGroup | None) -> None:
         group = self._touch(key)

@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler_core.errors import InputError
-from scheduler_core.replay.trace import read_trace
+from scheduler_core.replay.trace import Row, read_trace
 
 CLEAN = """submit,duration,gpus,queue
 2026-03-01 08:00:00,90.5,1,ml
@@ -62,7 +62,10 @@ def test_it_gives_the_clean_files_jobs(saved):
 
 
 def test_the_clean_file_gives_these():
-    assert read(CLEAN).rows == [(1772352000, 90.5, 1, "ml", 0), (1773433800, 93784, 16, "café", 0)]
+    assert read(CLEAN).rows == [
+        Row(1772352000, 90.5, 1, "ml", 0),
+        Row(1773433800, 93784, 16, "café", 0),
+    ]
 
 
 def test_what_sacct_prints_besides_jobs_that_ran_is_noted_by_line():
@@ -76,12 +79,12 @@ def test_what_sacct_prints_besides_jobs_that_ran_is_noted_by_line():
 def test_named_columns_win_and_without_a_queue_among_them_there_is_none():
     text = "queue,at,Time (min),n,gpus,limit\nml,5,2,3,9,1:00:00\n"
     columns = {"submit": "at", "duration": "time (min)", "gpus": "n", "estimate": "limit"}
-    assert read(text, **columns).rows == [(5, 120, 3, "", 3600)]
+    assert read(text, **columns).rows == [Row(5, 120, 3, "", 3600)]
 
 
 def test_a_unit_in_a_heading_counts_for_moments_too():
     trace = read("submit_h,DurationMinutes,gpus,Estimate (h)\n2,3,1,4\n")
-    assert trace.rows == [(7200, 180, 1, "", 14400)]
+    assert trace.rows == [Row(7200, 180, 1, "", 14400)]
     assert trace.notes == ["Every job goes to default; name a column with --columns queue=HEADING."]
 
 
@@ -91,7 +94,7 @@ def test_a_row_that_lacks_a_cell_is_not_read_with_the_rest_shifted():
 
 
 def test_a_start_and_an_end_stand_for_a_duration():
-    assert read("submit,start,end,gpus\n1,5,65,2\n").rows == [(1, 60, 2, "", 0)]
+    assert read("submit,start,end,gpus\n1,5,65,2\n").rows == [Row(1, 60, 2, "", 0)]
 
 
 @pytest.mark.parametrize(
