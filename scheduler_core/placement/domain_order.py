@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.framework.units import Unit
+from scheduler_core.objects.constraints import Term, TermKind
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.resources import EVERY_ROW, Free, Kept
-from scheduler_core.state.columns import Mask, Scores
+from scheduler_core.state.columns import Mask, Room, Scores
 from scheduler_core.state.network import Domain
 
 _MOST_ON_A_NODE = 2**31
@@ -42,9 +43,18 @@ class DomainOrder:
     """Counts and compares the room of the domains, in some tables of what is or could be free."""
 
     def __init__(
-        self, filters: NodeFilters, tables: Sequence[Free], within: Mask | None, held_in: str = ""
+        self,
+        filters: NodeFilters,
+        tables: Sequence[Free],
+        staying: Room | None,
+        within: Mask | None = None,
+        held_in: str = "",
     ) -> None:
-        """The first table is what is free now. Each later one has more, at a higher price."""
+        """The first table is what is free now. Each later one has more, at a higher price.
+
+        `staying` has the pods that no price would move, for rules that keep pods apart.
+        """
+        self._staying = staying
         self.network = filters.columns.network
         self._filters = filters
         self._tables = tables
@@ -57,6 +67,10 @@ class DomainOrder:
         if self._within is not None:
             eligible = eligible & self._within
         free, most = self._tables[table], eligible * _MOST_ON_A_NODE
+        for term in shape.constraints.terms:
+            if self._allows_one_a_node(shape, term):
+                is_taken = self._staying.tagged(term) > 0 if self._staying else False
+                most = np.where(is_taken, 0, np.minimum(most, 1))
         return self.network.sums(self._filters.resources.slots(shape, free, most, EVERY_ROW, kept))
 
     def usable_room(self, shape: Shape, pods: Pods, kept: Kept, table: int = 0) -> Scores:
@@ -126,6 +140,14 @@ class DomainOrder:
         widest = allowed & (~allowed[network.parents] | (network.tiers == network.root.tier))
         numbers = np.flatnonzero(widest)
         return [network.domains[n] for n in numbers[np.argsort(-room[numbers], kind="stable")]]
+
+    def _allows_one_a_node(self, shape: Shape, term: Term) -> bool:
+        """Whether it is the usual anti-affinity of a gang's pods to each other, by host."""
+        if term.kind is not TermKind.ANTI_AFFINITY or term.weight:
+            return False
+        if term not in shape.constraints.marks or not self._filters.policy.enforces(term.kind):
+            return False
+        return bool(self._filters.columns.domains(term.keys).labelled.all())
 
     def _is_not_held(self) -> Mask:
         """So that reserved room moves only to a domain that is strictly better."""

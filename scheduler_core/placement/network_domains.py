@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from scheduler_core.placement.scoring import Reserved
 from scheduler_core.state.columns import Column, Columns, Mask, Room
 from scheduler_core.state.network import Domain
 from scheduler_core.state.pod_templates import PodSet
+
+_MOST_CHANGES = 32  # of unlike sub-groups' domains, before a gang is refused in one of its own
 
 
 class Outlook(NamedTuple):
@@ -58,7 +61,8 @@ def gang_domains(
     tables = [{name: column.copy() for name, column in now.items()}, *later]
     need, kept = need_of_group(request, columns), kept_of(outlook.reserved, columns)
     for mask in masks:
-        order = DomainOrder(filters, tables, mask, outlook.held_in)
+        staying = room if room.drained or len(tables) == 1 else None
+        order = DomainOrder(filters, tables, staying, mask, outlook.held_in)
         for domain in _domains_for(need, order, kept, len(tables)):
             nodes = order.network.mask(domain) if domain else ~columns.everywhere()
             nodes = nodes if mask is None else nodes & mask
@@ -84,6 +88,11 @@ def is_within_its_limits(
             if limit is None or columns.network.lowest_with(rows).tier > limit:
                 return False
     return True
+
+
+def tier_spanned(pods: Sequence[Assignment], columns: Columns) -> int:
+    """The tier of the lowest domain that has all of these pods."""
+    return columns.network.lowest_with([row for _, row in pods]).tier
 
 
 def kept_of(reserved: Reserved, columns: Columns) -> dict[str, Column]:
@@ -118,8 +127,8 @@ def _domains_for(
 class NetworkDomains(GangDomains):
     """One network domain of a gang, and within it those of its sub-groups.
 
-    Each sub-group chooses its domain as its first pod is placed. If one then does not fit,
-    `rule_out` notes that the domain is full for its like, and the gang is tried again.
+    Each sub-group chooses its domain as its first pod is placed. If a pod then finds no node,
+    `rule_out` changes one of those choices, and the gang is tried again.
     """
 
     def __init__(
@@ -145,7 +154,10 @@ class NetworkDomains(GangDomains):
             if not self._has_a_price or (topology and topology.is_hard):
                 self._needs[name] = of_sub_group
         self._turns = {name: turn for turn, name in enumerate(self._needs) if name}
-        self._most: dict[tuple[Hashable, Domain], int] = {}  # like sub-groups that it has taken
+        self._most: dict[tuple[Hashable, Domain], int] = {}  # like sub-groups that it can take
+        self._passed_over = Counter[SubGroup]()  # how many of its best domains each is to skip
+        self._others_go_first = False  # the pods that are in no such sub-group
+        self._changes_left = _MOST_CHANGES
         self.begin()
 
     def begin(self) -> None:
@@ -157,11 +169,13 @@ class NetworkDomains(GangDomains):
         self._placed = Counter[tuple[SubGroup | None, Shape]]()
         self._quotas: dict[tuple[SubGroup | None, Shape], deque[tuple[Domain, int]]] = {}
         self._full: dict[Shape, set[Domain]] = {}  # lowest domains whose room was only counted
-        self._failed: SubGroup | None = None
+        self._failed: list[SubGroup | None] = []  # the units of the pods that found no node
 
     def turn(self, pod_set: PodSet) -> int:
         """A sub-group's pods go one after another, so that nothing takes its domain meanwhile."""
-        return self._turns.get(pod_set.sub_group, len(self._needs))  # type: ignore[arg-type]
+        if pod_set.sub_group in self._turns:
+            return self._turns[pod_set.sub_group]
+        return 0 if self._others_go_first else len(self._needs)
 
     def bounds(self, pod_set: PodSet) -> Mask | None:
         """The domain of the pod's unit."""
@@ -178,7 +192,7 @@ class NetworkDomains(GangDomains):
                 self._full.setdefault(shape, set()).add(lowest)
                 quotas.clear()
             yield mask & self._order.network.mask(domain)
-        self._failed = self._failed or unit
+        self._failed.append(unit)
 
     def note(self, pod_set: PodSet, row: int) -> None:
         """Count a pod that has been given a node."""
@@ -197,13 +211,34 @@ class NetworkDomains(GangDomains):
                 quotas.appendleft((lowest, pods - 1))
 
     def rule_out(self, tried: Sequence[Assignment]) -> bool:
-        """Strike off the domain in which a sub-group failed, or else one of its own affinity."""
-        if self._failed and (domain := self._chosen[self._failed]):
-            key = self._kind_of(self._failed), domain
+        """Change a sub-group's domain, or else strike off one of the gang's own affinity."""
+        if self._failed and self._turns and self._change_a_choice(self._failed[0]):
+            return True
+        self._most, self._others_go_first = {}, False
+        self._passed_over.clear()
+        return super().rule_out(tried)
+
+    def _change_a_choice(self, failed: SubGroup | None) -> bool:
+        if failed is None:  # a sub-group may have taken the only nodes that would do
+            is_new, self._others_go_first = not self._others_go_first, True
+            return is_new
+        if domain := self._chosen[failed]:  # its room there was only counted
+            key = self._kind_of(failed), domain
             self._most[key] = self._taken[key] - 1
             return True
-        self._most = {}
-        return super().rule_out(tried)
+        # No domain was left for it. Like sub-groups choose as well as can be, so it is the last
+        # unlike one that takes its next best, and those after that one choose afresh.
+        earlier = [name for name in self._chosen if name]
+        del earlier[earlier.index(failed) :]
+        if not self._passed_over[failed]:
+            while earlier and self._kind_of(earlier[-1]) == self._kind_of(failed):
+                earlier.pop()
+        if not earlier or not self._changes_left:
+            return False
+        self._changes_left -= 1
+        self._passed_over = Counter({name: self._passed_over[name] for name in earlier})
+        self._passed_over[earlier[-1]] += 1
+        return True
 
     def _unit_of(self, pod_set: PodSet) -> SubGroup | None:
         """The sub-group that has a domain of its own for these pods, or None for the group."""
@@ -216,11 +251,14 @@ class NetworkDomains(GangDomains):
     def _domain_of(self, name: SubGroup | None) -> Domain | None:
         if name and name not in self._chosen:
             kind, self._chosen[name] = self._kind_of(name), None
-            for domain in self._order.best_first(self._needs[name], self.domain, self._kept):
-                if self._taken[kind, domain] < self._most.get((kind, domain), len(self._needs)):
-                    self._chosen[name] = domain
-                    self._taken[kind, domain] += 1
-                    break
+            with_room = (
+                domain
+                for domain in self._order.best_first(self._needs[name], self.domain, self._kept)
+                if self._taken[kind, domain] < self._most.get((kind, domain), len(self._needs))
+            )
+            if domain := next(islice(with_room, self._passed_over[name], None), None):
+                self._chosen[name] = domain
+                self._taken[kind, domain] += 1
         return self._chosen[name]
 
     def _within(self, domain: Domain) -> Mask:
@@ -266,7 +304,7 @@ def quotas_for_like_pods(
 
     That is the nodes of their domain, and of each lowest domain with the pods that go there.
     """
-    columns, order = filters.columns, DomainOrder(filters, [room.free], None)
+    columns, order = filters.columns, DomainOrder(filters, [room.free], room)
     need, kept = need_of_group(request, columns), kept_of(reserved, columns)
     if not (domain := next(_domains_for(need, order, kept, 1))):
         return ~columns.everywhere(), []

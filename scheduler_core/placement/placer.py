@@ -16,6 +16,7 @@ from scheduler_core.placement.network_domains import (
     gang_domains,
     is_within_its_limits,
     quotas_for_like_pods,
+    tier_spanned,
     uses_the_network,
 )
 from scheduler_core.placement.pickers import MinimumPods
@@ -88,15 +89,25 @@ class Placer:
     def _place_on_models(
         self, request: GangRequest, allowance: Amounts, reserved: Reserved, within: Mask | None
     ) -> PlacementResult:
-        """The plan of the first choice of models that has one, or the failure that came closest."""
+        """The plan of the first choice of models that has one, or the failure that came closest.
+
+        For a gang with a topology, a later choice wins if its plan is in a lower tier.
+        """
+        columns = self._filters.columns
         failures: list[PlacementResult] = []
+        plans: list[Plan] = []
         for choice in request.models:
             kept = request.on_models(choice)
             mixes = bool(kept.gpu_pod_sets)
             result = self._place_sub_groups(kept, allowance, reserved, within, mixes=mixes)
-            if isinstance(result, Plan):
-                return charged_to_models(result, self._filters.columns) if mixes else result
-            failures.append(result)
+            if not isinstance(result, Plan):
+                failures.append(result)
+                continue
+            plans.append(charged_to_models(result, columns) if mixes else result)
+            if request.minimum.pods == 1 or not uses_the_network(request, columns):
+                return plans[0]
+        if plans:
+            return min(plans, key=lambda plan: tier_spanned(plan.assignments, columns))
         return max(failures, key=lambda each: len(each.after) if isinstance(each, NoNode) else -1)
 
     def _place_sub_groups(

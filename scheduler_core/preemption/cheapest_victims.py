@@ -8,7 +8,12 @@ from scheduler_core.framework.policy import MOST_DOMAINS
 from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
 from scheduler_core.objects.amounts import Tally, add, summed
 from scheduler_core.placement.domains import GangDomains
-from scheduler_core.placement.network_domains import Outlook, gang_domains, uses_the_network
+from scheduler_core.placement.network_domains import (
+    Outlook,
+    gang_domains,
+    tier_spanned,
+    uses_the_network,
+)
 from scheduler_core.placement.pickers import AllPods
 from scheduler_core.placement.results import Assignment, PlacementResult, Plan, shapes_of
 from scheduler_core.placement.scoring import Reserved
@@ -115,8 +120,8 @@ class CheapestVictims:
         cost = self._candidates.cost(list(victims))
         if not self._tried.domain:
             return cost
-        spanned = self._session.nodes.columns.network.lowest_with([row for _, row in assignments])
-        return cost[0] if cost else (), (sum(len(each.pods) for each in victims), spanned.tier)
+        spanned = tier_spanned(assignments, self._session.nodes.columns)
+        return cost[0] if cost else (), (sum(len(each.pods) for each in victims), spanned)
 
     def _domains(self) -> Iterator[GangDomains]:
         filters, request = self._session.nodes.filters, self._request

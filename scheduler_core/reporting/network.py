@@ -62,7 +62,7 @@ def topology_report(session: Session, group: Group) -> TopologyReport | None:
         )
     holding = [pod for pod in _holding(group) if pod.node in columns.rows]
     if not holding or not network.exists:
-        return report
+        return replace(report, is_over_limit=is_over_its_limit(columns, group))
     rows = {columns.rows[pod.node] for pod in holding}
     domain, lowest = network.lowest_with(rows), {network.lowest_of(row) for row in rows}
     ideal = ideal_tier_of(session, holding)
@@ -95,9 +95,10 @@ def is_over_its_limit(columns: Columns, group: Group) -> bool:
                 rows.setdefault((name, topology), []).append(row)
     network = columns.network
     for (_, topology), own in rows.items():
-        limit = network.limit_of(topology) if topology else None
-        if limit is not None and network.lowest_with(own).tier > limit:
-            return True
+        if topology and topology.is_hard and not topology.problem:
+            limit = network.limit_of(topology)
+            if limit is None or network.lowest_with(own).tier > limit:
+                return True
     return False
 
 

@@ -49,7 +49,7 @@ def feasibility_of(session: "Session", group: Group, request: GangRequest) -> Fe
         pods=pods,
         needs_more_nodes=not fits
         and is_allowed
-        and not _has_a_bad_limit(request)
+        and not has_a_bad_limit(session, request)
         and all(map(_can_be_judged, request.pod_sets)),
         fewest_nodes=session.nodes.fewest_nodes(counts) if counts else 0,
         charges=charges,
@@ -58,8 +58,17 @@ def feasibility_of(session: "Session", group: Group, request: GangRequest) -> Fe
     )
 
 
-def _has_a_bad_limit(request: GangRequest) -> bool:
-    return bool(request.units and any(each.problem for each in request.units.topologies))
+def has_a_bad_limit(session: "Session", request: GangRequest) -> bool:
+    """Whether one of its hard limits could not be met whatever nodes were added."""
+    network, sources = session.nodes.columns.network, session.state.nodes.network
+    for each in request.units.topologies if request.units else ():
+        labels = {key for keys in sources.hierarchies for key in keys}
+        may_come = each.tier_name in labels if each.tier_name else bool(labels and each.tier)
+        if each.is_hard and not may_come:
+            limit = network.limit_of(each)
+            if limit is None or limit < network.tiers.min():
+                return True
+    return False
 
 
 def _can_be_judged(pod_set: PodSet) -> bool:

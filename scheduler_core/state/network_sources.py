@@ -42,10 +42,15 @@ class NetworkSources:
             self.discoveries[record.key] = record
         return record != before
 
+    @property
+    def hierarchies(self) -> list[tuple[str, ...]]:
+        """The lists of label keys that give domains, each the widest first."""
+        found = self.discoveries.values() if self.reads_labels else ()
+        return sorted({keys for each in found for keys in each.hierarchies})
+
     def network(self, columns: Columns) -> Network:
         """The domains of these nodes."""
-        found = self.discoveries.values() if self.reads_labels else ()
-        hierarchies = sorted({keys for each in found for keys in each.hierarchies})
+        hierarchies = self.hierarchies
         stored = {
             name: each
             for name, each in self.hyper_nodes.items()

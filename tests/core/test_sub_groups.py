@@ -107,6 +107,31 @@ def test_such_a_gang_is_told_of_its_wait_in_sub_groups():
     assert len(world.job_group().held_room) == 4
 
 
+def test_sub_groups_of_two_sizes_are_moved_until_they_fit():
+    small, large = (
+        partitioned(name, n, size, n, ONE_RACK, gpu=8)
+        for name, n, size in (("s", 3, 2), ("l", 1, 3))
+    )
+    assert racks_of(JobWorld(racks(a=5, b=4), job("j", small, large)), "j") == {"a": 5, "b": 4}
+
+
+def test_a_sub_group_leaves_a_launcher_the_only_node_that_it_can_use():
+    launcher = task("m", gpu=8, spec={"nodeSelector": {"kubernetes.io/hostname": "a-0"}})
+    world = JobWorld(
+        racks(a=2, b=2), job("j", launcher, partitioned("w", 1, 2, 1, ONE_RACK, gpu=8))
+    )
+    assert partitions_of(world, "j") == {0: "bb"}
+
+
+def test_beside_a_launcher_it_is_still_the_sub_groups_that_are_counted():
+    tasks = task("m", cpu=1), partitioned("w", 2, 2, 2, ONE_RACK, gpu=8)
+    cause = JobWorld(racks(a=2, b=1, c=1), job("j", *tasks)).job_group().cause
+    assert cause.message.startswith(
+        "Needs 2 sub-groups of 2 pods, each in one rack, which would not fit even if every node "
+        "were empty. The cluster could hold 1 sub-group."
+    )
+
+
 def test_soft_sub_groups_stay_together_where_they_can():
     world = JobWorld(racks(a=3, b=3), job("j", partitioned("w", 3, 2, topology=SOFT, gpu=8)))
     assert partitions_of(world, "j") == {0: "aa", 1: "bb", 2: "ab"}

@@ -23,12 +23,14 @@ from tests.support.builders import (
     task,
     workload,
 )
+from tests.support.gpu_models import by_model
 from tests.support.jobs import JobWorld
 from tests.support.network import (
     ONE_BLOCK,
     ONE_RACK,
     SOFT,
     block,
+    discovery,
     hyper_node,
     rack_nodes,
     rack_of,
@@ -68,9 +70,9 @@ def test_a_hard_gang_waits_for_one_rack_and_is_told_how_close_each_is():
     assert cause.code is Code.NO_DOMAIN
     assert cause.message == (
         "Needs 3 pods of 8 GPUs in one rack, and none has the room. The closest of 3 racks is a, "
-        "with room for 2 (3 when empty); b has room for 1 and c for 0. Its other nodes are short "
-        "of GPUs. Room is held in a, where 1 node is busy. It could start now in the block x, "
-        "across 2 racks."
+        "with room for 2 (3 when empty); b has room for 1 and c for 0. For its next pod, the nodes "
+        "there are: 3 short of GPUs. Room is held in a, where 1 node is busy. It could start now "
+        "in the block x, across 2 racks."
     )
     assert cause.domains.closest[0] == DomainRoom("a", 2, 3)
     assert (cause.domains.held_in, cause.domains.fits_now_in) == ("a", "x")
@@ -157,6 +159,39 @@ def test_counts_only_rule_domains_out_for_pods_that_keep_apart():
     spec = apart(selecting(group="g"))
     world = World(racks(a=1, b=3), gang("g", 2, gpu=1, spec=spec, networkTopology=ONE_RACK))
     assert racks_of(world, "g") == {"b": 2}
+
+
+def test_room_is_one_pod_a_node_for_those_and_the_cause_names_the_rule():
+    spec = apart(selecting(group="g"))
+    world = World(racks(a=2, b=2), gang("g", 3, cpu=1, spec=spec, networkTopology=ONE_RACK))
+    assert world.cause("g").detail.startswith(
+        "The largest rack, a, could hold 2 pods. For its next pod, the nodes there are: 2 barred by"
+    )
+
+
+def test_a_soft_gang_takes_the_gpu_model_on_which_it_is_closest():
+    models = {"a-0": "h100", "b-0": "h100", "c-0": "l4", "c-1": "l4"}
+    machines = [node(name, labels={"model": model}, gpu=8) for name, model in models.items()]
+    network = [hyper_node(rack, 1, pattern=f"^{rack}-") for rack in "abc"]
+    assert racks_of(World(machines, network, whole_nodes("g", 2, SOFT), conf=by_model()), "g") == {
+        "c": 2
+    }
+
+
+def test_no_autoscaler_is_awaited_for_a_limit_that_names_no_tier():
+    growing = conf(arguments={"enqueue": {"cluster-can-grow": True}})
+    world = World(racks(a=2), whole_nodes("g", 1, {"highestTierName": "nope"}), conf=growing)
+    assert (world.cause("g").code, world.cause("g").detail, world.group("g").inqueue) == (
+        Code.NEVER_FITS,
+        "",
+        {},
+    )
+
+
+def test_one_is_awaited_where_the_labels_of_new_nodes_would_give_the_tier():
+    growing = conf(arguments={"enqueue": {"cluster-can-grow": True}})
+    world = World(discovery("rack"), whole_nodes("g", 1, {"highestTierName": "rack"}), conf=growing)
+    assert world.cause("g").code is Code.AWAITING_NODES
 
 
 def test_pods_without_requests_obey_the_limit_too():
@@ -279,6 +314,12 @@ def test_a_new_leader_ties_a_replacement_to_the_rack_of_the_pods_that_run():
     assert racks_of(world.finish("busy"), "g") == {"a": 3}
 
 
+def test_a_replacement_is_told_of_the_cordon_that_keeps_it_out():
+    cordoned = node("a-1", gpu=8, cordoned=True)
+    world = World(racks(a=1, b=2), cordoned, whole_nodes("g", 2, ONE_RACK, on=["a-0"]))
+    assert "1 cordoned" in world.cause("g").detail
+
+
 def after_losing_a_pod(**options):
     world = World(
         racks(a=2, b=1),
@@ -304,6 +345,7 @@ def test_that_room_is_given_up_after_a_minute_or_to_a_higher_priority():
 
 def test_edited_domains_evict_nothing_and_add_nothing():
     world = World(racks(a=3), whole_nodes("g", 2, ONE_RACK)).delete(Kind.HYPER_NODE, "a")
+    assert world.group("g").topology.is_over_limit
     world.add(hyper_node("one", 1, nodes=["a-0", "a-2"]), members("g", 1, "more", gpu=8))
     assert world.running == {"g": 2}
     assert "no longer within its limit" in world.cause("g").summary
