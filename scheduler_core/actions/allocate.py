@@ -7,6 +7,7 @@ from scheduler_core.actions.admit_at_once import admit_at_once
 from scheduler_core.actions.enqueue import is_candidate
 from scheduler_core.actions.timed_backfill import timed_backfill
 from scheduler_core.framework.request import ONE_POD, GangRequest
+from scheduler_core.placement.network_domains import tier_spanned
 from scheduler_core.placement.results import Plan
 from scheduler_core.preemption.false_starts import would_be_evicted
 from scheduler_core.session.commit import commit
@@ -93,6 +94,8 @@ def place(
     result = session.nodes.place_gang(request, allowance, reserved)
     if not isinstance(result, Plan):
         return False
+    if not borrowing and _is_closer_on_another_model(session, reservations, group, request, result):
+        return False
     if would_be_evicted(session, group, result, borrowing=borrowing):
         return False
     if waits_for_a_closer_domain(session, group, request, result):
@@ -105,6 +108,19 @@ def place(
 def asks_for_resources(group: Group) -> bool:
     """Whether any of the pods that the group waits with has requests."""
     return group.before_stages or any(not pod_set.shape.best_effort for pod_set in group.waiting)
+
+
+def _is_closer_on_another_model(
+    session: Session, reservations: NodeReservations, group: Group, request: GangRequest, plan: Plan
+) -> bool:
+    """Whether a gang with a topology had better borrow. Its queue may deserve only this model."""
+    if not request.topology or len(request.models) < 2:
+        return False
+    reserved, columns = reservations.against(group, borrowing=True), session.nodes.columns
+    other = session.nodes.place_gang(request, session.headroom(group), reserved)
+    if not isinstance(other, Plan):
+        return False
+    return tier_spanned(other.assignments, columns) < tier_spanned(plan.assignments, columns)
 
 
 def _admit(session: Session, group: Group) -> bool:

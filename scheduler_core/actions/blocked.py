@@ -5,7 +5,7 @@ they cannot be placed now: for lack of room, or because of a node reservation or
 """
 
 from scheduler_core.actions.admission import Excused
-from scheduler_core.objects.amounts import Amounts, Tally, add, summed
+from scheduler_core.objects.amounts import Amounts, Tally, add, summed, without_models
 from scheduler_core.placement.results import Plan
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.session.reservations import NodeReservations
@@ -78,7 +78,9 @@ class BlockedReservations:
             return 0
         queue = session.queue_of(head)
         borrowing = not session.fits_within(head, session.room_within_deserved(queue, head))
-        is_capped = not session.fits_within(head, session.limits.below_capability(queue))
+        # A model's capability only rules that model's nodes out, so it counts as a lack of room.
+        in_total = without_models(session.limits.below_capability(queue))
+        is_capped = not session.fits_within(head, in_total)
         allowance = {} if is_capped else session.headroom(head)
         # If it has its pods and they fit, it waits for something else, and takes no room now.
         is_arriving = not is_capped and not session.request(head).has_the_pods

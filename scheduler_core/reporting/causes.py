@@ -8,6 +8,7 @@ from scheduler_core.framework.request import GangRequest, requests_of
 from scheduler_core.objects.amounts import Amounts, larger, summed, without_models
 from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import Phase
+from scheduler_core.objects.quantity import is_gpu_model
 from scheduler_core.objects.units import duration, in_reading_order, size_of
 from scheduler_core.placement.results import NoNode, OverLimit, Plan
 from scheduler_core.reporting.domain_causes import (
@@ -16,7 +17,11 @@ from scheduler_core.reporting.domain_causes import (
     no_domain_fits,
     without_limits,
 )
-from scheduler_core.reporting.gpu_models import on_no_one_model, too_large_for_models
+from scheduler_core.reporting.gpu_models import (
+    on_no_one_model,
+    on_other_models,
+    too_large_for_models,
+)
 from scheduler_core.reporting.growth import awaiting_nodes, with_advice
 from scheduler_core.reporting.missing_pods import missing_pods, outgrown
 from scheduler_core.reporting.node_fit import a_pod, no_node, what_it_needs
@@ -304,6 +309,11 @@ class Explainer:
         session, queue = self._session, self._session.queue_of(group)
         shortage = session.limits.refuse_placement(queue, needed)
         shortage = shortage or refuse_by_quota(session.state, queue, group, [needed])
+        is_of_a_model = shortage and is_gpu_model(shortage.resource)
+        if shortage and is_of_a_model and len(session.feasibility(group).charges) > 1:
+            return on_other_models(
+                over_limit(session.limits, shortage, more=not group.below_minimum)
+            )
         return shortage and over_limit(session.limits, shortage, more=not group.below_minimum)
 
     def _held(

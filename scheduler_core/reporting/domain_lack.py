@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scheduler_core.framework.request import GangRequest
 from scheduler_core.framework.sub_group_choice import SubGroupChoice
 from scheduler_core.objects.shape import on_model
-from scheduler_core.objects.topology import SubGroup
+from scheduler_core.objects.topology import SOFT, SubGroup
 from scheduler_core.objects.units import count, size_of
 from scheduler_core.placement.domain_order import DomainOrder, Need
 from scheduler_core.placement.needs import need_of_group, needs_of_sub_groups
@@ -44,10 +44,10 @@ class Lack(NamedTuple):
     def _candidates(cls, view: NodeView, request: GangRequest) -> Iterator["Lack"]:
         """Each kind of hard sub-group, and then the whole group."""
         whole, network = need_of_group(request, view.columns), view.columns.network
-        own_limit = whole.unit.topology and network.limit_of(whole.unit.topology)
+        own_limit = network.limit_of(whole.unit.topology or SOFT)
         kinds: dict[Hashable, dict[SubGroup, Need]] = {}
         for name, need in needs_of_sub_groups(request, view.columns).items():
-            limit = need.unit.topology and network.limit_of(need.unit.topology)
+            limit = network.limit_of(need.unit.topology or SOFT)
             if limit is not None and own_limit is not None and limit < own_limit:
                 kinds.setdefault((need.unit, *need.by_shape.items()), {})[name] = need
         for needs in kinds.values():
@@ -66,7 +66,7 @@ class Lack(NamedTuple):
     def limit(self) -> str:
         """What a domain of the highest tier allowed is called."""
         network, topology = self.view.columns.network, self.need.unit.topology
-        return network.word_for((topology and network.limit_of(topology)) or 0)
+        return network.word_for(network.limit_of(topology or SOFT) or 0)
 
     @property
     def allowed(self) -> list[Domain]:

@@ -1,5 +1,7 @@
 """The causes of gangs that would start if GPUs counted only in total."""
 
+from msgspec.structs import replace
+
 from scheduler_core.framework.request import GangRequest
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.shape import on_model
@@ -46,3 +48,10 @@ def on_no_one_model(session: Session, request: GangRequest, closest: NoNode) -> 
         fitting,
         more_nodes_would_help=True,
     )
+
+
+def on_other_models(limited: Cause) -> Cause:
+    """The cause of a gang whose only model with the room is one that a limit keeps it off."""
+    others = "It could run on another GPU model, and none of those has the room."
+    detail = others if limited.verdict is Verdict.CHANGE else f"{limited.detail} {others}".lstrip()
+    return replace(limited, detail=detail, unusual=None)

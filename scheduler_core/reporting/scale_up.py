@@ -18,7 +18,8 @@ from scheduler_core.objects.shape import Shape, on_model
 from scheduler_core.objects.units import say
 from scheduler_core.plugins.nodegroup import NodeGroup
 from scheduler_core.reporting.report import Cause, Code
-from scheduler_core.session.session import Session
+from scheduler_core.session.session import Rank, Session
+from scheduler_core.state.gpu_models import models_required
 from scheduler_core.state.groups import Group
 from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
@@ -70,7 +71,10 @@ class ScaleUp:
         return keys.union(group.key for equivalence_class in classes for group in equivalence_class)
 
     def _share_out(self, classes: list[EquivalenceClass]) -> None:
-        rank = self._session.rank_group
+        def rank(group: Group) -> tuple[bool, Rank]:
+            """A lapsed one goes last, or a mistyped selector would keep the rest from nodes."""
+            return group.lapse is not None, self._session.rank_group(group)
+
         heap = [
             (rank(equivalence_class.head), 0, equivalence_class) for equivalence_class in classes
         ]
@@ -128,9 +132,15 @@ class ScaleUp:
 
     def _by_model(self, shape: Shape) -> list[Amounts]:
         """The pod's requests on each GPU model that it could run on."""
-        if not self._session.model_choices or GPU not in shape.requests:
+        if not self._session.state.gpu_models.names or GPU not in shape.requests:
             return [shape.requests]
-        models = self._session.nodes.empty_slots_by_model(shape) or [""]
+        models = list(self._session.nodes.empty_slots_by_model(shape))
+        # A pool may be at zero, and then only the pod says which model its node will have.
+        models = (
+            models
+            or models_required(shape.constraints, self._session.state.gpu_models.label)
+            or [""]
+        )
         return [on_model(shape, model).requests for model in models]
 
     def _is_limited(self, group: Group) -> bool:

@@ -4,7 +4,6 @@ Demand that only one model can serve is counted first. The rest goes to the leas
 and a role's part of a minimum goes to one model whole, since it will run on one.
 """
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -109,7 +108,7 @@ def count_by_model(
     demand.models = list(total)  # from here on, `demand.of` goes by model
     load = {model: demand.of(limits.root, model) for model in total}
     for ask, queue in sorted(+merged, key=_fewest_models_first):
-        counted = _spread(ask, merged[ask, queue], load, total, _room(demand, queue, ask))
+        counted = _spread(ask, merged[ask, queue], load, total, _room(demand, queue, ask, total))
         _add_up(demand.inqueue if ask.is_inqueue else demand.pending, queue, counted)
         if len(ask.models) > 1:
             demand.preferred.setdefault(queue, []).extend(counted)
@@ -123,9 +122,9 @@ def _fewest_models_first(entry: tuple[GpuAsk, QueueInfo]) -> tuple[object, ...]:
     return len(ask.models), -ask.gpus, queue.name, ask.models, not ask.is_inqueue
 
 
-def _room(demand: Demand, queue: QueueInfo, ask: GpuAsk) -> dict[str, float]:
+def _room(demand: Demand, queue: QueueInfo, ask: GpuAsk, total: Amounts) -> dict[str, float]:
     """How much more of each model the queue could ever be given."""
-    room = dict.fromkeys(ask.models, math.inf)
+    room: dict[str, float] = {m: total[m] - demand.of(queue, m) for m in ask.models}
     for each in queue.lineage:
         for model in room:
             if model in each.stopped_resources or model in each.borrowed_resources:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from scheduler_core.objects.amounts import Amounts, Tally
 from scheduler_core.state.cluster import ClusterState
-from scheduler_core.state.groups import Group
+from scheduler_core.state.groups import Group, Start
 from scheduler_core.state.limits import Bound, Shortage
 from scheduler_core.state.owners import Account
 from scheduler_core.state.queues import QueueInfo
@@ -61,14 +61,24 @@ def _limits(state: ClusterState, queue: QueueInfo, group: Group) -> Iterator[Sho
     """Each limit, as a shortage that has yet to be told what is needed."""
     if state.observing:  # Volcano knows nothing of them
         return
-    may_complete = group.half_started or group.between_stages
     for each, quotas in queue.quotas:
-        for name in sorted(() if may_complete else each.stopped_resources):
-            yield Shortage(Bound.BUDGET, each, name, 0, 0, 0)
+        for name in sorted(each.stopped_resources):
+            if not _may_complete(group, name):
+                yield Shortage(Bound.BUDGET, each, name, 0, 0, 0)
         for owner in group.owners:
             taken = state.queues.owners.taken.get((each.name, owner), {})
             for name, most in quotas.owner_capability.items():
                 yield Shortage(Bound.OWNER, each, name, 0, most, taken.get(name, 0), owner=owner)
+
+
+def _may_complete(group: Group, resource: str) -> bool:
+    """Whether a spent budget lets the gang have more of a resource, since it has begun already.
+
+    One that was whole without any has only had its minimum raised.
+    """
+    if group.between_stages:
+        return True
+    return group.half_started and (group.start is not Start.WHOLE or resource in group.allocated)
 
 
 def _is_for_good(shortage: Shortage) -> bool:

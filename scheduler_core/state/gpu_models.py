@@ -60,6 +60,22 @@ def only_on(constraints: Constraints, label: str, models: Sequence[str]) -> Cons
     return replace(constraints, required=tuple(NodeTerm((each,)) for each in requirements))
 
 
+def models_required(constraints: Constraints, label: str) -> list[str]:
+    """The resources of the models that a pod's selector or affinity names, if it needs one."""
+    if value := dict(constraints.selector).get(label):
+        return [GPU_MODEL + value]
+    by_term = [
+        [
+            v
+            for e in term.match_expressions
+            if (e.key, e.operator) == (label, "In")
+            for v in e.values
+        ]
+        for term in constraints.required or ()
+    ]
+    return sorted({GPU_MODEL + v for values in by_term for v in values}) if all(by_term) else []
+
+
 def models_named(text: str, models: Collection[str]) -> list[str]:
     """The models that a person may mean: in any case, or by words of their name, such as h100."""
     if exact := [each for each in models if each.lower() == text.lower()]:

@@ -13,11 +13,12 @@ from scheduler_core.objects.amounts import (
     Tally,
     beyond,
     larger,
+    only_models,
     smaller_limit,
     summed,
     without_pods,
 )
-from scheduler_core.objects.quantity import PODS
+from scheduler_core.objects.quantity import GPU, PODS
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.queues import QueueInfo
 
@@ -84,6 +85,9 @@ class Limits:
         self.guarantee[self.root] = _cut(self.total, self.capability[self.root])
         for parent in (queue for queue in self.tree if queue.children):
             pool = self.guarantee[parent]
+            if parent is self.root and GPU in pool:  # guarantees of models take their GPUs first
+                taken = sum(_beyond_its_total(asked[child], pool) for child in parent.children)
+                pool = {**pool, GPU: max(pool[GPU] - taken, 0)}
             claimed = summed(*(asked[child] for child in parent.children))
             for child in parent.children:
                 self.guarantee[child] = {
@@ -212,6 +216,9 @@ class Limits:
     def _unused(self, queue: QueueInfo, resource: str) -> int:
         own = self.guarantee[queue].get(resource, 0) - queue.taken(resource)
         below = sum(self._unused(child, resource) for child in self._guaranteed.get(queue, ()))
+        if resource == GPU:  # the GPUs of its guarantee in a model cannot serve another's in total
+            models = only_models(self.guarantee[queue])
+            own = max(own, sum(self._unused(queue, model) for model in models))
         return max(own, below)
 
 
@@ -220,6 +227,12 @@ def shared_total(limits: Limits) -> Tally:
     total = beyond(summed(limits.allocatable, limits.root.totals.allocated), limits.used)
     total.pop(PODS, None)
     return total
+
+
+def _beyond_its_total(guarantee: Amounts, pool: Amounts) -> int:
+    """By how much a guarantee's GPU models add up to more than its GPUs in total."""
+    by_model = sum(min(a, pool.get(model, 0)) for model, a in only_models(guarantee).items())
+    return max(by_model - guarantee.get(GPU, 0), 0)
 
 
 def _cut(amounts: Amounts, limit: Amounts) -> Tally:

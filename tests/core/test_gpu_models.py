@@ -8,6 +8,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from tests.support.builders import gang, job, members, node, pod, pod_group, queue, task
 from tests.support.gpu_models import H100, L4, ON_H100, ON_L4, by_model, models_of, two_models
+from tests.support.quotas import budget, each_owner
 from tests.support.world import World
 
 RECLAIM = "enqueue, allocate, reclaim"
@@ -240,3 +241,48 @@ def test_a_label_with_a_value_for_each_node_does_not_make_a_model_of_each():
 def test_a_label_that_is_no_key_is_refused():
     with pytest.raises(InputError, match="gpu-model-label is 'gpu model'"):
         read_policy(by_model(label="gpu model"))
+
+
+def test_a_guarantee_of_a_model_and_anothers_in_total_are_both_kept_free():
+    queues = queue("a", guarantee={H100: 8}), queue("b", guarantee={"gpu": 8}), queue("c")
+    world = world_of(*queues, gang("x", 16, minimum=1, gpu=1, queue="c"))
+    world.add(gang("a", 8, gpu=1, queue="a", spec=ON_H100), gang("b", 8, gpu=1, queue="b"))
+    assert world.running == {"a": 8, "b": 8}
+
+
+def test_where_the_two_add_up_to_too_much_it_is_the_one_in_total_that_shrinks():
+    queues = queue("a", guarantee={H100: 8}), queue("b", guarantee={"gpu": 16})
+    world = world_of(*queues, gang("a", 8, gpu=1, queue="a", spec=ON_H100))
+    assert (world.running, world.queue("b").guarantee) == ({"a": 8}, {GPU: 8})
+
+
+def test_a_job_at_one_models_capability_keeps_its_queue_off_no_other_model():
+    def on(name, spec):
+        return job(name, task("w", gpu=4, spec=spec), queue="r")
+
+    world = world_of(queue("r", capability={H100: 4, "gpu": 8}), on("a", ON_H100))
+    world.add(on("b", ON_H100)).wait(5).add(on("c", ON_L4))
+    assert gpus(world.queue("r").allocated) == [8, 4, 4]
+
+
+def test_a_queues_demand_is_not_counted_towards_a_model_that_it_has_all_of():
+    spent = queue("a", notes=budget(gpu=0))
+    world = world_of(spent, queue("b"), gang("x", 16, minimum=1, gpu=1, queue="a"), actions=RECLAIM)
+    assert world.add(gang("y", 16, minimum=1, gpu=1, queue="b")).wait(3000).running == {"y": 16}
+
+
+def test_a_gang_that_an_owners_limit_keeps_off_one_model_is_told_to_wait_for_another():
+    limited = queue("r", notes=each_owner(**{H100: 2}))
+    world = world_of(limited, gang("z", gpu=1, on="l1"), gang("g", 8, gpu=1, queue="r"))
+    assert (world.cause("g").verdict, "another GPU model" in world.cause("g").detail) == (
+        "wait",
+        True,
+    )
+
+
+def test_a_models_capability_bounds_what_an_autoscaler_is_asked_for_from_zero():
+    jobs = [job(f"j{i}", task("w", gpu=8, spec=ON_H100), queue="r") for i in range(3)]
+    growing = by_model(arguments={"enqueue": {"cluster-can-grow": True}})
+    world = World(node("cpu"), queue("r", capability={H100: 8}), jobs, conf=growing)
+    reasons = [p["status"]["conditions"][0]["reason"] for p in world.cluster.items(Kind.POD)]
+    assert sorted(reasons) == ["QueueCapability", "QueueCapability", "Unschedulable"]

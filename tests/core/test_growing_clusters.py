@@ -67,6 +67,14 @@ def test_each_of_many_like_groups_has_its_hour_and_then_lapses():
     assert world.add(node("late", gpu=8)).running == {"a": 1}
 
 
+def test_one_that_has_lapsed_leaves_its_capability_to_the_next_for_scaling_up():
+    typo = job("typo", task("w", 2, gpu=8, spec={"nodeSelector": {"pool": "gpuu"}}), queue="r")
+    world = World(node("cpu"), queue("r", capability={"gpu": 16}), typo, conf=CAN_GROW).wait(3700)
+    world.add(job("good", task("w", 2, gpu=8), queue="r"))
+    good = world.cluster.get(Kind.POD, "default/good-w-0")
+    assert good["status"]["conditions"][0]["reason"] == "Unschedulable"
+
+
 def test_a_restart_does_not_begin_the_hour_again():
     world = World(node("cpu"), gang("g", gpu=8), conf=CAN_GROW).wait(HOUR - 60).restart()
     assert world.cause("g").code == "AwaitingNodes"

@@ -295,3 +295,11 @@ def test_the_pods_of_a_stopped_queue_still_count_against_its_parent():
     world = World(N1, *queues, gang("g", 2, queue="a", gpu=1))
     annotate(world, "a", {BUDGET_KEY: "?"}).add(gang("h", queue="b", gpu=1))
     assert world.running == {"g": 2}
+
+
+def test_raising_a_running_groups_minimum_does_not_get_round_a_spent_budget():
+    world = World(N1, queue("r", notes=budget(then="stop", gpu=0)), gang("g", cpu=1, queue="r"))
+    world.add(b.members("g", 2, "x", gpu=4)).patch(
+        Kind.POD_GROUP, "default/g", spec={"minMember": 3}
+    )
+    assert (world.running, world.cause("g").code) == ({"g": 1}, "BudgetSpent")

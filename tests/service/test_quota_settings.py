@@ -217,7 +217,9 @@ def test_would_it_start_takes_a_model_and_an_owner_and_says_where_it_would_run(s
 def test_what_an_owner_holds_is_not_told_to_someone_outside_the_queue(site, viewer):
     annotate(site, each_owner(gpu=8))
     asked = {"queue": "ml", "pods": 5, "gpus": 1, "owner": "ann"}
-    assert client_of(viewer).get("/api/v1/fit/", asked).json()["answer"] == "yes"
+    assert "only members of ml" in client_of(viewer).get("/api/v1/fit/", asked).text
+    as_a_namespace = asked | {"owner": "", "namespace": "ann"}
+    assert client_of(viewer).get("/api/v1/fit/", as_a_namespace).json()["answer"] == "yes"
 
 
 def test_a_replay_of_history_knows_each_jobs_owner_and_model(site, api, monkeypatch):
@@ -227,3 +229,17 @@ def test_a_replay_of_history_knows_each_jobs_owner_and_model(site, api, monkeypa
     carry_out(api.post("/api/v1/replays/", edits, format="json").json()["id"])
     before, after = Replay.objects.get().results.values()
     assert [each.by_model["l4"].wait_s.max for each in (before, after)] == [0, HOUR]
+
+
+def test_a_member_of_a_child_cannot_ask_what_another_owner_holds_below_the_parent(
+    db, django_user_model
+):
+    children = [queue(name, parent="org") for name in ("ours", "theirs")]
+    held = gang("secret", gpu=4, queue="theirs", **owned_by("bob"))
+    with Site(two_models(), queue("org", notes=each_owner(gpu=4)), children, held).serving():
+        api, asked = (
+            client_of(person(django_user_model, "member")),
+            "/api/v1/fit/?queue=ours&pods=1&gpus=4",
+        )
+        assert "only members of org" in api.get(f"{asked}&owner=bob").text
+        assert api.get(f"{asked}&owner=member").json()["answer"] == "yes"

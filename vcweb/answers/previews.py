@@ -12,7 +12,7 @@ from django.db.models import Count
 from msgspec.structs import replace
 
 from scheduler_core.admission.names import is_object_name
-from scheduler_core.errors import UnavailableError
+from scheduler_core.errors import RefusedError, UnavailableError
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.amounts import Numbers, Tally, add
 from scheduler_core.objects.pod import SCHEDULER_NAME, read_pod
@@ -28,6 +28,7 @@ from vcweb.answers.waiting import Explanation, about
 from vcweb.config.collector import collector_paused
 from vcweb.engine.snapshots import current_snapshot
 from vcweb.mirror import models
+from vcweb.mirror.tree import lineage
 from vcweb.mirror.workloads import workloads_of
 from vcweb.queues.access import Access
 
@@ -117,8 +118,7 @@ def fit(access: Access, size: Size) -> Fit:
         "tolerations": [{"key": name, "operator": "Exists"} for name in size.requests],
     }
     namespace = size.namespace or _usual_namespace(access, size.queue)
-    # What an owner holds in a queue is for its members to know.
-    owner = (size.owner or namespace) if access.sees(size.queue) else _NEW_OWNER
+    owner = _owner_to_judge(access, size, namespace)
     sample = read_pod({"metadata": {"namespace": namespace}, "spec": spec})
     if size.gpu_model:
         constraints = only_on(sample.shape.constraints, _gpu_model_label(), [size.gpu_model])
@@ -147,6 +147,19 @@ def fit(access: Access, size: Size) -> Fit:
     why = about(access, document, owner, admitted=outcome.admitted)
     in_time = cause.verdict is Verdict.WAIT or cause.code is Code.NODES_DOWN
     return Fit("later" if in_time else "never", 0, why, namespace)
+
+
+def _owner_to_judge(access: Access, size: Size, namespace: str) -> str:
+    """What an owner holds below a queue that limits owners is for that queue's members to know."""
+    queues = {queue.name: queue for queue in models.Queue.objects.all()}
+    above = lineage(size.queue, {name: queue.parent for name, queue in queues.items()})
+    hidden = [n for n in above if n in queues and queues[n].owner_capability and not access.sees(n)]
+    if not hidden or size.owner == access.owner_label:
+        return size.owner or namespace
+    if size.owner:
+        raise RefusedError(f"only members of {hidden[0]} may ask about another owner there")
+    # The namespace that most of their own queue's jobs are in is no secret to its members.
+    return namespace if access.sees(size.queue) and not size.namespace else _NEW_OWNER
 
 
 def _usual_namespace(access: Access, queue: str) -> str:
