@@ -44,7 +44,7 @@ def test_simulate_prints_json_from_files_folders_and_standard_input(tmp_path):
     assert result["pod_groups"]["default/b"]["cause"]["code"] == "QueueCapability"
     two, three = {"cpu": 2}, {"cpu": 3}
     figures = {"deserved": two, "allocated": {}, "inqueue": {}, "pending": three, "capability": two}
-    assert result["queues"]["q"] == figures
+    assert result["queues"]["q"] == figures | {"budget": None}
     assert (result["overcommit"]["factor"], result["overcommit"]["budget"]["cpu"]) == (1.2, 12)
     assert (result["evicted"], set(result["timing"])) == ([], {"load_s", "first_session_s"})
     assert "overcommit-factor is 0.5" in done.stderr

@@ -14,7 +14,7 @@ def demo(tmp_path_factory):
 
 
 def save(page, capability):
-    page.get_by_label("GPUs capability").fill(capability)
+    page.get_by_label("GPUs capability", exact=True).fill(capability)
     page.get_by_role("button", name="Save to the cluster").dblclick()
 
 

@@ -100,9 +100,8 @@ def test_lists_come_in_pages_and_an_expired_watch_lists_again(plane, monkeypatch
         return follow(follower, versions.pop() if versions else version)
 
     monkeypatch.setattr(lists, "PAGE_SIZE", 2)
-    monkeypatch.setattr(watch, "WATCHED", (Kind.QUEUE,))
     monkeypatch.setattr(watch.Reflector, "follow", expires_once)
-    following = plane.store.watch(changes.append)
+    following = watch.Reflectors(plane.connection, changes.append, [Kind.QUEUE])
     try:
         eventually(lambda: len(changes) == 2)
         assert [(type(each), len(each.records)) for each in changes] == [(Listed, 3)] * 2

@@ -161,7 +161,7 @@ def test_axe_finds_no_serious_violation(demo, scheme):
     paths += [
         "pod-groups/default/sweep/",
         *("usage/", "nodes/n1/", "password/", "queues/old/", "pod-groups/default/next/hold/"),
-        "changes/",
+        *("changes/", "nodes/?map=queue&pod_group=default/sweep", "nodes/?map=table"),
         "tokens/",
         "search/?q=e",
         "fit/?queue=ml&pods=9&gpus=1",

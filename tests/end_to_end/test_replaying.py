@@ -71,7 +71,9 @@ def test_a_report_compares_two_configurations_and_needs_no_other_file(replay, tm
         expect(page.locator(".chart .plot-container")).to_have_count(4)
         rows = page.locator("#outcome tbody tr")
         expect(rows).to_contain_text(["lend.conf", "reclaim.conf"])
-        expect(rows.locator("b")).to_have_text(["10.0 min", "0 s"])
+        # Under reclaim it is the evicted job that waits, and for as long.
+        expect(rows.locator("b")).to_have_text(["10.0 min", "10.0 min"])
+        expect(rows.locator("[data-label=Evictions]")).to_have_text(["0", "1"])
         expect(page.get_by_role("heading", name=HOSTILE)).to_be_visible()
         assert (asked, faults, serious(page)) == ([report.as_uri()], [], [])
 

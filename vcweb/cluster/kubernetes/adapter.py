@@ -33,7 +33,7 @@ class Kubernetes:
         return decode(self._connection.call("GET", path_of(kind, key)), dict)
 
     def items(self, kind: Kind) -> list[Json]:
-        listed = pages(self._connection, kind)
+        listed = pages(self._connection, path_of(kind), {})
         return [decode(item, dict) for page in listed for item in page.items or ()]
 
     def create(self, kind: Kind, document: Json) -> Json:

@@ -41,8 +41,7 @@ def watched(kind: Kind) -> tuple[str, Query]:
     return path_of(kind, f"{namespace}/"), {"fieldSelector": f"metadata.name={name}"}
 
 
-def pages(connection: Connection, kind: Kind) -> Iterator[_Page]:
-    path, selector = watched(kind)
+def pages(connection: Connection, path: str, selector: Query) -> Iterator[_Page]:
     query: Query = {"limit": PAGE_SIZE}
     while True:
         page = decode(connection.call("GET", path, query={**selector, **query}), _Page)
@@ -53,9 +52,9 @@ def pages(connection: Connection, kind: Kind) -> Iterator[_Page]:
 
 
 def list_records(connection: Connection, kind: Kind) -> tuple[list[Record], str]:
-    """Every object of a kind, and the version of that list."""
+    """Every watched object of a kind, and the version of that list."""
     records, version = [], ""
-    for page in pages(connection, kind):
+    for page in pages(connection, *watched(kind)):
         records += [read(kind, item) for item in page.items or ()]
         version = page.metadata.resource_version
     return records, version
