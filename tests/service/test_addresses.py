@@ -99,3 +99,10 @@ def test_a_pods_address_reaches_metrics_and_probes_and_nothing_else(site, viewer
 @pytest.mark.parametrize("name", ["other.example", "10.244.1.7.example:8000", "[::1", ""])
 def test_a_name_that_is_not_allowed_does_not_reach_metrics(site, viewer, name):
     assert client_of(viewer).get("/metrics", headers={"Host": name}).status_code == 400
+
+
+def test_a_connection_sends_each_part_of_an_answer_at_once(serving):
+    with listener.listening("127.0.0.1", 0) as bound, socket.create_connection(bound.getsockname()):
+        accepted, _ = bound.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

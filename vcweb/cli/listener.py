@@ -23,6 +23,8 @@ def listening(host: str, port: int) -> Iterator[socket.socket]:
         raise InputError(
             f"cannot listen on {host} port {port}: {reason}; give another --port or --host"
         ) from None
+    # Connections inherit this. Without it an answer's body waits 40 ms for its headers' ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address = listener.getsockname()[0]
     # On loopback a fixed list of names stops DNS rebinding. Elsewhere we cannot know the names.
     loopback = ipaddress.ip_address(address).is_loopback
