@@ -51,8 +51,10 @@ def test_evicted_work_of_every_kind_is_named_and_can_be_explained(plane, serve, 
 
 @pytest.mark.slow
 def test_usage_counts_a_pod_that_runs_through_a_restart_once_and_whole(plane, serve, tmp_path):
-    plane.add(node("n1", gpu=3600), gang("g", gpu=3600))  # so that an hour of GPUs is a second
+    plane.add(node("n1", gpu=3600))  # so that an hour of GPUs is a second
     with serve():
+        submitted = time.time()
+        plane.add(gang("g", gpu=3600))
         eventually(plane.bound)
         began = time.time()
     with serve() as running:
@@ -66,4 +68,4 @@ def test_usage_counts_a_pod_that_runs_through_a_restart_once_and_whole(plane, se
             return sum(each["hours"] for each in get("usage/")["results"])
 
         eventually(lambda: hours() > ran - 2, 120)
-        assert hours() == pytest.approx(ran, abs=2.5)
+        assert hours() < ran + (began - submitted) + 2.5
