@@ -127,11 +127,15 @@ def test_the_observing_variant_works_and_may_write_nothing_but_its_lease(tmp_pat
         install.check_logs()
 
 
+SERVICE_TESTS = sorted((REPOSITORY / "tests/service").rglob("test_*.py"))
+
+
 @pytest.mark.parametrize(
     "files",
     [
         ["test_history.py", "test_recorder.py", "test_answers.py", "test_storing.py"],
-        pytest.param([""], marks=pytest.mark.slow, id="all"),
+        # In parts, so that none outlasts the limit on a test's time.
+        *(pytest.param(SERVICE_TESTS[i::3], marks=pytest.mark.slow) for i in range(3)),
     ],
 )
 def test_the_service_tests_pass_on_postgresql_too(tmp_path, files):

@@ -83,5 +83,7 @@ def test_a_leader_that_wakes_after_its_lease_binds_and_evicts_nothing(install, p
     leader.child.send_signal(signal.SIGCONT)
     eventually(lambda: "Standing by" in leader.output.partition("Lost the Lease")[2])
     eventually(lambda: sum("/leases/" in each.path for each in leader.proxy.requests) > 8)
-    assert [each for each in leader.proxy.requests if each.method != "GET"] == []
+    writes = [each.path for each in leader.proxy.requests if each.method != "GET"]
+    # Asking for its permissions is a POST that stores nothing.
+    assert [path for path in writes if not path.endswith("/selfsubjectaccessreviews")] == []
     assert plane.bound() == []
