@@ -15,6 +15,7 @@ POD_EVENTS_A_SECOND = 50
 _KEPT = {WritePriority.EVENT: EVENTS_KEPT, WritePriority.POD_EVENT: POD_EVENTS_KEPT}
 # So that these lanes do not starve, each goes first once in this many turns.
 _TURNS = {WritePriority.EVENT: 256, WritePriority.STATUS: 64}
+_UNPACED = tuple(each for each in WritePriority if each < WritePriority.POD_EVENT)
 
 
 def namespace_of(write: Write) -> str:
@@ -128,11 +129,7 @@ class WriteQueue:
     @property
     def has_more(self) -> bool:
         """Another sender could take a write now, pods' events aside."""
-        return any(
-            self._next_in(each) is not None
-            for each in WritePriority
-            if each < WritePriority.POD_EVENT
-        )
+        return any(self._next_in(each) is not None for each in _UNPACED)
 
     @property
     def next_alarm(self) -> float:

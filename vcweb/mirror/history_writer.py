@@ -14,7 +14,7 @@ from vcweb.mirror import rows
 from vcweb.mirror.clock_jumps import LONGEST_OUTAGE_S, STEP_BACK_S, behind_warning, undo_jump
 from vcweb.mirror.history import Moment, Outage, Run, Sample, Stint, Tally
 from vcweb.mirror.models import ClusterStatus
-from vcweb.mirror.storing import storable, upsert
+from vcweb.mirror.storing import storable, upsert, upsert_values
 from vcweb.mirror.timelines import advance, new_run, news_of
 
 log = logging.getLogger(__name__)
@@ -45,10 +45,11 @@ class HistoryWriter:
             Tally.objects.get_or_create(pk=1, defaults={"until": _slot(report.since) - SLOT_S})
             # The report opens again those that still run. The rest went while we were away.
             Stint.objects.filter(end=None).update(end=last_seen)
-        stints = [_stint(uid, each) for uid, each in report.stints.items()]
-        upsert(Stint, [each for each in stints if each.queue != NO_QUEUE])
+        stints = report.stints.items()
+        upsert_values(Stint, [_stint(uid, each) for uid, each in stints if each.queue])
         # A pod that has outlived its PodGroup keeps the queue that it was recorded with.
-        upsert(Stint, [each for each in stints if each.queue == NO_QUEUE], only=["end"])
+        orphans = [_stint(uid, each) for uid, each in stints if not each.queue]
+        upsert_values(Stint, orphans, only=["end"])
         if not self.clock_fault:
             self._sample(report)
         self._follow(report)
@@ -121,10 +122,11 @@ def _figures(figures: QueueFigures, divides: bool) -> dict[str, list[float | Non
     }
 
 
-def _stint(uid: str, stint: reports.Stint) -> Stint:
+def _stint(uid: str, stint: reports.Stint) -> tuple[object, ...]:
+    """The values of a `Stint`. There is one for every pod, so no model is built."""
     owner = rows.owner_of(stint.namespace, *stint.labels)
     requests = _text(tuple(stint.requests.items()))
-    return Stint(uid, stint.queue or NO_QUEUE, owner, requests, stint.start, stint.end)
+    return uid, stint.queue or NO_QUEUE, owner, requests, stint.start, stint.end
 
 
 @lru_cache(maxsize=1024)

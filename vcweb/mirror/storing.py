@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from django.db import models
+from django.db import connection, models, transaction
 
 Row = TypeVar("Row", bound=models.Model)
 
@@ -19,6 +19,28 @@ def upsert(model: type[Row], rows: Sequence[Row], only: Sequence[str] = ()) -> N
         unique_fields=[field.name for field in fields if field.primary_key],
         update_fields=only or [field.name for field in fields if not field.primary_key],
     )
+
+
+def upsert_values(
+    model: type[Row], rows: Sequence[Sequence[Any]], only: Sequence[str] = ()
+) -> None:
+    """`upsert`, for tuples of text and floats in the order of the model's fields.
+
+    It is for the largest tables, where building model instances would be most of the cost.
+    """
+    if not rows:
+        return
+    fields, quote = model._meta.fields, connection.ops.quote_name
+    changing = map(quote, only or [field.attname for field in fields if not field.primary_key])
+    statement = (
+        f"INSERT INTO {quote(model._meta.db_table)} "
+        f"({', '.join(quote(field.attname) for field in fields)}) "
+        f"VALUES ({', '.join(['%s'] * len(fields))}) "
+        f"ON CONFLICT ({quote(model._meta.pk.attname)}) "
+        f"DO UPDATE SET {', '.join(f'{name} = EXCLUDED.{name}' for name in changing)}"
+    )
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.executemany(statement, [tuple(map(fitted, fields, row)) for row in rows])
 
 
 def storable(row: Row) -> Row:
