@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler_core.errors import ConflictError
+from scheduler_core.errors import ConflictError, UnavailableError
 from scheduler_core.objects.changes import Gone, Listed
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import dig
@@ -90,6 +90,22 @@ def test_a_bind_names_the_uid_and_a_late_condition_cannot_overwrite_it(plane):
 def test_a_watch_from_a_version_that_is_too_old_is_seen_to_have_expired(plane):
     with pytest.raises(ExpiredError):
         watch.Reflector(plane.connection, Kind.QUEUE, print).follow("1")
+
+
+def test_a_kind_whose_first_watch_is_put_off_for_a_second_keeps_no_job_waiting(plane, monkeypatch):
+    follow, were_current = watch.Reflector.follow, []
+
+    def put_off_once(follower, version, seconds=0):
+        were_current.append(follower.current)
+        if len(were_current) == 1:
+            raise UnavailableError("storage is (re)initializing", 1)
+        return follow(follower, version, seconds)
+
+    monkeypatch.setattr(watch.Reflector, "follow", put_off_once)
+    following = watch.Reflectors(plane.connection, lambda _: None, [Kind.CSI_NODE])
+    eventually(lambda: len(were_current) == 2)
+    following.stop()
+    assert were_current == [True, True]
 
 
 def test_lists_come_in_pages_and_an_expired_watch_lists_again(plane, monkeypatch):

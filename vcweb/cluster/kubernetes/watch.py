@@ -104,19 +104,35 @@ class Reflector:
         return version
 
     def _follow_until_stopped(self) -> None:
-        version = self._version or self._list()
+        is_fresh, version = self._version is None, self._version or self._list()
         if self._must_catch_up:
             version = self.follow(version, _CATCH_UP_S)
             self._versions.check(version)
             self._must_catch_up = False
             self._sink(Resumed(self._kind))
         self.current = True  # only now, or a session could decide without what came before
+        if is_fresh and self._kind in OPTIONAL:
+            self._follow_at_first(version)
+            version = self._version or version
         while not self._stopping.is_set():
             opened, before, version = time.monotonic(), version, self.follow(version)
             if version == before and not self._stopping.is_set():
                 if time.monotonic() - opened < 1:
                     raise UnavailableError("the watch ended as soon as it began")
                 self._versions.check(version)
+
+    def _follow_at_first(self, version: str) -> None:
+        """The first watch after a list. If it is asked to wait a second, the list stays good.
+
+        The API server builds a kind's cache when the kind is first used, and puts watches off
+        until then. That must not keep every job waiting.
+        """
+        try:
+            self.follow(version)
+        except UnavailableError as error:
+            if not 0 < error.retry_after <= _CATCH_UP_S:
+                raise
+            self._stopping.wait(error.retry_after)
 
     def _list(self) -> str:
         records, version = list_records(self._connection, self._kind)
