@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from scheduler_core.framework.policy import Policy
 from scheduler_core.objects.constraints import Constraints
-from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS, unit_of
 from scheduler_core.objects.shape import shape_of
 
 _SPREADS = "Small GPU jobs are spread over the nodes, so few whole nodes stay free for large ones."
@@ -30,7 +30,7 @@ def advice_on(policy: Policy, resources: Iterable[str]) -> list[str]:
 
 def _packs(policy: Policy, gpu: str) -> bool:
     """Whether a pod of one GPU scores higher on a half-full node of eight than on an empty one."""
-    shape = shape_of({gpu: 1, CPU: 1, MEMORY: 1, PODS: 1}, Constraints())
+    shape = shape_of({gpu: unit_of(gpu), CPU: 1, MEMORY: 1, PODS: 1}, Constraints())
 
     def score(pods: int) -> float:
         # GPU pods seldom take their full part of a node's cpu and memory.

@@ -6,9 +6,11 @@ from fractions import Fraction
 from scheduler_core.errors import InputError
 from scheduler_core.objects.quantity import (
     CPU,
+    ONE_GPU,
     PODS,
     format_amount,
     is_bytes,
+    is_gpu,
     is_gpu_model,
     parse_amount,
     to_number,
@@ -124,6 +126,16 @@ def to_quota_usage(amounts: Amounts) -> dict[str, str]:
         for name, amount in amounts.items()
         for key in (name, "count/pods" if name == PODS else f"requests.{name}")
     }
+
+
+def in_whole_gpus(amounts: Mapping[str, float]) -> Numbers:
+    """As annotations and stored history have them: in the scheduler's units, but for GPUs."""
+    return {name: a / ONE_GPU if is_gpu(name) else a for name, a in amounts.items()}
+
+
+def from_whole_gpus(stored: Mapping[str, float]) -> Numbers:
+    """The reverse of `in_whole_gpus`."""
+    return {name: a * ONE_GPU if is_gpu(name) else a for name, a in stored.items()}
 
 
 def to_numbers(amounts: Mapping[str, int | Fraction]) -> Numbers:

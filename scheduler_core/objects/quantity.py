@@ -1,4 +1,4 @@
-"""Kubernetes quantities as exact integers: millicores for cpu, whole units for the rest."""
+"""Kubernetes quantities as exact integers: thousandths of cores and GPUs, and else whole units."""
 
 import math
 import re
@@ -12,6 +12,7 @@ MEMORY = "memory"
 PODS = "pods"
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "gpu-model/"  # followed by a model's name, it is the resource of such GPUs
+ONE_GPU = 1000
 
 LARGEST = 2**63 - 1
 _LONGEST_TEXT = 64
@@ -49,12 +50,17 @@ def parse_exact(value: object) -> Fraction:
 
 def parse_amount(resource: str, value: object) -> int:
     """The quantity in the unit that `resource` is counted in, rounded up as Kubernetes does."""
-    return _parse_amount(resource == CPU, str(value))
+    return _parse_amount(unit_of(resource), str(value))
 
 
 @lru_cache(maxsize=4096)
-def _parse_amount(in_thousandths: bool, text: str) -> int:
-    return math.ceil(parse_exact(text) * (1000 if in_thousandths else 1))
+def _parse_amount(unit: int, text: str) -> int:
+    return math.ceil(parse_exact(text) * unit)
+
+
+def unit_of(resource: str) -> int:
+    """The amount that is one core, byte or device."""
+    return 1000 if resource == CPU else ONE_GPU if is_gpu(resource) else 1
 
 
 def _advice(text: str) -> str:
@@ -70,7 +76,7 @@ def _advice(text: str) -> str:
 
 def format_amount(resource: str, amount: int) -> str:
     """The amount as a quantity, spelt as Kubernetes would."""
-    if resource == CPU:
+    if unit_of(resource) == 1000:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and is_bytes(resource):
         for suffix, unit in reversed(_BINARY.items()):
@@ -81,6 +87,11 @@ def format_amount(resource: str, amount: int) -> str:
 
 def is_gpu_model(resource: str) -> bool:
     return resource.startswith(GPU_MODEL)
+
+
+def is_gpu(resource: str) -> bool:
+    """Whether it is GPUs in total, or those of one model."""
+    return resource == GPU or resource.startswith(GPU_MODEL)
 
 
 def in_total(resource: str) -> str:
@@ -94,5 +105,5 @@ def is_bytes(resource: str) -> bool:
 
 def to_number(resource: str, amount: int | Fraction) -> float:
     """The amount in the units that people and the API use: cores, bytes and devices."""
-    whole, rest = divmod(amount, unit := 1000 if resource == CPU else 1)
+    whole, rest = divmod(amount, unit := unit_of(resource))
     return float(amount / unit) if rest else whole

@@ -15,6 +15,8 @@ _Amounts = Annotated[dict[str, _Amount], msgspec.Meta(max_length=MOST_RESOURCE_N
 
 
 class RecentUse(msgspec.Struct, frozen=True):
+    """Its amounts are `in_whole_gpus`."""
+
     at: _Amount = 0.0
     average: _Amounts = {}
     held: _Amounts = {}  # since `at`

@@ -18,7 +18,7 @@ from scheduler_core.framework.hooks import (
 )
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.constraints import Constraints
-from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS, unit_of
 from scheduler_core.objects.shape import LARGEST_ON_A_NODE, Shape
 from scheduler_core.state.columns import Columns, Mask, Scores
 
@@ -107,7 +107,7 @@ class Proportional(ResourceStrategyFit):
         for name in (CPU, MEMORY):
             kept: PerNode = 0
             for device, beside in self.proportions:
-                kept = np.maximum(kept, nodes.free(device) * float(beside[name]))
+                kept = np.maximum(kept, nodes.free(device) * (beside[name] / unit_of(device)))
             # Worked out as floats, which an absurd count of devices cannot overflow.
             kept = np.minimum(kept, LARGEST_ON_A_NODE).astype(np.int64)
             spare[name] = np.maximum(nodes.free(name), 0) - kept

@@ -14,7 +14,7 @@ from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.constraints import Constraints, Toleration
 from scheduler_core.objects.hyper_node import Discovery, HyperNode
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.quantity import GPU, PODS
+from scheduler_core.objects.quantity import GPU, PODS, unit_of
 from scheduler_core.objects.queue import DEFAULT, ROOT, Queue, QueueState
 from scheduler_core.objects.shape import Shape, shape_of
 from scheduler_core.objects.times import as_run_time
@@ -91,7 +91,10 @@ def scenario_of_trace(
             sizes.setdefault(node.labels.get(model_label) or OTHER, []).append(size)
     models_of = _models({row.model for row in rows}, sizes, model_label, notes)
     queues = _with_what_a_trace_knows(queues, any(row.owner for row in rows), notes)
-    if any(n.allocatable.get(PODS, 0) < n.allocatable.get(resource, 0) for n in nodes):
+    if any(
+        n.allocatable.get(PODS, 0) < n.allocatable.get(resource, 0) // unit_of(resource)
+        for n in nodes
+    ):
         notes.append("A node has fewer pod slots than GPUs, so small jobs cannot fill it.")
     queue_of = _queues(dict.fromkeys(row.queue for row in rows), {queue.key for queue in queues})
     if ROOT in queue_of.values():
@@ -167,7 +170,7 @@ def _gang(
     """As few pods as the nodes allow: the largest nodes whole, and one pod for the rest."""
     sizes = [size for model in models for size in by_model.get(model, ())]
     sizes = sizes or [size for each in by_model.values() for size in each]
-    pods, left = Counter[int](), gpus
+    pods, left = Counter[int](), gpus * unit_of(resource)
     for size in chain(sorted(sizes, reverse=True), repeat(max(sizes))):
         pods[min(size, left)] += 1
         if (left := left - size) <= 0:

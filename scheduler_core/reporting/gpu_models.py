@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from scheduler_core.framework.request import GangRequest
-from scheduler_core.objects.quantity import GPU
+from scheduler_core.objects.quantity import GPU, to_number
 from scheduler_core.objects.shape import on_model
 from scheduler_core.objects.units import label, say, size_of
 from scheduler_core.placement.results import NoNode, Plan
@@ -44,8 +44,8 @@ def on_no_one_model(session: Session, request: GangRequest, closest: NoNode) -> 
         f"Needs {pods} pods at once{each}, on one GPU model, and no single model has the room.",
         f"The closest is {label(shape.model or GPU)}, where {len(closest.after)} of {pods} fit.",
         GPU,
-        gpus,
-        fitting,
+        to_number(GPU, gpus),
+        to_number(GPU, fitting),
         more_nodes_would_help=True,
     )
 

@@ -223,7 +223,7 @@ class GroupReport(msgspec.Struct, frozen=True):
     exposed_from: float  # when reclaim could first take from it, budgets aside
     condition: str  # why the cluster says that it is unschedulable
     estimate: Estimate | None
-    parts: list[tuple[Amounts, int]]  # its placed pods, counted by their requests
+    parts: list[tuple[Numbers, int]]  # its placed pods, counted by their requests `in_whole_gpus`
     run_time: float  # as they state it, or 0
     workload: str  # KIND/NAME of what a person submitted
     workload_api: str  # its apiVersion

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from scheduler_core.framework.request import PodSetCounts
-from scheduler_core.objects.amounts import Numbers, Tally, add, beyond, smaller_limit, to_numbers
+from scheduler_core.objects.amounts import (
+    Numbers,
+    Tally,
+    add,
+    beyond,
+    in_whole_gpus,
+    smaller_limit,
+    to_numbers,
+)
 from scheduler_core.objects.events import LONGEST_MESSAGE
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.labels import Labels
@@ -221,7 +229,7 @@ class Reporter:
                 :LONGEST_MESSAGE
             ],
             estimate=self._estimates.get(key),
-            parts=[(shape.requests, number) for shape, number in shapes.items()],
+            parts=[(in_whole_gpus(shape.requests), number) for shape, number in shapes.items()],
             run_time=max(p.run_time for p in placed)
             if placed and all(p.run_time for p in placed)
             else 0,

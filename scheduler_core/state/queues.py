@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from scheduler_core.objects.amounts import Tally, add, without_pods
+from scheduler_core.objects.amounts import Tally, add, from_whole_gpus, in_whole_gpus, without_pods
 from scheduler_core.objects.budget import Spending
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod_group import Phase
@@ -129,7 +129,7 @@ class QueueInfo:
     def recent_usage(self, now: float, half_life: float) -> dict[str, float]:
         """What it has had allocated on average, with older use fading by this half-life."""
         use = self.recent_use or self.spec.recent_use
-        return use.average_at(now, half_life) if use else {}
+        return from_whole_gpus(use.average_at(now, half_life)) if use else {}
 
     @property
     def is_open(self) -> bool:
@@ -228,11 +228,12 @@ class QueueLedger:
     def note_use(self, now: float, half_life: float) -> None:
         """Call whenever what the queues hold may have changed. With 0, it is all forgotten."""
         for queue in self.tree[1:]:
-            use, held = queue.recent_use, without_pods(queue.totals.allocated)
+            use, held = queue.recent_use, in_whole_gpus(without_pods(queue.totals.allocated))
             if not half_life:
                 queue.recent_use = None
             elif not use or use.held != held:
-                queue.recent_use = RecentUse(now, queue.recent_usage(now, half_life), {**held})
+                average = in_whole_gpus(queue.recent_usage(now, half_life))
+                queue.recent_use = RecentUse(now, average, held)
 
     def remove(self, group: Group) -> None:
         """Take a group out of the totals and of its class."""

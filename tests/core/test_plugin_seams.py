@@ -217,7 +217,7 @@ def test_no_gang_spans_racks_and_no_card_is_given_twice_with_caches_or_without(s
                 assert len({pod.node[0] for pod in staying}) <= 1
             for name, used in world.state.nodes.used.by_node.items():
                 has = world.cluster.get(Kind.NODE, name)["status"]["allocatable"]
-                assert 2 * used.get(GPU, 0) + used.get(HALF, 0) <= int(has[HALF])
+                assert 2 * used.get(GPU, 0) // 1000 + used.get(HALF, 0) <= int(has[HALF])
             assert placed
             yield {pod.key: pod.node for pod in placed}
 

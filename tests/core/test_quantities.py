@@ -25,7 +25,8 @@ from scheduler_core.objects.units import phrase
         ("memory", "1E3", 1000),
         ("memory", "+12e-1", 2),
         ("memory", "9007199254740993", 2**53 + 1),
-        (GPU, 8, 8),
+        (GPU, 8, 8000),
+        (GPU, 0.25, 250),
     ],
 )
 def test_a_quantity_is_read_exactly_and_rounded_up(resource, text, amount):
@@ -62,7 +63,7 @@ def test_a_formatted_amount_reads_back_the_same(resource, amount):
 def test_the_quota_keys_in_min_resources_are_not_counted_twice():
     listed = {"cpu": 2, "requests.cpu": 2, "limits.cpu": 4, "count/pods": 1, "gpu": 1}
     listed |= {GPU: 1, f"requests.{GPU}": 1}
-    assert read_amounts(listed, "minResources") == {"cpu": 2000, GPU: 1}
+    assert read_amounts(listed, "minResources") == {"cpu": 2000, GPU: 1000}
 
 
 def test_people_see_gpus_cores_and_gib():

@@ -44,7 +44,7 @@ def no_capability_is_passed_and_no_barred_pod_runs(world):
             assert amount <= limits[name]
             yield
         if owner is None:
-            assert world.queue(queue).allocated[name] == amount
+            assert world.queue(queue).allocated[name] == amount / 1000
 
 
 def no_gang_starts_once_its_budget_has_stopped_it(world, stopped, begun):

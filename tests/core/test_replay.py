@@ -83,7 +83,7 @@ def test_a_job_of_more_gpus_than_a_node_has_becomes_a_gang(gpus, sizes, pods):
         node(f"n{i}", gpu=size, taints=[taint(GPU)] * bool(gpus)) for i, size in enumerate(sizes)
     ]
     (job,) = scenario([(0, 1, gpus)], machines).jobs
-    assert {shape.requests.get(GPU, 0): number for shape, number in job.parts} == pods
+    assert {shape.requests.get(GPU, 0) / 1000: number for shape, number in job.parts} == pods
     assert play([(0, 1, gpus)], machines).overall.finished == 1
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler_core.framework.hooks import NodeResource
 from scheduler_core.framework.plugin import Plugin
-from scheduler_core.objects.quantity import GPU
+from scheduler_core.objects.quantity import GPU, ONE_GPU
 
 HALF = "example.com/half-gpu"
 
@@ -18,7 +18,7 @@ def used(nodes, name):
 
 
 def cards_for(halves):
-    return (halves + 1) // 2
+    return (halves + 1) // 2 * ONE_GPU
 
 
 class HalfGpus(Plugin):
@@ -29,13 +29,13 @@ class HalfGpus(Plugin):
         if whole := shape.requests.get(GPU):
             return (nodes.free(GPU) - cards_for(used(nodes, HALF))) // whole
         if halves := shape.requests.get(HALF):
-            return (nodes.free(HALF) - 2 * used(nodes, GPU)) // halves
+            return (nodes.free(HALF) - 2 * used(nodes, GPU) // ONE_GPU) // halves
         return None
 
     def shortfall(self, shape, nodes):
         if whole := shape.requests.get(GPU):
             cards = np.minimum(used(nodes, GPU) + whole, nodes.allocatable(GPU))
-            return {HALF: 2 * cards - nodes.free(HALF)}
+            return {HALF: 2 * cards // ONE_GPU - nodes.free(HALF)}
         if halves := shape.requests.get(HALF):
             in_all = np.minimum(used(nodes, HALF) + halves, nodes.allocatable(HALF))
             return {GPU: cards_for(in_all) - nodes.free(GPU)}

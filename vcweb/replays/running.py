@@ -12,7 +12,13 @@ from django.utils import timezone
 
 from scheduler_core.admission.queues import explicit, to_patch
 from scheduler_core.configuration import read_policy
-from scheduler_core.objects.amounts import Amounts, only_models, read_amounts, without_models
+from scheduler_core.objects.amounts import (
+    Numbers,
+    from_whole_gpus,
+    only_models,
+    read_amounts,
+    without_models,
+)
 from scheduler_core.objects.hyper_node import HyperNode
 from scheduler_core.objects.kinds import read_any_queue
 from scheduler_core.objects.node import Node
@@ -106,7 +112,8 @@ class _Runner:
             notes.append(f"Left out, since no start is on record: {count(unknown, 'job')}.")
         return jobs, notes
 
-    def _shape(self, requests: Amounts) -> Shape:
+    def _shape(self, stored: Numbers) -> Shape:
+        requests = {name: round(amount) for name, amount in from_whole_gpus(stored).items()}
         models = [name.removeprefix(GPU_MODEL) for name in only_models(requests)]
         return shape_for(without_models(requests), self._model_label, models)
 
