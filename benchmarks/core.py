@@ -30,6 +30,7 @@ from scheduler_core.objects.changes import Put
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from tests.support.builders import apart, conf, flatten, gang, node, queue, selecting, spread
+from tests.support.devices import claim_gang, device, device_class, device_node, template
 from vcweb.cli.simulate import first_session
 
 ROUNDS, QUEUES, ZONE = 3, 100, "topology.kubernetes.io/zone"
@@ -75,11 +76,23 @@ def at_rest() -> Iterator[Any]:
         yield gang(f"g{i}", queue=f"q{i % QUEUES}", cpu=1 + i // QUEUES % 10)
 
 
+def claims() -> Iterator[Any]:
+    yield [device_class(), template(), *(queue(f"q{i}") for i in range(QUEUES))]
+    yield [device_node(f"n{i}", [gpu(i, k) for k in range(8)]) for i in range(1000)]
+    yield [claim_gang(f"g{i}", 8, queue=f"q{i % QUEUES}") for i in range(1000)]
+
+
+def gpu(on: int, index: int) -> Any:
+    """As NVIDIA's driver publishes one. The UUID makes each differ, so each is put to CEL."""
+    return device(f"gpu-{index}", type="gpu", uuid=f"GPU-{on}-{index}", productName="NVIDIA H100")
+
+
 CASES: dict[str, Callable[[], Iterator[Any]]] = {
     "gangs": partial(backlog, 1000, 100, 10),
     "singles": partial(backlog, 100_000, 1, 10),
     "distinct": partial(backlog, 20_000, 1, 20_000),
     "unsociable": unsociable,
+    "claims": claims,
     "at-rest": at_rest,
     "tenth": partial(backlog, 100, 100, 10),
     "tenth-of-both": partial(backlog, 100, 100, 10, 500),
@@ -90,7 +103,10 @@ def _measure(file: str, finishes: int, label: str) -> Figures:
     configuration = conf(proportion={"arguments": {"gpu-model-label": label}})
     simulation, _, timing = first_session([file], read_policy(configuration))
     scheduler, now = simulation.scheduler, simulation.cluster.now
-    placed, spans = sum(pod.assumed for pod in scheduler.state.pods.values()), []
+    placed, spans = (
+        sum(pod.assumed or bool(pod.pipelined) for pod in scheduler.state.pods.values()),
+        [],
+    )
     for number in range(finishes):
         done = replace(scheduler.state.pods[f"default/r{number}-w-0"], phase="Succeeded")
         while scheduler.run(now):
@@ -152,6 +168,7 @@ def rows() -> Iterator[Row]:
         ("singles", "100,000 groups of one", 100_000, 5),
         ("distinct", "20,000 groups, each of its own shape", 20_000, 3),
         ("unsociable", "200 gangs with anti-affinity and spread", 20_000, 5),
+        ("claims", "1,000 gangs of 8, each pod with a claim", 8000, 5),
     ):
         assert got[name].placed == pods, f"{name} placed {got[name].placed}"
         yield at_most(f"First session: {what}", got[name].session_s, target, "s")

@@ -56,6 +56,10 @@ tiers:
         amd.com/gpu: {type: MostAllocated, weight: 10}
         cpu: {type: LeastAllocated}
         memory: {type: LeastAllocated}
+  # These two act only on nodes whose cards Volcano's vGPU device plugin shares out.
+  - name: deviceshare
+    arguments: {deviceshare.VGPUEnable: true}
+  - {name: fragmentation}
 """
 LARGEST_CONFIGURATION = 2**20
 SHORTEST_GATHER_AFTER_S = 120.0
@@ -63,7 +67,7 @@ SHORTEST_GATHER_AFTER_S = 120.0
 ALIASES = {"gangpreempt": EvictionRule.PREEMPT, "gangreclaim": EvictionRule.RECLAIM}
 ABSENT_ACTIONS = ("shuffle",)
 ABSENT_PLUGINS = (
-    *("deviceshare", "extender", "numa-aware", "rescheduling"),
+    *("extender", "numa-aware", "rescheduling"),
     *("task-topology", "tdm", "usage"),
 )
 _ACTION_NAMES = (*ACTIONS, *ALIASES, *ABSENT_ACTIONS)

@@ -83,8 +83,8 @@ def _of_groups(state: ClusterState) -> Iterator[Finding]:
             has = f"It has {count(number, 'pod')}"
             if rules.problem:
                 yield blocker("Invalid", subject, f"{has} that cannot be read: {rules.problem}.")
-            if rules.unsupported:
-                yield _unsupported(subject, f"{has} with {' and '.join(rules.unsupported)}")
+            if rules.all_unsupported:
+                yield _unsupported(subject, f"{has} with {' and '.join(rules.all_unsupported)}")
 
 
 def _of_job(tracked: Tracked, state: ClusterState) -> Iterator[Finding]:
@@ -137,7 +137,7 @@ def _of_templates(subject: str, job: Job, spec: JobSpec, state: ClusterState) ->
     minimums = work_out(blueprint, lambda _: 0)
     yield from _of_limits(subject, next_group(blueprint, minimums, job.key), state)
     for task, pod in minimums.samples.items():
-        if rules := pod.shape.constraints.unsupported:
+        if rules := state.devices.complete_template(pod).shape.constraints.all_unsupported:
             yield _unsupported(subject, f"Its task {task} has {' and '.join(rules)}")
 
 

@@ -68,6 +68,8 @@ class Preview:
     def __init__(self, snapshot: bytes, now: float, check_deadline: Callable[[], None]) -> None:
         """`snapshot` is `Scheduler.snapshot()`'s, and must come from no one else."""
         self._state, policy = pickle.load(_InPieces(snapshot))
+        self._state.devices.assume_claims()
+        self._state.reconcile(now)
         self._scheduler = Scheduler(policy, lambda _: check_deadline(), self._state)
         self._now = now
         self._check_deadline = check_deadline

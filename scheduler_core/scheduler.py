@@ -41,6 +41,7 @@ class Scheduler:
         self.state = state or ClusterState()
         self.state.set_group_fields(policy.group_fields)
         self.state.set_gpu_model_label(policy.gpu_model_label)
+        self.state.devices.share_cards(policy.shares_cards)
         self._send_on = emit
         self._is_new_leader = state is None
         self._reporter = Reporter(self.state)
@@ -57,6 +58,7 @@ class Scheduler:
         self.policy, self.state.changed = policy, True
         self.state.set_group_fields(policy.group_fields)
         self.state.set_gpu_model_label(policy.gpu_model_label)
+        self.state.devices.share_cards(policy.shares_cards)
         if not policy.half_life:
             self.state.queues.note_use(0, 0)
 

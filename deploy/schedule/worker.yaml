@@ -37,3 +37,7 @@ data:
             amd.com/gpu: {type: MostAllocated, weight: 10}
             cpu: {type: LeastAllocated}
             memory: {type: LeastAllocated}
+      # These two act only on nodes whose cards Volcano's vGPU device plugin shares out.
+      - name: deviceshare
+        arguments: {deviceshare.VGPUEnable: true}
+      - {name: fragmentation}

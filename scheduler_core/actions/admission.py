@@ -13,7 +13,7 @@ from scheduler_core.preemption.planner import Planner
 from scheduler_core.session.quotas import refuse_owner_reservation
 from scheduler_core.session.session import Session
 from scheduler_core.state.groups import Group
-from scheduler_core.state.limits import Shortage
+from scheduler_core.state.limits import Bound, Shortage
 from scheduler_core.state.owners import Account
 from scheduler_core.state.queues import EquivalenceClass, QueueInfo
 
@@ -59,8 +59,11 @@ class Admission:
         return shortage
 
     def refuse_beside(self, group: Group, excused: Excused) -> Shortage | None:
-        """`refuse`, with some reservations left out, and with no eviction in view."""
-        return self._session.refuse_quota(group) or self._refuse(group, excused)
+        """`refuse`, for a group that fits the nodes now, with some reservations left out."""
+        shortage = self._session.refuse_quota(group) or self._refuse(group, excused)
+        if shortage and is_for_lack_of_devices(group, shortage):
+            return self._refuse(group, excused, group.unmet_of_nodes)
+        return shortage
 
     def refuse_until(self, group: Group, gangs: Iterable[Group]) -> Shortage | None:
         """`refuse`, for a group that will be gone before these gangs need their reservations."""
@@ -96,8 +99,11 @@ class Admission:
                     return True
         return False
 
-    def _refuse(self, group: Group, excused: Excused) -> Shortage | None:
-        session, queue, owed = self._session, self._session.queue_of(group), group.unmet
+    def _refuse(
+        self, group: Group, excused: Excused, part: Amounts | None = None
+    ) -> Shortage | None:
+        session, queue = self._session, self._session.queue_of(group)
+        owed = group.unmet if part is None else part
         if shortage := session.limits.refuse_reservation(queue, owed, excused.inelastic):
             return shortage
         if group.owners and (
@@ -141,11 +147,17 @@ class Admission:
         return isinstance(session.nodes.place_gang(request, headroom, {}), Plan)
 
 
+def is_for_lack_of_devices(group: Group, shortage: Shortage) -> bool:
+    """Whether it is the cluster's total of devices that refuses it. A real fit overrules that."""
+    by_size = shortage.bound in (Bound.CLUSTER, Bound.OVERCOMMIT)
+    return by_size and shortage.resource in group.for_devices
+
+
 def _evictable(candidates: Candidates) -> Excused:
     """About the most that evicting these candidates would free."""
     evictable = Excused({}, {}, {})
     for candidate in candidates.groups:
-        elastic = beyond(candidate.group.allocated, candidate.group.spec.min_resources)
+        elastic = beyond(candidate.group.allocated, candidate.group.min_resources)
         evictable.include(candidate.queue, candidate.most, elastic)
     # Count lower-priority reservations as preemptable too. Otherwise such a gang would keep a
     # preemptor out while it waits, which it could not do once it runs.

@@ -34,7 +34,8 @@ def admit_at_once(session: Session, reservations: NodeReservations) -> None:
             return False
         return is_candidate(session, group) and session.could_start(group)
 
-    if session.limits.root.totals.inqueue:
+    # Cards and devices may have the room even where their charges add up to the whole cluster.
+    if session.limits.root.totals.inqueue or session.nodes.columns.has_devices:
         turns = _Turns(session, reservations)
         take_turns_to_place(session, wanted, reservations.may_fit, turns.for_pass)
         session.close_admissions()

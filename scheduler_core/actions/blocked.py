@@ -53,7 +53,7 @@ class BlockedReservations:
     def expect(self, plan: Plan) -> None:
         """Leave this room alone too. It is for a Job that has yet to create its pods."""
         for pod, row in plan.assignments:
-            self._expected[row] = summed(self._expected.get(row, {}), pod.shape.requests)
+            self._expected[row] = summed(self._expected.get(row, {}), pod.shape.takes)
 
     def _sort(self, equivalence_class: EquivalenceClass) -> None:
         session, head = self._session, equivalence_class.head

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from scheduler_core.controllers import commands
+from scheduler_core.controllers.device_claims import ClaimController
 from scheduler_core.controllers.dispatch import RETRY_S, Dispatcher
 from scheduler_core.controllers.evictions import EvictionController
 from scheduler_core.controllers.hyper_nodes import HyperNodeController
@@ -11,6 +12,7 @@ from scheduler_core.controllers.jobs.controller import JobController
 from scheduler_core.controllers.pod_groups import note_queue, retire, sync_automatic_group
 from scheduler_core.controllers.queues import sync_queues
 from scheduler_core.controllers.rollbacks import RollbackController
+from scheduler_core.controllers.slice_binds import SliceBinder
 from scheduler_core.controllers.volumes import start_bindings
 from scheduler_core.controllers.workflows.controller import WorkflowController
 from scheduler_core.framework.policy import Policy
@@ -37,6 +39,8 @@ class Controllers:
         self._touched: set[str] = set()  # groups that only the Job controller has looked at
         self.evictions = EvictionController(state, self._dispatcher)
         self._rollbacks = RollbackController(state, self._dispatcher)
+        self._claims = ClaimController(state, self._dispatcher)
+        self._slices = SliceBinder(state, self._dispatcher)
         self._hyper_nodes = HyperNodeController(state, self._dispatcher)
         self._owners: list[Workload] = []  # changed since the last run
         self._unfinished: set[str] = set()  # automatic groups that may need another try
@@ -85,8 +89,9 @@ class Controllers:
             touched, self._unfinished, self._retry_at = touched | self._unfinished, set(), math.inf
         self.evictions.run(policy, touched, now)
         self._rollbacks.run(now)
-        if self._state.rolling_back:
+        if self._claims.run(now) or self._state.rolling_back:
             self._retry_at = min(self._retry_at, now + RETRY_S)
+        self._retry_at = min(self._retry_at, self._slices.run(policy, now))
         for write in start_bindings(self._state):
             self._dispatcher.send(write, now)
         self._sync_automatic_groups(touched, now)

@@ -120,7 +120,7 @@ def _spec(pod: Pod, notes: Mapping[str, str]) -> Json:
     given = notes.get(MIN_MEMBER_KEY, "").strip()
     members = min(max(int(given), 1), _MOST_MEMBERS) if given.isdecimal() and len(given) < 20 else 1
     reserved: Tally = {}
-    add(reserved, pod.shape.requests, members)
+    add(reserved, pod.shape.own, members)
     origin = pod.origin
     fields = {
         "queue": origin.queue or notes.get(QUEUE_KEY) or DEFAULT,

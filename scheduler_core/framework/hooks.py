@@ -5,7 +5,7 @@ Plugins read, and never write. docs/plugins.md is the guide to writing one.
 
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from scheduler_core.framework.request import GangRequest, Minimum
 from scheduler_core.objects.amounts import Amounts
@@ -13,7 +13,7 @@ from scheduler_core.objects.constraints import Constraints, TermKind
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
 from scheduler_core.state.cluster import ClusterState
-from scheduler_core.state.columns import Columns, Mask, Room, Scores
+from scheduler_core.state.columns import Column, Columns, Mask, Room, Scores
 from scheduler_core.state.demand import Demand
 from scheduler_core.state.groups import Group
 from scheduler_core.state.limits import Limits, Shortage
@@ -227,6 +227,54 @@ class FillScorer(Protocol):
 
     def score(self, shape: Shape, fill: Mapping[str, Fill]) -> Fill:
         """The points for this fill, which is given by resource."""
+
+
+class CardSharing(Protocol):
+    """Turns vGPU on. Only the first such plugin is asked."""
+
+    @property
+    def shares_cards(self) -> bool:
+        """Whether pods may be given slices of cards."""
+
+    @property
+    def locks_nodes(self) -> bool:
+        """Whether a node's vGPU lock is taken before each bind."""
+
+
+class CardOutlook(NamedTuple):
+    """The cards of some nodes, and what a pod would make of them.
+
+    The arrays of cards have a row for each position on a node, and a column for each of `rows`.
+    """
+
+    nodes: Columns
+    rows: PerNode
+    number: int  # of cards that the pod's first container takes. 0 if it takes none
+    fits: Mask  # by card
+    free: Column  # by card, the largest slice that it could take, in thousandths of it
+    free_after: Column  # the same, if the pod had a slice of that card
+    slices: Column  # by card, the slots that are taken
+    cpu: Column  # by node, what is free
+    cpu_after: Column
+
+
+class CardScorer(Protocol):
+    """Chooses among a node's vGPU cards. Only the one of the highest `card_precedence` is asked."""
+
+    @property
+    def card_precedence(self) -> int:
+        """Where it stands among such plugins."""
+
+    @property
+    def card_weight(self) -> int:
+        """What a node's best card's points are multiplied by. With 0, they only choose the card."""
+
+    @property
+    def replaces_fill(self) -> bool:
+        """Whether it judges every pod on a node with cards, in place of the `FillScorer`s."""
+
+    def score_cards(self, cards: CardOutlook) -> Scores:
+        """From 0 to 100 points for each card, if the pod had a slice of it."""
 
 
 # Eviction.

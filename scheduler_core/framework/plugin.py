@@ -35,6 +35,8 @@ EXTENSION_POINTS = (
     ExtensionPoint("inter_pod_scorers", hooks.InterPodScorer, "enableNodeOrder"),
     ExtensionPoint("domain_scorers", hooks.DomainScorer, "enableNodeOrder"),
     ExtensionPoint("fill_scorers", hooks.FillScorer, "enableNodeOrder"),
+    ExtensionPoint("card_sharing", hooks.CardSharing, "enablePredicate"),
+    ExtensionPoint("card_scorers", hooks.CardScorer, "enableNodeOrder"),
     ExtensionPoint("preempt_protections", hooks.EvictionGuard, "enablePreemptable"),
     ExtensionPoint("reclaim_protections", hooks.EvictionGuard, "enableReclaimable"),
     ExtensionPoint("preempt_budgets", hooks.DisruptionBudgetLookup, "enablePreemptable"),

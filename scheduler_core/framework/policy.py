@@ -44,6 +44,8 @@ class Policy:
     node_filters: list[hooks.NodeFilter] = field(default_factory=list)
     node_preferences: list[hooks.NodePreference] = field(default_factory=list)
     fill_scorers: list[hooks.FillScorer] = field(default_factory=list)
+    card_sharing: list[hooks.CardSharing] = field(default_factory=list)
+    card_scorers: list[hooks.CardScorer] = field(default_factory=list)
     quota_tests: list[hooks.QuotaTest] = field(default_factory=list)
     admission_deadlines: list[hooks.Deadline] = field(default_factory=list)
     gathering_deadlines: list[hooks.Deadline] = field(default_factory=list)
@@ -96,6 +98,17 @@ class Policy:
     def gpu_model_label(self) -> str:
         """The label that gives a node's GPU model, or "" if GPUs count only in total."""
         return self.fair_shares[0].gpu_model_label if self.fair_shares else ""
+
+    @property
+    def shares_cards(self) -> bool:
+        """Whether pods may be given slices of vGPU cards."""
+        return bool(self.card_sharing) and self.card_sharing[0].shares_cards
+
+    @property
+    def card_scorer(self) -> hooks.CardScorer | None:
+        """The plugin that chooses among cards, if any are shared."""
+        scorers = self.card_scorers if self.shares_cards else []
+        return max(scorers, key=lambda each: each.card_precedence, default=None)
 
     @property
     def binds_volumes(self) -> bool:

@@ -88,6 +88,11 @@ class GangRequest(NamedTuple):
         return not by_roles or len({each.role for each in pod_sets}) < len(pod_sets)
 
     @property
+    def has_devices(self) -> bool:
+        """Whether any of its pods has slices or claims."""
+        return any([each.shape.devices for each in self.pod_sets])
+
+    @property
     def gpu_pod_sets(self) -> list[PodSet]:
         """The pod sets that ask for GPUs, and are not yet kept to a model."""
         return [e for e in self.pod_sets if GPU in e.shape.requests and not e.shape.model]
@@ -117,7 +122,7 @@ class GangRequest(NamedTuple):
         if len(self.pod_sets) != 1 or self.minimum.pods < 1:
             return None
         (pod_set,) = self.pod_sets
-        return None if pod_set.shape.tags or pod_set.sub_group else pod_set
+        return None if pod_set.shape.tags or pod_set.shape.devices or pod_set.sub_group else pod_set
 
     def cut_to(self, counts: PodSetCounts) -> "GangRequest":
         """The request for just these of its pods, all together."""

@@ -10,6 +10,7 @@ from scheduler_core.objects.quantity import (
     PODS,
     format_amount,
     is_bytes,
+    is_device_key,
     is_gpu,
     is_gpu_model,
     parse_amount,
@@ -112,6 +113,11 @@ def without_pods(amounts: Amounts) -> Tally:
 def without_models(amounts: Amounts) -> Tally:
     """With GPUs counted only in total."""
     return {name: amount for name, amount in amounts.items() if not is_gpu_model(name)}
+
+
+def without_device_keys(amounts: Amounts) -> Tally:
+    """With cards and devices counted only as GPUs."""
+    return {name: amount for name, amount in amounts.items() if not is_device_key(name)}
 
 
 def only_models(amounts: Amounts) -> Tally:

@@ -38,6 +38,14 @@ class BindRefused(msgspec.Struct, frozen=True):
     message: str = ""  # empty if it was never sent, and may be decided again at once
 
 
+class ClaimRefused(msgspec.Struct, frozen=True):
+    """The cluster would not let this version of a ResourceClaim be written."""
+
+    key: str
+    version: str
+    message: str
+
+
 class CreateRefused(msgspec.Struct, frozen=True):
     """The cluster would not make something that a Job or a workflow needs."""
 
@@ -52,4 +60,4 @@ class SecretExists(msgspec.Struct, frozen=True):
     job: str
 
 
-Change = Put | Gone | Listed | Resumed | BindRefused | CreateRefused | SecretExists
+Change = Put | Gone | Listed | Resumed | BindRefused | ClaimRefused | CreateRefused | SecretExists

@@ -16,6 +16,21 @@ from scheduler_core.objects.csi import (
     read_csi_node,
     read_storage_capacity,
 )
+from scheduler_core.objects.device_claims import (
+    ClaimTemplate,
+    ResourceClaim,
+    read_claim_template,
+    read_resource_claim,
+    unreadable_claim,
+)
+from scheduler_core.objects.device_slices import (
+    DeviceClass,
+    DeviceTaintRule,
+    ResourceSlice,
+    read_device_class,
+    read_resource_slice,
+    read_taint_rule,
+)
 from scheduler_core.objects.hyper_node import Discovery, HyperNode, read_discovery, read_hyper_node
 from scheduler_core.objects.job import (
     Command,
@@ -66,8 +81,9 @@ from scheduler_core.objects.workload import Workload, read_neighbour
 
 _Storage = Claim | Volume | StorageClass | CsiDriver | CsiNode | StorageCapacity
 _Related = Namespace | ResourceQuota | DisruptionBudget | _Storage
-_Plain = Node | PriorityClass | Workload | HyperNode | Discovery | _Related
-Record = Pod | PodGroup | Queue | Job | Command | Workflow[Any] | _Plain
+_Dra = ResourceSlice | DeviceClass | DeviceTaintRule | ClaimTemplate
+_Plain = Node | PriorityClass | Workload | HyperNode | Discovery | _Related | _Dra
+Record = Pod | PodGroup | Queue | Job | Command | Workflow[Any] | ResourceClaim | _Plain
 
 
 class Kind(Enum):
@@ -93,6 +109,11 @@ class Kind(Enum):
     CSI_DRIVER = ("CSIDriver", "storage.k8s.io/v1", "csidrivers", False)
     CSI_NODE = ("CSINode", "storage.k8s.io/v1", "csinodes", False)
     STORAGE_CAPACITY = ("CSIStorageCapacity", "storage.k8s.io/v1", "csistoragecapacities", True)
+    RESOURCE_SLICE = ("ResourceSlice", "resource.k8s.io/v1", "resourceslices", False)
+    DEVICE_CLASS = ("DeviceClass", "resource.k8s.io/v1", "deviceclasses", False)
+    DEVICE_TAINT_RULE = ("DeviceTaintRule", "resource.k8s.io/v1beta2", "devicetaintrules", False)
+    RESOURCE_CLAIM = ("ResourceClaim", "resource.k8s.io/v1", "resourceclaims", True)
+    CLAIM_TEMPLATE = ("ResourceClaimTemplate", "resource.k8s.io/v1", "resourceclaimtemplates", True)
     NAMESPACE = ("Namespace", "v1", "namespaces", False)
     RESOURCE_QUOTA = ("ResourceQuota", "v1", "resourcequotas", True)
     DISRUPTION_BUDGET = ("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", True)
@@ -135,11 +156,19 @@ def _workflow(
 
 WORKFLOWS = (Kind.JOB_TEMPLATE, Kind.JOB_FLOW, Kind.CRON_JOB)
 NETWORK = (Kind.HYPER_NODE, Kind.CONFIG_MAP)  # on a real cluster, only one ConfigMap is watched
+DRA = (
+    Kind.DEVICE_CLASS,
+    Kind.RESOURCE_SLICE,
+    Kind.DEVICE_TAINT_RULE,
+    Kind.CLAIM_TEMPLATE,
+    Kind.RESOURCE_CLAIM,
+)
 # Where the cluster lacks one of these, or will not let us list it, it counts as having none.
 OPTIONAL = (
     Kind.COMMAND,
     *WORKFLOWS,
     *NETWORK,
+    *DRA,
     Kind.CSI_DRIVER,
     Kind.CSI_NODE,
     Kind.STORAGE_CAPACITY,
@@ -161,6 +190,11 @@ _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Rec
     Kind.STORAGE_CAPACITY: (read_storage_capacity, _blank(StorageCapacity)),
     Kind.VOLUME: (read_volume, _blank(Volume)),
     Kind.CLAIM: (read_claim, _blank(Claim)),
+    Kind.DEVICE_CLASS: (read_device_class, _blank(DeviceClass)),
+    Kind.RESOURCE_SLICE: (read_resource_slice, _blank(ResourceSlice)),
+    Kind.DEVICE_TAINT_RULE: (read_taint_rule, _blank(DeviceTaintRule)),
+    Kind.CLAIM_TEMPLATE: (read_claim_template, _blank(ClaimTemplate)),
+    Kind.RESOURCE_CLAIM: (read_resource_claim, unreadable_claim),
     **dict.fromkeys(WORKLOADS, (read_neighbour, _blank(Workload))),
     Kind.STATEFUL_SET: (partial(read_neighbour, is_stateful_set=True), _blank(Workload)),
     Kind.JOB: (read_job, unreadable_job),

@@ -61,6 +61,21 @@ class NodeTerm(Wire, frozen=True):
 NodeSelectorTerms = tuple[NodeTerm, ...] | None
 
 
+def reaches(terms: NodeSelectorTerms, name: str, labels: Labels) -> bool:
+    """Whether the node with this name and these labels matches one of the terms."""
+    return terms is None or any(
+        bool(term.match_expressions or term.match_fields)
+        and meets(labels, term.match_expressions)
+        and meets({"metadata.name": name}, term.match_fields)
+        for term in terms
+    )
+
+
+def only_node(name: str) -> NodeSelectorTerms:
+    """The terms that this node alone matches."""
+    return (NodeTerm(match_fields=(Requirement("metadata.name", "In", (name,)),)),)
+
+
 class NodeSelector(Wire, frozen=True):
     node_selector_terms: tuple[NodeTerm, ...] = ()
 

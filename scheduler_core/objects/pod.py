@@ -9,6 +9,7 @@ import msgspec
 
 from scheduler_core.objects.amounts import Amounts
 from scheduler_core.objects.labels import Labels
+from scheduler_core.objects.pod_devices import PodDevices, read_pod_devices
 from scheduler_core.objects.pod_spec import (
     PodDocument,
     read_claims,
@@ -95,6 +96,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     labels: Labels = {}
     claims: tuple[str, ...] = ()
     ephemeral_claims: tuple[str, ...] = ()
+    devices: PodDevices | None = None
     role: str = ""
     admitted_in: str = ""  # the queue that it is charged to, as noted on it by its bind
     index: int = 0
@@ -154,6 +156,11 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
         return bool(self.node) and self.phase not in ("Succeeded", "Failed")
 
     @property
+    def has_room(self) -> bool:
+        """It is on a node, or room is kept for it on one."""
+        return self.takes_room or self.standing is Standing.PIPELINED
+
+    @property
     def is_nominee(self) -> bool:
         """Another scheduler is clearing room for it on the node `nominated`."""
         if not self.nominated or self.node or self.scheduler == SCHEDULER_NAME:
@@ -177,7 +184,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
             return Standing.WITHDRAWN
         if self.scheduler != SCHEDULER_NAME:
             return Standing.FOREIGN
-        if self.gated:
+        if self.gated or (self.devices and self.devices.awaits):
             return Standing.GATED
         if self.pipelined:
             return Standing.PIPELINED
@@ -207,7 +214,7 @@ def read_pod(source: Source) -> Pod:
     return Pod(
         key=meta.key,
         uid=meta.uid,
-        shape=_shape(pod),
+        shape=(shape := _shape(pod)),
         version=meta.resource_version,
         created=(created := to_seconds(meta.creation_timestamp)),
         group=group,
@@ -216,6 +223,7 @@ def read_pod(source: Source) -> Pod:
         labels=meta.labels,
         claims=read_claims(pod) if spec.volumes else (),
         ephemeral_claims=read_ephemeral_claims(pod) if spec.volumes else (),
+        devices=read_pod_devices(pod, shape.constraints.slices is not None),
         role=intern((notes.get(ROLE_KEY) or meta.labels.get(ROLE_KEY, ""))[:LONGEST_NAME]),
         admitted_in=intern(notes.get(ADMITTED_IN_KEY, "")[:LONGEST_NAME]) if spec.node_name else "",
         index=int(index) if index.isdecimal() else 0,

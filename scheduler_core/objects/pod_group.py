@@ -9,6 +9,7 @@ from typing import Annotated
 import msgspec
 
 from scheduler_core.objects.amounts import Amounts, read_amounts, read_quota, without_models
+from scheduler_core.objects.quantity import VGPU_PERCENT
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.times import to_seconds
 from scheduler_core.objects.topology import (
@@ -150,6 +151,7 @@ def read_pod_group(source: Source) -> PodGroup:
     group = decode(source, _Document)
     spec, notes = group.spec, group.metadata.annotations
     least = without_models(read_amounts(spec.min_resources, "spec.minResources"))
+    least.pop(VGPU_PERCENT, None)
     # LeaderWorkerSet copies its annotations to its PodGroups, and does not set the field.
     topology = spec.network_topology.read() if spec.network_topology else annotated_topology(notes)
     return PodGroup(

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from scheduler_core.objects.amounts import MOST_RESOURCE_NAMES
+from scheduler_core.objects import cards
+from scheduler_core.objects.amounts import MOST_RESOURCE_NAMES, read_amount
 from scheduler_core.objects.constraints import (
     Constraints,
     HostPort,
@@ -17,9 +18,11 @@ from scheduler_core.objects.constraints import (
 )
 from scheduler_core.objects.labels import NodeSelector
 from scheduler_core.objects.pod_terms import PodAffinity, Spread, read_terms
+from scheduler_core.objects.quantity import VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER, VGPU_PERCENT
 from scheduler_core.objects.wire import PREFERRED, REQUIRED, Condition, Metadata, Quantities, Wire
 
-_FRACTIONAL_GPUS = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
+_VGPU = (VGPU_NUMBER, VGPU_MEMORY, VGPU_PERCENT, VGPU_CORES)
+_GPU_SHARING = ("volcano.sh/gpu-memory", "volcano.sh/gpu-number")
 _ANY = "0.0.0.0"
 NUMA_POLICY_KEY = "volcano.sh/numa-topology-policy"
 _SCORING_TYPE_KEY = "volcano.sh/resource-strategy-scoring-type"
@@ -75,6 +78,12 @@ class Volume(Wire, frozen=True):
     ephemeral: Any = None
 
 
+class ClaimReference(Wire, frozen=True):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Wire, frozen=True):
     scheduler_name: str = ""
     node_name: str = ""
@@ -92,7 +101,7 @@ class PodSpec(Wire, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[Spread, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Any, ...] = ()
+    resource_claims: tuple[ClaimReference, ...] = ()
     scheduling_gates: tuple[Any, ...] = ()
 
 
@@ -120,6 +129,7 @@ class PodStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[ClaimReference, ...] = ()
     resources: Resources | None = None
     allocated_resources: Quantities = {}
 
@@ -135,8 +145,10 @@ def shape_key(pod: PodDocument) -> object:
     spec, status, meta = pod.spec, pod.status, pod.metadata
     statuses = status.container_statuses + status.init_container_statuses
     has_terms = spec.affinity != _NO_AFFINITY or spec.topology_spread_constraints
+    has_slices = any([VGPU_NUMBER in each.resources.requests for each in spec.containers])
     parts = (
-        msgspec.structs.replace(spec, node_name="", volumes=()),
+        msgspec.structs.replace(spec, node_name="", volumes=(), resource_claims=()),
+        list(map(meta.annotations.get, cards.REQUEST_KEYS)) if has_slices else None,
         [(each.name, each.resources, each.allocated_resources) for each in statuses],
         (status.resources, status.allocated_resources),
         [each.reason for each in status.conditions if each.type == "PodResizePending"],
@@ -155,6 +167,8 @@ def read_constraints(pod: PodDocument) -> Constraints:
     spec, meta = pod.spec, pod.metadata
     nodes, near, apart = msgspec.structs.astuple(spec.affinity)
     running = [*spec.containers, *(init for init in spec.init_containers if init.is_sidecar)]
+    slices = list(map(_slices_of, spec.containers))
+    asks_for_slices = any(each.number for each in slices)
     return Constraints(
         tolerations=spec.tolerations,
         selector=tuple(sorted(spec.node_selector.items())),
@@ -171,6 +185,7 @@ def read_constraints(pod: PodDocument) -> Constraints:
         priority=spec.priority,
         may_evict=spec.preemption_policy != "Never",
         unsupported=tuple(_unsupported(pod)),
+        slices=cards.slice_request(slices, meta.annotations) if asks_for_slices else None,
     )
 
 
@@ -200,13 +215,38 @@ def _scoring(annotations: Mapping[str, str]) -> ScoringStrategy | None:
     return ScoringStrategy(is_most, tuple(sorted(bounded.items())))
 
 
+def _vgpu_amounts(container: Container) -> list[int]:
+    requests = container.resources.requests
+    return [
+        min(read_amount(name, requests[name], "spec.containers"), cards.LARGEST_FIGURE)
+        if name in requests
+        else 0
+        for name in _VGPU
+    ]
+
+
+def _slices_of(container: Container) -> cards.ContainerSlices:
+    """A percentage overrides the memory. With neither, a slice has all of its card's."""
+    number, memory, percent, cores = _vgpu_amounts(container)
+    if not number:
+        return cards.ContainerSlices()
+    if percent or not memory:
+        return cards.ContainerSlices(number, 0, min(percent or 100, 10_000), cores)
+    return cards.ContainerSlices(number, memory, 0, cores)
+
+
 def _unsupported(pod: PodDocument) -> list[Unsupported]:
     spec, found = pod.spec, []
-    if spec.resource_claims:
-        found.append(Unsupported.DEVICE_CLAIMS)
+    asked = [_vgpu_amounts(each) for each in spec.containers]
+    if any(any(_vgpu_amounts(each)) for each in spec.init_containers):
+        found.append(Unsupported.VGPU_AT_START)
+    if any(any(others) and not number for number, *others in asked):
+        found.append(Unsupported.VGPU_UNNUMBERED)
+    if any(map(any, asked)) and pod.metadata.annotations.get(cards.MODE_KEY, "").strip() == "mig":
+        found.append(Unsupported.VGPU_MIG)
     containers = spec.containers + spec.init_containers
-    if any(name.startswith(_FRACTIONAL_GPUS) for c in containers for name in c.resources.requests):
-        found.append(Unsupported.FRACTIONAL_GPU)
+    if any(name in each.resources.requests for each in containers for name in _GPU_SHARING):
+        found.append(Unsupported.GPU_SHARING)
     if pod.metadata.annotations.get(NUMA_POLICY_KEY, "none") not in ("", "none", "best-effort"):
         found.append(Unsupported.NUMA_POLICY)
     return found

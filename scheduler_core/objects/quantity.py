@@ -13,8 +13,16 @@ PODS = "pods"
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "gpu-model/"  # followed by a model's name, it is the resource of such GPUs
 ONE_GPU = 1000
+VGPU_NUMBER = "volcano.sh/vgpu-number"
+VGPU_MEMORY = "volcano.sh/vgpu-memory"
+VGPU_CORES = "volcano.sh/vgpu-cores"
+VGPU_PERCENT = "volcano.sh/vgpu-memory-percentage"  # no node has it
+DEVICE_CLASS = "deviceclass/"  # followed by a class's name, it counts the devices given through it
 
 LARGEST = 2**63 - 1
+# Node columns are 64-bit. Nodes are cut to this and pods to one more, so that sums cannot
+# overflow and an absurd pod still fits nowhere.
+LARGEST_ON_A_NODE = 2**52
 _LONGEST_TEXT = 64
 _LARGEST_EXPONENT = 64
 
@@ -92,6 +100,11 @@ def is_gpu_model(resource: str) -> bool:
 def is_gpu(resource: str) -> bool:
     """Whether it is GPUs in total, or those of one model."""
     return resource == GPU or resource.startswith(GPU_MODEL)
+
+
+def is_device_key(resource: str) -> bool:
+    """Whether it counts one way of asking for devices. It binds only the queues that name it."""
+    return resource.startswith((DEVICE_CLASS, "volcano.sh/vgpu-"))
 
 
 def in_total(resource: str) -> str:

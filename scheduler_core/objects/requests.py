@@ -3,7 +3,15 @@
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import Tally, add, check_names, larger, read_amounts, summed
 from scheduler_core.objects.pod_spec import ContainerStatus, PodSpec, PodStatus, Resources
-from scheduler_core.objects.quantity import CPU, GPU, MEMORY, ONE_GPU, PODS, is_gpu_model
+from scheduler_core.objects.quantity import (
+    CPU,
+    GPU,
+    MEMORY,
+    ONE_GPU,
+    PODS,
+    VGPU_PERCENT,
+    is_gpu_model,
+)
 
 
 def pod_requests(spec: PodSpec, status: PodStatus) -> Tally:
@@ -51,6 +59,7 @@ def pod_requests(spec: PodSpec, status: PodStatus) -> Tally:
             f"spec.containers: no pod may ask for {model}; ask for {GPU}, and pick the model "
             "with a nodeSelector"
         )
+    requests.pop(VGPU_PERCENT, None)
     if GPU in requests:  # a device plugin hands out only whole ones
         requests[GPU] += -requests[GPU] % ONE_GPU
     requests[PODS] = 1

@@ -7,13 +7,12 @@ from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from scheduler_core.objects.amounts import Amounts, without_models
 from scheduler_core.objects.constraints import Attachment, Constraints, Term
-from scheduler_core.objects.quantity import GPU, is_gpu_model
-
-# Node columns are 64-bit. Nodes are cut to this and pods to one more, so that sums cannot
-# overflow and an absurd pod still fits nowhere.
-LARGEST_ON_A_NODE = 2**52
+from scheduler_core.objects.device_use import CHARGED_GPUS, DeviceUse, charged_part
+from scheduler_core.objects.quantity import GPU, LARGEST_ON_A_NODE, is_gpu_model
 
 Tags = Mapping[Hashable, int]
 
@@ -28,7 +27,7 @@ class Holder(NamedTuple):
 class Shape:
     """Compared by identity, so get one from `shape_of`."""
 
-    requests: Amounts
+    requests: Amounts  # what its queue is charged
     constraints: Constraints
     # What is counted on its node besides its requests. A pod with none neither minds its
     # neighbours nor is minded by them, and skips every rule between pods.
@@ -36,27 +35,41 @@ class Shape:
     # The resource of the GPU model that it is charged to, which is then among its requests. Only
     # a pod that has a node, or is being tried on one model's nodes, has one.
     model: str
+    # Without `devices`, these two are `requests` itself.
+    own: Amounts  # what its containers ask for
+    takes: Amounts  # what must be free on its node: `own`, and its devices' parts
+    devices: DeviceUse | None
+    wants_devices: bool  # it has yet to be given some, which depends on its node
 
     @property
     def best_effort(self) -> bool:
         """It asks for nothing but its pod slot."""
-        return len(self.requests) == 1
+        return len(self.requests) == 1 and not self.devices
+
+    @property
+    def as_asked(self) -> "Shape":
+        """The shape that the pod had before it was given its devices."""
+        if not self.devices or not (asked := self.devices.asked):
+            return self
+        return _as_asked(self, asked)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return shape_of, (self.requests, self.constraints)
+        return shape_of, (self.own, self.constraints, self.devices)
 
 
 _SHAPES: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
 
-def shape_of(requests: Amounts, constraints: Constraints) -> Shape:
-    items = tuple(sorted(requests.items()))
-    if (shape := _SHAPES.get((items, constraints))) is None:
-        bounded = {name: min(amount, LARGEST_ON_A_NODE + 1) for name, amount in items}
-        model = next(filter(is_gpu_model, bounded), "")
-        shape = _SHAPES[items, constraints] = Shape(
-            bounded, constraints, _tags(bounded, constraints), model
-        )
+def shape_of(own: Amounts, constraints: Constraints, devices: DeviceUse | None = None) -> Shape:
+    items = tuple(sorted(own.items()))
+    if (shape := _SHAPES.get((items, constraints, devices))) is None:
+        own = {name: min(amount, LARGEST_ON_A_NODE + 1) for name, amount in items}
+        requests, takes = _with_devices(own, devices) if devices else (own, own)
+        model = next(filter(is_gpu_model, requests), "")
+        wants = bool(devices and (devices.slices or devices.claims))
+        tags = _tags(requests, constraints)
+        shape = Shape(requests, constraints, tags, model, own, takes, devices, wants)
+        _SHAPES[items, constraints, devices] = shape
     return shape
 
 
@@ -68,8 +81,31 @@ def on_model(shape: Shape, model: str) -> Shape:
     """
     if GPU not in shape.requests:
         return shape
-    charged = {model: shape.requests[GPU]} if model else {}
-    return shape_of(without_models(shape.requests) | charged, shape.constraints)
+    if devices := shape.devices:
+        asked = devices.asked and replace(devices.asked, model=model)
+        devices = replace(devices, model=model, asked=asked)
+    return shape_of(own_on_model(shape.own, model), shape.constraints, devices)
+
+
+@lru_cache(maxsize=4096)
+def _as_asked(shape: Shape, asked: DeviceUse) -> Shape:
+    unplaced = shape_of(without_models(shape.own), shape.constraints, replace(asked, model=""))
+    return on_model(unplaced, asked.model)
+
+
+def own_on_model(own: Amounts, model: str) -> Amounts:
+    """The amounts, with their GPUs under this model's resource too, and under no other."""
+    return without_models(own) | ({model: own[GPU]} if model and GPU in own else {})
+
+
+def _with_devices(own: Amounts, devices: DeviceUse) -> tuple[Amounts, Amounts]:
+    """Its `requests` and its `takes`."""
+    requests, takes = {**own, **dict(devices.charges)}, {**own, **dict(devices.parts)}
+    if gpus := dict(devices.charges).get(GPU):
+        requests[GPU], takes[CHARGED_GPUS] = own.get(GPU, 0) + gpus, gpus
+        if devices.model:
+            requests[devices.model], takes[charged_part(devices.model)] = requests[GPU], gpus
+    return requests, takes
 
 
 def _tags(requests: Amounts, constraints: Constraints) -> Tags:

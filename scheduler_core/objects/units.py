@@ -4,13 +4,16 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from fractions import Fraction
 
+from scheduler_core.objects.amounts import without_device_keys
 from scheduler_core.objects.quantity import (
     CPU,
+    DEVICE_CLASS,
     GPU,
     GPU_MODEL,
     MEMORY,
     PODS,
     is_bytes,
+    is_device_key,
     is_gpu_model,
     to_number,
 )
@@ -34,7 +37,11 @@ def noun(resource: str) -> str:
 
 def in_reading_order(resources: Iterable[str]) -> list[str]:
     """Devices first, since they are what a batch cluster runs out of."""
-    return sorted(set(resources), key=lambda name: ("/" not in name, name not in _LABELS, name))
+    return sorted(set(resources), key=_reading_rank)
+
+
+def _reading_rank(name: str) -> tuple[bool, bool, bool, str]:
+    return is_device_key(name), "/" not in name, name not in _LABELS, name
 
 
 def nearest_resource(name: str, offered: Iterable[str], cutoff: float = 0.9) -> str | None:
@@ -65,6 +72,8 @@ def phrase(resource: str, number: float) -> str:
         return count(number, _NOUNS[resource])
     if is_gpu_model(resource):
         return count(number, f"{resource.removeprefix(GPU_MODEL)} GPU")
+    if resource.startswith(DEVICE_CLASS):
+        return count(number, f"{resource.removeprefix(DEVICE_CLASS)} device")
     return f"{figure(resource, number)} {'of ' if is_bytes(resource) else ''}{resource}"
 
 
@@ -76,6 +85,7 @@ def say(resource: str, amount: int | Fraction) -> str:
 def size_of(requests: Mapping[str, int]) -> str:
     """A pod's requests, as in "8 GPUs, 64 cores and 1 TiB of memory"."""
     left_out = (PODS, GPU) if any(map(is_gpu_model, requests)) else (PODS,)
+    requests = without_device_keys(requests) if GPU in requests else requests
     parts = [say(r, requests[r]) for r in in_reading_order(requests) if r not in left_out]
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "a pod slot"
 

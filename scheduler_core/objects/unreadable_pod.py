@@ -13,8 +13,8 @@ from scheduler_core.objects.amounts import (
 )
 from scheduler_core.objects.constraints import Constraints
 from scheduler_core.objects.pod import Pod, read_pod
-from scheduler_core.objects.quantity import GPU, is_gpu_model, parse_amount
-from scheduler_core.objects.shape import LARGEST_ON_A_NODE, shape_of
+from scheduler_core.objects.quantity import GPU, LARGEST_ON_A_NODE, is_gpu_model, parse_amount
+from scheduler_core.objects.shape import shape_of
 from scheduler_core.objects.wire import Condition, Json, Metadata, decode, dig, text_at
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ def unreadable_pod(document: Json, problem: str) -> Pod:
 
 def without_rules(pod: Pod, problem: str) -> Pod:
     """The pod, with a problem in place of its placement rules. Nothing evicts it."""
-    shape = shape_of(pod.shape.requests, Constraints(problem=problem))
+    shape = shape_of(pod.shape.own, Constraints(problem=problem))
     return replace(pod, shape=shape, preemptable=False, claims=(), ephemeral_claims=())
 
 

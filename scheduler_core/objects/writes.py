@@ -1,17 +1,27 @@
 """What the scheduler wants done to the cluster. The simulator and Kubernetes take the same."""
 
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from enum import IntEnum
 from typing import Protocol
 
 import msgspec
 
-from scheduler_core.errors import ClusterError, ConflictError, RefusedError
-from scheduler_core.objects.changes import CreateRefused, SecretExists
+from scheduler_core.errors import (
+    ClusterError,
+    ConflictError,
+    NotFoundError,
+    RefusedError,
+    UnavailableError,
+)
+from scheduler_core.objects.cards import LOCK_KEY
+from scheduler_core.objects.changes import Change, ClaimRefused, CreateRefused, SecretExists
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import ADMITTED_IN_KEY, ROLE_KEY
+from scheduler_core.objects.times import from_timestamp
 from scheduler_core.objects.wire import Json, Metadata, decode, difference, key_of, text_at
+
+_LOCK_GOOD_S = 300.0
 
 
 class Store(Protocol):
@@ -47,6 +57,8 @@ class Bind(msgspec.Struct, frozen=True, gc=False):
     uid: str
     node: str
     queue: str = ""
+    notes: tuple[tuple[str, str], ...] = ()  # more annotations, for the vGPU device plugin
+    lock: str = ""  # the time to put in the node's vGPU lock first
 
     @property
     def kind(self) -> Kind:
@@ -62,7 +74,51 @@ class Bind(msgspec.Struct, frozen=True, gc=False):
         return (Kind.POD, self.key)
 
     def apply(self, store: Store) -> None:
-        store.bind(self.key, self.uid, self.node, {ADMITTED_IN_KEY: self.queue})
+        annotations = {ADMITTED_IN_KEY: self.queue, **dict(self.notes)}
+        with _locked(store, self.node, self.lock) if self.lock else nullcontext():
+            store.bind(self.key, self.uid, self.node, annotations)
+
+
+@contextmanager
+def _locked(store: Store, node: str, moment: str) -> Iterator[None]:
+    """Take a node's vGPU lock. The device plugin removes it, unless the bind is refused."""
+    meta = decode(store.get(Kind.NODE, node)["metadata"], Metadata)
+    held = meta.annotations.get(LOCK_KEY, "")
+    if held != moment and from_timestamp(moment) < from_timestamp(held) + _LOCK_GOOD_S:
+        raise UnavailableError(f"node {node} has been locked for vGPU since {held}")
+    lock = {"resourceVersion": meta.resource_version, "annotations": {LOCK_KEY: moment}}
+    try:
+        store.patch(Kind.NODE, node, {"metadata": lock})
+    except ConflictError as error:
+        raise UnavailableError(f"node {node} changed as it was being locked") from error
+    try:
+        yield
+    except (RefusedError, ConflictError, NotFoundError):
+        store.patch(Kind.NODE, node, {"metadata": {"annotations": {LOCK_KEY: None}}})
+        raise
+
+
+class WriteClaim(msgspec.Struct, frozen=True):
+    """Changes a ResourceClaim's finalizers or its status, if it is still at this version."""
+
+    key: str
+    version: str
+    finalizers: tuple[str, ...] = ()
+    status: Json | None = None
+    kind: Kind = Kind.RESOURCE_CLAIM
+    urgency: WritePriority = WritePriority.BLOCKING
+
+    @property
+    def target(self) -> Hashable:
+        return (self.kind, self.key)
+
+    def apply(self, store: Store) -> None:
+        metadata: Json = {"resourceVersion": self.version}
+        if self.status is None:
+            metadata["finalizers"] = list(self.finalizers)
+            store.patch(self.kind, self.key, {"metadata": metadata})
+        else:
+            SetStatus(self.kind, self.key, self.status, metadata).apply(store)
 
 
 class SetStatus(msgspec.Struct, frozen=True):
@@ -211,12 +267,14 @@ class Ensure(msgspec.Struct, frozen=True):
             store.patch(self.kind, self.key, {"metadata": {"uid": meta.uid}, "data": data})
 
 
-Write = Bind | SetStatus | Patch | Delete | Evict | Create | Ensure | PodEvent
+Write = Bind | WriteClaim | SetStatus | Patch | Delete | Evict | Create | Ensure | PodEvent
 Emit = Callable[[Write], None]
 
 
-def refusal_of(write: Write, error: ClusterError) -> CreateRefused | SecretExists | None:
-    """What the owner should hear of a failure to make an object."""
+def refusal_of(write: Write, error: ClusterError) -> Change | None:
+    """What the scheduler should hear of a failure to make an object, or to write a claim."""
+    if isinstance(write, WriteClaim) and isinstance(error, RefusedError):
+        return ClaimRefused(write.key, write.version, str(error))
     if not isinstance(write, Create | Ensure) or not write.on_behalf_of:
         return None
     if isinstance(write, Ensure) and write.absent:

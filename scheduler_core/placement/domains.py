@@ -83,7 +83,7 @@ class GangDomains:
         """The sets of nodes to offer the next of these pods, until it has one."""
         return (self.node_mask(pod_set),)
 
-    def note(self, pod_set: PodSet, row: int) -> None:
+    def note(self, pod_set: PodSet, placed: Assignment) -> None:
         """Count a pod that has been given a node."""
 
     def bounds(self, pod_set: PodSet) -> Mask | None:
@@ -145,7 +145,7 @@ class GangDomains:
         term = max(self._openers, key=lambda term: self._count(self._followers[term]))
         openers = self._openers[term]
         shapes = {pod_set.shape for pod_set in openers}
-        row = next((row for pod, row in tried if pod.shape in shapes), None)
+        row = next((row for pod, row in tried if pod.shape.as_asked in shapes), None)
         if row is None:
             return False
         if not self._masks:  # most gangs fit at the first try, and are spared this

@@ -24,14 +24,16 @@ class NodeFilters:
     def __init__(self, columns: Columns, policy: Policy) -> None:
         self.columns = columns
         self.policy = policy
-        self.resources = NodeResources(columns, policy.node_resources)
+        self.resources = NodeResources(columns, policy.node_resources, policy.card_scorer)
         # Never stale: a change to any node brings new columns, and so new filters.
         self.points = lru_cache(_CONSTRAINTS_KEPT)(self._points)
 
     def rejections(self, constraints: Constraints) -> Iterator[tuple[str, Mask]]:
         """The nodes that are ruled out, by reason."""
-        if constraints.problem or constraints.unsupported:
+        if constraints.problem or constraints.all_unsupported or constraints.devices.obstacle:
             yield "cannot be judged", self.columns.everywhere()
+        for reach in constraints.devices.reaches:
+            yield "out of reach of its claim's devices", ~self.columns.within(reach)
         if not constraints.tolerates(_NOT_READY):
             yield "not ready", ~self.columns.ready
         if not constraints.tolerates(_CORDON):

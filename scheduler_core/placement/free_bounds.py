@@ -41,6 +41,6 @@ class FreeBounds:
         # Floats cannot overflow, and the margin covers their rounding.
         in_all = int(free.sum(dtype=np.float64) * (1 + 1e-9))
         # A pod of higher priority may take what is kept for another scheduler's.
-        kept = sum([pod.shape.requests.get(name, 0) for pod in self._nominees])
+        kept = sum([pod.shape.takes.get(name, 0) for pod in self._nominees])
         most = self._most[name] = int(free.max(initial=0)) + kept, in_all + kept
         return most

@@ -194,10 +194,10 @@ class NetworkDomains(GangDomains):
             yield mask & self._order.network.mask(domain)
         self._failed.append(unit)
 
-    def note(self, pod_set: PodSet, row: int) -> None:
+    def note(self, pod_set: PodSet, placed: Assignment) -> None:
         """Count a pod that has been given a node."""
-        unit, shape = self._unit_of(pod_set), pod_set.shape
-        for name, amount in shape.requests.items():
+        unit, shape, row = self._unit_of(pod_set), pod_set.shape, placed.row
+        for name, amount in placed.pod.shape.takes.items():
             if name not in self._kept:
                 self._kept[name] = np.zeros(len(self._filters.columns), dtype=np.int64)
             self._kept[name][row] += amount

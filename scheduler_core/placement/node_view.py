@@ -8,10 +8,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from scheduler_core.framework.policy import Policy
-from scheduler_core.framework.request import GangRequest, PodSetCounts, counts_of, requests_of
+from scheduler_core.framework.request import GangRequest, PodSetCounts, counts_of
 from scheduler_core.framework.units import Units
-from scheduler_core.objects.amounts import Amounts, Tally, larger, only_models
+from scheduler_core.objects.amounts import Amounts, Tally, larger, only_models, summed
 from scheduler_core.objects.constraints import Constraints
+from scheduler_core.objects.device_use import is_part, without_parts
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.topology import SOFT, NetworkTopology
 from scheduler_core.placement.filters import NodeFilters
@@ -77,7 +78,8 @@ class NodeView:
                 self._bounds = self.free_outside({})  # they were too high to be of use
             # Under a plugin's rule of fit, taking room may open a way too.
             is_proof = len(request.pod_sets) == 1 and not (reserved or self._policy.node_resources)
-            if is_proof and not only_models(allowance):  # which may have closed nodes to it
+            # An allowance may have closed nodes to it, by their model or by what they charge.
+            if is_proof and not only_models(allowance) and not request.has_devices:
                 self._refused[request.signature()] = result
         return result
 
@@ -98,9 +100,9 @@ class NodeView:
         for name, amount in amounts.items():
             if name not in self.room.free:
                 return False
-            free = self.room.free[name].copy()
+            free = self.room.unused(name).copy()
             for row, kept in reserved.items():
-                free[row] -= kept.get(name, 0)
+                free[row] -= without_parts(kept).get(name, 0)
             if sum(free[self.columns.usable].clip(min=0).tolist()) < amount:
                 return False
         return True
@@ -144,8 +146,13 @@ class NodeView:
         for pod_set in counts:
             free, _ = self._node_sizes(pod_set.shape.constraints)
             largest = larger(largest, {name: int(c.max(initial=0)) for name, c in free.items()})
-        needed = requests_of(counts)
-        return max(math.ceil(needed[name] / largest.get(name, 1)) for name in needed)
+        needed = summed(*({r: a * n for r, a in e.shape.own.items()} for e, n in counts.items()))
+        bounds = [math.ceil(needed[name] / largest.get(name, 1)) for name in needed]
+        for pod_set, pods in counts.items():
+            if pod_set.shape.wants_devices:
+                on_one = self.filters.slots(pod_set.shape, self.when_drained.free, pods).max()
+                bounds.append(math.ceil(pods / max(on_one, 1)))
+        return max(bounds)
 
     def counts_slots_exactly(self, request: GangRequest) -> bool:
         """Whether the gang fits wherever the nodes' slots for its pods add up to its minimum."""
@@ -168,7 +175,11 @@ class NodeView:
 
     def _empty_slots_by_model(self, shape: Shape) -> dict[str, int]:
         """How many such pods the empty nodes of each GPU model could take, where that is any."""
-        free, slots = self._node_sizes(shape.constraints)[0], self._slots_by_node_size(shape)
+        if shape.devices:
+            free: Free = self.columns.allocatable
+            slots = self.filters.slots(shape, self.when_drained.free, _MOST_PODS)
+        else:
+            free, slots = self._node_sizes(shape.constraints)[0], self._slots_by_node_size(shape)
         by_model = {model: int(slots @ (free[model] > 0)) for model in self.columns.gpu_models}
         return {model: number for model, number in by_model.items() if number}
 
@@ -182,7 +193,8 @@ class NodeView:
 
     def _count_node_sizes(self, constraints: Constraints) -> tuple[Free, Column]:
         """The distinct sizes of the empty nodes that a pod may use, and how many have each."""
-        free, eligible = self.when_drained.free, self.filters.eligible(constraints)
+        free = {name: each for name, each in self.when_drained.free.items() if not is_part(name)}
+        eligible = self.filters.eligible(constraints)
         columns = [np.maximum(column[eligible], 0).tolist() for column in free.values()]
         sizes = Counter(zip(*columns, strict=True))
         table = np.array(list(sizes), dtype=np.int64).reshape(len(sizes), len(free))

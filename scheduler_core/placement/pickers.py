@@ -7,7 +7,7 @@ from itertools import islice, repeat
 from typing import Protocol
 
 from scheduler_core.framework.request import GangRequest, PodSetCounts, PodSets, requests_of
-from scheduler_core.objects.amounts import Amounts, add, exceeds
+from scheduler_core.objects.amounts import Amounts, add, exceeds, without_device_keys
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.placement.domains import GangDomains
@@ -176,6 +176,7 @@ class MinimumPods:
 
     def _size(self, pod_set: PodSet) -> float:
         """One pod's dominant share of the cluster."""
-        total, requests = self._scorer.filters.columns.usable_total, pod_set.shape.requests
+        total = self._scorer.filters.columns.usable_total
+        requests = without_device_keys(pod_set.shape.requests)
         shares = (a / (total.get(name) or 1) for name, a in requests.items() if name != PODS)
         return max(shares, default=0.0)

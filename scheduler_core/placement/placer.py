@@ -8,6 +8,7 @@ from scheduler_core.framework.sub_group_choice import SubGroupChoice
 from scheduler_core.objects.amounts import Amounts, exceeds
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
+from scheduler_core.placement.devices.gang import DeviceSource
 from scheduler_core.placement.domains import GangDomains, provided_domains
 from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.model_allowance import ModelAllowance, charged_to_models
@@ -160,7 +161,7 @@ class Placer:
             choosers.append(_FreeRoom(request, allowance, reserved, self._tightest, smallest=True))
         results = solve(domains, choosers)
         best = next(results)
-        if isinstance(best, OverLimit) and not request.has_alternatives:
+        if isinstance(best, OverLimit) and not (request.has_alternatives or request.has_devices):
             return best  # as it would be in every domain
         while not isinstance(best, Plan) and (result := next(results, None)):
             if isinstance(result, Plan) or _came_closer(result, best):
@@ -226,6 +227,10 @@ class _FreeRoom:
     def room(self) -> Room:
         return self.scorer.room
 
+    @property
+    def devices(self) -> DeviceSource:
+        return self.scorer.device_source(self.reserved, self.allowance)
+
     def begin(self, statement: Statement, domains: GangDomains) -> MinimumPods:
         self._models = ModelAllowance(self.scorer.filters.columns, self.allowance)
         return MinimumPods(
@@ -234,6 +239,8 @@ class _FreeRoom:
 
     def choose(self, pod_set: PodSet, mask: Mask | None) -> int | None:
         shape = pod_set.shape
+        if shape.wants_devices:  # what it is charged is known only once it has them
+            return self.scorer.best_row(shape, self.reserved, mask)
         row = self.scorer.best_row(shape, self.reserved, self._models.narrow(shape, mask))
         if row is not None:
             self._models.take(shape, row)

@@ -55,7 +55,7 @@ class ReleaseTimes:
             return ALREADY
         kept = dict(kept)
         for pod in self.ending(row, now):
-            add(kept, pod.shape.requests, -1)
+            add(kept, pod.shape.takes, -1)
             if fits(shape, free, row, kept):
                 return pod.ends_at
         return UNKNOWN

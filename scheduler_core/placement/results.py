@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.amounts import Amounts, summed
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
 from scheduler_core.state.columns import Mask
@@ -21,6 +21,11 @@ class Plan(NamedTuple):
 
     assignments: Sequence[Assignment]
 
+    @property
+    def needed(self) -> Amounts:
+        """What its pods are charged."""
+        return summed(*(pod.shape.requests for pod, _ in self.assignments))
+
 
 class OverLimit(NamedTuple):
     """The gang needs more than its queue may place."""
@@ -31,7 +36,7 @@ class OverLimit(NamedTuple):
 class NoNode(NamedTuple):
     """One of the gang's pods found no node."""
 
-    pod: Pod
+    pod: Pod  # of its devices, it wants only those that the pods before it did not get
     after: Sequence[Assignment]  # the pods that had found one by then
     within: Mask | None = None  # the nodes that a domain provider kept the gang to
 

@@ -1,7 +1,7 @@
 """Which node a pod goes on. Scores are per shape, and are kept between sessions."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,9 +10,14 @@ import numpy as np
 
 from scheduler_core.framework.hooks import Fill, FillScorer, PerNode
 from scheduler_core.objects.amounts import Amounts
+from scheduler_core.objects.device_use import CHARGED_GPUS, is_part
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.units import in_reading_order, noun
+from scheduler_core.placement.devices.amounts import OnNode
+from scheduler_core.placement.devices.gang import DeviceSource
+from scheduler_core.placement.devices.lack import Lack, lack_of
+from scheduler_core.placement.devices.points import DevicePoints
 from scheduler_core.placement.filters import NO_FIT, NodeFilters
 from scheduler_core.placement.resources import EVERY_ROW, Kept, Rows
 from scheduler_core.state.columns import Mask, Room, Scores
@@ -34,6 +39,7 @@ class FitError(NamedTuple):
     resource: str | None  # what ruled out the last of them
     most_free: int  # of that resource, on any of those
     by_rules: list[str]  # the reasons that are rules, and not room
+    lack: Lack | None = None  # if it was cards or devices that ruled out the last of them
 
 
 @dataclass(slots=True)
@@ -56,8 +62,10 @@ class NodeScorer:
         self._zeros = np.zeros(len(columns), dtype=np.int64)
         self._sizes = {
             name: np.maximum(columns.allocatable.get(name, self._zeros), 1).astype(np.float64)
-            for name in {CPU, MEMORY, *columns.allocatable}
+            for name in {CPU, MEMORY, *columns.offers}
         }
+        by_cards = filters.policy.card_scorer if scorers is filters.policy.fill_scorers else None
+        self._devices = DevicePoints(filters, room, by_cards)
         self.scores_domains = bool(filters.policy.domain_scorers) and columns.network.exists
         self._column = lru_cache(_SHAPES_KEPT)(self._new_column)
 
@@ -91,6 +99,16 @@ class NodeScorer:
                 if row in reserved and not fits(shape, free, row, reserved[row], pods):
                     return self._fill_greedily(shape, number, reserved, mask)
         return rows
+
+    def device_source(self, reserved: Reserved, allowance: Amounts) -> DeviceSource:
+        """The cards and devices that are free now, outside `reserved`."""
+        free, choose = self.room.free, self._resources.devices.choose
+        return DeviceSource(
+            self.filters,
+            self.room,
+            lambda shape, row: choose(shape, OnNode(free, row, reserved.get(row, {}))),
+            allowance,
+        )
 
     def count_feasible(self, shape: Shape, within: Mask | None = None) -> int:
         """How many nodes, of those in `within`, could take one such pod."""
@@ -145,10 +163,12 @@ class NodeScorer:
         for reason, rejected in self.filters.rejections(shape.constraints):
             rule_out(reason, rejected)
         resource, most_free, by_rules = None, 0, list(counts)
-        for name in in_reading_order(shape.requests):
+        if lack := self._examine_devices(shape, left, rule_out):
+            return FitError(counts, None, 0, by_rules, lack)
+        for name in in_reading_order(shape.takes):
             free = self.room.free.get(name, self._zeros)
             best = int(free.max(where=left, initial=0))
-            if rule_out(_short_of(name), free < shape.requests[name]):
+            if rule_out(_short_of(name), free < shape.takes[name]) and not is_part(name):
                 resource, most_free = name, best
         for reason, rejected in self._resources.plugin_rejections(shape, self.room.free):
             if rule_out(reason, rejected):
@@ -158,6 +178,22 @@ class NodeScorer:
                 resource = None
                 by_rules.append(reason)
         return FitError(counts, resource, most_free, list(dict.fromkeys(by_rules)))
+
+    def _examine_devices(
+        self, shape: Shape, left: Mask, rule_out: Callable[[str, Mask], int]
+    ) -> Lack | None:
+        """Rule out the nodes that lack its cards or devices. The figures, if that leaves none."""
+        if not shape.wants_devices or not shape.devices or not left.any():
+            return None
+        fit, free, columns = self._resources.devices, self.room.free, self.filters.columns
+        if shape.model:
+            rule_out("of another GPU model", columns.allocatable.get(shape.model, self._zeros) == 0)
+        nodes, reason = fit.on_rows(free, left, {}), "without free devices for its claims"
+        if shape.devices.slices:
+            rule_out("with a vGPU device plugin that does not answer", fit.cards.closed)
+            reason = "without the room on their cards"
+        rule_out(reason, fit.slots(shape, free, EVERY_ROW, {}) < 1)
+        return None if left.any() else lack_of(shape, fit, columns, nodes)
 
     def _fill_greedily(
         self, shape: Shape, number: int, reserved: Reserved, mask: Mask | None
@@ -207,7 +243,7 @@ class NodeScorer:
             touched = self.room.touched_since(column.mark)
             if touched is None:
                 column.scores = self._score(shape, EVERY_ROW)
-            elif len(touched) <= _FEW_ROWS and not self._resources.plugins:
+            elif len(touched) <= _FEW_ROWS and self._scores_one_by_one(shape):
                 for row in touched:
                     column.scores[row] = self._score_one(shape, row)
             else:
@@ -215,6 +251,9 @@ class NodeScorer:
                 column.scores[rows] = self._score(shape, rows)
             column.mark = mark
         return column.scores
+
+    def _scores_one_by_one(self, shape: Shape) -> bool:
+        return not (self._resources.plugins or self._devices.is_about_cards(shape))
 
     def _new_column(self, shape: Shape) -> _ScoreColumn:
         return _ScoreColumn(self._score(shape, EVERY_ROW), self.room.mark)
@@ -224,17 +263,23 @@ class NodeScorer:
         points = self.filters.points(shape.constraints)[rows]
         fits: PerNode = True
         fill: dict[str, Fill] = {}
-        for name, amount in {CPU: 0, MEMORY: 0, **shape.requests}.items():
+        for name, amount in {CPU: 0, MEMORY: 0, **shape.takes}.items():
             if name not in self._sizes:
                 return points + NO_FIT
             left = self.room.free.get(name, self._zeros)[rows] - amount * nth
             if amount:
                 fits = fits & (left >= 0)
             fill[name] = 1 - left / self._sizes[name][rows]
-        for slots in self._resources.plugin_slots(shape, self.room.free, rows):
+        for slots in self._resources.other_slots(shape, self.room.free, rows):
             fits = fits & (slots >= nth)
+        if shape.devices:
+            fill |= self._devices.fill(shape, rows)
+        by_fill: Fill = 0.0
         for scorer in self._scorers:
-            points = points + scorer.score(shape, fill)
+            by_fill = by_fill + scorer.score(shape, fill)
+        if shape.wants_devices or self._devices.is_about_cards(shape):
+            by_fill = self._devices.points(shape, rows, nth, fits & (points != NO_FIT), by_fill)
+        points = points + by_fill
         return np.where(fits, np.rint(points * _PRECISION), NO_FIT)
 
     def _score_one(self, shape: Shape, row: int) -> float:
@@ -242,14 +287,19 @@ class NodeScorer:
         if (points := self.filters.points(shape.constraints).item(row)) == NO_FIT:
             return NO_FIT
         free, sizes, fill = self.room.free, self._sizes, {}
-        for name, amount in {CPU: 0, MEMORY: 0, **shape.requests}.items():
+        for name, amount in {CPU: 0, MEMORY: 0, **shape.takes}.items():
             left = (free[name].item(row) if name in free else 0) - amount
             if amount and (left < 0 or name not in sizes):
                 return NO_FIT
             fill[name] = 1 - left / sizes[name].item(row)
+        by_fill, for_claims = 0.0, 0.0
+        if shape.devices:
+            if (for_claims := self._devices.points_for_claims(shape, row)) == NO_FIT:
+                return NO_FIT
+            fill |= self._devices.fill(shape, row)
         for scorer in self._scorers:
-            points += scorer.score(shape, fill)
-        return float(round(points * _PRECISION))
+            by_fill += scorer.score(shape, fill)
+        return float(round((points + (by_fill + for_claims)) * _PRECISION))
 
 
 class TightestFit:
@@ -270,4 +320,6 @@ def _on(rows: Rows, reserved: Reserved) -> Kept:
 
 
 def _short_of(name: str) -> str:
+    if is_part(name):
+        return "without cards or devices" if name == CHARGED_GPUS else "without its devices"
     return "out of pod slots" if name == PODS else f"short of {noun(name)}"

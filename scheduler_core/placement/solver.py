@@ -11,6 +11,9 @@ Three things vary, and the caller supplies them:
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
+from msgspec.structs import replace
+
+from scheduler_core.placement.devices.gang import DeviceSource, GangDevices
 from scheduler_core.placement.domains import GangDomains
 from scheduler_core.placement.pickers import PodPicker
 from scheduler_core.placement.results import Assignment, NoNode, OverLimit, PlacementResult, Plan
@@ -27,6 +30,10 @@ class NodeChooser(Protocol[T_co]):
     @property
     def room(self) -> Counts:
         """Where the pods that it has found nodes for are counted."""
+
+    @property
+    def devices(self) -> DeviceSource:
+        """Where its pods' cards and devices come from."""
 
     def begin(self, statement: Statement, domains: GangDomains) -> PodPicker:
         """Start a try, and say which pods to place."""
@@ -69,22 +76,32 @@ def _assign(
 ) -> tuple[PlacementResult, list[Assignment]]:
     """One greedy try: each pod in turn gets the chooser's node."""
     assignments: list[Assignment] = []
-    no_node = None
+    failure: NoNode | OverLimit | None = None
+    devices: GangDevices | None = None
     domain.begin()
     pods = chooser.begin(statement, domain)
     for pod_set, pod in pods:
-        row = None
+        placed = refused = None
         for mask in domain.node_masks(pod_set):
-            if (row := chooser.choose(pod_set, mask)) is not None:
+            if pod_set.shape.wants_devices:
+                devices = devices or GangDevices(chooser.devices, assignments)
+                placed = devices.place(pod, pod_set, mask, chooser.choose)
+                refused = refused or devices.refused
+            elif (row := chooser.choose(pod_set, mask)) is not None:
+                placed = Assignment(pod, row)
+            if placed:
                 break
-        if row is None:
-            no_node = NoNode(pod, tuple(assignments), domain.within)
-            pods.no_node_for(pod_set)
+        if placed:
+            statement.place(*placed)
+            domain.note(pod_set, placed)
+            assignments.append(placed)
         else:
-            statement.place(pod, row)
-            domain.note(pod_set, row)
-            assignments.append(Assignment(pod, row))
+            wanted = devices.still_wanted(pod_set.shape, pod.group) if devices else pod.shape
+            unplaced = pod if wanted is pod.shape else replace(pod, shape=wanted)
+            failure = refused or NoNode(unplaced, tuple(assignments), domain.within)
+            pods.no_node_for(pod_set)
     if pods.is_complete:
-        return Plan(assignments), assignments
+        # The picker has gone by the least that the pods could be charged.
+        return (devices and devices.over_limit()) or Plan(assignments), assignments
     # With neither, the request had too few pods for its minimum.
-    return pods.over_limit or no_node or OverLimit({}), assignments
+    return pods.over_limit or failure or OverLimit({}), assignments

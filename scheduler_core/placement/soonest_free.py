@@ -9,7 +9,10 @@ import numpy as np
 from scheduler_core.framework.hooks import PerNode
 from scheduler_core.framework.request import GangRequest, PodSetCounts, PodSets
 from scheduler_core.objects.amounts import Amounts, Tally, add
+from scheduler_core.objects.device_use import ALL_THAT_IT_NEEDS, SOME_DEVICES
 from scheduler_core.objects.shape import Shape
+from scheduler_core.placement.devices.amounts import Choice, OnNode
+from scheduler_core.placement.devices.gang import DeviceSource
 from scheduler_core.placement.domains import GangDomains, provided_domains
 from scheduler_core.placement.filters import NO_FIT
 from scheduler_core.placement.needs import need_of_group
@@ -52,7 +55,7 @@ class SoonestFree:
         self.view = view
         self._now = now
         self._held_in = ""  # of the gang that is being tried
-        self._reserved = {name: np.zeros_like(c) for name, c in view.columns.allocatable.items()}
+        self._reserved = {name: np.zeros_like(c) for name, c in view.columns.offers.items()}
         self._rows: set[int] = set()  # on which something is or was reserved
 
     def reserve(
@@ -81,8 +84,18 @@ class SoonestFree:
 
     def take(self, row: int, shape: Shape, times: int = 1) -> None:
         """Count a pod of the gang that is being tried, for its room and for rules between pods."""
-        self._count(row, shape.requests, times)
+        self._count(row, shape.takes, times)
         self.view.when_drained.tag(row, shape.tags, times)
+
+    def choose_devices(self, shape: Shape, row: int) -> Choice | None:
+        """Those that are closest to free, of the ones that no older gang has reserved."""
+        view, reserved = self.view, self._reserved_on(row)
+        now, drained = (OnNode(room.free, row, reserved) for room in (view.room, view.when_drained))
+        choose = view.filters.resources.devices.choose
+        return choose(shape, now) or choose(shape, drained, now)
+
+    def _reserved_on(self, row: int) -> Tally:
+        return {name: column.item(row) for name, column in self._reserved.items()}
 
     def _reserve(self, found: "_Try", start: float | None) -> ReservedNodes:
         domain = found.domains and found.domains.domain
@@ -114,10 +127,7 @@ class SoonestFree:
         """The try in the domain that lacks the least, or those in the few that free soonest."""
         view, by_time = self.view, distance == self._moment
         later = self._free_by_and_by(request) if by_time else []
-        reserved = {
-            row: {name: column.item(row) for name, column in self._reserved.items()}
-            for row in self._rows
-        }
+        reserved = {row: self._reserved_on(row) for row in self._rows}
         outlook = Outlook([view.room.free, *later, view.when_drained.free], reserved, self._held_in)
         tries: list[_Try] = []
         for domains in gang_domains(request, view.filters, view.when_drained, outlook):
@@ -160,17 +170,17 @@ class SoonestFree:
         """When all of these pods would fit."""
         room, moments = self._keep(assignments), []
         for shape, row in set(shapes_of(assignments)):
-            self._count(row, shape.requests, -1)
+            self._count(row, shape.takes, -1)
             moments.append(self._free_at(shape, row))
-            self._count(row, shape.requests, 1)
+            self._count(row, shape.takes, 1)
         self.release(room)
         return max(moments, default=UNKNOWN)
 
     def _keep(self, assignments: Sequence[Assignment]) -> Reserved:
         room: dict[int, Tally] = {}
         for pod, row in assignments:
-            self._count(row, pod.shape.requests, 1)
-            add(room.setdefault(row, {}), pod.shape.requests)
+            self._count(row, pod.shape.takes, 1)
+            add(room.setdefault(row, {}), pod.shape.takes)
         return room
 
     def _count(self, row: int, amounts: Amounts, times: int) -> None:
@@ -187,7 +197,8 @@ class SoonestFree:
             possible = possible & (lacking <= 0)
         gap: PerNode = 0.0
         for name, lacking in resources.shortfalls(shape, view.room.free, rows, reserved):
-            gap = np.maximum(gap, lacking / shape.requests.get(name, 1))
+            whole = ALL_THAT_IT_NEEDS if name == SOME_DEVICES else shape.takes.get(name, 1)
+            gap = np.maximum(gap, lacking / whole)
         return np.where(possible, gap, np.inf)
 
     def _age(self, chosen_at: float, shape: Shape, rows: Rows) -> PerNode:
@@ -211,8 +222,7 @@ class SoonestFree:
         return np.where(self._gap(shape, rows) < np.inf, moments, UNKNOWN)
 
     def _free_at(self, shape: Shape, row: int) -> float:
-        reserved = {name: column.item(row) for name, column in self._reserved.items()}
-        return self.view.release_times.free_at(shape, row, reserved, self._now)
+        return self.view.release_times.free_at(shape, row, self._reserved_on(row), self._now)
 
 
 class _Try(NamedTuple):
@@ -235,6 +245,11 @@ class _Nearest:
         self.room = room
         self._pod_sets = pod_sets
         self._distance = distance
+
+    @property
+    def devices(self) -> DeviceSource:
+        view = self.room.view
+        return DeviceSource(view.filters, view.when_drained, self.room.choose_devices, {})
 
     def begin(self, statement: Statement, domains: GangDomains) -> AllPods:
         self._domains, self._distances, self._last = domains, [], None

@@ -43,8 +43,12 @@ class Statement:
 
     def evict(self, pod: Pod, row: int) -> None:
         """Free the pod's room on a node."""
-        self._room.take(row, pod.shape, -1)
-        self._on_nodes.append((row, pod.shape, -1))
+        self.release(pod.shape, row)
+
+    def release(self, shape: Shape, row: int) -> None:
+        """Free the room of such a pod, or of a claim, on a node."""
+        self._room.take(row, shape, -1)
+        self._on_nodes.append((row, shape, -1))
 
     def charge(self, queue: QueueInfo, amounts: Amounts) -> None:
         """Count `amounts` as taken by a queue and its ancestors."""

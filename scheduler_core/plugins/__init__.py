@@ -5,7 +5,9 @@ from scheduler_core.plugins.binpack import Binpack
 from scheduler_core.plugins.capacity import Capacity
 from scheduler_core.plugins.cdp import Cooldown
 from scheduler_core.plugins.conformance import Conformance
+from scheduler_core.plugins.deviceshare import DeviceShare
 from scheduler_core.plugins.drf import Drf
+from scheduler_core.plugins.fragmentation import Fragmentation
 from scheduler_core.plugins.gang import Gang
 from scheduler_core.plugins.network_topology import NetworkTopologyAware
 from scheduler_core.plugins.nodegroup import NodeGroup
@@ -26,7 +28,9 @@ PLUGINS: dict[str, type[Plugin]] = {
         Capacity,
         Cooldown,
         Conformance,
+        DeviceShare,
         Drf,
+        Fragmentation,
         Gang,
         NetworkTopologyAware,
         NodeGroup,

@@ -20,6 +20,8 @@ def barred_by(term: Term, constraints: Constraints, nodes: Columns, room: Room) 
             return "outside its pod affinity", ~_attracted(term, constraints, nodes, room)
         case TermKind.SHARED_VOLUME:
             return "away from a volume that it shares", ~_attracted(term, constraints, nodes, room)
+        case TermKind.SHARED_DEVICES:
+            return "away from a claim that it shares", ~_attracted(term, constraints, nodes, room)
         case TermKind.ANTI_AFFINITY:
             return "barred by its pod anti-affinity", is_beside(nodes, room, term, term.keys[0])
         case TermKind.SOLE_VOLUME:

@@ -57,7 +57,7 @@ class NetworkTopologyAware(Plugin):
         fill = np.zeros(len(network.domains))
         for name, weight in weights.items():
             whole = network.sums(nodes.allocatable.get(name, room.free[name] * 0))
-            used = whole - network.sums(room.free[name]) + shape.requests[name]
+            used = whole - network.sums(room.unused(name)) + shape.requests[name]
             fill += weight * used / np.maximum(whole, 1)
         # A node that has no domain in a tier counts as full there: it is no use to a gang.
         fill = np.append(np.minimum(fill / sum(weights.values()), 1), 1.0)

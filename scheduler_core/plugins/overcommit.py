@@ -10,7 +10,6 @@ from scheduler_core.framework.arguments import Arguments
 from scheduler_core.framework.hooks import AdmissionTest
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.amounts import Amounts
-from scheduler_core.objects.quantity import PODS
 from scheduler_core.state.limits import Bound, Limits, Shortage
 from scheduler_core.state.queues import QueueInfo
 
@@ -49,7 +48,7 @@ class Overcommit(Plugin):
         numerator, denominator = self.factor.as_integer_ratio()
         for name, amount in owed.items():
             own = allocated.get(name, 0) + reserved.get(name, 0) + amount
-            if name == PODS or own <= limits.guarantee[queue].get(name, 0):
+            if own <= limits.guarantee[queue].get(name, 0) or not limits.is_sized(name):
                 continue
             used, inqueue = limits.used.get(name, 0), limits.root.totals.inqueue.get(name, 0)
             allocatable, left_out = limits.allocatable.get(name, 0), excused.get(name, 0)

@@ -51,8 +51,8 @@ class Predicates(Plugin):
             ports=is_on("predicate.NodePortsEnable"),
             volume_zones=is_on("predicate.VolumeZoneEnable"),
             attach_limits=is_on("predicate.NodeVolumeLimitsEnable"),
-            term_kinds=frozenset(
-                b for name, term_kinds in _SWITCHES.items() if is_on(name) for b in term_kinds
+            term_kinds=frozenset([TermKind.SHARED_DEVICES]).union(
+                *(kinds for name, kinds in _SWITCHES.items() if is_on(name))
             ),
         )
 

@@ -18,8 +18,8 @@ from scheduler_core.framework.hooks import (
 )
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.objects.constraints import Constraints
-from scheduler_core.objects.quantity import CPU, MEMORY, PODS, unit_of
-from scheduler_core.objects.shape import LARGEST_ON_A_NODE, Shape
+from scheduler_core.objects.quantity import CPU, LARGEST_ON_A_NODE, MEMORY, PODS, unit_of
+from scheduler_core.objects.shape import Shape
 from scheduler_core.state.columns import Columns, Mask, Scores
 
 _TYPES = {"mostallocated": True, "leastallocated": False}

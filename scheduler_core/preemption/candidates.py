@@ -122,7 +122,7 @@ class Candidates:
     def signature(self, shape: Shape) -> Hashable:
         """What matters of a shape here: those that differ only in what no node lacks are alike."""
         scarce = self._resources.scarce_requests(shape, self._room.free, self._rows)
-        return shape.constraints, *scarce
+        return shape.constraints, shape.devices, *scarce
 
     @cached_property
     def _rows(self) -> NDArray[np.intp]:
@@ -140,6 +140,8 @@ class Candidates:
         if (signature := self.signature(shape)) not in self._heaps:
             eligible = self.pool.session.nodes.filters.eligible(shape.constraints).tolist()
             self._heaps[signature] = [each for each in self._lower_bounds if eligible[each[1]]]
+        if shape.devices:  # its victims depend on which devices it is to have
+            return self._heaps[signature].copy()
         heap, nothing = self._heaps[signature], VictimSet(self.pool)
         while heap:
             known, row = heap[0]

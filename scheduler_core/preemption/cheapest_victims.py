@@ -5,8 +5,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from scheduler_core.framework.policy import MOST_DOMAINS
-from scheduler_core.framework.request import GangRequest, PodSetCounts, requests_of
+from scheduler_core.framework.request import GangRequest, PodSetCounts
 from scheduler_core.objects.amounts import Tally, add, summed
+from scheduler_core.placement.devices.gang import DeviceSource
 from scheduler_core.placement.domains import GangDomains
 from scheduler_core.placement.network_domains import (
     Outlook,
@@ -20,6 +21,7 @@ from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.solver import solve
 from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.candidates import Candidates, Cost
+from scheduler_core.preemption.device_victims import as_charged
 from scheduler_core.preemption.reprieve import Reprieve
 from scheduler_core.preemption.search import Tactic, VictimSearch
 from scheduler_core.preemption.victims import VictimSet
@@ -57,7 +59,6 @@ class CheapestVictims:
         self._queue = queue
         self._request = request
         self._counts = counts
-        self._needed = requests_of(counts)
         self._candidates = candidates
         self._reserved = reserved
         self._tactic = tactic
@@ -67,6 +68,11 @@ class CheapestVictims:
         proposals = filter(None, solve(self._domains(), [self], after_success=True))
         most = self._session.policy.most_domains.get(self._candidates.pool.rule, MOST_DOMAINS)
         return min(islice(proposals, most), key=lambda each: each.cost, default=None)
+
+    @property
+    def devices(self) -> DeviceSource:
+        """Those that are free, with the victims so far gone. `finish` sees to the limits."""
+        return self._session.nodes.placer.by_score.device_source(self._reserved, {})
 
     def begin(self, statement: Statement, domains: GangDomains) -> AllPods:
         """Place pods in their order on empty nodes, but first those that may not evict."""
@@ -97,7 +103,7 @@ class CheapestVictims:
         """The finished plan, if the gang has one that the victim policy allows."""
         search, statement = self._search, self._search.statement
         # 1. The gang must fit its queue's limits as well as the nodes.
-        if not isinstance(result, Plan) or not search.make_headroom(self._queue, self._needed):
+        if not isinstance(result, Plan) or not search.make_headroom(self._queue, result.needed):
             return None
         # 2. Spare the victims that later ones have made needless.
         reprieve = Reprieve(search, self._queue, self._request, assignments, self._tried)
@@ -137,11 +143,13 @@ class CheapestVictims:
         """The resources that the plan would lack without its victims."""
         by_row: dict[int, Tally] = {}
         for pod, row in assignments:
-            add(by_row.setdefault(row, {}), pod.shape.requests)
-        contested = self._session.limits.short_of_headroom(self._queue, summed(*by_row.values()))
+            add(by_row.setdefault(row, {}), pod.shape.takes)
+        contested = self._session.limits.short_of_headroom(self._queue, Plan(assignments).needed)
         resources = self._session.nodes.filters.resources
         for shape, row in set(shapes_of(assignments)):
             for_others = summed(by_row[row], self._reserved.get(row, {}))
-            add(for_others, shape.requests, -1)
-            contested.update(resources.shortfall(shape, self.room.free, row, for_others))
+            add(for_others, shape.takes, -1)
+            contested |= as_charged(
+                resources.shortfall(shape, self.room.free, row, for_others), shape
+            )
         return contested

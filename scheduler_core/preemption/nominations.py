@@ -37,7 +37,7 @@ def review_nominations(session: Session) -> None:
     for nomination in state.nominations:
         if (assignments := _current(session, nomination)) is None:
             broken.append(nomination)
-        elif nomination not in broken and not _awaits_volumes(nomination, assignments):
+        elif nomination not in broken and not _awaits_writes(session, nomination, assignments):
             due[nomination] = assignments
     for nomination in [each for each in state.nominations if _has_failed(session, each)]:
         due.pop(nomination, None)
@@ -86,7 +86,8 @@ def take_over(session: Session) -> None:
         nominated = [p for pods in group.waiting.values() for p in pods if p.nominated in rows]
         if not nominated or not session.may_place(group):
             continue
-        if group.has_stage_to_come:  # no object shows where its later stages were to go
+        # No object shows where its later stages were to go, or which devices were chosen.
+        if group.has_stage_to_come or any(pod.shape.wants_devices for pod in nominated):
             _plan_again(session, group)
             continue
         policy = session.policy
@@ -137,7 +138,7 @@ def _current(session: Session, nomination: Nomination) -> list[Assignment] | Non
 
 
 def _has_failed(session: Session, nomination: Nomination) -> bool:
-    """Whether its volumes took too long, or a provisioner has asked for another node."""
+    """Whether its claims took too long, or a provisioner has asked for another node."""
     claims = session.state.related.storage.claims
     session.wake_at(nomination.until)
     return session.now >= nomination.until or any(
@@ -147,8 +148,11 @@ def _has_failed(session: Session, nomination: Nomination) -> bool:
     )
 
 
-def _awaits_volumes(nomination: Nomination, assignments: list[Assignment]) -> bool:
-    """Whether a claim still lacks its volume. It can be seen bound before the volume is seen."""
+def _awaits_writes(session: Session, nomination: Nomination, assignments: list[Assignment]) -> bool:
+    """Whether a claim still lacks its devices or its volume."""
+    if nomination.for_devices:
+        return not all(session.state.devices.claims.are_ready(pod) for pod, _ in assignments)
+    # A claim can be seen bound before its volume is seen.
     volumes = (pod.shape.constraints.volumes for pod, _ in assignments)
     return nomination.for_volumes and any(each.unbound or each.obstacle for each in volumes)
 

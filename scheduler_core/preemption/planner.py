@@ -111,9 +111,22 @@ class Planner:
                 if nodes.filters.slots(pod_set.shape, free, pods).sum() < pods:
                     return None
             proposal = self._search(group, request, counts, candidates)
+        if proposal and request.has_devices:  # it may be charged more than the least
+            needed = dict(proposal.plan.needed)
+            if queue.quotas and exceeds(needed, quota_room(session.state, queue, group)):
+                return None
+            if not self._reaches(group, needed, proposal):
+                return None
         if proposal and session.model_choices and self._pool.rule is EvictionRule.RECLAIM:
             return proposal if claim_holds(session, group, needed, proposal.victim_set) else None
         return proposal
+
+    def _reaches(self, group: Group, needed: Amounts, proposal: Proposal) -> bool:
+        """Whether the group may take the proposal's victims for so much."""
+        candidates = self.candidates(group, needed)
+        return bool(candidates) and all(
+            candidates and victim.candidate in candidates.groups for victim in proposal.victim_set
+        )
 
     def carry_out(self, group: Group, proposal: Proposal) -> None:
         """Nominate the group, and count its victims as terminating. The planner stays usable."""

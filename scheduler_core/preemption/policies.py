@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from scheduler_core.framework.hooks import Deserved, PreemptOrder, share_of
-from scheduler_core.objects.amounts import Amounts, beyond, summed, without_pods
+from scheduler_core.objects.amounts import Amounts, beyond, summed
 from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.quantity import GPU, is_gpu_model
@@ -80,15 +80,13 @@ def _reclaim(
         wanted = summed(inqueue, needed)
         deserved = session.deserved_for(each, needed)
         if deserved and all(each.staying(r) + wanted[r] <= deserved[r] for r in deserved):
-            reclaim = _Reclaim(session, tuple(queue.lineage[1:]), None, _asked(needed))
+            reclaim = _Reclaim(
+                session, tuple(queue.lineage[1:]), None, frozenset(session.limits.sized(needed))
+            )
             if each is queue and not reclaim.may_borrow(queue):
                 return reclaim  # it need not name the queue, so siblings share their candidates
             return replace(reclaim, inside=each)
     return None
-
-
-def _asked(needed: Amounts) -> frozenset[str]:
-    return frozenset(without_pods(needed))
 
 
 def _as_judged(names: frozenset[str], deserved: Deserved) -> frozenset[str]:

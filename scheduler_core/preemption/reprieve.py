@@ -46,6 +46,7 @@ class Reprieve:
         search, statement = self._search, self._search.statement
         victims = sorted(search.victim_set, key=search.candidates.rank, reverse=True)
         is_complex = self._has_inter_pod_rules or len(self._request.pod_sets) > 1
+        is_complex |= self._request.has_devices
         afresh = is_complex and len(victims) * len(self._assignments) <= _MOST_PLACED_AFRESH
         for victim in victims:
             if not afresh and not self._has_spare_room and self._would_displace(victim):
@@ -103,6 +104,8 @@ class Reprieve:
             for position in positions:
                 if not self._still_fits(position, {}):
                     pod, row = assignments[position]
+                    if pod.shape.devices:  # they are this node's
+                        return None
                     statement.evict(pod, row)
                     bounds = self._domains.bounds(pod_set_of(pod))
                     other = self._placer.by_score.best_row(pod.shape, reserved, bounds)
@@ -129,5 +132,5 @@ class Reprieve:
 
 
 def _missing_from(these: Sequence[Assignment], others: Sequence[Assignment]) -> list[Assignment]:
-    known = {(pod.key, row) for pod, row in these}
-    return [each for each in others if (each.pod.key, each.row) not in known]
+    known = {(pod.key, pod.shape, row) for pod, row in these}
+    return [each for each in others if (each.pod.key, each.pod.shape, each.row) not in known]

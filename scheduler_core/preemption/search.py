@@ -8,12 +8,15 @@ import numpy as np
 
 from scheduler_core.objects.amounts import Amounts, Tally
 from scheduler_core.objects.constraints import Term
+from scheduler_core.objects.device_use import SOME_DEVICES
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import Shape
+from scheduler_core.placement.devices.amounts import OnNode
 from scheduler_core.placement.filters import NO_FIT
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.statement import Statement
 from scheduler_core.preemption.candidates import UNKNOWN_COST, Candidates, Cost, Heap
+from scheduler_core.preemption.device_victims import as_charged, ways_to_clear
 from scheduler_core.preemption.victims import Victim, VictimSet
 from scheduler_core.state.columns import Mask
 from scheduler_core.state.queues import QueueInfo
@@ -61,19 +64,24 @@ class VictimSearch:
         self._outside: dict[Shape, Heap] = {}  # nodes that another sub-group's domain may have
         self._masks: dict[Shape, Mask | None] = {}
         for shape in shapes:
-            heap = candidates.heap(shape)
-            # The first tactic may have failed by evicting a pod that the gang must be near.
-            if tactic is not Tactic.TEST_EACH:
-                self._affinities.update(term for term in shape.constraints.terms if term.attracts)
-            if tactic is Tactic.LARGEST_FIRST or shape.tags:  # the kept costs are no lower bound
-                heap = sorted((UNKNOWN_COST, row) for _, row in heap)
-            self._heaps[shape], self._barred[shape], self._outside[shape] = heap, [], []
+            self._add_heap(shape)
+
+    def _add_heap(self, shape: Shape) -> None:
+        heap = self.candidates.heap(shape)
+        # The first tactic may have failed by evicting a pod that the gang must be near.
+        if self._tactic is not Tactic.TEST_EACH:
+            self._affinities.update(term for term in shape.constraints.terms if term.attracts)
+        if self._tactic is Tactic.LARGEST_FIRST or shape.tags:  # the kept costs are no lower bound
+            heap = sorted((UNKNOWN_COST, row) for _, row in heap)
+        self._heaps[shape], self._barred[shape], self._outside[shape] = heap, [], []
 
     def clear_a_node(self, shape: Shape, mask: Mask | None) -> int | None:
         """Evict the cheapest victims that make room for one such pod, and return their node.
 
         Costs on the heap are lower bounds. A node whose cost has risen goes back on it.
         """
+        if shape not in self._heaps:  # the pods before it have changed which devices it wants
+            self._add_heap(shape)
         heap, barred = self._heaps[shape], self._barred[shape]
         allowed = self._scorer.inter_pod_mask(shape) if shape.tags else None
         free = self._scorer.room.free
@@ -94,12 +102,12 @@ class VictimSearch:
                     barred.append(entry)
                     continue
                 lacking |= obstacles
-            if not (victims := self._cheapest(row, lacking)):
+            if not (victims := self._cheapest_for(shape, row, lacking)):
                 continue
             if (cost := self._cost(victims)) > known:
                 heapq.heappush(heap, (cost, row))
                 continue
-            self._contested.update(lacking)
+            self._contested.update(as_charged(lacking, shape))
             for victim in victims:
                 self._take(victim)
             heapq.heappush(heap, entry)
@@ -143,14 +151,31 @@ class VictimSearch:
                     if points[row] != NO_FIT:
                         heapq.heappush(heap, (UNKNOWN_COST, row))
 
-    def _cheapest(self, row: int, lacking: Amounts) -> list[Victim] | None:
+    def _cheapest_for(self, shape: Shape, row: int, lacking: Amounts) -> list[Victim] | None:
+        """`_cheapest`, with the devices that the node lacks chosen in a few ways."""
+        contested = as_charged(lacking, shape)
+        if SOME_DEVICES not in lacking:
+            return self._cheapest(row, lacking, contested)
+        listed = self._in_order(self.candidates.by_row[row])
+        offers = [
+            victim
+            for victim in filter(None, (each.candidate.current(each) for each in listed))
+            if self.victim_set.can_add(victim, ()) and self._is_allowed([victim], contested)
+        ]
+        node = OnNode(self._scorer.room.free, row, self.reserved.get(row, {}))
+        rest = {name: amount for name, amount in lacking.items() if name != SOME_DEVICES}
+        ways = ways_to_clear(self._resources.devices, shape, node, offers, self.victim_set)
+        found = filter(None, (self._cheapest(row, rest | parts, contested) for parts in ways))
+        return min(found, key=self._cost, default=None)
+
+    def _cheapest(self, row: int, lacking: Amounts, contested: set[str]) -> list[Victim] | None:
         """The cheapest victims on a node that the policy allows."""
         offers, taken = self._in_order(self.candidates.by_row[row]), self.victim_set
         victims = self.candidates.cheapest(offers, row, lacking, taken)
-        if not victims or self._is_allowed(victims, lacking):
+        if not victims or self._is_allowed(victims, contested):
             return victims
         return self.candidates.cheapest(
-            offers, row, lacking, taken, lambda some: self._is_allowed(some, lacking)
+            offers, row, lacking, taken, lambda some: self._is_allowed(some, contested)
         )
 
     def _is_allowed(self, victims: Sequence[Victim], lacking: Iterable[str] = ()) -> bool:

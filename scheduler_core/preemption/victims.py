@@ -124,7 +124,7 @@ class VictimPool:
         assignments = [Assignment(pod, rows[pod.node]) for pod in pods if pod.node in rows]
         on: dict[int, Amounts] = {}
         for pod, row in assignments:
-            on[row] = summed(on[row], pod.shape.requests) if row in on else pod.shape.requests
+            on[row] = summed(on[row], pod.shape.takes) if row in on else pod.shape.takes
         requests = pods[0].shape.requests
         if len(pods) > 1:
             requests = summed(*(pod.shape.requests for pod in pods))
@@ -156,7 +156,9 @@ class CandidateGroup:
         exposed = [pod for pod in pods if pool.is_evictable(pod)]
         if group.short_pods < 0:
             exposed.sort(key=pod_order, reverse=True)
-            self.surplus = [pool.victim(self, e, whole=False) for e in _surplus(group, exposed)]
+            # The devices of a shared claim come free only with all of its pods.
+            alone = [p for p in exposed if not (p.shape.devices and p.shape.devices.is_shared)]
+            self.surplus = [pool.victim(self, e, whole=False) for e in _surplus(group, alone)]
         may_break = pool.rule in pool.session.policy.breaks_gangs or group.below_minimum
         is_unprotected = bool(pods) and len(exposed) == len(pods)
         if may_break and is_unprotected and pool.has_passed(respite_ends(group)):

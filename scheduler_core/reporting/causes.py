@@ -2,15 +2,16 @@
 
 from msgspec.structs import replace
 
-from scheduler_core.actions.admission import Admission
+from scheduler_core.actions.admission import Admission, is_for_lack_of_devices
 from scheduler_core.actions.allocate import request_to_allocate
 from scheduler_core.framework.request import GangRequest, requests_of
-from scheduler_core.objects.amounts import Amounts, larger, summed, without_models
+from scheduler_core.objects.amounts import Amounts, larger, without_models
 from scheduler_core.objects.pod import Standing
 from scheduler_core.objects.pod_group import Phase
-from scheduler_core.objects.quantity import is_gpu_model
+from scheduler_core.objects.quantity import in_total, is_gpu_model
 from scheduler_core.objects.units import duration, in_reading_order, size_of
 from scheduler_core.placement.results import NoNode, OverLimit, Plan
+from scheduler_core.reporting.device_causes import only_through_a_class
 from scheduler_core.reporting.domain_causes import (
     has_a_limit,
     never_in_one_domain,
@@ -62,6 +63,7 @@ class Explainer:
         self._session = session
         self._reservations = reservations
         self._admission = Admission(session)
+        self._awaiting_devices = {n.group for n in session.state.nominations if n.for_devices}
         self._to_admit, self._to_place = Fifo.for_admission(session), Fifo.for_placing(session)
 
     def cause(self, group: Group) -> Cause | None:
@@ -82,7 +84,7 @@ class Explainer:
         if group.backoff and group.backs_off:
             return _backing_off(group.backoff)
         if group.pipelined:
-            return _pipelined(group)
+            return _pipelined(group, group.key in self._awaiting_devices)
         if group.between_stages:
             return self._between_stages(group)
         if group.phase is Phase.PENDING and not session.queue_of(group).is_open:
@@ -138,6 +140,12 @@ class Explainer:
     def _not_admitted(self, group: Group, shortage: Shortage) -> Cause:
         session, request = self._session, self._session.expected_request(group)
         cause = over_limit(session.limits, shortage)
+        if (
+            is_for_lack_of_devices(group, shortage)
+            and request.has_the_pods
+            and not session.state.observing
+        ):
+            return self._unplaced(group, request) or cause
         is_for_reservations = shortage.needed <= shortage.available + shortage.inqueue
         if session.state.observing or shortage.bound is Bound.QUOTA or not is_for_reservations:
             return cause
@@ -222,7 +230,13 @@ class Explainer:
         if to_reserve and not session.policy.ceiling_bounds_admission:
             # Only a capability stops it then, even one that is above today's cluster.
             to_reserve = session.limits.refuse_over_capability(queue, group.unmet)
-        return list(filter(None, [to_reserve, session.limits.refuse_size(queue, needed)]))
+        found = filter(None, [to_reserve, session.limits.refuse_size(queue, needed)])
+        # Only the cards and devices themselves say whether the cluster is too small for those.
+        return [
+            each
+            for each in found
+            if each.bound is not Bound.CLUSTER or in_total(each.resource) not in group.for_devices
+        ]
 
     def _never_fits(self, request: GangRequest) -> Cause | None:
         placer_when_empty = self._session.nodes.placer_when_empty
@@ -232,8 +246,16 @@ class Explainer:
         pod = failure.pod
         if pod.problem:
             return Cause(Code.INVALID, f"It has {a_pod(pod)} that cannot be read: {pod.problem}.")
-        if unsupported := pod.shape.constraints.unsupported:
-            return _unsupported(f"It has {a_pod(pod)} with {' and '.join(unsupported)}")
+        if unsupported := pod.shape.constraints.all_unsupported:
+            ways_round = ", and ".join(dict.fromkeys(each.way_round for each in unsupported))
+            return _unsupported(f"It has {a_pod(pod)} with {' and '.join(unsupported)}", ways_round)
+        if mapped := only_through_a_class(self._session, pod):
+            name, device_class = mapped
+            what = f"It asks for {name} through the extendedResourceName of {device_class}"
+            return _unsupported(what, "ask for that DeviceClass with a ResourceClaim")
+        if obstacle := pod.shape.constraints.devices.obstacle:
+            summary = f"It has {a_pod(pod)} that uses {obstacle}."
+            return Cause(Code.DEVICES, summary, unusual=Verdict.CHANGE)
         obstacle = pod.shape.constraints.volumes.obstacle
         if obstacle and self._session.policy.binds_volumes:
             summary = f"It has {a_pod(pod)} that uses {obstacle}."
@@ -271,7 +293,7 @@ class Explainer:
             result = placer.place_gang(request, without_models(below_capability), {})
         # So is a guarantee.
         if isinstance(result, Plan):
-            placed = summed(*(pod.shape.requests for pod, _ in result.assignments))
+            placed = result.needed
             result = placer.place_gang(request, session.headroom(group), {})
             if request.models and isinstance(result, NoNode):
                 result = OverLimit(placed)
@@ -285,8 +307,8 @@ class Explainer:
             case NoNode() as failure:
                 needs = what_it_needs(request, failure.pod, more=not group.below_minimum)
                 summary = f"{needs}, and the nodes lack the room."
-                constraints = failure.pod.shape.constraints
-                if constraints.all_terms or constraints.marks or constraints.ports:
+                rules = failure.pod.shape.constraints
+                if rules.all_terms or rules.marks or rules.ports:
                     summary = f"{needs}, and no node has both the room and the right neighbours."
                 return no_node(self._session, Code.NODE_FIT, summary, request, failure, placer)
             case Plan() as plan:
@@ -354,7 +376,9 @@ def _backing_off(backoff: Backoff) -> Cause:
     return Cause(Code.BIND_REFUSED, summary, backoff.message)
 
 
-def _pipelined(group: Group) -> Cause:
+def _pipelined(group: Group, awaits_devices: bool) -> Cause:
+    if awaits_devices:
+        return Cause(Code.DEVICES, "Its room is kept while its ResourceClaims are being written.")
     pods = [pod for pod in group.pods.values() if pod.standing is Standing.PIPELINED]
     if any(pod.shape.constraints.volumes.unbound for pod in pods):
         return Cause(Code.VOLUMES, "Its room is kept until its claims have their volumes.")
@@ -368,5 +392,5 @@ def _behind(older: Group) -> Cause:
     )
 
 
-def _unsupported(what: str) -> Cause:
-    return Cause(Code.UNSUPPORTED, f"{what}, which vcweb cannot evaluate; remove it to be placed.")
+def _unsupported(what: str, way_round: str) -> Cause:
+    return Cause(Code.UNSUPPORTED, f"{what}, which vcweb cannot evaluate; {way_round}.")

@@ -121,7 +121,7 @@ def no_domain_fits(
 
 def _ruled_out(placer: Placer, failure: NoNode) -> tuple[str, str | None, dict[str, int]]:
     """A sentence on the nodes of the closest domain, the resource that is short, and the counts."""
-    rejections, resource, _, _ = placer.examine(failure)
+    rejections, resource, *_ = placer.examine(failure)
     rejections.pop(OUTSIDE, None)
     reasons = sorted(rejections.items(), key=lambda reason: -reason[1])[:_MOST_NAMED]
     listed = ", ".join(f"{nodes:,} {reason}" for reason, nodes in reasons)

@@ -30,7 +30,7 @@ _GATES = {
     Gate.NODE_FIT: (
         *(Code.NEVER_FITS, Code.NODES_DOWN, Code.AWAITING_NODES, Code.NODE_FIT),
         *(Code.NO_DOMAIN, Code.PATIENT),
-        *(Code.EVICTING, Code.VOLUMES, Code.UNSUPPORTED),
+        *(Code.EVICTING, Code.VOLUMES, Code.DEVICES, Code.UNSUPPORTED),
     ),
     Gate.SHARE: (Code.HELD, Code.NOT_LENT),
 }
@@ -39,6 +39,7 @@ _EARLY = (
     Code.NEVER_FITS,
     Code.NODES_DOWN,
     Code.VOLUMES,
+    Code.DEVICES,
     Code.UNSUPPORTED,
     Code.INVALID,
     Code.NO_POD_GROUP,

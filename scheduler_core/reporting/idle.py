@@ -2,8 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 
-from scheduler_core.objects.amounts import Amounts, Numbers, Tally, add, smaller_limit, without_pods
-from scheduler_core.objects.quantity import in_total, to_number
+from scheduler_core.objects.amounts import (
+    Amounts,
+    Numbers,
+    Tally,
+    add,
+    smaller_limit,
+    without_device_keys,
+)
+from scheduler_core.objects.device_use import without_parts
+from scheduler_core.objects.quantity import PODS, in_total, is_gpu, to_number
+from scheduler_core.reporting.devices import in_parts_of_cards
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.session.gathering import NodeReservation
 from scheduler_core.session.session import Session
@@ -11,6 +20,7 @@ from scheduler_core.state.limits import Bound
 from scheduler_core.state.queues import EquivalenceClass
 
 SHORT_OF = "short of "  # a reason that is followed by the name of a resource
+PARTS_OF_CARDS = "parts of cards"
 _REASONS = {
     **dict.fromkeys((Code.QUEUE_CAPABILITY, Code.QUEUE_CEILING, Code.QUEUE_CLOSED), "blocked"),
     **dict.fromkeys((Code.NODE_GROUP_LIMIT, Code.RESOURCE_QUOTA), "blocked"),
@@ -29,7 +39,8 @@ def idle_by_reason(
     reservations: Iterable[NodeReservation],
 ) -> dict[str, Numbers]:
     """By resource. The parts add up to all that no pod requests, on usable nodes or not."""
-    columns, free, nodes = session.nodes.columns, session.nodes.room.free, session.state.nodes
+    columns, room, nodes = session.nodes.columns, session.nodes.room, session.state.nodes
+    free = {name: room.unused(name) for name in without_device_keys(columns.usable_total)}
     held: dict[int, Tally] = {}
     if session.state.observing:
         reservations = ()  # they are what vcweb would hold
@@ -37,9 +48,9 @@ def idle_by_reason(
         equivalence_class = session.class_of(reservation.group)
         cause = causes.get(equivalence_class) if equivalence_class else None
         for row, amounts in reservation.room.items():
-            add(held.setdefault(row, {}), _gathered(amounts, cause))
+            add(held.setdefault(row, {}), _gathered(without_parts(amounts), cause))
     demand, idle = _Demand(session, causes), {}
-    for name in without_pods(columns.usable_total):
+    for name in [name for name in free if name != PODS]:
         unused = free[name].copy()
         for node, kept in nodes.kept.by_node.items():
             if node in columns.rows:
@@ -53,6 +64,8 @@ def idle_by_reason(
             **demand.claims(name),
             "unwanted": left,
         }
+        if is_gpu(name) and (in_parts := in_parts_of_cards(columns, room, name)):
+            claims = {"held": claims["held"], PARTS_OF_CARDS: in_parts} | claims
         parts = {"unusable": sum(unused[~columns.usable].tolist())}
         for reason, claim in claims.items():
             parts[reason] = min(claim, left)

@@ -46,6 +46,8 @@ def missing_pods(group: Group, request: GangRequest) -> Cause:
                         f"Pod {_name(pod)} names the scheduler {other}; "
                         f"set its schedulerName to {SCHEDULER_NAME}.",
                     )
+                case Standing.GATED if pod.devices and pod.devices.awaits and not pod.gated:
+                    return Cause(Code.DEVICES, f"Pod {_name(pod)} waits: {pod.devices.awaits}.")
                 case Standing.GATED:
                     return Cause(Code.GATED, f"Pod {_name(pod)} has a scheduling gate.")
     minimum = request.minimum

@@ -2,15 +2,18 @@
 
 import re
 
+from msgspec.structs import replace
+
 from scheduler_core.framework.request import GangRequest
 from scheduler_core.framework.sub_group_choice import SubGroupChoice
 from scheduler_core.objects.amounts import summed
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.quantity import to_number
+from scheduler_core.objects.quantity import GPU, to_number
 from scheduler_core.objects.shape import on_model
 from scheduler_core.objects.units import count, plain, size_of
 from scheduler_core.placement.placer import Placer
 from scheduler_core.placement.results import NoNode
+from scheduler_core.reporting.device_causes import in_figures, selector_error
 from scheduler_core.reporting.domain_causes import (
     has_a_limit,
 )
@@ -29,14 +32,16 @@ def no_node(
     session: Session, code: Code, summary: str, request: GangRequest, failure: NoNode, on: Placer
 ) -> Cause:
     """The cause, with the nodes of the placer `on` counted by what rules them out."""
-    requests = failure.pod.shape.requests
+    requests = failure.pod.shape.own
     if request.topology and not has_a_limit(request):
         failure = failure._replace(within=None)  # a soft gang may go anywhere
-    rejections, resource, available, by_rules = on.examine(failure)
+    rejections, resource, available, by_rules, lack = on.examine(failure)
     reasons = sorted(rejections.items(), key=lambda reason: -reason[1])
     nodes = len(session.nodes.columns)
     listed = ", ".join(f"{plain(n)} {reason}" for reason, n in reasons[:_MOST_REASONS])
     detail = f"Of {count(nodes, 'node')}: {listed}." if nodes else "The cluster has no nodes."
+    if lack and nodes:
+        detail = f"{in_figures(lack)} {detail}"
     if failure.after:
         pods = (
             SubGroupChoice(request).counts.total() if request.sub_groups else request.minimum.pods
@@ -46,6 +51,7 @@ def no_node(
         by_rules = [reason for reason in by_rules if not _PASSING.match(reason)]
         detail += _nominated(session, failure.pod)
     named = sorted(by_rules)[:_MOST_REASONS]
+    ruled_out = f"It cannot use nodes {'; or '.join(named)}." if named else ""
     cause = Cause(
         code,
         summary,
@@ -55,8 +61,10 @@ def no_node(
         to_number(resource, available) if resource else None,
         more_nodes_would_help=True,
         rejections=dict(reasons),
-        ruled_out=f"It cannot use nodes {'; or '.join(named)}." if named else "",
+        ruled_out=f"{ruled_out} {selector_error(lack)}".strip(),
     )
+    if lack and (gpus := failure.pod.shape.requests.get(GPU)):
+        cause = replace(cause, resource=GPU, needed=to_number(GPU, gpus))
     return node_group_limit(session, request, failure, cause) or cause
 
 

@@ -46,6 +46,7 @@ class Code(StrEnum):
     HELD = "HeldForAnother"
     EVICTING = "AwaitingEviction"
     VOLUMES = "AwaitingVolumes"
+    DEVICES = "AwaitingDevices"
     ACTION_MISSING = "ActionMissing"
     NOT_STARTED = "NotStarted"  # while observing: vcweb sees nothing in its way
     NOT_LENT = "VolcanoDoesNotLend"  # while observing
@@ -243,6 +244,8 @@ class Stint(msgspec.Struct, frozen=True, gc=False):
     requests: Amounts
     start: float
     end: float | None
+    # A finished pod no longer shows its devices, so requests that are on record already are better.
+    only_adds_its_end: bool = False
 
 
 class TaskReport(msgspec.Struct, frozen=True):
@@ -429,6 +432,34 @@ class QueueReport(msgspec.Struct, frozen=True):
     problem: str
 
 
+class DeviceHolder(msgspec.Struct, frozen=True):
+    """A pod that has some or all of a card or a device, or a claim that no pod runs on."""
+
+    namespace: str
+    pod: str = ""  # its name
+    claim: str = ""  # its name
+    group: str = ""  # a key. Empty for another scheduler's pod
+    queue: str = ""
+    gpus: float = 0  # what its part counts as
+    memory: int = 0  # of a card, as are the cores
+    cores: int = 0
+    is_bound: bool = True  # if not, it is kept for the pod
+
+
+class DeviceReport(msgspec.Struct, frozen=True):
+    """A vGPU card, or a DRA device that is local to its node."""
+
+    kind: Literal["card", "device"]
+    name: str  # a card's UUID, or a device's DRIVER/POOL/NAME
+    type: str  # as the card, or the device's `productName`, `profile` or `type`, gives it
+    gpus: float  # what all of it counts as
+    free: float  # the part of it that one more pod could get, from 0 to 1
+    problem: str  # why no pod is given it, or only one that tolerates a taint
+    holders: list[DeviceHolder]
+    slots: int = 0  # of a card, as is the memory
+    memory: int = 0
+
+
 class NodeReport(msgspec.Struct, frozen=True):
     name: str
     ready: bool
@@ -440,6 +471,7 @@ class NodeReport(msgspec.Struct, frozen=True):
     problem: str
     other_schedulers: Numbers  # their part of `used`
     domains: list[DomainName] = []  # that it is in, the widest first
+    devices: list[DeviceReport] = []
 
 
 class Totals(msgspec.Struct, frozen=True):

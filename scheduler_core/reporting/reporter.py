@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from scheduler_core.framework.request import PodSetCounts
 from scheduler_core.objects.amounts import (
+    Amounts,
     Numbers,
     Tally,
     add,
@@ -14,16 +15,22 @@ from scheduler_core.objects.amounts import (
     smaller_limit,
     to_numbers,
 )
+from scheduler_core.objects.device_use import without_parts
 from scheduler_core.objects.events import LONGEST_MESSAGE
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.labels import Labels
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import EvictionRule
-from scheduler_core.objects.quantity import is_gpu_model
+from scheduler_core.objects.quantity import DEVICE_CLASS, GPU, is_gpu_model
 from scheduler_core.objects.units import count, nearest_resource, noun
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX
 from scheduler_core.preemption.victims import exposed_from
 from scheduler_core.reporting.causes import Explainer
+from scheduler_core.reporting.devices import (
+    device_reports,
+    device_warnings,
+    private_device_warnings,
+)
 from scheduler_core.reporting.estimates import estimate_of
 from scheduler_core.reporting.figures import (
     cluster_totals,
@@ -171,7 +178,8 @@ class Reporter:
         nodes, before = session.nodes.columns.nodes, self._held
         self._held = {
             reservation.group.key: {
-                nodes[row].key: shown(reservation.room[row]) for row in sorted(reservation.room)
+                nodes[row].key: shown(without_parts(reservation.room[row]))
+                for row in sorted(reservation.room)
             }
             for reservation in reservations.all()
         }
@@ -207,7 +215,7 @@ class Reporter:
             priority=group.priority,
             created=group.created,
             min_member=spec.min_member,
-            min_resources=shown(spec.min_resources),
+            min_resources=shown(group.min_resources),
             pods=len(group.pods),
             placed=group.ready,
             roles=[
@@ -248,8 +256,11 @@ class Reporter:
         for uid, (pod, spec, end) in lifetimes.items():
             if not spec.queue and (group := self._state.groups.get(pod.group)):
                 spec = group.spec  # the pod came before its PodGroup
-            about = spec.queue, pod.namespace, (pod.labels, spec.labels), pod.shape.requests
-            stints[uid] = Stint(*about, pod.placed_at, end)
+            about = spec.queue, pod.namespace, (pod.labels, spec.labels)
+            if pod.devices:
+                stints[uid] = Stint(*about, _used_by(pod), pod.placed_at, end, end is not None)
+            else:
+                stints[uid] = Stint(*about, pod.shape.requests, pod.placed_at, end)
         return stints
 
     def _node(self, name: str) -> NodeReport | None:
@@ -267,6 +278,7 @@ class Reporter:
             problem=node.problem,
             other_schedulers=to_numbers(self._state.nodes.used_by_others.by_node.get(name, {})),
             domains=self._domains.get(name, []),
+            devices=device_reports(self._state, node),
         )
 
     def _alerts(self, session: Session) -> dict[Alert, str]:
@@ -291,6 +303,7 @@ class Reporter:
                 yield f"Queue {queue.name}: {warning}."
         yield from _doubtful_limits(session)
         yield from network_warnings(state)
+        yield from device_warnings(state)
         if left_out := state.gpu_models.left_out:
             yield (
                 f"The label {state.gpu_models.label} has more than {MOST_MODELS} values, so "
@@ -305,6 +318,7 @@ class Reporter:
 
     def _private_warnings(self) -> Iterator[str]:
         state = self._state
+        yield from private_device_warnings(state)
         for key in self._over_limit:
             yield (
                 f"The pods of {key} are no longer within its network topology's limit, since the "
@@ -324,6 +338,15 @@ class Reporter:
             ):
                 pods = count(sum(map(len, group.waiting.values())), "pod")
                 yield f"{pods} in {group.key.partition('/')[0]} cannot start. {cause.summary}"
+
+
+def _used_by(pod: Pod) -> Amounts:
+    """What counts as a pod's usage. A shared claim counts for the first pod that paid for it."""
+    requests = pod.shape.requests
+    inherited = dict(pod.devices.inherited) if pod.devices else {}
+    if pod.shape.model and GPU in inherited:
+        inherited[pod.shape.model] = inherited[GPU]
+    return beyond(requests, inherited)
 
 
 def _by_node(placed: list[Pod]) -> dict[str, Numbers]:
@@ -352,7 +375,12 @@ def _doubtful_limits(session: Session) -> Iterator[str]:
         )
         for name in sorted(spec.limited_resources - set(offered)):
             unknown = f"Queue {queue.name} names {name}, which no node has"
-            if is_gpu_model(name) and not session.policy.gpu_model_label:
+            if name.startswith(DEVICE_CLASS):
+                if name.removeprefix(DEVICE_CLASS) not in session.state.devices.catalogue.classes:
+                    yield f"Queue {queue.name} names {name}, and there is no such DeviceClass."
+            elif f".{DEVICE_CLASS}" in name:
+                yield f"Queue {queue.name} names {name}, but vcweb counts only whole devices."
+            elif is_gpu_model(name) and not session.policy.gpu_model_label:
                 yield f"{unknown}; set the argument gpu-model-label to count GPUs by model."
             elif meant := nearest_resource(name, offered):
                 yield f"{unknown}; did you mean {meant}?"

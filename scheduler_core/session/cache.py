@@ -37,6 +37,7 @@ class Feasibility(NamedTuple):
     needed: Amounts  # by those
     within_ceiling: bool
     smallest: Amounts  # of each resource, the least that any of its next pods asks for
+    smallest_on_a_node: Amounts  # the same, without what they are charged for devices
     pods: int  # that must be placed together
     needs_more_nodes: bool  # nothing keeps it from being possible but today's nodes
     fewest_nodes: int  # that could hold the pods that it would start with, as far as can be told

@@ -16,6 +16,8 @@ from scheduler_core.state.groups import Group
 from scheduler_core.state.nominations import PATIENCE_S, EvictionPlan, GroupEviction, Nomination
 from scheduler_core.state.vacancies import fill_vacancies
 
+CLAIMS_WRITTEN_S = 300.0  # a large backlog's writes may take minutes to go out
+
 
 class Victims(NamedTuple):
     """The pods that must go before a plan's room is free."""
@@ -36,7 +38,8 @@ def commit(
     """Bind the plan's pods, or nominate them if something must happen first.
 
     That is so if it has `victims`, if it `awaits_room` that terminating pods still have, or if its
-    claims need volumes. A later session commits a nominated plan again, once it can be bound.
+    claims need volumes or devices. A later session commits a nominated plan again, once it can be
+    bound.
     """
     session.cache.demand = session.demand  # so that no share depends on when it is first needed
     session.cache.after_placement()
@@ -55,12 +58,17 @@ def commit(
         nomination = _nominate(session, group, plan, placements)
         nomination.bindings, nomination.until = bindings, now + patience
         return
+    if not all([state.devices.claims.are_ready(pod) for pod, _ in placements if pod.devices]):
+        nomination = _nominate(session, group, plan, placements)
+        nomination.for_devices, nomination.until = True, now + CLAIMS_WRITTEN_S
+        return
     queue = group.spec.queue
     state.assume(group, placements, now)
     # Where a later action could evict these pods, their binds wait for the session's end.
     send = session.unsent.append if session.policy.eviction_rules else session.emit
     for pod, node in placements:
-        send(Bind(pod.key, pod.uid, node, queue))
+        if not (pod.devices and pod.devices.given.slices):  # `SliceBinder` sends those, in turn
+            send(Bind(pod.key, pod.uid, node, queue))
 
 
 def cancel(session: Session, nomination: Nomination) -> None:

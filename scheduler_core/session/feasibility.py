@@ -34,9 +34,9 @@ def feasibility_of(session: "Session", group: Group, request: GangRequest) -> Fe
         gpu_asks = asks_of_waiting(group, figures, counts, options, choices, queue)
     possible, refuse = fits and is_allowed, session.limits.refuse_size
     within = possible and not refuse(queue, group.unmet)
-    smallest, *others = [pod_set.shape.requests for pod_set in request.pod_sets] or [{}]
-    for other in others:
-        smallest = {name: min(a, other[name]) for name, a in smallest.items() if name in other}
+    smallest = on_a_node = _smallest([pod_set.shape.requests for pod_set in request.pod_sets])
+    if request.has_devices:
+        on_a_node = _smallest([pod_set.shape.own for pod_set in request.pod_sets])
     pods, least = request.minimum.pods, charges
     if request.has_alternatives:
         least = [{name: amount * pods for name, amount in smallest.items()}]
@@ -46,6 +46,7 @@ def feasibility_of(session: "Session", group: Group, request: GangRequest) -> Fe
         needed=needed,
         within_ceiling=within and not all(refuse(queue, each) for each in charges),
         smallest=smallest,
+        smallest_on_a_node=on_a_node,
         pods=pods,
         needs_more_nodes=not fits
         and is_allowed
@@ -56,6 +57,13 @@ def feasibility_of(session: "Session", group: Group, request: GangRequest) -> Fe
         least=least,
         gpu_asks=gpu_asks,
     )
+
+
+def _smallest(requests: Sequence[Amounts]) -> Amounts:
+    smallest, *others = requests or [{}]
+    for other in others:
+        smallest = {name: min(a, other[name]) for name, a in smallest.items() if name in other}
+    return smallest
 
 
 def has_a_bad_limit(session: "Session", request: GangRequest) -> bool:
@@ -74,4 +82,5 @@ def has_a_bad_limit(session: "Session", request: GangRequest) -> bool:
 def _can_be_judged(pod_set: PodSet) -> bool:
     """Whether it is the nodes, and not something about the pods, that they could fail to fit."""
     constraints = pod_set.shape.constraints
-    return not (constraints.problem or constraints.unsupported or constraints.volumes.obstacle)
+    obstacle = constraints.volumes.obstacle or constraints.devices.obstacle
+    return not (constraints.problem or constraints.all_unsupported or obstacle)

@@ -68,7 +68,7 @@ class NodeReservations:
                 if smallest.get(name, 0) * pods > max(left, 0):
                     return False
         bounds = self._outside(group, borrowing)
-        return not bounds.reserved or bounds.may_have_room(smallest, pods)
+        return not bounds.reserved or bounds.may_have_room(feasibility.smallest_on_a_node, pods)
 
     def binding(self, group: Group, *, borrowing: bool) -> list[NodeReservation]:
         """The reservations that bind this group."""

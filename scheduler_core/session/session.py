@@ -19,7 +19,6 @@ from scheduler_core.objects.amounts import (
     exceeds,
     larger,
     smaller_limit,
-    without_pods,
 )
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_group import Phase
@@ -166,7 +165,7 @@ class Session:
         If it is judged by a GPU model in `asked`, it is not judged by its GPUs in total.
         """
         deserved = self.deserved.get(queue, {})
-        names = [name for name in asked if name != PODS]
+        names = list(filter(self.limits.is_sized, asked))
         shares = self.policy.fair_shares
         judged = shares[0].judged(deserved, names) if shares else names
         amounts = {name: deserved.get(name, 0) for name in judged}
@@ -284,7 +283,7 @@ class Session:
     def may_fit(self, group: Group) -> bool:
         """A quick test that is false only if the nodes surely lack the room now."""
         feasibility = self.feasibility(group)
-        return self.nodes.may_have_room(feasibility.smallest, feasibility.pods)
+        return self.nodes.may_have_room(feasibility.smallest_on_a_node, feasibility.pods)
 
     def is_capped(self, group: Group) -> bool:
         """A quick test that is true only if a capability surely stops its next pods now."""
@@ -345,7 +344,7 @@ class Session:
             return []
         over: list[str] = []
         if self.policy.size_bounds_admission:
-            over += beyond(without_pods(unmet), self.nodes.columns.usable_total)
+            over += beyond(self.limits.sized(group.unmet_of_nodes), self.nodes.columns.usable_total)
         for queue in self.queue_of(group).lineage:
             capability = queue.spec.capability
             over += [name for name, most in capability.items() if unmet.get(name, 0) > most]
@@ -389,11 +388,18 @@ class Session:
     # Looking ahead.
 
     def release_terminating(self, statement: Statement) -> None:
-        """Count terminating pods as gone, except those stuck well past their grace period."""
+        """Count terminating pods and their claims as gone, except those that are stuck."""
         for pod in self.state.leaving.values():
             self.wake_at(pod.leaves_at + PATIENCE_S)
             if not pod.deleting or self.now < pod.leaves_at + PATIENCE_S:
                 self.release_pod(statement, pod)
+        claims, rows = self.state.devices.claims, self.nodes.columns.rows
+        for key, since in claims.draining.items():
+            self.wake_at(since + PATIENCE_S)
+            if rows and self.now < since + PATIENCE_S:
+                for node, shape in claims.unattached.get(key, ()):
+                    if node in rows or not node:  # any row will do for what is local to none
+                        statement.release(shape, rows.get(node, 0))
 
     def release_pod(self, statement: Statement, pod: Pod) -> None:
         """Count a placed pod as gone, from its node and from its queue."""

@@ -18,7 +18,7 @@ def reserve_vacancies(session: Session) -> dict[Group, NodeReservation]:
         room: dict[int, Amounts] = {}
         for vacancy in vacancies:
             if (row := rows.get(vacancy.pod.node)) is not None and _is_missed(group, vacancy.pod):
-                room[row] = summed(room.get(row, {}), vacancy.pod.shape.requests)
+                room[row] = summed(room.get(row, {}), vacancy.pod.shape.takes)
                 session.wake_at(vacancy.until)
         if room:
             reservations[group] = NodeReservation(group, room, None, is_for_replacements=True)

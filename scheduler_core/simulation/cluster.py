@@ -14,6 +14,7 @@ from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json, dig, key_of, merge_patch, text_at
 from scheduler_core.simulation.budgets import covered_by, disruptions_allowed
 from scheduler_core.simulation.defaults import fill_in, without_nulls
+from scheduler_core.simulation.devices import make_claims, release_claims, serve_slices
 from scheduler_core.simulation.storage import tend_storage
 
 # A pod with this annotation succeeds after so many seconds. Others run for ever.
@@ -90,7 +91,13 @@ class SimulatedCluster:
             document = self._start(key, document)
         if kind is Kind.DISRUPTION_BUDGET and "status" not in document:
             self._tended_budgets[key] = 0
-        return self._store(kind, key, document)
+        self._store(kind, key, document)
+        if kind is Kind.POD and dig(document, "spec", "resourceClaims"):
+            make_claims(self, self.get(kind, key))
+        elif kind is Kind.CLAIM_TEMPLATE:
+            for pod in self.items(Kind.POD):
+                make_claims(self, pod)
+        return self.get(kind, key)
 
     def patch(self, kind: Kind, key: str, patch: Json, *, status: bool = False) -> Json:
         old = self._expect(kind, key, patch.get("metadata", {}))
@@ -101,15 +108,20 @@ class SimulatedCluster:
             return old
         if new.get("spec") != old.get("spec"):
             new["metadata"] = new["metadata"] | {"generation": old["metadata"]["generation"] + 1}
-        return self._store(kind, key, new)
+        new = self._store(kind, key, new)
+        if kind is Kind.POD and text_at(new, "status", "phase") in ("Succeeded", "Failed"):
+            release_claims(self, new)
+        return new
 
     def delete(self, kind: Kind, key: str, uid: str) -> None:
-        self._expect(kind, key, {"uid": uid})
+        document = self._expect(kind, key, {"uid": uid})
         del self._objects[kind][key]
         self._records[kind].pop(key, None)
         if kind in WATCHED:
             self._tell(Gone(kind, key))
         self._deletions += 1
+        if kind is Kind.POD:
+            release_claims(self, document)
         for each in self._dependants.pop(uid, ()):  # the garbage collector
             if (dependant := self._objects[each[0]].get(each[1])) and _owner_of(dependant) == uid:
                 self.delete(*each, dependant["metadata"]["uid"])
@@ -121,7 +133,11 @@ class SimulatedCluster:
         placed = _SCHEDULED | {"lastTransitionTime": to_timestamp(self.now)}
         bound = {"spec": {"nodeName": node}, "status": {"conditions": [placed]}}
         pod = merge_patch(pod, bound | {"metadata": {"annotations": annotations or {}}})
-        self._store(Kind.POD, key, self._start(key, pod))
+        self._serve(self._store(Kind.POD, key, self._start(key, pod)))
+
+    def _serve(self, pod: Json) -> None:
+        """Play the vGPU device plugin."""
+        serve_slices(self, pod)
 
     def evict(self, key: str, uid: str) -> None:
         pod = self._expect(Kind.POD, key, {"uid": uid})

@@ -53,6 +53,11 @@ class Simulation:
                     return self._report
         raise RuntimeError(f"the cluster did not come to rest in {_MOST_ROUNDS} sessions")
 
+    def decide(self) -> None:
+        """Run sessions and carry out their writes until they decide no more, with no report."""
+        while self.session() or self._writes:
+            self._carry_out()
+
     def advance(self, seconds: float) -> Report:
         """Let time pass, jumping from one thing that happens to the next."""
         end = self.cluster.now + seconds

@@ -23,6 +23,8 @@ def _of_nodes(state: ClusterState) -> Iterator[str]:
         rebuilt.count_start(pod, 1)
     for pod in (pod for group in state.groups.values() for pod in group.placeholders):
         rebuilt.keep(pod.node, pod.shape, 1)
+    for node, shape in (each for held in state.devices.claims.unattached.values() for each in held):
+        rebuilt.hold(node, shape, 1)
     for part in ("used", "used_by_others", "used_by_residents", "kept"):
         if vars(getattr(kept, part)) != vars(getattr(rebuilt, part)):
             yield f"the nodes' {part}"
@@ -57,7 +59,7 @@ def _sums(group: Group) -> object:
     counts = {standing: number for standing, number in group.counts.items() if number}
     amounts = group.allocated, group.unplaced, group.pipelined, group.leaving
     parts = group.ready_by_role, group.gpus_by_role, group.taken_by_labelled_owner
-    return counts, amounts, parts, group.waiting, group.binding
+    return counts, amounts, parts, group.waiting, group.binding, group.device_pods
 
 
 def _of_queues(state: ClusterState) -> Iterator[str]:

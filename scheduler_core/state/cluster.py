@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Tally
-from scheduler_core.objects.changes import BindRefused, Change, Gone, Listed, Put
+from scheduler_core.objects.changes import BindRefused, Change, ClaimRefused, Gone, Listed, Put
 from scheduler_core.objects.hyper_node import Discovery, HyperNode
 from scheduler_core.objects.kinds import NETWORK, WORKLOADS, Kind, Record
 from scheduler_core.objects.node import Node
@@ -17,6 +17,7 @@ from scheduler_core.objects.shape import on_model
 from scheduler_core.objects.topology import sub_group_of
 from scheduler_core.objects.workload import Workload
 from scheduler_core.state.backoff import Backoff
+from scheduler_core.state.devices.table import DeviceTable, without_given
 from scheduler_core.state.gpu_models import GpuModels
 from scheduler_core.state.groups import Group, Lapse, Start
 from scheduler_core.state.lifetimes import Lifetimes, note_lifetime
@@ -51,6 +52,7 @@ class ClusterState:
         self.leaving: dict[str, Pod] = {}  # on a node, and terminating or doomed
         self.volcano_pods: set[str] = set()
         self.related = RelatedObjects(self.pods)
+        self.devices = DeviceTable(self.pods, self.nodes)
         self.nominations: list[Nomination] = []  # oldest first
         self.eviction_plans: list[EvictionPlan] = []
         self.broken_starts: dict[Group, float] = {}  # each since when
@@ -75,7 +77,7 @@ class ClusterState:
         self._awaiting_nodes = Timers[Group]()
         self._refused = Timers[str]()  # the keys of pods whose bind was refused
         self._oversized: set[str] = set()  # the keys of pods that are cut to their nodes
-        self._nodes_changed = self._models_may_have_changed = False
+        self._nodes_changed = self._queues_changed = self._models_may_have_changed = False
         self._changed_model: set[str] = set()  # nodes whose pods are charged to another one
         # By group and owner, because a Job that restarts gets a new PodGroup.
         self._evicted: dict[tuple[str, str], Evicted] = {}
@@ -97,11 +99,20 @@ class ClusterState:
                 pod = self.pods.get(key)
                 if pod and pod.uid == uid and pod.assumed:
                     self._refuse_bind(pod, message, now)
+            case ClaimRefused(key, version, message):
+                for pod in self.devices.claims.note_refusal(key, version):
+                    self._refuse_bind(pod, message, now)
 
     def reconcile(self, now: float) -> None:
         """Finish what events left half done, once per group however many of its pods changed."""
+        self._now = now
         if now >= self.next_timer:
             self._run_timers(now)
+        if self._queues_changed:
+            self._queues_changed = False
+            self.devices.follow_queues(queue.spec for queue in self.queues.by_name.values())
+        for node in filter(None, map(self.nodes.records.get, self.devices.take_stale_nodes(now))):
+            self._put_node(node)
         if self._models_may_have_changed:
             self._follow_gpu_models()
         if self._nodes_changed:
@@ -109,6 +120,7 @@ class ClusterState:
             self._complete(list(self._oversized))
         self._dirty.update(self.queues.arrange())
         self._complete(self.related.take_stale())
+        self._follow_devices(now)
         while self._dirty:
             self._reconcile(self._dirty.pop(), now)
         self.queues.arrange()
@@ -121,6 +133,7 @@ class ClusterState:
             self._backing_off.next,
             self._awaiting_nodes.next,
             self._refused.next,
+            self.devices.cards.silences.next,
         )
 
     def set_group_fields(self, fields: Sequence[Callable[[Group], Hashable]]) -> None:
@@ -301,7 +314,8 @@ class ClusterState:
             self._dirty.add(group)
 
     def _refuse_bind(self, pod: Pod, message: str, now: float) -> None:
-        self._swap_pod(pod, replace(pod, node="", assumed=False, admitted_in="", refusal=message))
+        waiting = replace(pod, node="", assumed=False, admitted_in="", pipelined="")
+        self._swap_pod(pod, replace(waiting, refusal=message))
         self._refused.set(pod.key, now + BIND_RETRY_S)
         group = self.groups[pod.group]
         if message and group.below_minimum:
@@ -330,6 +344,8 @@ class ClusterState:
         was_changed, is_new = self.changed, group not in self.queues.entries
         self.changed = True
         group.templates = templates and self._templates_of(group, templates)
+        if templates or group.device_pods or group.for_devices:
+            group.for_devices = group.find_for_devices()
         group.begun = not group.restarting and (group.begun or group.ready > 0)
         holder = group.spec.held_by or (templates.held_by if templates else "")
         group.held_by = "" if self.observing or group.begun else holder
@@ -410,8 +426,22 @@ class ClusterState:
                 pod = replace(pod, sub_group=sub_group)
         if pod.node:
             pod = self.nodes.capped_at_node(pod)
+        if pod.devices:
+            pod = self.devices.complete(pod)
         pod = self.related.complete(pod, group.node_groups if group else None)
         return self.nodes.with_model(pod) if self.gpu_models.names else pod
+
+    def _follow_devices(self, now: float) -> None:
+        """Bring pods and templates up to date with the cards, devices and claims."""
+        self.changed |= bool(self.devices.claims.changed)
+        while stale := self.devices.take_stale_pods(now):
+            self._complete(stale)
+        if self.devices.take_templates_are_stale():
+            self._dirty.update(
+                g for g in self.groups.values() if g.templates and g.templates.use_devices
+            )
+        if self.devices.cards.exist:
+            self.nodes.publish_pod_mix()
 
     def _follow_gpu_models(self) -> None:
         """Charge pods to the models that their nodes have now."""
@@ -433,7 +463,8 @@ class ClusterState:
     def _templates_of(self, group: Group, templates: JobPodTemplates) -> JobPodTemplates:
         tasks = []
         for task in templates.tasks:
-            sample = self.related.complete(templates.samples[task.role], group.node_groups)
+            sample = self.devices.complete_template(templates.samples[task.role])
+            sample = self.related.complete(sample, group.node_groups)
             tasks.append(task._replace(pod_set=task.pod_set._replace(shape=sample.shape)))
         return templates._replace(tasks=tuple(tasks))
 
@@ -467,6 +498,8 @@ class ClusterState:
                 self._replace_group(record.key, record)
             case _ if kind in self.related.records:
                 self._replace_related(kind, record.key, record)
+            case _ if kind in self.devices.records:
+                self.changed |= self.devices.replace(kind, record.key, record)
             case Workload():
                 self._replace_workload(kind, record.key, record)
             case Node():
@@ -488,6 +521,8 @@ class ClusterState:
                 self._replace_group(key, None)
             case _ if kind in self.related.records:
                 self._replace_related(kind, key, None)
+            case _ if kind in self.devices.records:
+                self.changed |= self.devices.replace(kind, key, None)
             case _ if kind in WORKLOADS:
                 self._replace_workload(kind, key, None)
             case Kind.NODE:
@@ -510,13 +545,15 @@ class ClusterState:
             **{each: self.nodes.network.records(each) for each in NETWORK},
             **self.workloads.by_kind,
             **self.related.records,
+            **self.devices.records,
         }
         return stores.get(kind, ())
 
     def _put_node(self, node: Node) -> None:
         csi_node = self.related.storage.csi_nodes.get(node.key)
         limits = csi_node.attach_limits if csi_node else {}
-        node = self.gpu_models.with_model(replace(node, attach_limits=limits))
+        node = self.devices.complete_node(replace(node, attach_limits=limits), self._now)
+        node = self.gpu_models.with_model(node)
         self._replace_node(node.key, node)
 
     def _replace_node(self, name: str, node: Node | None) -> None:
@@ -526,6 +563,21 @@ class ClusterState:
             may_have_pods = old or name in self.nodes.used.by_node
             if may_have_pods and (old.gpu_model if old else "") != (node.gpu_model if node else ""):
                 self._changed_model.add(name)
+            before, after = (n and n.devices and (n.devices, n.gpu_model) for n in (old, node))
+            if before != after:
+                self.devices.note_node(name, old, node)
+                self._give_up_placeholders_on(name)
+
+    def _give_up_placeholders_on(self, node: str) -> None:
+        """The parts that they have may now be other devices."""
+        if node not in self.nodes.kept.by_node:
+            return
+        for group in self.groups.values():
+            if any(pod.node == node and pod.devices for pod in group.placeholders):
+                self.keep_placeholders(group, [])
+                for pod in [pod for pod in group.pods.values() if pod.pipelined]:
+                    self._swap_pod(pod, replace(pod, pipelined=""))
+                self._dirty.add(group)
 
     def _network_has_changed(self) -> None:
         self.nodes.network_has_changed()
@@ -533,7 +585,7 @@ class ClusterState:
 
     def _replace_queue(self, name: str, queue: Queue | None) -> None:
         if self.queues.replace(name, queue):
-            self.changed = self._models_may_have_changed = True
+            self.changed = self._queues_changed = self._models_may_have_changed = True
 
     def _replace_related(self, kind: Kind, key: str, record: Record | None) -> None:
         default_queue = self.default_queue(key)
@@ -556,10 +608,14 @@ class ClusterState:
             pod = with_what_we_know(pod, old)
             if self.observing and pod.group and pod.evicted_by and not old.evicted_by:
                 self.evicted_by_volcano.append(pod)
+        elif pod.group and self.devices.shares_cards:
+            self.nodes.census.count(pod.shape)
         if (pod := self._completed(pod)) != old:
             self._swap_pod(old, pod)
 
     def _swap_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new and new.devices:
+            new = without_given(new)
         if new and self.gpu_models.names:
             new = self.nodes.with_model(new)
         if footprint(old) != footprint(new):
@@ -588,6 +644,8 @@ class ClusterState:
             if new.group:
                 self._touch(new.group).add(new)
         self.related.swap(old, new)
+        if (old and old.devices) or (new and new.devices):
+            self.devices.swap(old, new)
         if old and old.key in self.volcano_pods:
             self.volcano_pods.remove(old.key)
             self.changed = True

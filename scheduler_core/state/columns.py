@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from scheduler_core.objects.amounts import Amounts, Tally, add
 from scheduler_core.objects.constraints import EACH_NODE, WHOLE_CLUSTER, Supply, Taint
+from scheduler_core.objects.device_use import COMMON, charged_part
 from scheduler_core.objects.labels import NodeSelectorTerms, NodeTerm, Requirement
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.quantity import is_gpu_model
+from scheduler_core.objects.quantity import is_gpu, is_gpu_model
 from scheduler_core.objects.shape import Shape, Tags
 from scheduler_core.state.indexes import count_into
 from scheduler_core.state.network import Network
+from scheduler_core.state.pod_mix import PodMix
 
 Mask = NDArray[np.bool_]
 Column = NDArray[np.int64]
@@ -65,14 +67,25 @@ class Columns:
     Answers are remembered, so callers must not change the arrays that they get.
     """
 
-    def __init__(self, nodes: Iterable[Node], find_network: Callable[["Columns"], Network]) -> None:
+    def __init__(
+        self,
+        nodes: Iterable[Node],
+        find_network: Callable[["Columns"], Network],
+        pod_mix: PodMix = (),
+    ) -> None:
         self._find_network = find_network
+        self.pod_mix = pod_mix
         self.nodes: Sequence[Node] = sorted(nodes, key=lambda node: node.key)
         self.rows = {node.key: row for row, node in enumerate(self.nodes)}
         self.ready = np.array([node.ready for node in self.nodes], dtype=np.bool_)
         self.cordoned = np.array([node.cordoned for node in self.nodes], dtype=np.bool_)
         self.usable = self.ready & ~self.cordoned
         self.allocatable = to_columns([node.allocatable for node in self.nodes])
+        # What pods take from. It differs from `allocatable` only where nodes have devices.
+        self.offers = self.allocatable
+        self.has_devices = any([node.devices for node in self.nodes])
+        if self.has_devices:
+            self.offers = to_columns([node.offers for node in self.nodes])
         self.gpu_models = [name for name in self.allocatable if is_gpu_model(name)]
         self.usable_total = total_of(self.allocatable, self.usable)
         self.label = lru_cache(_ANSWERS_KEPT)(self._label)
@@ -160,6 +173,9 @@ class Usage:
         self.by_node: dict[str, Tally] = {}
         self.on_usable: Tally = {}
         self.tags: dict[Hashable, dict[str, int]] = {}
+        # For pods that have devices: what they take of each node beyond `by_node`, and of them all.
+        self.corrections: dict[str, Tally] = {}
+        self.common: Tally = {}
 
     def count_node(self, node: Node | None, times: int) -> None:
         """Add what is used on a node to the sum, if it is usable. With -1, take it off."""
@@ -185,25 +201,69 @@ class Usage:
             del self.by_node[name]
         for tag, amount in shape.tags.items():
             count_into(self.tags, tag, name, amount * times)
+        if shape.devices:
+            add(self.common, dict(shape.devices.common), times)
+            for resource, amount in _correction(shape):
+                count_into(self.corrections, name, resource, amount * times)
+
+
+@lru_cache(maxsize=4096)
+def _correction(shape: Shape) -> list[tuple[str, int]]:
+    """What it takes of its own node, less its requests."""
+    amounts = {name: a for name, a in shape.takes.items() if not name.startswith(COMMON)}
+    add(amounts, shape.requests, -1)
+    return list(amounts.items())
+
+
+class GivenDevices(NamedTuple):
+    """What earlier plans have given, and a later one must know though no part shows it."""
+
+    claims: Tally  # the shared claims whose devices are chosen, each with its number of pods
+    cards: dict[str, Tally]  # by group, the cards of the pods that must have different ones
 
 
 class Room:
     """What is free on each node, and a log of the rows that changed, for repairing scores."""
 
-    def __init__(self, columns: Columns, *usages: Usage, drained: bool = False) -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        *usages: Usage,
+        drained: bool = False,
+        given: GivenDevices | None = None,
+    ) -> None:
+        self.given = given or GivenDevices({}, {})
         self.drained = drained  # it shows the nodes as they would be if nothing ran
-        self.free = {name: column.copy() for name, column in columns.allocatable.items()}
+        self.free = {name: column.copy() for name, column in columns.offers.items()}
         self.tags: dict[Hashable, dict[int, int]] = {}  # by row; most are on few nodes
         for usage in usages:
-            used = to_columns([usage.by_node.get(node, {}) for node in columns.rows])
-            for name, column in used.items():
-                self.free[name] = self.free.get(name, 0) - column
+            for by_node in filter(None, (usage.by_node, usage.corrections)):
+                used = to_columns([by_node.get(node, {}) for node in columns.rows])
+                for name, column in used.items():
+                    self.free[name] = self.free.get(name, 0) - column
+            for name in usage.common.keys() & self.free.keys():
+                self.free[name] -= usage.common[name]
             for tag, counts in usage.tags.items():
                 for node in counts.keys() & columns.rows.keys():
                     count_into(self.tags, tag, columns.rows[node], counts[node])
+        self._columns = columns
         self._size = len(columns)
         self._touched: list[int] = []
         self._forgotten = 0
+
+    def unused(self, name: str, rows: Any = slice(None)) -> Column:
+        """What no pod is charged for. That is what is free, but for GPUs in cards and devices."""
+        free: Column = self.free[name][rows]
+        allocatable, offers, part = (
+            self._columns.allocatable,
+            self._columns.offers,
+            charged_part(name),
+        )
+        if not is_gpu(name) or part not in offers or name not in allocatable:
+            return free
+        charged = offers[part][rows] - self.free[part][rows]
+        unused: Column = free + allocatable[name][rows] - offers[name][rows] - charged
+        return unused
 
     def tagged(self, tag: Hashable) -> Column:
         """How much of this tag each node has."""
@@ -227,7 +287,7 @@ class Room:
         """Take the room of so many such pods on a node. Below 0, release it."""
         if shape.tags:
             self.tag(row, shape.tags, times)
-        for name, amount in shape.requests.items():
+        for name, amount in shape.takes.items():
             if name not in self.free:
                 self.free[name] = np.zeros(self._size, dtype=np.int64)
             self.free[name][row] -= amount * times
@@ -235,6 +295,12 @@ class Room:
             self._forgotten += len(self._touched)
             self._touched.clear()
         self._touched.append(row)
+        if shape.devices and (common := shape.devices.common):
+            for name, amount in common:
+                self.free[name] -= amount * times
+                self.free[name][row] += amount * times
+            self._forgotten += len(self._touched)  # every row has changed
+            self._touched.clear()
 
     @property
     def mark(self) -> int:

@@ -28,6 +28,7 @@ from scheduler_core.objects.quotas import OWNER_LABEL
 from scheduler_core.objects.topology import SOFT, NetworkTopology, SubGroupPolicy
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX, Workload
 from scheduler_core.state.backoff import Backoff
+from scheduler_core.state.devices import minimum as device_minimum
 from scheduler_core.state.indexes import count_into
 from scheduler_core.state.pod_templates import JobPodTemplates, PodSet, TaskTemplate, pod_set_of
 from scheduler_core.state.sub_groups import SubGroupCounts
@@ -130,6 +131,8 @@ class Group:
         self.unplaced: Tally = {}
         self.pipelined: Tally = {}
         self.leaving: Tally = {}
+        self.device_pods: device_minimum.DevicePods = {}  # placed or yet to be, and staying
+        self.for_devices: Amounts = _NONE  # what its minimum is charged for them
         self.gpus_by_role: dict[str, Tally] = {}  # of its holding pods, by GPU model
         # Of its pods that have an owner label: the room that they have, and how many are unplaced.
         self.taken_by_labelled_owner: dict[str, Tally] = {}
@@ -197,6 +200,8 @@ class Group:
             add(self.ready_by_role, {pod.role: times})
         elif standing is Standing.FAILED:
             add(self.failed_by_role, {pod.role: times})
+        if pod.shape.devices and (standing is Standing.HOLDING or standing in _UNPLACED):
+            count_into(self.device_pods, pod.role, device_minimum.device_charges(pod.shape), times)
         if owner := pod.labels.get(self._owner_label):
             self._count_for(owner, pod, times)
         return standing
@@ -475,14 +480,38 @@ class Group:
         """Whether it has passed admission, and has not lapsed since."""
         return self.phase is not Phase.PENDING and self.lapse is None
 
+    def find_for_devices(self) -> Amounts:
+        """What its minimum is charged for cards and claims, going by its templates or its pods."""
+        if self.templates and (charges := device_minimum.of_templates(self.templates.tasks)):
+            return charges
+        if not self.device_pods:
+            return _NONE
+        with_devices = sum(sum(each.values()) for each in self.device_pods.values())
+        others, roles = self.present_pods - with_devices, self.spec.min_roles
+        return device_minimum.of_pods(
+            self.device_pods, max(others, 0), self.spec.min_member, roles if self.roles_bind else {}
+        )
+
+    @property
+    def min_resources(self) -> Amounts:
+        """Its `minResources`, with what that omits or understates of its cards and claims."""
+        least = self.spec.min_resources
+        return larger(least, self.for_devices) if self.for_devices else least
+
     @property
     def unmet(self) -> Tally:
         """What it would reserve if it were admitted now."""
-        return (
-            beyond(self.spec.min_resources, self.allocated)
-            if self.allocated
-            else dict(self.spec.min_resources)
-        )
+        least = self.min_resources
+        return beyond(least, self.allocated) if self.allocated else dict(least)
+
+    @property
+    def unmet_of_nodes(self) -> Tally:
+        """`unmet`, without its cards and devices.
+
+        One card's charges can exceed 1, so no total says whether those fit. Only the cards do.
+        """
+        unmet = self.unmet
+        return {r: a for r, a in unmet.items() if r not in self.for_devices}
 
     @property
     def wants_something(self) -> bool:
@@ -505,7 +534,7 @@ class Group:
         owed = self.unmet if owes and not is_stopped else {}
         unplaced = _NONE if is_stopped else self.unplaced
         allocated, kept = self.allocated, [pod.shape.requests for pod in self.placeholders]
-        elastic = allocated and beyond(allocated, self.spec.min_resources)
+        elastic = allocated and beyond(allocated, self.min_resources)
         if self.gpus_by_role or self.leaving:  # `minResources` names no model
             elastic = without_models(elastic)
         admitted = self.admitted
@@ -578,6 +607,6 @@ class Group:
             self.topology and (self.topology, self.templates and self.templates.all_replicas),
             self.sub_group_policies,
             frozenset(spec.min_roles.items()),
-            frozenset(spec.min_resources.items()),
+            frozenset(self.min_resources.items()),
             frozenset([(pod_set, len(pods)) for pod_set, pods in self.waiting.items()]),
         )

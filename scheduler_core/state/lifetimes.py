@@ -22,13 +22,16 @@ def note_lifetime(
     if old and new and old.uid == new.uid:
         if is_on_record(old) == is_on_record(new) and old.finished == new.finished:
             has_new_model = new.shape.model not in ("", old.shape.model)
-            if old.uid in lifetimes and (has_new_model or (old.asked and not new.finished)):
+            may_grow = (old.asked or new.devices) and not new.finished
+            if old.uid in lifetimes and (has_new_model or may_grow):
                 lifetimes[old.uid] = new, *lifetimes[old.uid][1:]
             elif has_new_model and not new.finished:
                 note_lifetime(lifetimes, None, new, now, spec_of)
             return
         if is_on_record(old) and new.finished:
             new = replace(new, ended_at=new.ended_at or now)
+            if old.devices:  # a finished pod has no claims
+                new = replace(new, shape=old.shape, devices=old.devices)
     elif old and is_on_record(old) and not old.finished:
         lifetimes[old.uid] = old, spec_of(old), now
     # Of a pod that is first seen finished, nothing is known unless it says when that was.

@@ -18,7 +18,7 @@ from scheduler_core.objects.amounts import (
     summed,
     without_pods,
 )
-from scheduler_core.objects.quantity import GPU, PODS
+from scheduler_core.objects.quantity import GPU, PODS, is_device_key
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.queues import QueueInfo
 
@@ -62,7 +62,8 @@ class Limits:
         self._ceiling_bounds_admission = ceiling_bounds_admission
         self.root = state.queues.root
         self.tree = state.queues.tree
-        self.allocatable = without_pods(state.nodes.view()[0].usable_total)
+        self._named = {r for q in self.tree for r in (*q.spec.guarantee, *q.spec.deserved)}
+        self.allocatable = self.sized(state.nodes.view()[0].usable_total)
         self.used: Amounts = state.nodes.used.on_usable  # live: it follows placements
         self.total: Tally = shared_total(self)
         self.capability: dict[QueueInfo, Amounts] = {}  # a child's is cut to its ancestors'
@@ -74,6 +75,17 @@ class Limits:
             inherited = self.capability[queue.lineage[1]] if queue is not self.root else {}
             self.capability[queue] = smaller_limit(inherited, queue.spec.capability)
         self._set_guarantees_aside()
+
+    def is_sized(self, resource: str) -> bool:
+        """Whether queues share out the cluster's total of it. Only capabilities limit the rest.
+
+        Cards and devices are shared out as GPUs, and by their narrower keys only where named.
+        """
+        return resource != PODS and (resource in self._named or not is_device_key(resource))
+
+    def sized(self, amounts: Amounts) -> Tally:
+        """The amounts that pass `is_sized`."""
+        return {name: amount for name, amount in amounts.items() if self.is_sized(name)}
 
     def _set_guarantees_aside(self) -> None:
         """A parent is owed at least what its children are; what cannot be covered shrinks."""
@@ -114,14 +126,14 @@ class Limits:
             if others := self._set_aside[parent].get(resource, 0) - own:
                 most, bound = max(own, most - others), Bound.GUARANTEES
         capability = self.capability[queue].get(resource)
-        if capability is not None and (capability <= most or resource == PODS):
+        if capability is not None and (capability <= most or not self.is_sized(resource)):
             return capability, Bound.CAPABILITY
         return most, bound
 
     def refuse_size(self, queue: QueueInfo, needed: Amounts) -> Shortage | None:
         """Why `needed` is too much even for the queue with nothing else in it."""
         for name, amount in needed.items():
-            if name != PODS or name in self.capability[queue]:
+            if name in self.capability[queue] or self.is_sized(name):
                 limit, bound = self.ceiling(queue, name)
                 if amount > limit:
                     return Shortage(bound, queue, name, amount, limit, 0)
@@ -144,8 +156,8 @@ class Limits:
                 elastic = summed(elastic, excused.get(each, {}))
             for name, amount in owed.items():
                 # The cluster as a whole may be overcommitted, and has no pod limit.
-                by_size = self._ceiling_bounds_admission and each is not self.root and name != PODS
-                if not by_size and name not in each.spec.capability:
+                by_size = self._ceiling_bounds_admission and each is not self.root
+                if name not in each.spec.capability and not (by_size and self.is_sized(name)):
                     continue
                 if self._ceiling_bounds_admission:
                     limit, bound = self.ceiling(each, name)
@@ -224,9 +236,9 @@ class Limits:
 
 def shared_total(limits: Limits) -> Tally:
     """What is free plus what queues hold, so that other schedulers' pods are not shared out."""
-    total = beyond(summed(limits.allocatable, limits.root.totals.allocated), limits.used)
-    total.pop(PODS, None)
-    return total
+    return limits.sized(
+        beyond(summed(limits.allocatable, limits.root.totals.allocated), limits.used)
+    )
 
 
 def _beyond_its_total(guarantee: Amounts, pool: Amounts) -> int:

@@ -8,9 +8,10 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.shape import Shape, on_model, shape_of
-from scheduler_core.state.columns import Columns, Room, Usage
+from scheduler_core.state.columns import Columns, GivenDevices, Room, Usage
 from scheduler_core.state.indexes import count_into
 from scheduler_core.state.network_sources import NetworkSources
+from scheduler_core.state.pod_mix import PodCensus
 
 _OF_UNUSABLE_NODES = [
     f"node.kubernetes.io/{s}" for s in ("not-ready", "unreachable", "unschedulable")
@@ -35,6 +36,8 @@ class NodeTable:
         # By node, how many pods of each shape were placed at each moment. Residents are left out.
         self.starts: dict[str, dict[tuple[float, Shape], int]] = {}
         self.unreported: set[str] = set()
+        self.census = PodCensus()
+        self.given = GivenDevices({}, {})
         self._view: tuple[Columns, Room] | None = None
         self._outdated = False  # a session that is under way still needs its room kept current
 
@@ -45,8 +48,8 @@ class NodeTable:
         """The table as arrays, laid out afresh only after a node itself has changed."""
         if self._view is None or self._outdated:
             self._outdated = False
-            columns = Columns(self.records.values(), self.network.network)
-            self._view = columns, Room(columns, self.used, self.kept)
+            columns = Columns(self.records.values(), self.network.network, self.census.mix)
+            self._view = columns, Room(columns, self.used, self.kept, given=self.given)
         return self._view
 
     def all_usable(self) -> "NodeTable":
@@ -79,13 +82,17 @@ class NodeTable:
         """Have the domains worked out again."""
         self._view = None
 
+    def publish_pod_mix(self) -> None:
+        """Have the view follow the pods that have come, if there are enough of them."""
+        self._outdated |= self.census.publish()
+
     def capped_at_node(self, pod: Pod) -> Pod:
         """The pod, asking for no more than its node has if no node could hold it.
 
         Such a pod has named its node itself. One whose node has only shrunk, as when a device
         plugin restarts, stays as it is.
         """
-        asked = requests = pod.asked or pod.shape.requests
+        asked = requests = pod.asked or pod.shape.own
         if any([a > self.largest.get(name, 0) for name, a in asked.items()]):
             if self.largest:  # until then, no node has been listed
                 has = node.allocatable if (node := self.records.get(pod.node)) else self.largest
@@ -124,6 +131,15 @@ class NodeTable:
             self.unreported.add(name)
         self._take(name, shape, times)
 
+    def hold(self, name: str, shape: Shape, times: int) -> None:
+        """Count the devices of a claim that no pod's shape has. With -1, take them off."""
+        node = self.records.get(name)
+        for usage in (self.used, self.used_by_others):
+            usage.charge(name, shape, times, node)
+        if node:
+            self.unreported.add(name)
+        self._take(name, shape, times)
+
     def count_start(self, pod: Pod, times: int) -> None:
         """Count when so many like pods were placed, if they are on a node. Below 0, take it off."""
         if pod.takes_room and not pod.resident:
@@ -132,6 +148,8 @@ class NodeTable:
     def keep(self, name: str, shape: Shape, times: int) -> None:
         """Keep the room of so many such pods on a node. Below 0, release it."""
         self.kept.charge(name, shape, times, self.records.get(name))
+        if shape.devices and name in self.records:
+            self.unreported.add(name)
         self._take(name, shape, times)
 
     def count(self, pod: Pod, times: int) -> None:
@@ -154,6 +172,8 @@ class NodeTable:
         if self._view and name in self.records:
             columns, room = self._view
             room.take(columns.rows[name], shape, times)
+        elif shape.devices and shape.devices.common:
+            self._outdated = True
 
 
 def _opens_a_way(term: Term) -> bool:

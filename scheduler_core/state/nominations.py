@@ -29,11 +29,12 @@ class Nomination:
     ]  # each pod as it was then, and its node, in the order of placing
     bindings: list[Binding] = field(default_factory=list)
     until: float = math.inf
+    for_devices: bool = False  # it has its room, and waits for its ResourceClaims to be written
 
     @property
     def for_volumes(self) -> bool:
         """Whether it waits for volumes. One that waits for victims has no deadline of its own."""
-        return self.until < math.inf
+        return self.until < math.inf and not self.for_devices
 
 
 @dataclass(eq=False)

@@ -19,7 +19,8 @@ class PodSet(NamedTuple):
 
 def pod_set_of(pod: Pod) -> PodSet:
     """The pod set that the pod is in while it waits."""
-    return PodSet(pod.role, pod.shape, pod.priority, pod.sub_group)
+    shape = pod.shape
+    return PodSet(pod.role, shape.as_asked if shape.devices else shape, pod.priority, pod.sub_group)
 
 
 class TaskTemplate(NamedTuple):
@@ -46,3 +47,8 @@ class JobPodTemplates(NamedTuple):
     restarted: bool = False
     held_by: str = ""
     all_replicas: tuple[tuple[str, int], ...] = ()  # by role, later stages included
+
+    @property
+    def use_devices(self) -> bool:
+        """Whether any task asks for slices or has claims."""
+        return any(pod.devices for pod in self.samples.values())

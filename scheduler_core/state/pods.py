@@ -28,7 +28,7 @@ def plain_pod_set(group: Group, placements: Sequence[tuple[Pod, str]]) -> PodSet
             (pod is each or (shape.model and pod.key == each.key))
             and pod.shape is shape
             and pod.phase == "Pending"
-            and not (pod.claims or pod.run_time or pod.resident or pod.doomed)
+            and not (pod.claims or pod.devices or pod.run_time or pod.resident or pod.doomed)
             for (pod, _), each in zip(placements, waiting, strict=False)
         ):
             return pod_set
@@ -40,6 +40,8 @@ def with_what_we_know(pod: Pod, old: Pod) -> Pod:
     if not pod.node and (old.assumed or old.refusal or old.pipelined):
         known = ("node", "assumed", "admitted_in", "placed_at", "refusal", "pipelined")
         pod = replace(pod, **{name: getattr(old, name) for name in known})
+        if pod.devices and old.devices:
+            pod = replace(pod, devices=replace(pod.devices, given=old.devices.given))
     if old.doomed or old.safe_until:
         pod = replace(pod, doomed=old.doomed, safe_until=old.safe_until)
     return pod

@@ -73,6 +73,8 @@ class RelatedObjects:
         if pod.claims and not pod.finished:
             volumes = self.storage.volumes_of(pod)
             marks = marks.union(volumes.terms)
+        if constraints.devices.terms:
+            marks = marks.union(constraints.devices.terms)
         if (marks, volumes, node_groups) == (
             constraints.marks,
             constraints.volumes,
@@ -80,4 +82,4 @@ class RelatedObjects:
         ):
             return pod
         constraints = replace(constraints, marks=marks, volumes=volumes, node_groups=node_groups)
-        return replace(pod, shape=shape_of(pod.shape.requests, constraints))
+        return replace(pod, shape=shape_of(pod.shape.own, constraints, pod.shape.devices))

@@ -12,7 +12,7 @@ from scheduler_core.objects.constraints import (
     Volumes,
 )
 from scheduler_core.objects.csi import CsiDriver, CsiNode, StorageCapacity
-from scheduler_core.objects.labels import NodeSelectorTerms, NodeTerm, Requirement
+from scheduler_core.objects.labels import NodeSelectorTerms, only_node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import Claim, Disk, StorageClass, Volume
 from scheduler_core.state.indexes import discard
@@ -127,7 +127,7 @@ class Storage:
                 reaches.add(volume.reach)
                 zones.update(volume.zones)
             elif claim.selected_node:
-                reaches.add(_only(claim.selected_node) if one_node else None)
+                reaches.add(only_node(claim.selected_node) if one_node else None)
             elif len(self._users.get(key, ())) < 2:
                 supplies.append(self.offers(claim)[1])
             else:  # its users need one volume between them, and not one each
@@ -169,10 +169,6 @@ class Storage:
         if claim.volume or not (storage_class and storage_class.waits_for_consumer):
             return "is not bound yet; see its events"
         return ""
-
-
-def _only(node: str) -> NodeSelectorTerms:
-    return (NodeTerm(match_fields=(Requirement("metadata.name", "In", (node,)),)),)
 
 
 def _any_of(reaches: list[NodeSelectorTerms]) -> NodeSelectorTerms:

@@ -90,7 +90,7 @@ def test_once_its_nodes_have_come_it_waits_like_any_other_and_does_not_lapse():
 def test_a_pod_that_no_node_could_help_lapses_at_once():
     spec = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]}
     world = World(node("n"), gang("g", cpu=1, spec=spec), conf=CAN_GROW)
-    assert (world.cause("g").code, world.group("g").lapsed) == ("Unsupported", True)
+    assert (world.cause("g").code, world.group("g").lapsed) == ("AwaitingDevices", True)
 
 
 def test_a_backlog_is_admitted_past_the_budget_and_reads_unschedulable_up_to_its_capability():

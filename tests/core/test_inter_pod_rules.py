@@ -180,4 +180,4 @@ def test_placing_a_daemon_sets_pod_does_not_hide_the_placements_that_follow():
 def test_a_device_claim_is_never_placed_blind_even_without_predicates():
     claims = gang("g", spec={"resourceClaims": [{"name": "gpu"}]})
     world = World(node("n1"), claims, conf=conf(without=["predicates"]))
-    assert (world.running, world.cause("g").code) == ({}, "Unsupported")
+    assert (world.running, world.cause("g").code) == ({}, "AwaitingDevices")

@@ -128,20 +128,20 @@ VGPU = {"volcano.sh/vgpu-number": 1}
     ("document", "code", "said"),
     [
         (job("x", task("w"), minAvailable=3), "Invalid", "spec.minAvailable"),
-        (job("x", task("w", **VGPU)), "Unsupported", "task w has a fractional GPU"),
+        (job("x", task("w", **VGPU)), "Unsupported", "task w has a vGPU slice"),
         (
             job("x", task("w"), networkTopology={"highestTierAllowed": 1}),
             "Topology",
             "hard network",
         ),
-        (gang("x", 2, on="n1", **VGPU), "Unsupported", "2 pods with a fractional GPU"),
+        (gang("x", 2, on="n1", **VGPU), "Unsupported", "2 pods with a vGPU slice"),
         (pod_group("x", reserves={"cpu": "1K"}), "Invalid", "spec.minResources.cpu"),
         (queue("x", parent="gone"), "Invalid", "parent gone"),
         (cron_job("x", "61 * * * *"), "Invalid", "spec.schedule"),
-        (cron_job("x", job_spec={"tasks": [task("w", **VGPU)]}), "Unsupported", "fractional"),
+        (cron_job("x", job_spec={"tasks": [task("w", **VGPU)]}), "Unsupported", "VGPUEnable"),
         (job_flow("f" * 40 + "x", **{"s" * 30: []}), "Invalid", "over 63 characters"),
         (job_flow("x", a=["a"]), "Invalid", "is a cycle"),
-        (job_template("x", tasks=[task("w", **VGPU)]), "Unsupported", "fractional"),
+        (job_template("x", tasks=[task("w", **VGPU)]), "Unsupported", "VGPUEnable"),
     ],
 )
 def test_what_would_not_run_is_a_blocker_that_names_its_object(document, code, said):

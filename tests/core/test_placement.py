@@ -107,8 +107,8 @@ def with_port(**port):
 @pytest.mark.parametrize(
     ("spec", "named"),
     [
-        ({"resourceClaims": [{"name": "gpu"}]}, "device claim"),
-        ({"containers": [{"resources": {"limits": {"volcano.sh/vgpu-number": 1}}}]}, "fractional"),
+        ({"containers": [{"resources": {"limits": {"volcano.sh/gpu-number": 1}}}]}, "deprecated"),
+        ({"containers": [{"resources": {"limits": {"volcano.sh/vgpu-number": 1}}}]}, "VGPUEnable"),
     ],
 )
 def test_a_pod_with_a_hard_rule_that_we_cannot_evaluate_waits_and_says_so(spec, named):

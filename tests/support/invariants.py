@@ -10,6 +10,7 @@ from scheduler_core.objects.wire import dig
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.state.audit import mismatches
 from scheduler_core.state.cluster import ClusterState
+from tests.support.devices import check_claims_of, check_devices
 
 
 def records(cluster, kind):
@@ -36,6 +37,9 @@ class CheckedCluster(SimulatedCluster):
         has = read(Kind.NODE, self.get(Kind.NODE, node)).allocatable
         for name in read(Kind.POD, self.get(Kind.POD, key)).shape.requests:
             assert used[name] <= has.get(name, 0), f"{key} overfills the {name} of {node}"
+        if read(Kind.POD, pod := self.get(Kind.POD, key)).devices:
+            check_claims_of(self, pod)
+            check_devices(self)
 
     def patch(self, kind, key, patch, *, status=False):
         self.patched.append((kind, key))
@@ -47,6 +51,7 @@ def check_ledger(state, cluster):
     fresh = ClusterState()
     fresh.set_group_fields(state.queues.group_fields)
     fresh.set_gpu_model_label(state.gpu_models.label)
+    fresh.devices.share_cards(state.devices.shares_cards)
     fresh.nodes.largest = state.nodes.largest
     for uid, templates in state.job_templates.items():
         fresh.set_job_templates(uid, (), templates)
@@ -58,15 +63,25 @@ def check_ledger(state, cluster):
     for key, group in fresh.groups.items():
         # A session's findings, which no object records.
         found = ("lapse", "awaits_nodes", "begun", "backoff", "patient_until")
-        for name in (*found, *["phase"] * group.restarting):
+        for name in (*found, *["phase"] * bool(group.restarting or state.groups[key].binding)):
             setattr(group, name, getattr(state.groups[key], name))
         fresh.keep_placeholders(group, state.groups[key].placeholders)
         for pod in state.groups[key].pods.values():
-            if pod.pipelined or pod.doomed or pod.refusal:
+            if pod.devices and (pod.pipelined or pod.assumed):
+                fresh._swap_pod(fresh.pods[pod.key], pod)
+            elif pod.pipelined or pod.doomed or pod.refusal:
                 ours = {name: getattr(pod, name) for name in ("pipelined", "doomed", "refusal")}
                 known = replace(fresh.pods[pod.key], **ours)
                 fresh._swap_pod(fresh.pods[pod.key], known)
         fresh.queues.enter(group)
+    if state.devices.pods_on:
+        fresh.devices.claims.first_payers = dict(state.devices.claims.first_payers)
+        for written in state.devices.claims.written.values():
+            fresh.devices.claims.note_write(*written)
+        fresh._follow_devices(cluster.now)
+        for group in fresh.groups.values():
+            group.for_devices = group.find_for_devices()
+            fresh.queues.enter(group)
     assert _summary(state) == _summary(fresh)
     assert mismatches(state) == []
 

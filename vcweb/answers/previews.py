@@ -122,7 +122,7 @@ def fit(access: Access, size: Size) -> Fit:
     sample = read_pod({"metadata": {"namespace": namespace}, "spec": spec})
     if size.gpu_model:
         constraints = only_on(sample.shape.constraints, _gpu_model_label(), [size.gpu_model])
-        sample = replace(sample, shape=shape_of(sample.shape.requests, constraints))
+        sample = replace(sample, shape=shape_of(sample.shape.own, constraints))
     least: Tally = {}
     add(least, sample.shape.requests, size.pods)
     group = PodGroup(

@@ -47,6 +47,6 @@ class Inbox:
 
 def _is_only_bound(record: object) -> bool:
     """Most events are our own binds coming back, which let nothing start."""
-    return (
-        isinstance(record, Pod) and record.takes_room and not record.ready and not record.deleting
-    )
+    if not isinstance(record, Pod) or (record.devices and record.devices.slices):
+        return False  # once the device plugin has served it, its node takes the next
+    return record.takes_room and not record.ready and not record.deleting

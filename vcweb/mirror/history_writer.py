@@ -45,11 +45,12 @@ class HistoryWriter:
             Tally.objects.get_or_create(pk=1, defaults={"until": _slot(report.since) - SLOT_S})
             # The report opens again those that still run. The rest went while we were away.
             Stint.objects.filter(end=None).update(end=last_seen)
-        stints = report.stints.items()
-        upsert_values(Stint, [_stint(uid, each) for uid, each in stints if each.queue])
-        # A pod that has outlived its PodGroup keeps the queue that it was recorded with.
-        orphans = [_stint(uid, each) for uid, each in stints if not each.queue]
-        upsert_values(Stint, orphans, only=["end"])
+        whole, ends = list[tuple[object, ...]](), list[tuple[object, ...]]()
+        for uid, each in report.stints.items():
+            # A pod that has outlived its PodGroup keeps the queue that it was recorded with.
+            (ends if each.only_adds_its_end or not each.queue else whole).append(_stint(uid, each))
+        upsert_values(Stint, whole)
+        upsert_values(Stint, ends, only=["end"])
         if not self.clock_fault:
             self._sample(report)
         self._follow(report)
