@@ -18,6 +18,7 @@ from scheduler_core.reporting.report import (
     TopologyReport,
     Verdict,
 )
+from vcweb.answers import nodes
 from vcweb.answers.configuration import advice
 from vcweb.answers.waiting import in_the_way
 from vcweb.api.schema import described
@@ -323,6 +324,17 @@ class NodeSerializer(serializers.ModelSerializer[Node]):
     @extend_schema_field(described(list[DomainName]))
     def get_domains(self, node: Node) -> object:
         return to_builtins(node.path)
+
+
+class NodeWithDevicesSerializer(NodeSerializer):
+    devices = serializers.SerializerMethodField(help_text="Its cards and DRA devices.")
+
+    class Meta(NodeSerializer.Meta):
+        fields = [*NodeSerializer.Meta.fields, "devices"]
+
+    @extend_schema_field(described(list[nodes.Device]))
+    def get_devices(self, node: Node) -> object:
+        return to_builtins(nodes.devices(access_of(self.context["request"]), node))
 
 
 class OvercommitSerializer(serializers.Serializer[Any]):

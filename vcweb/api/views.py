@@ -244,11 +244,15 @@ class ChangeViewSet(viewsets.ReadOnlyModelViewSet[Change]):
 
 
 class NodeViewSet(viewsets.ReadOnlyModelViewSet[Node]):
-    queryset = Node.objects.all()
-    serializer_class = serializers.NodeSerializer
+    queryset = Node.objects.defer("devices")
     filterset_class = NodeFilter
     lookup_field = "name"
     lookup_value_regex = "[^/]+"
+
+    def get_serializer_class(self) -> type[serializers.NodeSerializer]:
+        """Only a single node comes with its devices, which are many times its own size."""
+        is_one = self.action == "retrieve"
+        return serializers.NodeWithDevicesSerializer if is_one else serializers.NodeSerializer
 
     @extend_schema(responses={200: described(nodes.Occupancy)})
     @action(detail=True)

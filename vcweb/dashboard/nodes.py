@@ -3,10 +3,10 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS, is_device_key
 from scheduler_core.objects.units import in_reading_order
 from vcweb.answers.cluster_map import cluster_map
-from vcweb.answers.nodes import occupancy
+from vcweb.answers.nodes import devices, occupancy
 from vcweb.answers.resources import resources_in_total
 from vcweb.dashboard.cluster_map import Drawing
 from vcweb.dashboard.page import ROWS_A_PAGE, page, paged, resource_of
@@ -20,9 +20,9 @@ _MOST_DEVICES = 3  # columns in the list; a node's own page has every resource
 
 def nodes(request: HttpRequest) -> HttpResponse:
     status = ClusterStatus.objects.first()
-    found = NodeFilter(request.GET, Node.objects.all())
+    found = NodeFilter(request.GET, Node.objects.defer("devices"))
     pools = Node.objects.exclude(pool="").order_by("pool").values_list("pool", flat=True)
-    devices = [name for name in resources_in_total(status) if "/" in name] if status else []
+    scarce = [name for name in resources_in_total(status) if "/" in name] if status else []
     picked, view = None, request.GET.get("map", "")
     if key := request.GET.get("pod_group"):
         picked = access_of(request).only_seen(PodGroup.objects.filter(key=key)).first()
@@ -39,19 +39,23 @@ def nodes(request: HttpRequest) -> HttpResponse:
         picked=picked,
         nodes=paged(request, found.qs, ROWS_A_PAGE),
         errors=found.errors,
-        names=[*devices[:_MOST_DEVICES], CPU, MEMORY, PODS],
+        names=[*scarce[:_MOST_DEVICES], CPU, MEMORY, PODS],
         pools=pools.distinct(),
         states=Node.State.choices,
     )
 
 
 def node(request: HttpRequest, name: str) -> HttpResponse:
-    row = get_object_or_404(Node, name=name)
+    row, access = get_object_or_404(Node, name=name), access_of(request)
+    names = (each for each in (*row.allocatable, *row.used) if not is_device_key(each))
+    found = devices(access, row)
     return page(
         request,
         "node.html",
         ClusterStatus.objects.first(),
         node=row,
-        names=[*in_reading_order({*row.allocatable, *row.used} - {PODS}), PODS],
-        occupancy=occupancy(access_of(request), row),
+        names=[*in_reading_order(set(names) - {PODS}), PODS],
+        occupancy=occupancy(access, row),
+        cards=[each for each in found if each.kind == "card"],
+        devices=[each for each in found if each.kind == "device"],
     )

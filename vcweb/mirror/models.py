@@ -289,6 +289,9 @@ class Node(models.Model):
     other_schedulers = models.JSONField(db_default={})
     domains = models.JSONField(db_default={})  # of the network: by name, the tier and the kind
     problem = models.TextField(blank=True)
+    free_cards = models.IntegerField(null=True)  # those with no slice. Null if it shares none
+    # It is large, so lists defer it. It names teams' pods, so show it through `answers.nodes`.
+    devices = models.JSONField(db_default=[])
 
     class Meta:
         ordering = ["name"]

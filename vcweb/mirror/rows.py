@@ -166,6 +166,7 @@ def eviction_row(eviction: EvictionReport, workloads: Mapping[str, str]) -> Evic
 
 def node_row(node: NodeReport) -> Node:
     state = Node.State.CORDONED if node.cordoned else Node.State.READY
+    cards = [each for each in node.devices if each.kind == "card"]
     return Node(
         name=node.name,
         state=state if node.ready else Node.State.NOT_READY,
@@ -177,6 +178,8 @@ def node_row(node: NodeReport) -> Node:
         other_schedulers=node.other_schedulers,
         domains={each.name: [each.tier, each.kind] for each in node.domains},
         problem=node.problem,
+        free_cards=sum(card.free == 1 for card in cards) if cards else None,
+        devices=to_builtins(node.devices),
     )
 
 
