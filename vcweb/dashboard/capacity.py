@@ -3,6 +3,7 @@
 from django.http import HttpRequest, HttpResponse
 
 from scheduler_core.objects.quantity import in_total
+from scheduler_core.reporting.idle import PARTS_OF_CARDS
 from vcweb.answers import configuration, fragmentation, holders
 from vcweb.answers.resources import resources_of
 from vcweb.dashboard import charts, meters
@@ -40,6 +41,7 @@ def capacity(request: HttpRequest) -> HttpResponse:
         reserved=[(group, holders.reservation(access, group)) for group in admitted],
         device=device,
         buckets=free,
+        in_parts=status.idle.get(device, {}).get(PARTS_OF_CARDS, 0),
         histogram=charts.free_by_pool(device, free) if device and free else None,
     )
 

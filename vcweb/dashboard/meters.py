@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from scheduler_core.objects.units import noun
-from scheduler_core.reporting.idle import SHORT_OF
+from scheduler_core.reporting.idle import PARTS_OF_CARDS, SHORT_OF
 from vcweb.answers.resources import resources_in_total
 from vcweb.mirror.models import ClusterStatus
 
@@ -11,7 +11,11 @@ _IDLE = {
     "unusable": ("Unusable", "On nodes that are cordoned or not ready."),
     "held": (
         "Held for a gang",
-        "Kept for one that gathers, or awaits victims, volumes or a stage.",
+        "Kept for one that gathers, or awaits victims, volumes, devices or a stage.",
+    ),
+    PARTS_OF_CARDS: (
+        "Fragmented: parts of cards",
+        "Left over on shared cards. Only a slice that is small enough can use it.",
     ),
     "guaranteed": ("Held by guarantees", "Kept for queues that do not use their guarantee."),
     "blocked": (
