@@ -15,15 +15,17 @@ from scheduler_core.admission.names import is_object_name
 from scheduler_core.errors import RefusedError, UnavailableError
 from scheduler_core.objects import queue as records
 from scheduler_core.objects.amounts import Numbers, Tally, add
-from scheduler_core.objects.pod import SCHEDULER_NAME, read_pod
+from scheduler_core.objects.pod import SCHEDULER_NAME, Pod, read_pod
 from scheduler_core.objects.pod_group import PodGroup
+from scheduler_core.objects.quantity import DEVICE_CLASS, GPU, parse_amount
 from scheduler_core.objects.shape import shape_of
 from scheduler_core.objects.topology import NetworkTopology
-from scheduler_core.preview import Groups, Preview
+from scheduler_core.preview import Groups
 from scheduler_core.reporting.report import Code, DomainName, QueueFigures, QueueReport, Verdict
 from scheduler_core.state.gpu_models import only_on
 from vcweb.accounts.limits import Limit
 from vcweb.answers.configuration import running_policy
+from vcweb.answers.gpu_requests import DevicePreview
 from vcweb.answers.waiting import Explanation, about
 from vcweb.config.collector import collector_paused
 from vcweb.engine.snapshots import current_snapshot
@@ -94,6 +96,7 @@ class Fit(msgspec.Struct):
     namespace: str  # whose ResourceQuotas were checked
     gpu_models: list[str] = []  # the resources of those that it would start on
     domain: DomainName | None = None  # the lowest that would have all its pods, given a topology
+    gpu_request: dict[str, int] = {}  # what each pod was taken to ask for, to get its GPUs
 
 
 def preview(access: Access, queue: records.Queue) -> Effect:
@@ -111,21 +114,48 @@ def preview(access: Access, queue: records.Queue) -> Effect:
 
 def fit(access: Access, size: Size) -> Fit:
     """Its pods tolerate the taints that are named after what they request, as GPU pods do."""
-    spec = {
-        "schedulerName": SCHEDULER_NAME,
-        "containers": [{"resources": {"requests": size.requests}}],
-        "nodeSelector": size.node_selector,
-        "tolerations": [{"key": name, "operator": "Exists"} for name in size.requests],
-    }
     namespace = size.namespace or _usual_namespace(access, size.queue)
     owner = _owner_to_judge(access, size, namespace)
+    gpus = parse_amount(GPU, size.requests.get(GPU, 0))
+    with _preview(access) as preview:
+        gpu_request = preview.request_for(gpus, size.gpu_model, size.node_selector)
+        sample = _sample(preview, size, namespace, gpu_request)
+        outcome = preview.submit(_group(size, namespace, sample), sample, owner)
+    found = Fit("later", 0, None, namespace, gpu_request=gpu_request)
+    if not (cause := outcome.cause):
+        found.answer, found.evicts = "yes" if outcome.starts else "later", len(outcome.evicts)
+        found.gpu_models, found.domain = list(outcome.gpu_models), outcome.domain
+        return found
+    document = cause.to_json() | {"queues_of": cause.queues_of}
+    found.why = about(access, document, owner, admitted=outcome.admitted)
+    if cause.verdict is not Verdict.WAIT and cause.code is not Code.NODES_DOWN:
+        found.answer = "never"
+    return found
+
+
+def _sample(preview: DevicePreview, size: Size, namespace: str, gpu_request: dict[str, int]) -> Pod:
+    asked = {name: amount for name, amount in size.requests.items() if name != GPU}
+    asked |= {name: str(number) for name, number in gpu_request.items()}
+    classes = {n: parse_amount(n, a) for n, a in asked.items() if n.startswith(DEVICE_CLASS)}
+    requests = {name: amount for name, amount in asked.items() if name not in classes}
+    spec = {
+        "schedulerName": SCHEDULER_NAME,
+        "containers": [{"resources": {"requests": requests}}],
+        "resourceClaims": preview.claims_for(namespace, classes, next(iter(gpu_request), "")),
+        "nodeSelector": size.node_selector,
+        "tolerations": [{"key": name, "operator": "Exists"} for name in size.requests | asked],
+    }
     sample = read_pod({"metadata": {"namespace": namespace}, "spec": spec})
-    if size.gpu_model:
-        constraints = only_on(sample.shape.constraints, _gpu_model_label(), [size.gpu_model])
-        sample = replace(sample, shape=shape_of(sample.shape.own, constraints))
+    if not size.gpu_model:
+        return sample
+    constraints = only_on(sample.shape.constraints, _gpu_model_label(), [size.gpu_model])
+    return replace(sample, shape=shape_of(sample.shape.own, constraints))
+
+
+def _group(size: Size, namespace: str, sample: Pod) -> PodGroup:
     least: Tally = {}
     add(least, sample.shape.requests, size.pods)
-    group = PodGroup(
+    return PodGroup(
         f"{namespace}/(new)",
         "new",
         size.queue,
@@ -136,17 +166,6 @@ def fit(access: Access, size: Size) -> Fit:
         priority_class=size.priority_class,
         topology=size.topology,
     )
-    with _preview(access) as preview:
-        outcome = preview.submit(group, sample, owner)
-    if not (cause := outcome.cause):
-        answer: Literal["yes", "later"] = "yes" if outcome.starts else "later"
-        return Fit(
-            answer, len(outcome.evicts), None, namespace, list(outcome.gpu_models), outcome.domain
-        )
-    document = cause.to_json() | {"queues_of": cause.queues_of}
-    why = about(access, document, owner, admitted=outcome.admitted)
-    in_time = cause.verdict is Verdict.WAIT or cause.code is Code.NODES_DOWN
-    return Fit("later" if in_time else "never", 0, why, namespace)
 
 
 def _owner_to_judge(access: Access, size: Size, namespace: str) -> str:
@@ -179,7 +198,7 @@ def _gpu_model_label() -> str:
 
 
 @contextmanager
-def _preview(access: Access) -> Iterator[Preview]:
+def _preview(access: Access) -> Iterator[DevicePreview]:
     if not Limit("previews", settings.PREVIEWS_A_MINUTE, 60).allows(access.user.pk):
         raise TooManyError(f"you may ask {settings.PREVIEWS_A_MINUTE} times a minute; wait", 60)
     deadline = time.monotonic() + DEADLINE_S
@@ -192,7 +211,7 @@ def _preview(access: Access) -> Iterator[Preview]:
         if not _one_at_a_time.acquire(timeout=DEADLINE_S):
             raise UnavailableError("other previews are running; try again")
         try:
-            with collector_paused(), closing(Preview(*current_snapshot(), check)) as preview:
+            with collector_paused(), closing(DevicePreview(*current_snapshot(), check)) as preview:
                 yield preview
         finally:
             _one_at_a_time.release()

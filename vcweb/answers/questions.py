@@ -9,7 +9,17 @@ from django import forms
 from django.utils import timezone
 
 from scheduler_core.admission.queues import quantity_fault
-from scheduler_core.objects.quantity import CPU, GPU, GPU_MODEL, MEMORY, is_gpu_model
+from scheduler_core.objects.device_slices import GPU_DRIVER
+from scheduler_core.objects.quantity import (
+    CPU,
+    DEVICE_CLASS,
+    GPU,
+    GPU_MODEL,
+    MEMORY,
+    is_device_key,
+    is_gpu_model,
+    parse_exact,
+)
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.topology import SOFT, NetworkTopology
 from scheduler_core.state.gpu_models import models_named
@@ -26,7 +36,11 @@ _EARLIEST, _LATEST = date(2000, 1, 1), date(9000, 1, 1)
 class SizeForm(forms.Form):
     queue = forms.CharField(max_length=253, widget=forms.TextInput({"list": "queues"}))
     pods = forms.IntegerField(min_value=1, max_value=MOST_PODS, initial=1, help_text="All at once.")
-    gpus = forms.CharField(required=False, label="GPUs", help_text="For each pod.")
+    gpus = forms.CharField(
+        required=False,
+        label="GPUs",
+        help_text="For each pod: whole ones, or a part of one card, such as 0.25.",
+    )
     gpu_model = forms.CharField(
         required=False,
         label="GPU model",
@@ -121,7 +135,9 @@ class SizeForm(forms.Form):
         for field, resource, amount in list(self._requests()):
             if is_gpu_model(resource):
                 self.add_error(field, "no pod asks for a model; give GPUs and the GPU model")
-            elif fault := quantity_fault("requests", resource, amount):
+            elif (fault := quantity_fault("requests", resource, amount)) or (
+                resource == GPU and (fault := self._gpu_fault(amount))
+            ):
                 self.add_error(field, fault)
         if (
             self.cleaned_data.get("topology") == "hard"
@@ -142,6 +158,17 @@ class SizeForm(forms.Form):
         elif data["highest_tier"] is not None:
             size.topology = NetworkTopology(data["highest_tier"])
         return size
+
+    def _gpu_fault(self, amount: str) -> str:
+        gpus = parse_exact(amount)
+        if gpus > 1 and gpus.denominator != 1:
+            advice = f"use {int(gpus)}, {int(gpus) + 1}, or less than 1"
+            return f"{amount} is neither whole GPUs nor a part of one card; {advice}"
+        if (gpus * 100).denominator != 1:
+            return "a slice is a whole percentage of its card; use hundredths, such as 0.25"
+        if gpus and (other := next(filter(_asks_for_gpus, self.cleaned_data.get("other", ())), "")):
+            return f"{other} asks for GPUs too; give only one of the two"
+        return ""
 
     def _requests(self) -> list[tuple[str, str, str]]:
         data, named = self.cleaned_data, {"gpus": GPU, "cpu": CPU, "memory": MEMORY}
@@ -187,6 +214,11 @@ class UsageForm(forms.Form):
 
 def window(name: str, until: datetime) -> tuple[datetime, datetime]:
     return until - timedelta(hours=RANGES[name]), until
+
+
+def _asks_for_gpus(resource: str) -> bool:
+    is_of_a_class = resource.startswith(DEVICE_CLASS)
+    return resource == DEVICE_CLASS + GPU_DRIVER if is_of_a_class else is_device_key(resource)
 
 
 def _pairs(text: str) -> dict[str, str]:
