@@ -5,9 +5,18 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
+from scheduler_core.objects.cards import ALL_CORES, REGISTER_KEY, SHARED_MODE
 from scheduler_core.objects.hyper_node import DISCOVERY_KEY
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.quantity import CPU, GPU, MEMORY
+from scheduler_core.objects.quantity import (
+    CPU,
+    GPU,
+    MEMORY,
+    VGPU_CORES,
+    VGPU_MEMORY,
+    VGPU_NUMBER,
+    VGPU_PERCENT,
+)
 from scheduler_core.objects.quotas import (
     BUDGET_KEY,
     NAMESPACES_KEY,
@@ -28,8 +37,11 @@ _POOLS = {
     "h100": (12, 192, 1536, 8),
     "a100": (4, 96, 768, 4),
     "l4": (4, 48, 192, 4),
+    "a10": (2, 48, 192, 2),
     "cpu": (4, 64, 256, 0),
 }
+_SHARED_POOL = "a10"  # its GPUs are cards that pods have slices of
+_CARD_SLOTS, _CARD_MIB = 10, 24576
 _BLOCK_LABEL, _RACK_LABEL = "network.example.com/block", "network.example.com/rack"
 # Pool: the block and the rack of each of its nodes. The others are in no domain.
 _PLACES = {
@@ -46,7 +58,7 @@ class Team:
     spec: Json
     pool: str
     projects: tuple[str, ...]
-    sizes: tuple[tuple[int, int], ...]  # pods, and the GPUs of each
+    sizes: tuple[tuple[int, float], ...]  # pods, and the GPUs of each
     outstanding: int
     run_seconds: tuple[int, int]
     quotas: Json = field(default_factory=dict)  # its queue's annotations
@@ -97,6 +109,16 @@ TEAMS = (
         4,
         (30, 120),
     ),
+    # They share cards, and leave parts of them free.
+    Team(
+        "notebooks",
+        {"weight": 1},
+        _SHARED_POOL,
+        ("jupyter-ana", "jupyter-bo", "vscode-chen", "rstudio-dara"),
+        ((1, 0.25), (1, 0.25), (1, 0.5), (1, 0.75)),
+        7,
+        (60, 300),
+    ),
 )
 
 
@@ -121,6 +143,8 @@ class DemoWorkload:
                     spec={"taints": [_GPU_TAINT] * bool(gpus), "unschedulable": name == _CORDONED},
                     status={"allocatable": _resources(cores, gib, gpus)},
                 )
+                if pool == _SHARED_POOL:
+                    _share_cards(node, gpus)
                 self._cluster.create(Kind.NODE, node)
                 self._cluster.create(Kind.POD, _node_agent(name))
         for team in TEAMS:
@@ -153,7 +177,7 @@ class DemoWorkload:
         """The first Jobs come with an age, and part of their run behind them."""
         pods, gpus = self._random.choice(team.sizes)
         per_gpu = (20, 160) if team.pool == "h100" else (8, 32)
-        cores, gib = (per_gpu[0] * gpus, per_gpu[1] * gpus) if gpus else (8, 32)
+        cores, gib = (int(each * gpus) for each in per_gpu) if gpus else (8, 32)
         least, most = team.run_seconds
         seconds = self._random.randint(least // 8 if age else least, most)
         template = _template(team.pool, _resources(cores, gib, gpus), seconds)
@@ -261,8 +285,24 @@ def _template(pool: str, resources: Json, seconds: int) -> Json:
     }
 
 
-def _resources(cores: int, gib: int, gpus: int) -> Json:
-    return {CPU: str(cores), MEMORY: f"{gib}Gi", **({GPU: str(gpus)} if gpus else {})}
+def _resources(cores: int, gib: int, gpus: float) -> Json:
+    """Less than one GPU is a slice of a card."""
+    resources = {CPU: str(cores), MEMORY: f"{gib}Gi"}
+    if 0 < gpus < 1:
+        percent = str(round(100 * gpus))
+        return resources | {VGPU_NUMBER: "1", VGPU_PERCENT: percent, VGPU_CORES: percent}
+    return resources | ({GPU: str(gpus)} if gpus else {})
+
+
+def _share_cards(node: Json, cards: int) -> None:
+    """Offer the node's GPUs as Volcano's vGPU device plugin would."""
+    metadata, allocatable = node["metadata"], node["status"]["allocatable"]
+    about = f"{_CARD_SLOTS},{_CARD_MIB},NVIDIA A10,true,{SHARED_MODE}"
+    register = "".join(f"GPU-{metadata['name']}-{index},{about}:" for index in range(cards))
+    metadata["annotations"] = {REGISTER_KEY: register}
+    del allocatable[GPU]
+    of_one = {VGPU_NUMBER: _CARD_SLOTS, VGPU_MEMORY: _CARD_MIB, VGPU_CORES: ALL_CORES}
+    allocatable |= {name: str(amount * cards) for name, amount in of_one.items()}
 
 
 def _container(requests: Json) -> Json:
