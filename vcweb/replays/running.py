@@ -17,12 +17,13 @@ from scheduler_core.objects.amounts import (
     from_whole_gpus,
     only_models,
     read_amounts,
+    without_device_keys,
     without_models,
 )
 from scheduler_core.objects.hyper_node import HyperNode
 from scheduler_core.objects.kinds import read_any_queue
 from scheduler_core.objects.node import Node
-from scheduler_core.objects.quantity import GPU_MODEL
+from scheduler_core.objects.quantity import GPU_MODEL, is_device_key
 from scheduler_core.objects.queue import ROOT, Queue
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.topology import TopologyField
@@ -87,7 +88,7 @@ class _Runner:
         self._store(progress=1, outcome=outcome, notes=notes, recorded=self._recorded_waits())
 
     def _jobs(self) -> tuple[list[Job], list[str]]:
-        jobs, now, unfinished = [], time.time(), 0
+        jobs, now, unfinished, with_devices = [], time.time(), 0, 0
         runs = runs_within(self._asked.days)
         for run in (
             runs.filter(parts__isnull=False).order_by("created", "started", "uid").iterator()
@@ -99,6 +100,7 @@ class _Runner:
             jobs.append(Job(run.created, duration, run.queue, parts, *about, topology))
             self._tell(0, 0)
             unfinished += not (run.ended or run.gone)
+            with_devices += any(is_device_key(name) for each, _ in run.parts or () for name in each)
         notes = [
             "It uses today's usable nodes. Of each job it knows the size, but no placement rule."
         ]
@@ -106,6 +108,12 @@ class _Runner:
             notes.append("Each job keeps to the GPU model that it ran on.")
         if any(job.topology for job in jobs):
             notes.append("Each job keeps its network topology, and has no sub-groups.")
+        if with_devices:
+            notes.append(
+                f"Slices of cards and claimed devices, which {count(with_devices, 'job')} had, "
+                "count only as GPUs. A node's cards are one pool, so parts fit more easily than "
+                "they did, and limits on vGPU resources and device classes do not apply."
+            )
         if unfinished:
             notes.append(f"Still running, and taken to end now: {count(unfinished, 'job')}.")
         if unknown := runs.filter(parts__isnull=True).count():
@@ -115,7 +123,7 @@ class _Runner:
     def _shape(self, stored: Numbers) -> Shape:
         requests = {name: round(amount) for name, amount in from_whole_gpus(stored).items()}
         models = [name.removeprefix(GPU_MODEL) for name in only_models(requests)]
-        return shape_for(without_models(requests), self._model_label, models)
+        return shape_for(without_device_keys(without_models(requests)), self._model_label, models)
 
     def _recorded_waits(self) -> Json:
         """From submission to first start, by queue. Root has them all."""
