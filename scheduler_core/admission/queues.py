@@ -12,8 +12,11 @@ from scheduler_core.objects.quantity import (
     CPU,
     GPU,
     MEMORY,
+    ONE_GPU,
+    VGPU_MEMORY,
     format_amount,
     is_bytes,
+    is_gpu,
     parse_amount,
     parse_exact,
 )
@@ -174,7 +177,11 @@ def quantity_fault(field: str, resource: str, value: object) -> str:
     if is_bytes(resource) and str(value)[-1].isdigit() and 0 < exact < 2**20:
         return f"{value!r} would mean {value} bytes; add a unit, as in {value}Gi"
     if not is_bytes(resource) and str(value).endswith("i"):
-        return f"{value!r} is a size in bytes; write a plain number"
+        unit = " of MiB" if resource == VGPU_MEMORY else ""
+        return f"{value!r} is a size in bytes; write a plain number{unit}"
+    if is_gpu(resource):
+        is_too_fine = (exact * ONE_GPU).denominator != 1
+        return f"{value!r} is too fine; GPUs are counted in thousandths" if is_too_fine else ""
     if resource != CPU and not is_bytes(resource) and exact.denominator != 1:
         return f"{value!r} is a fraction; {resource} comes in whole units"
     return ""

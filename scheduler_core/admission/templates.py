@@ -9,7 +9,7 @@ from scheduler_core.admission.schema import COUNT, Findings, Map, Open
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import is_resource
 from scheduler_core.objects.kinds import Kind, read
-from scheduler_core.objects.quantity import CPU, GPU, MEMORY, parse_exact
+from scheduler_core.objects.quantity import CPU, GPU, MEMORY, VGPU_NUMBER, VGPU_PERCENT, parse_exact
 from scheduler_core.objects.wire import Json, dig, merge_patch
 
 
@@ -150,7 +150,9 @@ def _amounts(quantities: Json, path: str, findings: Findings) -> dict[str, Fract
                 f"{path}.{name}", f"not a resource; use cpu, memory or one such as {GPU}"
             )
         elif _is_exclusive(name) and amounts[name].denominator != 1:
-            findings.error(f"{path}.{name}", f"{quantity} is a fraction; ask for whole units")
+            a_slice = f", or for a slice with {VGPU_NUMBER} and {VGPU_PERCENT}" * (name == GPU)
+            message = f"{quantity} is a fraction; ask for whole units{a_slice}"
+            findings.error(f"{path}.{name}", message)
     return amounts
 
 

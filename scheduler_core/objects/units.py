@@ -14,6 +14,7 @@ from scheduler_core.objects.quantity import (
     PODS,
     is_bytes,
     is_device_key,
+    is_gpu,
     is_gpu_model,
     to_number,
 )
@@ -58,6 +59,8 @@ def nearest_resource(name: str, offered: Iterable[str], cutoff: float = 0.9) -> 
 
 def figure(resource: str, number: float) -> str:
     """A number of cores, bytes or devices, for a column whose heading names the resource."""
+    if is_gpu(resource) and abs(number) >= 10 and round(number, 2) == round(number, 6):
+        return f"{number:,.2f}".rstrip("0").rstrip(".")  # a quarter of a card is not rounded away
     if not is_bytes(resource) or not number:
         return plain(number)
     for unit, size in _BYTE_UNITS:
@@ -68,10 +71,11 @@ def figure(resource: str, number: float) -> str:
 
 def phrase(resource: str, number: float) -> str:
     """A number of cores, bytes or devices with its noun, as in "16 GPUs"."""
+    if is_gpu(resource):
+        gpus = label(resource)
+        return f"{figure(resource, number)} {gpus.removesuffix('s') if number == 1 else gpus}"
     if resource in _NOUNS:
         return count(number, _NOUNS[resource])
-    if is_gpu_model(resource):
-        return count(number, f"{resource.removeprefix(GPU_MODEL)} GPU")
     if resource.startswith(DEVICE_CLASS):
         return count(number, f"{resource.removeprefix(DEVICE_CLASS)} device")
     return f"{figure(resource, number)} {'of ' if is_bytes(resource) else ''}{resource}"
@@ -93,12 +97,15 @@ def size_of(requests: Mapping[str, int]) -> str:
 def listing(numbers: Mapping[str, float]) -> str:
     """Several amounts, as in "12 GPUs (8 H100, 4 L4), 64 cores"."""
     names = in_reading_order(name for name in numbers if numbers[name])
+    names = [name for name in names if not is_device_key(name)] if GPU in names else names
     models = [name for name in names if is_gpu_model(name)] if GPU in names else []
     parts = {name: phrase(name, numbers[name]) for name in names if name not in models}
     if len(models) == 1 and numbers[models[0]] == numbers[GPU]:
         parts[GPU] = phrase(models[0], numbers[GPU])
     elif models:
-        by_model = (f"{plain(numbers[each])} {each.removeprefix(GPU_MODEL)}" for each in models)
+        by_model = (
+            f"{figure(each, numbers[each])} {each.removeprefix(GPU_MODEL)}" for each in models
+        )
         parts[GPU] += f" ({', '.join(by_model)})"
     return ", ".join(parts.values())
 

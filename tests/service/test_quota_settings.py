@@ -94,7 +94,7 @@ def test_a_put_of_what_a_get_gave_changes_nothing_not_even_a_setting_that_cannot
         ({"namespaces": []}, "namespaces"),
         ({"namespaces": ["a;b"]}, "namespaces"),
         ({"owner_capability": {"gpu": "1"}}, "owner_capability"),
-        ({"owner_capability": {GPU: "0.5"}}, "owner_capability"),
+        ({"owner_capability": {GPU: "0.0005"}}, "owner_capability"),
         ({"budget": {"period": "week"}}, "budget"),
         ({"budget": {"hours": {GPU: -1}}}, "budget"),
         ({"budget": {"hours": {GPU: 1}, "than": "stop"}}, "budget"),

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from scheduler_core.objects.pod_group import Phase
 from scheduler_core.objects.queue import ROOT
 from vcweb.mirror.models import ClusterStatus, PodGroup, Queue
+from vcweb.mirror.shares import is_shared_out
 from vcweb.mirror.tree import subtree, within
 from vcweb.queues.access import Access
 
@@ -68,7 +69,7 @@ def holdings(
 ) -> Holdings:
     figures = queue.figures
     allocated = figures.allocated.get(resource, 0)
-    has_a_share = status.divides and queue.name != ROOT
+    has_a_share = status.divides and queue.name != ROOT and is_shared_out(figures, resource)
     assured = figures.assured(resource) if has_a_share else None
     borrowed = figures.borrowed(resource) if has_a_share else 0
     queues = list(Queue.objects.filter(name__in=subtree([queue.name])))

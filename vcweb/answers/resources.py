@@ -1,6 +1,6 @@
 """The cluster's resources, and the one that a page opens on."""
 
-from scheduler_core.objects.quantity import is_gpu_model
+from scheduler_core.objects.quantity import is_device_key, is_gpu_model
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.reporting.report import QueueFigures
@@ -20,12 +20,16 @@ def most_contended(status: ClusterStatus) -> str:
 
 
 def resources_of(status: ClusterStatus) -> list[str]:
-    return in_reading_order({*status.totals.allocatable, *status.totals.unusable})
+    """A way of asking for devices is among them only if some queue's share names it."""
+    unusable = (name for name in status.totals.unusable if not is_device_key(name))
+    return in_reading_order({*status.totals.allocatable, *unusable})
 
 
 def resources_in_total(status: ClusterStatus) -> list[str]:
-    """`resources_of`, without the GPU models."""
-    return [name for name in resources_of(status) if not is_gpu_model(name)]
+    """`resources_of`, with GPUs counted once: not by model, nor by how they are asked for."""
+    return [
+        name for name in resources_of(status) if not (is_gpu_model(name) or is_device_key(name))
+    ]
 
 
 def gpu_models_of(status: ClusterStatus) -> list[str]:

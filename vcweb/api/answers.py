@@ -15,6 +15,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from scheduler_core.errors import UnavailableError
+from scheduler_core.objects.quantity import is_device_key
 from vcweb.answers import cluster_map, fragmentation, holders, past, previews, search, waiting
 from vcweb.answers.questions import RANGES, SizeForm, UsageForm, window
 from vcweb.answers.resources import most_contended, resources_of
@@ -108,7 +109,7 @@ class Reservations(APIView):
 class Fragmentation(APIView):
     @extend_schema(responses={200: page_of(fragmentation.Bucket)}, parameters=[_RESOURCE, *_PAGING])
     def get(self, request: Request) -> Response:
-        """Usable nodes, by their pool and by how much they have free."""
+        """Usable nodes, by their pool and by how much they have free. GPUs count only whole."""
         resource = _resource(request.query_params.get("resource"), current_status())
         return _paged(request, fragmentation.buckets(resource))
 
@@ -190,7 +191,7 @@ def current_status() -> ClusterStatus:
 
 
 def _resource(named: str | None, status: ClusterStatus) -> str:
-    if named and named not in resources_of(status):
+    if named and named not in resources_of(status) and not is_device_key(named):
         raise ValidationError({"resource": [f"use one of {', '.join(resources_of(status))}"]})
     return named or most_contended(status)
 

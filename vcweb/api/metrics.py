@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 
 from scheduler_core.objects.pod_group import Phase
-from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS, is_device_key
 from scheduler_core.reporting.report import Alert, QueueFigures
 from vcweb.answers.resources import resources_in_total, resources_of
 from vcweb.api.answers import AnyFormat, current_status
@@ -70,7 +70,8 @@ def _volcanos(queues: list[Queue], resources: set[str]) -> Iterator[Metric]:
         for name, parts in amounts.items():
             cpu.add_metric([name], parts[series].get(CPU, 0) * 1000)
             memory.add_metric([name], parts[series].get(MEMORY, 0))
-            for resource in sorted(resources - {CPU, MEMORY}):
+            of_devices = filter(is_device_key, parts[series])
+            for resource in sorted({*resources, *of_devices} - {CPU, MEMORY}):
                 scalars.add_metric([name, resource], parts[series].get(resource, 0) * 1000)
         yield from (cpu, memory, scalars)
     plain: dict[str, tuple[str, list[float]]] = {
@@ -94,9 +95,10 @@ def _volcanos(queues: list[Queue], resources: set[str]) -> Iterator[Metric]:
 
 def _amounts(figures: QueueFigures, resources: set[str]) -> dict[str, Mapping[str, float]]:
     parts = figures.allocated, figures.inqueue, figures.pending
+    wanted = {name for part in parts for name in part}
     return {
         "allocated": figures.allocated,
-        "request": {name: sum(part.get(name, 0) for part in parts) for name in resources},
+        "request": {name: sum(part.get(name, 0) for part in parts) for name in wanted},
         "deserved": figures.deserved,
         "inqueue": figures.inqueue,
         "capacity": dict.fromkeys(resources, math.inf) | figures.capability,

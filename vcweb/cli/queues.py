@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from scheduler_core.errors import InputError
+from scheduler_core.objects.quantity import is_device_key
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.units import figure, in_reading_order, label
 from scheduler_core.objects.wire import Json
@@ -23,7 +24,7 @@ def run(options: Namespace) -> None:
         print_json(queues)
         return
     known = in_reading_order({*totals["allocatable"], *totals["unusable"]}) or ["cpu"]
-    if (resource := options.resource or known[0]) not in known:
+    if (resource := options.resource or known[0]) not in known and not is_device_key(resource):
         raise InputError(f"no node has {resource}; use one of {', '.join(known)}")
     rows = (_row(queue, depth, resource) for queue, depth in _in_tree_order(queues))
     print_columns(["Queue", "State", "Weight", "Resource", *_FIGURES, "Capability"], rows)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rich.table import Table
 
-from scheduler_core.objects.quantity import is_gpu_model
+from scheduler_core.objects.quantity import is_device_key, is_gpu_model
 from scheduler_core.objects.queue import ROOT
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.units import count, figure, in_reading_order, label, plain, span
@@ -129,11 +129,13 @@ def _queues(report: Report) -> Table:
     for name, queue in report.queues.items():
         f = queue.figures
         parts = (f.deserved, f.allocated, f.inqueue, f.pending)
-        resources = in_reading_order(r for part in (*parts, f.capability) for r in part)
+        counted = (r for part in parts for r in part if r in f.steps or not is_device_key(r))
+        resources = in_reading_order({*counted, *f.capability})
         for position, r in enumerate(resources if name != ROOT else ()):
             capability = figure(r, f.capability[r]) if r in f.capability else "unlimited"
             figures = [figure(r, part.get(r, 0)) for part in parts]
-            figures[0] = figures[0] if report.divides and f.is_judged_by(r) else "-"
+            has_a_share = f.is_judged_by(r) and (r in f.steps or not is_device_key(r))
+            figures[0] = figures[0] if report.divides and has_a_share else "-"
             rows.append(["" if position else name, label(r), *figures, capability])
     numbers = ["Deserved", "Allocated", "Inqueue", "Pending", "Capability"]
     return table_of("Queues", ["Queue", "Resource"], numbers, rows)
@@ -151,7 +153,7 @@ def _budget(report: Report) -> Table:
             figure(r, overcommit.budget[r]) if overcommit.factor else "unlimited",
         ]
         for r in in_reading_order(allocatable)
-        if not is_gpu_model(r)
+        if not (is_gpu_model(r) or is_device_key(r))
     ]
     title = f"Cluster (overcommit factor {overcommit.factor:g})" if overcommit.factor else "Cluster"
     return table_of(title, ["Resource"], ["Allocatable", "Used", "Inqueue", "Budget"], rows)

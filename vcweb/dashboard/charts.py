@@ -14,6 +14,7 @@ from scheduler_core.objects.units import figure, label, phrase
 from scheduler_core.objects.wire import Json
 from scheduler_core.reporting.report import QueueFigures
 from vcweb.answers.fragmentation import Bucket
+from vcweb.mirror.shares import is_shared_out
 
 BLUE, ORANGE, SKY = "#0072B2", "#E69F00", "#56B4E9"
 COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", SKY, "#D55E00")
@@ -41,6 +42,7 @@ class Bullet:
     def of(cls, name: str, figures: QueueFigures, resource: str, *, divides: bool) -> Self:
         capability, ceiling = figures.capability.get(resource), figures.ceiling.get(resource)
         lower = capability is not None and ceiling is not None and ceiling < capability
+        has_a_share = divides and resource != "pods" and is_shared_out(figures, resource)
         return cls(
             name,
             resource,
@@ -48,7 +50,7 @@ class Bullet:
             figures.inqueue.get(resource, 0),
             figures.pending.get(resource, 0),
             figures.guarantee.get(resource, 0),
-            figures.due(resource) if divides and resource != "pods" else None,
+            figures.due(resource) if has_a_share else None,
             capability,
             ceiling if lower else None,
         )

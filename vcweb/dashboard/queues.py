@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404
 
 from scheduler_core.admission.queue_extras import EXTRA_FIELDS
 from scheduler_core.admission.queue_quotas import QUOTA_FIELDS
+from scheduler_core.objects.quantity import is_device_key
 from scheduler_core.objects.queue import DEFAULT, ROOT
 from scheduler_core.objects.units import in_reading_order
 from vcweb.answers import holders, past
@@ -42,7 +43,8 @@ def queue(request: HttpRequest, name: str) -> HttpResponse:
     if not status:
         return page(request, "starting.html", None)
     access, resource, figures = access_of(request), resource_of(request, status), row.figures
-    names = in_reading_order({*resources_of(status), *figures.capability, *figures.pending})
+    wanted = (each for each in figures.pending if not is_device_key(each))
+    names = in_reading_order({*resources_of(status), *figures.capability, *wanted})
     bullets = [Bullet.of(name, figures, each, divides=status.divides) for each in names]
     groups = access.only_seen(PodGroup.objects.filter(within(name)))
     ancestors, below = family_of(row, queues := standings(resource))

@@ -14,6 +14,7 @@ from vcweb.mirror import rows
 from vcweb.mirror.clock_jumps import LONGEST_OUTAGE_S, STEP_BACK_S, behind_warning, undo_jump
 from vcweb.mirror.history import Moment, Outage, Run, Sample, Stint, Tally
 from vcweb.mirror.models import ClusterStatus
+from vcweb.mirror.shares import is_shared_out
 from vcweb.mirror.storing import storable, upsert, upsert_values
 from vcweb.mirror.timelines import advance, new_run, news_of
 
@@ -116,7 +117,7 @@ def _figures(figures: QueueFigures, divides: bool) -> dict[str, list[float | Non
     return {
         name: [
             figures.allocated.get(name, 0),
-            figures.due(name) if divides else None,
+            figures.due(name) if divides and is_shared_out(figures, name) else None,
             sum(part.get(name, 0) for part in parts),
         ]
         for name in {name for part in (*parts, figures.deserved) for name in part}

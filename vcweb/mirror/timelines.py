@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from scheduler_core.objects.amounts import Numbers
 from scheduler_core.objects.pod_group import Phase
-from scheduler_core.objects.quantity import MEMORY
+from scheduler_core.objects.quantity import GPU, MEMORY
 from scheduler_core.objects.topology import NetworkTopology
 from scheduler_core.objects.units import in_reading_order
 from scheduler_core.reporting.report import Cause, GroupReport
@@ -23,8 +23,10 @@ _AT_FIRST = {
 
 
 def size_of(numbers: Numbers) -> str:
-    """Its scarcest resource, to the next power of two."""
+    """Its scarcest resource, to the next power of two. Parts of a GPU are one size."""
     name = next(iter(in_reading_order(numbers)), MEMORY)
+    if name == GPU and numbers[name] < 1:
+        return f"{name} part"
     return f"{name} {max(round(numbers.get(name, 0)) - 1, 0).bit_length()}"
 
 

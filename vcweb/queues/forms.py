@@ -12,7 +12,7 @@ from scheduler_core.admission.queues import RESOURCE_FIELDS, Problem
 from scheduler_core.errors import InputError
 from scheduler_core.objects.amounts import MOST_RESOURCE_NAMES
 from scheduler_core.objects.budget import OnceSpent, Period
-from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS, is_device_key
 from scheduler_core.objects.queue import BUILT_IN_SPECS, FIFO, TRAVERSE
 from scheduler_core.objects.quotas import read_hours
 from scheduler_core.objects.units import in_reading_order, label
@@ -232,6 +232,7 @@ def _resources(
     """With those of the page that was sent, in case someone has removed one since."""
     sent = [name.partition(".")[2] for name in data or () if name.startswith("initial-capability.")]
     offered = [*status.totals.allocatable, *status.totals.unusable] if status else []
+    offered = [name for name in offered if not is_device_key(name)]
     named = [name for field in _COLUMNS for name in getattr(queue, field, ())]
     return [
         *in_reading_order(
