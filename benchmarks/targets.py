@@ -24,5 +24,6 @@ def show(rows: Iterable[Row]) -> None:
     if measured := list(rows):
         print(f"{'':58} {'figure':>12} {'target':>12} {'ratio':>6}")
     for what, figure, target, unit, met in measured:
-        figures = f"{figure:8.3g} {unit:3} {target:8.3g} {unit:3} {figure / target:6.2f}"
+        ratio = f"{figure / target:6.2f}" if target else " " * 6
+        figures = f"{figure:8.4g} {unit:3} {target:8.4g} {unit:3} {ratio}"
         print(f"{what:58} {figures}  {'met' if met else 'MISSED'}")

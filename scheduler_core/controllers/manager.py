@@ -145,7 +145,7 @@ class Controllers:
         elif kind is Kind.RESOURCE_QUOTA:
             self.jobs.quota_changed(key.partition("/")[0])
         elif kind is Kind.PRIORITY_CLASS:
-            self.jobs.review_all()
+            self.jobs.follow_priorities()
         elif kind is Kind.CLAIM:
             self.jobs.touch(
                 k for k, each in self.jobs.tracked.items() if each.spec and each.spec.volumes

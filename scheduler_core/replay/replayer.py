@@ -103,7 +103,7 @@ class _Replayer:
     def _one_could_start(self) -> bool:
         session = self._scheduler.look(self._now)
         waiting = (each.head for queue in session.leaves for each in queue.classes.values())
-        return any(session.feasibility(group).within_ceiling for group in waiting)
+        return any(session.is_within_ceiling(group) for group in waiting)
 
     def _come_to_rest(self) -> None:
         for _ in range(_MOST_ROUNDS):

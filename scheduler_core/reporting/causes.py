@@ -1,5 +1,7 @@
 """Why a group waits. It puts the group through the session's own tests, and words the refusal."""
 
+from functools import cache, partial
+
 from msgspec.structs import replace
 
 from scheduler_core.actions.admission import Admission, is_for_lack_of_devices
@@ -63,6 +65,7 @@ class Explainer:
         self._session = session
         self._reservations = reservations
         self._admission = Admission(session)
+        self._word = cache(partial(over_limit, session.limits))  # many classes lack the same
         self._awaiting_devices = {n.group for n in session.state.nominations if n.for_devices}
         self._to_admit, self._to_place = Fifo.for_admission(session), Fifo.for_placing(session)
 
@@ -139,7 +142,7 @@ class Explainer:
 
     def _not_admitted(self, group: Group, shortage: Shortage) -> Cause:
         session, request = self._session, self._session.expected_request(group)
-        cause = over_limit(session.limits, shortage)
+        cause = self._word(shortage)
         if (
             is_for_lack_of_devices(group, shortage)
             and request.has_the_pods
@@ -149,7 +152,9 @@ class Explainer:
         is_for_reservations = shortage.needed <= shortage.available + shortage.inqueue
         if session.state.observing or shortage.bound is Bound.QUOTA or not is_for_reservations:
             return cause
-        if not request.has_the_pods or isinstance(session.nodes.place_gang(request, {}, {}), Plan):
+        if not request.has_the_pods:
+            return cause
+        if session.may_fit(group) and isinstance(session.nodes.place_gang(request, {}, {}), Plan):
             return cause
         lacks_room = replace(cause, detail=f"{cause.detail} {_NO_ROOM_EITHER}", lacks_room_too=True)
         return self._no_domain(group, request) or lacks_room
@@ -214,7 +219,7 @@ class Explainer:
             return cause or self._never_fits(without_limits(request))
         if not feasibility.possible:
             capped = session.limits.refuse_over_capability(queue, group.unmet)
-            if capped and not session.policy.size_bounds_admission:
+            if capped and (group.for_devices or not session.policy.size_bounds_admission):
                 return too_large(session.limits, capped)
             name = in_reading_order(session.oversize(group))[0]
             whole = session.limits.allocatable.get(name, 0)

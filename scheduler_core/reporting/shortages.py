@@ -32,8 +32,9 @@ def over_limit(limits: Limits, shortage: Shortage, *, more: bool = False) -> Cau
             code, detail = Code.QUEUE_CAPABILITY, f"It has {sums}"
             why = f"Queue {queue} may hold {limit}, its capability."
         case Bound.OVERCOMMIT:
-            code, detail, in_the_way = Code.OVERCOMMIT, f"It has {sums}", ()
-            why = f"That is more than is left of the cluster's overcommit budget of {limit}."
+            code, detail, in_the_way = Code.OVERCOMMIT, f"That budget is {limit}: {sums}", ()
+            # Without the figure, which moves with every node, and would be written to every group.
+            why = "That is more than is left of the cluster's overcommit budget."
         case Bound.GUARANTEES:
             in_the_way = _guaranteed_besides(limits, shortage)
             why = f"Queue {queue} must leave other queues' guarantees free."

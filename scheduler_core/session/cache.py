@@ -35,7 +35,6 @@ class Feasibility(NamedTuple):
     possible: bool  # it is valid, and would fit empty nodes as far as can be told
     counts: PodSetCounts | None  # the pods that it would start with
     needed: Amounts  # by those
-    within_ceiling: bool
     smallest: Amounts  # of each resource, the least that any of its next pods asks for
     smallest_on_a_node: Amounts  # the same, without what they are charged for devices
     pods: int  # that must be placed together
@@ -69,8 +68,11 @@ class SchedulerCache:
         if policy is not self.policy or self.nodes.columns is not state.nodes.view()[0]:
             return type(self)(state, policy)
         limits = self.limits
-        if limits.tree is not state.queues.tree or limits.total != shared_total(limits):
+        if limits.tree is not state.queues.tree:
             return type(self)(state, policy, self.nodes)
+        if limits.total != shared_total(limits):  # as with each pod of another scheduler
+            self.limits = Limits(state, ceiling_bounds_admission=policy.ceiling_bounds_admission)
+            self.assured = {}
         if len(self.feasibility) > self._prune_at:
             self.feasibility = {c: known for c, known in self.feasibility.items() if c.members}
             self._prune_at = 2 * len(self.feasibility) + _FEWEST_TO_PRUNE

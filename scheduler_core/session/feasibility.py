@@ -32,8 +32,6 @@ def feasibility_of(session: "Session", group: Group, request: GangRequest) -> Fe
             charges = [each.needed for each in options or choices.options(group, None, request)]
         figures = session.state.queues.entries[group].figures
         gpu_asks = asks_of_waiting(group, figures, counts, options, choices, queue)
-    possible, refuse = fits and is_allowed, session.limits.refuse_size
-    within = possible and not refuse(queue, group.unmet)
     smallest = on_a_node = _smallest([pod_set.shape.requests for pod_set in request.pod_sets])
     if request.has_devices:
         on_a_node = _smallest([pod_set.shape.own for pod_set in request.pod_sets])
@@ -41,10 +39,9 @@ def feasibility_of(session: "Session", group: Group, request: GangRequest) -> Fe
     if request.has_alternatives:
         least = [{name: amount * pods for name, amount in smallest.items()}]
     return Feasibility(
-        possible=possible,
+        possible=fits and is_allowed,
         counts=counts,
         needed=needed,
-        within_ceiling=within and not all(refuse(queue, each) for each in charges),
         smallest=smallest,
         smallest_on_a_node=on_a_node,
         pods=pods,

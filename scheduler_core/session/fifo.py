@@ -54,7 +54,7 @@ class Fifo:
         session, queue = self._session, self._session.queue_of(group)
         if group.abandoned or not (group.admitted or queue.is_open):
             return False
-        return session.feasibility(group).within_ceiling and session.could_start(group)
+        return session.is_within_ceiling(group) and session.could_start(group)
 
 
 _age = attrgetter("age_order")

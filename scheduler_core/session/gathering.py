@@ -32,8 +32,7 @@ def waits_for_room(group: Group) -> bool:
 
 def can_gather(session: Session, group: Group) -> bool:
     """Whether the group's pods or templates would fit empty nodes and its queue's ceiling."""
-    feasibility = session.feasibility(group)
-    if not feasibility.within_ceiling or feasibility.counts is None:
+    if session.feasibility(group).counts is None or not session.is_within_ceiling(group):
         return False
     return session.could_start(group) and (group.admitted or session.queue_of(group).is_open)
 

@@ -79,7 +79,7 @@ class NodeReservations:
         # Only old gangs can bind a group that does not borrow. Younger ones choose their nodes
         # later, so they need not be worked out.
         created_by = math.inf if borrowing else self._youngest_that_could_bind(group)
-        if created_by > -math.inf:
+        if created_by > -math.inf and not self._gathers_alone(group):
             self._refresh(created_by)
             for each in self._by_queue.values():
                 if each.group is group:
@@ -107,6 +107,11 @@ class NodeReservations:
         else:
             self._stale.add(self._session.queue_of(group))
             self._current_until = -math.inf
+
+    def _gathers_alone(self, group: Group) -> bool:
+        """Whether the only reservation that could yet be made is the group's own."""
+        queue = self._session.queue_of(group)
+        return not self._by_queue and self._stale == {queue} and self.gatherer(queue) is group
 
     def _start_afresh(self) -> None:
         self._vacancies = reserve_vacancies(self._session) if self._session.state.vacancies else {}

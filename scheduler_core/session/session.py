@@ -280,6 +280,14 @@ class Session:
         quota = self.policy.quota_tests and self.refuse_quota(group)
         return not quota or quota.needed <= quota.limit
 
+    def is_within_ceiling(self, group: Group) -> bool:
+        """Whether it is possible, and its queue could hold it if the queue held nothing else."""
+        feasibility, queue = self.feasibility(group), self.queue_of(group)
+        refuse = self.limits.refuse_size
+        if not feasibility.possible or refuse(queue, group.unmet):
+            return False
+        return not all([refuse(queue, each) for each in feasibility.charges])
+
     def may_fit(self, group: Group) -> bool:
         """A quick test that is false only if the nodes surely lack the room now."""
         feasibility = self.feasibility(group)

@@ -1,6 +1,7 @@
 """The whole state. An event costs the same however large the cluster is."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -511,7 +512,7 @@ class ClusterState:
                 self._replace_queue(record.key, record)
             case PriorityClass() if record != self.priority_classes.get(record.key):
                 self.priority_classes[record.key] = record
-                self._dirty.update(self.groups.values())
+                self._follow_priorities()
 
     def _remove(self, kind: Kind, key: str) -> None:
         match kind:
@@ -533,7 +534,7 @@ class ClusterState:
             case Kind.QUEUE:
                 self._replace_queue(key, None)
             case Kind.PRIORITY_CLASS if self.priority_classes.pop(key, None):
-                self._dirty.update(self.groups.values())
+                self._follow_priorities()
 
     def _keys(self, kind: Kind) -> Collection[str]:
         stores: dict[Kind, Collection[str]] = {
@@ -578,6 +579,11 @@ class ClusterState:
                 for pod in [pod for pod in group.pods.values() if pod.pipelined]:
                     self._swap_pod(pod, replace(pod, pipelined=""))
                 self._dirty.add(group)
+
+    def _follow_priorities(self) -> None:
+        priority_of, self.changed = cache(self.priority_of), True
+        groups = self.groups.values()
+        self._dirty.update(g for g in groups if g.priority != priority_of(g.spec.priority_class))
 
     def _network_has_changed(self) -> None:
         self.nodes.network_has_changed()

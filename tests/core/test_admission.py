@@ -20,7 +20,7 @@ def test_reservations_stop_at_the_factor_times_the_cluster_less_what_is_used():
     assert world.phases(*"abcd") == ["Inqueue", "Inqueue", "Inqueue", "Pending"]
     budget = world.report.overcommit
     assert (budget.budget["cpu"], budget.used, budget.inqueue) == (15, {"cpu": 6}, {"cpu": 9})
-    assert world.cause("d").message.endswith("of 15 cores. It has 6 used, 9 inqueue, 0 left.")
+    assert world.cause("d").message.endswith("is 15 cores: 6 used, 9 inqueue, 0 left.")
 
 
 @pytest.mark.parametrize(

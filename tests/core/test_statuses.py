@@ -6,7 +6,7 @@ from scheduler_core.objects.kinds import Kind, read
 from scheduler_core.objects.writes import Bind, WritePriority
 from scheduler_core.scheduler import Scheduler
 from scheduler_core.simulation.cluster import SimulatedCluster
-from tests.support.builders import NOW, flatten, gang, node, pod, pod_group, queue
+from tests.support.builders import NOW, flatten, gang, node, nodes, pod, pod_group, queue
 from tests.support.world import World
 
 
@@ -128,3 +128,14 @@ def test_a_refused_bind_frees_its_room_and_is_tried_again_later():
 def test_admitting_a_group_without_pods_is_as_urgent_as_a_bind():
     first = Lagging(node("n1"), pod_group("g", reserves={"cpu": 1})).writes[0]
     assert (first.status, first.urgency) == ({"phase": "Inqueue"}, WritePriority.BLOCKING)
+
+
+def test_a_node_that_goes_down_rewrites_no_group_whose_cause_stays_the_same():
+    running = [gang(f"r{i}", on=f"n{i + 1}", gpu=8) for i in range(4)]
+    waiting = [gang(f"w{i}", queue=f"q{i}", gpu=8) for i in range(3)]
+    world = World(nodes(4, gpu=8), [queue(f"q{i}") for i in range(3)], running, waiting)
+    assert {world.cause(f"w{i}").code for i in range(3)} == {"Overcommit"}
+    world.cluster.patched.clear()
+    world.patch(Kind.NODE, "n1", status={"conditions": [{"type": "Ready", "status": "False"}]})
+    assert {kind for kind, _ in world.cluster.patched} <= {Kind.NODE, Kind.QUEUE}
+    assert "That budget is 28.8 GPUs" in world.cause("w0").detail

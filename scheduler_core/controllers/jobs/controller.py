@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable
+from functools import cache
 
 import msgspec
 from msgspec.structs import replace
@@ -70,10 +71,20 @@ class JobController:
                 tracked.pacing = Pacing()
                 self._review(tracked)
 
-    def review_all(self) -> None:
-        for tracked in self.tracked.values():
-            self._review(tracked)
-        self.touch(self.tracked)
+    def follow_priorities(self) -> None:
+        """Review the Jobs whose pods would now have another priority."""
+        priority_of = cache(self._state.priority_of)
+        for key, tracked in self.tracked.items():
+            if not tracked.minimums or tracked.job.status.phase in FINAL:
+                continue
+            samples = tracked.minimums.samples
+            if any(
+                priority_of(task.template["spec"].get("priorityClassName", ""))
+                != samples[name].priority
+                for name, task in (tracked.spec.tasks.items() if tracked.spec else ())
+            ):
+                self._review(tracked)
+                self.touch([key])
 
     def touch(self, keys: Iterable[str]) -> None:
         self._dirty.update(keys)
