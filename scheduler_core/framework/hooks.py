@@ -251,8 +251,8 @@ class CardOutlook(NamedTuple):
     rows: PerNode
     number: int  # of cards that the pod's first container takes. 0 if it takes none
     fits: Mask  # by card
-    free: Column  # by card, the largest slice that it could take, in thousandths of it
-    free_after: Column  # the same, if the pod had a slice of that card
+    free: Scores  # by card, the largest slice that it could take, in thousandths of it
+    free_after: Scores  # the same, if the pod had a slice of that card
     slices: Column  # by card, the slots that are taken
     cpu: Column  # by node, what is free
     cpu_after: Column

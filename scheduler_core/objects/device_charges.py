@@ -26,13 +26,18 @@ def parts_of_slice(position: int, card: Card, memory: int, cores: int) -> Tally:
     return {name: amount for name, amount in amounts if amount}
 
 
-def use_of_slices(slices: Iterable[Slice], cards: Sequence[Card]) -> tuple[Tally, Tally]:
-    """The parts that these slices take of a node's cards, and their charges."""
+def use_of_slices(
+    slices: Iterable[Slice], cards: Sequence[Card], usual_size: int = 0
+) -> tuple[Tally, Tally]:
+    """The parts that these slices take of a node's cards, and their charges.
+
+    A card that has gone is taken to have had the memory `usual_size`, if that is known.
+    """
     positions = {card.uuid: position for position, card in enumerate(cards)}
     parts: Tally = {}
     charges: Tally = {}
     for uuid, memory, cores in slices:
-        size = max([card.memory for card in cards] or [memory])  # for a card that has gone
+        size = usual_size or memory
         if (position := positions.get(uuid)) is not None:
             size = cards[position].memory
             add(parts, parts_of_slice(position, cards[position], memory, cores))

@@ -7,6 +7,7 @@ import msgspec
 from scheduler_core.objects.constraints import Unsupported
 from scheduler_core.objects.device_requests import (
     ALL,
+    MOST_DEVICES,
     Alternative,
     ClaimRequests,
     DeviceToleration,
@@ -221,5 +222,5 @@ def _alternative(name: str, asked: _Exact) -> Alternative:
         asked.device_class_name,
         tuple(each.cel.expression for each in asked.selectors),
         asked.tolerations,
-        ALL if asked.allocation_mode == "All" else max(asked.count, 1),
+        ALL if asked.allocation_mode == "All" else min(max(asked.count, 1), MOST_DEVICES + 1),
     )

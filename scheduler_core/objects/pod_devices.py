@@ -53,13 +53,14 @@ class PodDevices(msgspec.Struct, frozen=True):
 def read_pod_devices(pod: PodDocument, asks_for_slices: bool) -> PodDevices | None:
     notes = pod.metadata.annotations
     is_allocating = notes.get(cards.PHASE_KEY) == cards.ALLOCATING
-    if not (asks_for_slices or pod.spec.resource_claims or is_allocating):
+    has_slices = asks_for_slices or cards.SLICES_KEY in notes
+    if not (has_slices or pod.spec.resource_claims or is_allocating):
         return None
     slices, garbled = tuple[Slice, ...](), ""
     try:
-        slices = cards.read_slices(notes.get(cards.SLICES_KEY, "")) if asks_for_slices else ()
+        slices = cards.read_slices(notes.get(cards.SLICES_KEY, ""))
     except InputError as error:
-        garbled = str(error)
+        garbled = str(error) if asks_for_slices else ""
     return PodDevices(
         tuple(_claims(pod)),
         slices,
@@ -80,4 +81,4 @@ def _claims(pod: PodDocument) -> list[PodClaim]:
             claims.append(PodClaim(each.name, "", template))
         elif made[each.name]:  # otherwise the controller has found that it needs none
             claims.append(PodClaim(each.name, f"{namespace}/{made[each.name]}", template))
-    return claims
+    return list({each.key or each.name: each for each in claims}.values())  # one may be named twice

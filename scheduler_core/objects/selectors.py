@@ -27,6 +27,7 @@ _VERSION = re.compile(
     r"([0-9]{1,19})\.([0-9]{1,19})\.([0-9]{1,19})(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?"
 )
 _INDEXED = re.compile(r"""\[\??\s*["']([^"']*)["']\s*\]|(?:attributes|capacity)\.\??(\w+)""")
+_LOOKED_FOR = re.compile(r"""["']([^"']*)["']\s+in\s+device\.(?:attributes|capacity)(?![.\[])""")
 _TEXT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _TOKEN = re.compile(r"\.\s*(all|exists|exists_one|map|filter|bind|replace)\s*\(|[()]")
 _LIST = re.compile(r"\[[^\[\]]*\]")
@@ -72,6 +73,8 @@ def evaluate(expression: str, device: Properties) -> bool | str:
         return program
     # An unknown domain must be an empty map.
     domains = [name for found in _INDEXED.findall(expression) for name in found if name]
+    # But one that the expression looks for first must be missing.
+    domains = [name for name in domains if name not in _LOOKED_FOR.findall(expression)]
     fields: dict[str, Any] = {"driver": device.driver, "allowMultipleAllocations": False}
     for field, entries in (("attributes", device.attributes), ("capacity", device.capacity)):
         by_domain = fields[field] = {domain: {} for domain in domains}
@@ -140,6 +143,11 @@ def _environment() -> Any:
         function("major", types.INT, [value], lambda v: int(_body(v, b"v")[:20])),
         function("minor", types.INT, [value], lambda v: int(_body(v, b"v")[20:40])),
         function("patch", types.INT, [value], lambda v: int(_body(v, b"v")[40:60])),
+        function("isInteger", types.BOOL, [value], lambda q: not int(_body(q, b"q")) % _NANO),
+        function("sign", types.INT, [value], lambda q: min(int(_body(q, b"q")), 1)),
+        function(
+            "asApproximateFloat", types.DOUBLE, [value], lambda q: int(_body(q, b"q")) / _NANO
+        ),
         function("asInteger", types.INT, [value], lambda q: int(_body(q, b"q")) // _NANO),
     ]
     extensions = ext_bindings.ExtBindings(), ext_optional.ExtOptional(), ext_strings.ExtStrings()

@@ -11,6 +11,7 @@ from scheduler_core.objects.amounts import Amounts, add, exceeds, without_device
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.placement.domains import GangDomains
+from scheduler_core.placement.resources import EVERY_ROW
 from scheduler_core.placement.results import OverLimit
 from scheduler_core.placement.scoring import NodeScorer
 from scheduler_core.state.groups import pod_order
@@ -167,12 +168,19 @@ class MinimumPods:
             for pod_set in in_order:
                 yield from repeat(pod_set, counts[pod_set])
 
-    def _ease(self, pod_set: PodSet) -> tuple[int, int, int, float, str]:
+    def _ease(self, pod_set: PodSet) -> tuple[int, int, int, int, float, str]:
         """Openers first; then the fewest feasible nodes, the largest, and the first by name."""
         feasible = self._scorer.count_feasible(pod_set.shape, self._domains.within)
         first = self._request.pod_sets[pod_set][0]
         depth, turn = self._domains.depth(pod_set), self._domains.turn(pod_set)
-        return depth, turn, feasible, -self._size(pod_set), first.key
+        return depth, turn, feasible, self._device_slots(pod_set), -self._size(pod_set), first.key
+
+    def _device_slots(self, pod_set: PodSet) -> int:
+        """How many such pods there are the devices for. One that suits fewer chooses first."""
+        if not pod_set.shape.wants_devices:
+            return 0
+        fit, free = self._scorer.filters.resources.devices, self._scorer.room.free
+        return int(fit.slots(pod_set.shape, free, EVERY_ROW, {}).sum())
 
     def _size(self, pod_set: PodSet) -> float:
         """One pod's dominant share of the cluster."""

@@ -159,6 +159,13 @@ class Placer:
             # Scores that spread pods can use up the gaps that a mixed gang needs. So a second try
             # takes the smallest pods that meet the minimum, and packs them tightly.
             choosers.append(_FreeRoom(request, allowance, reserved, self._tightest, smallest=True))
+        if request.has_devices and request.minimum.pods > 1:
+            # The devices that suit one pod best may be those that the next one needs.
+            choosers.append(
+                _FreeRoom(
+                    request, allowance, reserved, self.by_score, smallest=False, is_frugal=True
+                )
+            )
         results = solve(domains, choosers)
         best = next(results)
         if isinstance(best, OverLimit) and not (request.has_alternatives or request.has_devices):
@@ -221,6 +228,7 @@ class _FreeRoom:
     reserved: Reserved
     scorer: NodeScorer
     smallest: bool
+    is_frugal: bool = False  # with devices
     _models: ModelAllowance = field(init=False)
 
     @property
@@ -229,7 +237,9 @@ class _FreeRoom:
 
     @property
     def devices(self) -> DeviceSource:
-        return self.scorer.device_source(self.reserved, self.allowance)
+        like_pods = self.request.minimum.pods if len(self.request.pod_sets) == 1 else 0
+        source = self.scorer.device_source(self.reserved, self.allowance)
+        return source._replace(is_frugal=self.is_frugal, like_pods=like_pods)
 
     def begin(self, statement: Statement, domains: GangDomains) -> MinimumPods:
         self._models = ModelAllowance(self.scorer.filters.columns, self.allowance)

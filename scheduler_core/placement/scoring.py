@@ -64,7 +64,8 @@ class NodeScorer:
             name: np.maximum(columns.allocatable.get(name, self._zeros), 1).astype(np.float64)
             for name in {CPU, MEMORY, *columns.offers}
         }
-        by_cards = filters.policy.card_scorer if scorers is filters.policy.fill_scorers else None
+        is_for_real = scorers is filters.policy.fill_scorers and not room.drained
+        by_cards = filters.policy.card_scorer if is_for_real else None
         self._devices = DevicePoints(filters, room, by_cards)
         self.scores_domains = bool(filters.policy.domain_scorers) and columns.network.exists
         self._column = lru_cache(_SHAPES_KEPT)(self._new_column)
@@ -106,7 +107,9 @@ class NodeScorer:
         return DeviceSource(
             self.filters,
             self.room,
-            lambda shape, row: choose(shape, OnNode(free, row, reserved.get(row, {}))),
+            lambda shape, row, is_frugal: choose(
+                shape, OnNode(free, row, reserved.get(row, {})), is_frugal=is_frugal
+            ),
             allowance,
         )
 

@@ -20,7 +20,7 @@ from scheduler_core.placement.network_domains import Outlook, gang_domains, uses
 from scheduler_core.placement.node_view import NodeView
 from scheduler_core.placement.pickers import AllPods
 from scheduler_core.placement.release_times import ALREADY, UNKNOWN
-from scheduler_core.placement.resources import EVERY_ROW, Free, Rows
+from scheduler_core.placement.resources import EVERY_ROW, NOTHING, Free, Rows
 from scheduler_core.placement.results import Assignment, PlacementResult, shapes_of
 from scheduler_core.placement.scoring import Reserved
 from scheduler_core.placement.solver import solve
@@ -54,20 +54,26 @@ class SoonestFree:
     def __init__(self, view: NodeView, now: float) -> None:
         self.view = view
         self._now = now
-        self._held_in = ""  # of the gang that is being tried
+        self._held_in = ""  # of the gang that is being tried, as is the next
+        self.capability = NOTHING
         self._reserved = {name: np.zeros_like(c) for name, c in view.columns.offers.items()}
         self._rows: set[int] = set()  # on which something is or was reserved
 
     def reserve(
-        self, options: Sequence[Option], chosen_at: float | None = None, held_in: str = ""
+        self,
+        options: Sequence[Option],
+        chosen_at: float | None = None,
+        held_in: str = "",
+        capability: Amounts = NOTHING,
     ) -> ReservedNodes:
         """Reserve the nodes that will be free soonest, or else those closest to fitting.
 
         The options are the same gang on different GPU models. With `chosen_at`, the nodes whose
         oldest pod is youngest take the place of the closest. If older gangs have reserved too
         much, only some of the pods get a node. `held_in` is the domain that the gang last had.
+        It reserves no devices that would be charged more than `capability`.
         """
-        self._held_in = held_in
+        self._held_in, self.capability = held_in, capability
         guess = self._gap if chosen_at is None else partial(self._age, chosen_at)
         if self.view.release_times:
             soonest = self._search(options, self._moment)
@@ -87,11 +93,13 @@ class SoonestFree:
         self._count(row, shape.takes, times)
         self.view.when_drained.tag(row, shape.tags, times)
 
-    def choose_devices(self, shape: Shape, row: int) -> Choice | None:
+    def choose_devices(self, shape: Shape, row: int, is_frugal: bool) -> Choice | None:
         """Those that are closest to free, of the ones that no older gang has reserved."""
         view, reserved = self.view, self._reserved_on(row)
         now, drained = (OnNode(room.free, row, reserved) for room in (view.room, view.when_drained))
         choose = view.filters.resources.devices.choose
+        if is_frugal:
+            return choose(shape, drained, is_frugal=True)
         return choose(shape, now) or choose(shape, drained, now)
 
     def _reserved_on(self, row: int) -> Tally:
@@ -249,7 +257,9 @@ class _Nearest:
     @property
     def devices(self) -> DeviceSource:
         view = self.room.view
-        return DeviceSource(view.filters, view.when_drained, self.room.choose_devices, {})
+        return DeviceSource(
+            view.filters, view.when_drained, self.room.choose_devices, self.room.capability
+        )
 
     def begin(self, statement: Statement, domains: GangDomains) -> AllPods:
         self._domains, self._distances, self._last = domains, [], None
@@ -264,6 +274,8 @@ class _Nearest:
             if mask is not None:
                 self._by_node[~mask] = np.inf
         distances = self._by_node
+        if shape.wants_devices and mask is not None:  # which narrows as its devices are refused
+            distances = np.where(mask, distances, np.inf)
         if shape.tags:
             allowed = self.room.view.placer_when_empty.by_score.inter_pod_mask(shape)
             distances = np.where(allowed, distances, np.inf)

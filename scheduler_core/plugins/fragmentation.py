@@ -51,7 +51,7 @@ class Fragmentation(Plugin):
 def least_fragmenting(cards: CardOutlook) -> Scores:
     """The points of `Fragmentation`."""
     mix: _Mix = cards.nodes.asked(_mix_of)
-    free, needs = cards.free.astype(np.float64), mix.needs[cards.rows]
+    free, needs = cards.free, mix.needs[cards.rows]
     if cards.number == 1:  # each card is a choice of its own
         big, big_after = free[..., None] >= needs, cards.free_after[..., None] >= needs
         usable = big * free[..., None]
@@ -108,10 +108,8 @@ def _left_of(free: Scores, needs: Scores) -> _Left:
 
 
 def _fragment(mix: _Mix, cards: CardOutlook, left: _Left, cpu: Column) -> Scores:
-    """The mean fragment, and the GPUs that lack the cpu to go with them.
-
-    Every sum is of whole numbers, so a node's result is the same whichever others are scored.
-    """
+    """The mean fragment, and the GPUs that lack the cpu to go with them."""
+    # A product of whole numbers is exact, so a node's is the same whichever others are scored.
     pods = ((cpu[:, None] >= mix.cpu) * mix.weights[cards.rows]) @ mix.sizes
     usable = (left.usable * (left.cards >= mix.cards) * pods).sum(axis=-1) / mix.pods
     stranded = np.maximum(left.in_all - cpu / mix.cpu_a_gpu, 0) if mix.cpu_a_gpu else 0

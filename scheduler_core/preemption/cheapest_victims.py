@@ -71,14 +71,15 @@ class CheapestVictims:
 
     @property
     def devices(self) -> DeviceSource:
-        """Those that are free, with the victims so far gone. `finish` sees to the limits."""
-        return self._session.nodes.placer.by_score.device_source(self._reserved, {})
+        """Those that are free with the victims so far gone, and that its queue could ever hold."""
+        capability = self._session.limits.capability[self._queue]
+        return self._session.nodes.placer.by_score.device_source(self._reserved, capability)
 
     def begin(self, statement: Statement, domains: GangDomains) -> AllPods:
         """Place pods in their order on empty nodes, but first those that may not evict."""
         shapes = {pod_set.shape for pod_set in self._counts}
         self._search = VictimSearch(
-            self._candidates, statement, self._reserved, self._tactic, shapes
+            self._candidates, statement, self._reserved, self._tactic, shapes, self._shared_claims()
         )
         self._tried = domains
         in_order = sorted(
@@ -120,6 +121,12 @@ class CheapestVictims:
         if not self._candidates.policy.allows(victims, losers, self._contested(assignments)):
             return None
         return Proposal(Plan(assignments), victims, self._cost(victims, assignments))
+
+    def _shared_claims(self) -> set[str]:
+        if not self._request.has_devices:
+            return set()
+        pods = (pod for some in self._request.pod_sets.values() for pod in some)
+        return {c.key for pod in pods if pod.devices for c in pod.devices.claims if not c.template}
 
     def _cost(self, victims: VictimSet, assignments: Sequence[Assignment]) -> Cost:
         """Between network domains: the most important victim, the fewest pods, the lowest tier."""

@@ -123,10 +123,13 @@ class Planner:
 
     def _reaches(self, group: Group, needed: Amounts, proposal: Proposal) -> bool:
         """Whether the group may take the proposal's victims for so much."""
-        candidates = self.candidates(group, needed)
-        return bool(candidates) and all(
-            candidates and victim.candidate in candidates.groups for victim in proposal.victim_set
-        )
+        session, queue = self._session, self._session.queue_of(group)
+        if candidates := self.candidates(group, needed):
+            return all(victim.candidate in candidates.groups for victim in proposal.victim_set)
+        # Its deserved is cut to a demand that counts the least. With the real one, it has this.
+        assured, judged = session.assured.get(queue, {}), session.deserved_for(queue, needed)
+        is_within = all(queue.staying(r) + needed[r] <= assured.get(r, 0) for r in judged)
+        return self._pool.rule is EvictionRule.RECLAIM and bool(judged) and is_within
 
     def carry_out(self, group: Group, proposal: Proposal) -> None:
         """Nominate the group, and count its victims as terminating. The planner stays usable."""

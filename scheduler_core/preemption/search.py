@@ -1,7 +1,7 @@
 """Clears nodes for one try at a gang: for each pod, the node whose victims cost the least."""
 
 import heapq
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 
 import numpy as np
@@ -44,8 +44,14 @@ class VictimSearch:
         reserved: Reserved,
         tactic: Tactic,
         shapes: Iterable[Shape],
+        claims: Collection[str] = (),
     ) -> None:
-        """`shapes` are those of the gang's pods, none of which may be placed yet."""
+        """`shapes` are those of the gang's pods, none of which may be placed yet.
+
+        `claims` are the keys of those that they share. A pod that has one is no victim, since its
+        devices and their charges would only pass to the gang.
+        """
+        self._claims = claims
         self.candidates = candidates
         self.victim_set = VictimSet(candidates.pool)
         self.statement = statement
@@ -194,13 +200,15 @@ class VictimSearch:
         return allowed
 
     def _in_order(self, victims: list[Victim]) -> list[Victim]:
-        if self._affinities:
+        if self._affinities or self._claims:
             victims = [each for each in victims if not any(map(self._is_needed, each.pods))]
         if self._tactic is Tactic.LARGEST_FIRST:
             return sorted(victims, key=lambda victim: -victim.size)
         return victims
 
     def _is_needed(self, pod: Pod) -> bool:
+        if pod.devices and any(each.key in self._claims for each in pod.devices.claims):
+            return True
         return not self._affinities.isdisjoint(pod.shape.constraints.marks)
 
     def _cost(self, victims: Sequence[Victim]) -> Cost:

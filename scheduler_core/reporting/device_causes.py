@@ -1,7 +1,7 @@
 """The words for a pod that waits for cards or devices."""
 
 from scheduler_core.objects.cards import ALL_CORES
-from scheduler_core.objects.device_requests import ALL
+from scheduler_core.objects.device_requests import ALL, MOST_DEVICES
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.units import count, plain
 from scheduler_core.placement.devices.lack import CardLack, ClaimLack, Lack
@@ -12,7 +12,10 @@ _IMPLIED_RESOURCE = "deviceclass.resource.kubernetes.io/"
 
 def in_figures(lack: Lack) -> str:
     """As in "It needs 16,000 MiB on one card; the most free is 8,576, on n1."."""
-    return _of_cards(lack) if isinstance(lack, CardLack) else _of_claim(lack)
+    if not isinstance(lack, CardLack):
+        return _of_claim(lack)
+    spread = " Its group's policy spread rules out the cards of its other pods." * lack.is_spread
+    return _of_cards(lack) + spread
 
 
 def selector_error(lack: Lack | None) -> str:
@@ -80,6 +83,8 @@ def _of_claim(lack: ClaimLack) -> str:
 def _why_not_those(lack: ClaimLack) -> str:
     number = lack.request.count
     if number == ALL:
+        if lack.most_on_a_node > MOST_DEVICES:
+            return f"a claim takes {MOST_DEVICES} at most"
         return "no node has all of its own free"
     if lack.most_on_a_node < number:
         return f"the most on one node is {lack.most_on_a_node}"

@@ -34,6 +34,9 @@ def missing_pods(group: Group, request: GangRequest) -> Cause:
     if _has_unplaceable_pods(group):
         for pod in sorted(group.pods.values(), key=lambda pod: pod.key):
             match pod.standing:
+                case Standing.REFUSED if pod.devices:  # it may be a claim or its node that failed
+                    summary = f"Pod {_name(pod)} could not be bound; it will be tried again."
+                    return Cause(Code.BIND_REFUSED, summary, pod.refusal)
                 case Standing.REFUSED:
                     summary = (
                         f"The cluster refused to bind pod {_name(pod)}; it will be tried again."

@@ -50,7 +50,8 @@ def reserve_nodes(
 ) -> ReservedNodes:
     """`SoonestFree.reserve`, for the pods that the group would start with."""
     options = _options(session, group, by_share=chosen_at is None)
-    reserved = nodes.reserve(options, chosen_at, group.gathering_in)
+    capability = session.limits.capability[session.queue_of(group)]
+    reserved = nodes.reserve(options, chosen_at, group.gathering_in, capability)
     group.gathering_in = reserved.domain
     if reserved.start:
         for row in reserved.room:

@@ -441,7 +441,7 @@ class ClusterState:
             self._dirty.update(
                 g for g in self.groups.values() if g.templates and g.templates.use_devices
             )
-        if self.devices.cards.exist:
+        if self.devices.cards.nodes:
             self.nodes.publish_pod_mix()
 
     def _follow_gpu_models(self) -> None:
@@ -565,8 +565,8 @@ class ClusterState:
             if may_have_pods and (old.gpu_model if old else "") != (node.gpu_model if node else ""):
                 self._changed_model.add(name)
             before, after = (n and n.devices and (n.devices, n.gpu_model) for n in (old, node))
+            self.devices.note_node(name, old, node, has_new_devices=before != after)
             if before != after:
-                self.devices.note_node(name, old, node)
                 self._give_up_placeholders_on(name)
 
     def _give_up_placeholders_on(self, node: str) -> None:

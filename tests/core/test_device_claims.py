@@ -149,6 +149,8 @@ def test_any_allocated_claim_holds_its_devices_except_for_admin_access():
         f"{OURS}.driverVersion.major() == 570",
         f"cel.bind(g, {OURS}, g.model == 'h100')",
         f"{OURS}.?fast.orValue(false)",
+        f"'o.io' in device.attributes ? device.attributes['o.io'].x : 'fast' in {OURS}",
+        f"device.capacity['{DRIVER}'].memory.asApproximateFloat() > 5e10",
         f"!has(device.attributes['other.io'].x) && 'fast' in {OURS}",
     ],
 )
@@ -577,3 +579,40 @@ def test_the_report_has_each_device_with_its_claim_and_pod():
     assert (held.name, held.free, free.free) == (f"{DRIVER}/n1/gpu-0", 0, 1)
     assert (holder.pod, holder.claim) == (key_of(w.pods("a")[0])[8:], "a-w-0-one")
     assert w.report.nodes["n1"].used[GPU] == 1
+
+
+def test_a_pod_never_evicts_one_whose_claim_it_would_only_take_over():
+    w = world(device_node("n1", 1), claim("s"), claim_gang("x", shared=["s"]), conf=EVICTING)
+    w.add(urgent("a", 1, "one", shared=["s"]))
+    assert (w.running, w.evicted) == ({"x": 1}, {})
+
+
+def test_an_absurd_count_stops_only_its_own_pod():
+    w = one_pod(device_node("n1"), claim_gang("b"), gpu=asking(10**16))
+    assert w.running == {"b": 1}
+    assert "more than 32 devices" in w.cause("a").summary
+
+
+def test_a_gang_takes_smaller_alternatives_and_partitions_if_it_fits_only_so():
+    either = template("t", gpu={"two": asking(2), "one": asking(1)})
+    assert world(device_node("n1"), either, claim_gang("a", 2, "t")).running == {"a": 2}
+    assert given(world(partitioned("n1"), claim_gang("a", 2))) == ["n1/high", "n1/low"]
+
+
+def test_the_pod_that_fewer_devices_suit_chooses_first():
+    picky = template("t", gpu=asking(1, f"{OURS}.index == 0"))
+    pods = pod("any", "a", spec=claiming("one")), pod("picky", "a", spec=claiming("t"))
+    assert world(device_node("n1"), picky, pod_group("a", 2), *pods).running == {"a": 2}
+
+
+def test_a_claim_that_is_allocated_already_counts_against_whoever_would_start_with_it():
+    held, team = allocated(claim("s"), "n1/gpu-0", "n1/gpu-1"), queue("team", capability={"gpu": 1})
+    first = claim_gang("a", shared=["s"], spec={"nodeSelector": {"no": "such"}})
+    w = world(device_node("n1"), held, team, first, claim_gang("b", shared=["s"], queue="team"))
+    assert (w.running, w.cause("b").code) == ({}, Code.QUEUE_CAPABILITY)
+
+
+def test_a_claim_that_a_pod_names_twice_counts_once():
+    twice = {"resourceClaims": [{"name": name, "resourceClaimName": "s"} for name in "xy"]}
+    w = world(device_node("n1", 1), claim("s"), claim_gang("a", spec=twice))
+    assert w.queue("default").allocated[GPU] == 1

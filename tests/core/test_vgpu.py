@@ -445,3 +445,67 @@ def test_slices_wait_until_vgpu_is_turned_on():
     assert "deviceshare.VGPUEnable is off" in w.cause("a").summary
     w.simulation.scheduler.configure(read_policy(sharing()))
     assert [key_of(each) for each in w.settle().pods("a") if slices_of(each)] == ["default/a-w-0"]
+
+
+# Cards of several sizes, and choices that must be made again.
+
+
+def test_a_capability_takes_the_affordable_card_of_a_node():
+    team = queue("team", capability={"gpu": "200m"})
+    w = world(card_node("n1", memory=[10000, 80000]), team, notebook("a", 8000, queue="team"))
+    assert cards_of(w, "a") == ["n1-1"]
+
+
+def test_a_gangs_first_pod_leaves_the_others_enough_of_the_capability():
+    cluster = card_node("a-small", memory=10000), card_node("big", memory=80000)
+    team = queue("team", capability={"gpu": "850m"})
+    assert world(*cluster, team, notebook("a", 8000, pods=2, queue="team")).nodes_of("a") == {
+        "big": 2
+    }
+
+
+def test_a_gang_that_fits_only_if_it_spreads_over_the_cards_starts():
+    w = world(
+        card_node("n1", 3), notebook("a", 12000, number=2, pods=3), conf=sharing(policy="binpack")
+    )
+    assert w.running == {"a": 3}
+
+
+def test_a_card_that_it_may_not_use_does_not_lower_what_a_pod_demands():
+    cluster = card_node("big", memory=80000, cordoned=True), card_node("small", memory=10000)
+    team = queue("team", capability={"gpu": "200m"})
+    w = world(*cluster, team, notebook("a", 8000, queue="team"))
+    assert (w.cause("a").verdict, w.group("a").held_room) == ("change the job", {})
+
+
+def test_a_gang_holds_only_a_card_that_its_capability_allows():
+    cluster = card_node("a-small", memory=10000), card_node("big", memory=80000)
+    team = queue("team", capability={"gpu": "200m"})
+    w = world(*cluster, team, running_on("big-0", "x", 79000), notebook("a", 8000, queue="team"))
+    assert list(w.group("a").held_room) == ["big"]
+
+
+def test_a_queue_reclaims_a_small_card_although_a_large_one_would_cost_it_less():
+    cluster = card_node("big", memory=80000), card_node("small", memory=10000)
+    safe = running_on("big-0", "safe", 80000, notes={"volcano.sh/preemptable": "false"})
+    w = world(*cluster, queue("b"), safe, running_on("small-0", "x", 10000), conf=sharing(EVICTING))
+    assert w.add(notebook("a", 2500, queue="b")).running == {"safe": 1, "a": 1}
+
+
+def test_the_slices_of_a_bound_pod_count_however_it_asked_for_them():
+    notes = {wire.SLICES_KEY: "n1-0,NVIDIA,20000,0:"}
+    theirs = pod("x", on="n1", spec={"schedulerName": "other"}, annotations=notes)
+    assert world(card_node("n1"), theirs, notebook("a", 20000)).running == {}
+
+
+def test_a_slice_keeps_its_charge_while_its_node_lists_no_cards():
+    w = world(card_node("n1"), notebook("a", A10 // 4))
+    w.cluster.patch(Kind.NODE, "n1", {"metadata": {"annotations": None}})
+    assert w.simulation.settle().queues["default"].figures.allocated[GPU] == 0.25
+
+
+def test_small_slices_keep_to_one_card_where_nothing_else_tells_the_cards_apart():
+    waiting = queue("team", capability={"gpu": 1}), notebook("big", 24000, number=2, queue="team")
+    small = notebook("a", 5000, cores=10, pods=3)
+    w = world(card_node("n1", 2), *waiting, small, conf=RECOMMENDED_CONFIGURATION)
+    assert cards_of(w, "a") == ["n1-0"] * 3

@@ -115,12 +115,18 @@ class CardFit:
             return points.max(axis=0)  # type: ignore[no-any-return]
         return points.max(axis=0, where=outlook.fits, initial=0)  # type: ignore[no-any-return]
 
-    def choose(self, shape: Shape, node: OnNode, now: OnNode | None) -> Choice | None:
+    def choose(
+        self, shape: Shape, node: OnNode, now: OnNode | None, *, is_frugal: bool
+    ) -> Choice | None:
         """The best cards that have the room in `node`. Given `now`, those closest to it then."""
         assert shape.devices
         assert shape.devices.slices
         request, cards = shape.devices.slices, self._on_nodes[node.row]
-        if now:
+        cost: Scores
+        if is_frugal:  # the largest card, and of those the emptiest
+            emptiness = self._share_free(self.free(node.as_rows), [node.row])[:, 0] / (2 * ONE_GPU)
+            cost = -self._memory[:, node.row] * bool(request.asking[0].memory) - emptiness
+        elif now:
             rows, free = now.as_rows.rows, self.free(now.as_rows)
             cost = self._lacking(request, request.asking[0], free, rows)[:, 0]
         elif self._scorer:
@@ -174,9 +180,10 @@ class CardFit:
         )
         return np.where(self.allowed(request.cards)[:, rows], np.clip(lacking, 0, 1), 1)
 
-    def _share_free(self, free: CardAmounts, rows: PerNode) -> Column:
+    def _share_free(self, free: CardAmounts, rows: PerNode) -> Scores:
         """The largest slice that each card could still take, in thousandths of it."""
-        by_memory = ONE_GPU * free.memory // np.maximum(self._memory[:, rows], 1)
+        # Not rounded, or the remainders would decide between cards that are otherwise alike.
+        by_memory = ONE_GPU * free.memory / np.maximum(self._memory[:, rows], 1)
         share = np.maximum(np.minimum(by_memory, ONE_GPU * free.cores // ALL_CORES), 0)
         return np.asarray(share * ((free.slots > 0) & self.allowed(CardFilter())[:, rows]))
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Tally, add
 from scheduler_core.objects.device_charges import charges_of_device
-from scheduler_core.objects.device_requests import ALL, Alternative, WantedClaim
+from scheduler_core.objects.device_requests import ALL, MOST_DEVICES, Alternative, WantedClaim
 from scheduler_core.objects.device_slices import DeviceId
 from scheduler_core.objects.device_use import ALL_THAT_IT_NEEDS
 from scheduler_core.objects.node import OfferedDevice
@@ -95,11 +95,17 @@ class ClaimFit:
         own = kind(row)
         return np.array([kind(each) == own for each in range(len(self._columns))])
 
-    def choose(self, claims: Claims, node: OnNode, now: OnNode | None) -> Choice | None:
+    def choose(
+        self, claims: Claims, node: OnNode, now: OnNode | None, *, is_frugal: bool
+    ) -> Choice | None:
         """Devices that are free in `node`, and if possible `now` too."""
+        if is_frugal:
+            claims = tuple(map(_smallest_first, claims))
         problem, _, devices = self.posed(claims, node.row)
         ranks: tuple[int, ...] = ()
-        if now:
+        if is_frugal:
+            ranks = tuple([each.device.gpus for each in devices])
+        elif now:
             free = now.left(problem.parts)
             ranks = tuple([not is_free(problem, each, free) for each in range(len(devices))])
         if (solution := solve(problem, node.left(problem.parts), ranks)) is None:
@@ -117,6 +123,15 @@ class ClaimFit:
         return Choice(
             parts, charges, Given(claims=tuple((n, tuple(r)) for n, r in results.items()))
         )
+
+
+def _smallest_first(claim: WantedClaim) -> WantedClaim:
+    """The claim, with each request's alternatives in order of how many devices they take."""
+    requests = (
+        tuple(sorted(request, key=lambda each: each.count or MOST_DEVICES))
+        for request in claim.asks.requests
+    )
+    return claim._replace(asks=replace(claim.asks, requests=tuple(requests)))
 
 
 def _pose(claims: Claims, offered: Sequence[OfferedDevice]) -> Posed:

@@ -66,18 +66,21 @@ class DeviceFit:
         gaps += [self.claims.gap(claims, nodes)] if claims else []
         return np.max(gaps, axis=0).reshape(self.numbers[rows].shape)[()]
 
-    def choose(self, shape: Shape, node: OnNode, now: OnNode | None = None) -> Choice | None:
+    def choose(
+        self, shape: Shape, node: OnNode, now: OnNode | None = None, *, is_frugal: bool = False
+    ) -> Choice | None:
         """Cards and devices that are free in `node`.
 
         Where that shows the node as it could become, those that are closest to free `now` go first.
+        If it `is_frugal`, those go first that cost the least, and leave the most for other pods.
         """
         assert shape.devices
         if not shape.devices.slices:
-            return self.claims.choose(shape.devices.claims, node, now)
-        slices = self.cards.choose(shape, node, now)
+            return self.claims.choose(shape.devices.claims, node, now, is_frugal=is_frugal)
+        slices = self.cards.choose(shape, node, now, is_frugal=is_frugal)
         if not slices or not shape.devices.claims:
             return slices
-        if not (claims := self.claims.choose(shape.devices.claims, node, now)):
+        if not (claims := self.claims.choose(shape.devices.claims, node, now, is_frugal=is_frugal)):
             return None
         given = Given(slices.given.slices, claims.given.claims)
         return Choice(slices.parts | claims.parts, summed(slices.charges, claims.charges), given)

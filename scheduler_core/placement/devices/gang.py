@@ -29,8 +29,10 @@ class DeviceSource(NamedTuple):
 
     filters: NodeFilters
     room: Room
-    choose: Callable[[Shape, int], Choice | None]  # on the node of this row
+    choose: Callable[[Shape, int, bool], Choice | None]  # on this row, and whether frugally
     allowance: Amounts
+    is_frugal: bool = False  # each pod takes what costs the least and leaves the most for others
+    like_pods: int = 0  # how many the try must place, if they are all alike
 
 
 class _Shared(NamedTuple):
@@ -69,14 +71,15 @@ class GangDevices:
         for _ in range(_MOST_KINDS_TRIED):
             if (row := choose_node(asking, mask)) is None:
                 return None
-            choice = self._source.choose(wanted, row) if wanted.wants_devices else _NOTHING
-            if choice is None:
-                return None
-            placed = Assignment(self._with_devices(pod, pod_set.shape, choice), row)
-            if not (over := self.over_limit(placed)):
-                self._note(pod_set.shape.devices, choice, row)
-                self.refused = None
-                return placed
+            for is_frugal in (True,) if self._source.is_frugal else (False, True):
+                choose = self._source.choose if wanted.wants_devices else lambda *_: _NOTHING
+                if not (choice := choose(wanted, row, is_frugal)):
+                    return None
+                placed = Assignment(self._with_devices(pod, pod_set.shape, choice), row)
+                if not (over := self.over_limit(placed, pod_set.shape)):
+                    self._note(pod_set.shape.devices, choice, row)
+                    self.refused = None
+                    return placed
             self.refused = self.refused or over
             mask = _both(mask, ~self._source.filters.resources.devices.like(wanted, row))
         return None
@@ -95,14 +98,22 @@ class GangDevices:
         rest = replace(use, slices=slices, claims=claims, asked=use)
         return shape_of(shape.own, shape.constraints, rest)
 
-    def over_limit(self, *more: Assignment) -> OverLimit | None:
-        """What the try's pods and these are really charged, if that is more than is allowed."""
+    def over_limit(
+        self, new: Assignment | None = None, asked: Shape | None = None
+    ) -> OverLimit | None:
+        """What the try's pods are really charged, if that is more than is allowed.
+
+        That includes a `new` one, and the least for those still to come that `asked` the same.
+        """
         if not self._source.allowance:
             return None
         for each in self._assignments[self._counted :]:
             add(self._charged, self._charges(each))
         self._counted = len(self._assignments)
-        needed = summed(self._charged, *map(self._charges, more))
+        needed = dict(self._charged)
+        if new and asked:
+            add(needed, self._charges(new))
+            add(needed, asked.requests, max(self._source.like_pods - self._counted - 1, 0))
         return OverLimit(needed) if exceeds(needed, self._source.allowance) else None
 
     def _charges(self, assignment: Assignment) -> Amounts:

@@ -25,6 +25,7 @@ class CardLack(NamedTuple):
     free: int = 0
     node: str = ""
     most_cards: int = 0  # on one node, that have the room
+    is_spread: bool = False  # the cards of its group's other pods are left out
 
 
 class ClaimLack(NamedTuple):
@@ -53,7 +54,8 @@ def lack_of(shape: Shape, fit: DeviceFit, columns: Columns, nodes: OnRows) -> La
     slices, claims = shape.devices.slices, shape.devices.claims
     if slices and not (claims and fit.cards.slots(slices, nodes).any()):
         found = [_of_cards(slices, each, fit, columns, nodes) for each in slices.asking]
-        return min(found, key=lambda each: each.most_cards - each.container.number)
+        worst = min(found, key=lambda each: each.most_cards - each.container.number)
+        return worst._replace(is_spread=slices.spread and bool(slices.cards.not_uuids))
     by_request = [
         [_of_request(claim, each, columns, nodes) for each in request]
         for claim in claims

@@ -1,13 +1,11 @@
-"""The vGPU cards that there are, and where each node stands with its device plugin.
+"""Where each node with vGPU cards stands with its device plugin.
 
 The plugin is not told which pod the kubelet asks about. So a node may have only one bound pod that
 the plugin has yet to serve, or pods would receive each other's slices.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 
-from scheduler_core.objects.cards import Card, CardFilter
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.state.indexes import discard
@@ -17,7 +15,7 @@ SILENCE_S = 60.0
 
 
 class CardLedger:
-    """The kinds of card, and by node the pods that are on their way through its device plugin."""
+    """By node, the pods that are on their way through its device plugin."""
 
     def __init__(self, pods: Mapping[str, Pod]) -> None:
         self.queued: dict[str, dict[str, None]] = {}  # by node, in order: placed, and not yet bound
@@ -27,27 +25,18 @@ class CardLedger:
         self.silences = Timers[str]()  # by node
         self.changed_nodes: set[str] = set()
         self._pods = pods
-        self._kinds: Counter[Card] = Counter()  # with no UUID
+        self.nodes: set[str] = set()  # that have cards
+        # By node, the memory of its largest card. It outlives a restart of the device plugin.
+        self.last_sizes: dict[str, int] = {}
 
-    @property
-    def exist(self) -> bool:
-        """Whether any node has cards that are shared out."""
-        return bool(self._kinds)
-
-    def note_node(self, old: Node | None, new: Node | None) -> bool:
-        """Follow a node's cards. True if a kind of card has come or gone."""
-        before, after = (node.devices.cards if node and node.devices else () for node in (old, new))
-        if before == after:
-            return False
-        kinds = set(self._kinds)
-        self._kinds += Counter(card._replace(uuid="") for card in after)
-        self._kinds -= Counter(card._replace(uuid="") for card in before)
-        return kinds != self._kinds.keys()
-
-    def sizes(self, allowed: CardFilter) -> list[int]:
-        """The memories of the kinds of card that a pod may use."""
-        by_kind = CardFilter(allowed.types, allowed.not_types, mode=allowed.mode)
-        return [card.memory for card in self._kinds if by_kind.allows(card)]
+    def note_node(self, name: str, node: Node | None) -> None:
+        """Follow a node's cards."""
+        self.nodes.discard(name)
+        if not node:
+            self.last_sizes.pop(name, None)
+        elif node.devices and node.devices.cards:
+            self.nodes.add(name)
+            self.last_sizes[name] = max(card.memory for card in node.devices.cards)
 
     def swap(self, old: Pod | None, new: Pod | None) -> None:
         """Follow a pod from one version to the next."""

@@ -1,20 +1,28 @@
-"""What a claim's requests come to, given the DeviceClasses and the devices that there are."""
+"""What requests come to, given the cards, the devices and the DeviceClasses that there are."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Tally, add
+from scheduler_core.objects.cards import CardFilter
 from scheduler_core.objects.device_charges import charges_of_device
 from scheduler_core.objects.device_claims import ClaimSpec, ClaimTemplate, Results
-from scheduler_core.objects.device_requests import ALL, Alternative, ClaimRequests, selects
+from scheduler_core.objects.device_requests import (
+    ALL,
+    MOST_DEVICES,
+    Alternative,
+    ClaimRequests,
+    selects,
+)
 from scheduler_core.objects.device_slices import GPU_DRIVER, DeviceClass
 from scheduler_core.objects.labels import NodeSelectorTerms, NodeTerm, only_node
-from scheduler_core.objects.node import OfferedDevice
+from scheduler_core.objects.node import Node, OfferedDevice
 from scheduler_core.objects.quantity import DEVICE_CLASS, GPU, ONE_GPU
-from scheduler_core.state.devices.pools import DevicePools
+from scheduler_core.state.devices.eligibility import NodeRules
+from scheduler_core.state.devices.pools import NO_NODE, DevicePools, Layout
 
 _REQUESTS_KEPT = 4096
 
@@ -31,30 +39,43 @@ class Resolved(NamedTuple):
 class Catalogue:
     """The pools, the classes and the templates."""
 
-    def __init__(self) -> None:
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self._nodes = nodes
         self.pools = DevicePools()
         self.classes: dict[str, DeviceClass] = {}
         self.templates: dict[str, ClaimTemplate] = {}
-        self._resolved: dict[ClaimRequests, Resolved] = {}
+        self.forget()
 
     def forget(self) -> None:
-        """Call when a pool or a class has changed."""
-        self._resolved = {}
+        """Call when a pool, a class, or a node that has devices has changed."""
+        self._resolved: dict[tuple[ClaimRequests, NodeRules], Resolved] = {}
+        self._card_sizes: dict[tuple[CardFilter, NodeRules], list[int]] = {}
 
-    def resolve(self, spec: ClaimSpec) -> Resolved:
-        """The requests of a claim that has no devices yet."""
-        if (known := self._resolved.get(spec.asks)) is None:
+    def resolve(self, spec: ClaimSpec, rules: NodeRules) -> Resolved:
+        """The requests of a claim that has no devices yet, for a pod with these rules."""
+        if (known := self._resolved.get((spec.asks, rules))) is None:
             if len(self._resolved) > _REQUESTS_KEPT:
                 self.forget()
-            known = self._resolved[spec.asks] = self._resolve(spec.asks)
+            known = self._resolved[spec.asks, rules] = self._resolve(spec.asks, rules)
+        return known
+
+    def card_sizes(self, allowed: CardFilter, rules: NodeRules) -> list[int]:
+        """The memories of the cards that a pod may use."""
+        if (known := self._card_sizes.get((allowed, rules))) is None:
+            if len(self._card_sizes) > _REQUESTS_KEPT:
+                self.forget()
+            nodes = rules.nodes_with_devices(self._nodes)
+            cards = (card for node in nodes for card in node.cards)
+            known = sorted({card.memory for card in cards if allowed.allows(card)})
+            self._card_sizes[allowed, rules] = known
         return known
 
     def charges_of(self, spec: ClaimSpec, results: Results) -> Tally:
         """What these devices of a claim count as."""
         charges: Tally = {}
         for request, name in results:
-            offered, alternative = self.pools.by_id.get(name), spec.asks.alternative(request)
-            gpus = offered.device.gpus if offered else ONE_GPU * (name.driver == GPU_DRIVER)
+            alternative = spec.asks.alternative(request)
+            gpus = self.pools.partitions.get(name, ONE_GPU * (name.driver == GPU_DRIVER))
             add(charges, charges_of_device(alternative.device_class if alternative else "", gpus))
         return charges
 
@@ -90,17 +111,20 @@ class Catalogue:
             if device.node and not each.problem and selects(each.selectors, device) is True
         )
 
-    def _resolve(self, asks: ClaimRequests) -> Resolved:
+    def _resolve(self, asks: ClaimRequests, rules: NodeRules) -> Resolved:
         for alternative in (each for request in asks.requests for each in request):
             named = self.classes.get(name := alternative.device_class)
             if not named or named.problem:
                 why = f"cannot be read: {named.problem}" if named else "does not exist"
                 return Resolved(asks, {}, True, f"names the DeviceClass {name}, which {why}")
+        if sum(min(each.count for each in request) for request in asks.requests) > MOST_DEVICES:
+            return Resolved(asks, {}, True, f"asks for more than {MOST_DEVICES} devices, the most")
+        nodes = rules.nodes_with_devices(self._nodes)
         requests = tuple(tuple(map(self._with_class, request)) for request in asks.requests)
         least: Tally = {}
         is_local = False
         for request in requests:
-            options = [self._least_for(each) for each in request]
+            options = [self._least_for(each, nodes) for each in request]
             for name in {name for charges, _ in options for name in charges}:
                 add(least, {name: min(charges.get(name, 0) for charges, _ in options)})
             is_local |= all(local for _, local in options)
@@ -110,12 +134,13 @@ class Catalogue:
         of_class = self.classes[alternative.device_class].selectors
         return replace(alternative, selectors=of_class + alternative.selectors)
 
-    def _least_for(self, alternative: Alternative) -> tuple[Tally, bool]:
+    def _least_for(self, alternative: Alternative, nodes: list[Node]) -> tuple[Tally, bool]:
         """Its least charges, and whether every device that it selects is local to a node."""
         by_node: dict[str, list[int]] = {}
-        for device, *_ in self.pools.by_id.values():
-            if alternative.selects(device) is True:
-                by_node.setdefault(device.node, []).append(device.gpus)
+        for name in (NO_NODE, *(node.key for node in nodes)):
+            for device, *_ in self.pools.layouts.get(name, Layout()).offered:
+                if alternative.selects(device) is True and alternative.tolerates(device):
+                    by_node.setdefault(device.node, []).append(device.gpus)
         number, found = alternative.count, list(by_node.values()) or [[0]]
         if number == ALL:
             number, gpus = min(map(len, found)), min(map(sum, found))

@@ -37,6 +37,7 @@ class Holding(NamedTuple):
     is_carried: bool = False  # its parts are in the payer's shape
     is_shared: bool = False  # several pods with room use it
     is_contested: bool = False  # another claim has one of its devices, and no pod runs on it yet
+    would_pay: frozenset[str] = frozenset()  # while no pod has room: the first of each group
 
 
 _UNUSED = Holding()
@@ -161,7 +162,10 @@ class ClaimLedger:
         is_contested = not runs and any(len(self.holders[d]) > 1 for d in self._held.get(key, ()))
         self._holdings.pop(key, None)
         if payer:
-            self._holdings[key] = Holding(payer.key, is_carried, len(with_room) > 1, is_contested)
+            last_first = [] if with_room else sorted(pods, key=_paying_order, reverse=True)
+            firsts = frozenset({pod.group: pod.key for pod in last_first}.values())
+            is_shared = len(with_room) > 1
+            self._holdings[key] = Holding(payer.key, is_carried, is_shared, is_contested, firsts)
         if not allocation:
             self.first_payers.pop(key, None)
         elif payer and payer.takes_room and not payer.assumed:
@@ -182,8 +186,8 @@ class ClaimLedger:
             and not is_carried
             and not (self.is_assumed and is_idle and is_ours)
         ):
-            is_paid = bool(with_room) or key in self.draining or key in self.orphans
-            shapes = list(self._shapes(claim, allocation, is_paid=is_paid or key in self.written))
+            is_paid = bool(pods) or key in self.draining or key in self.written
+            shapes = list(self._shapes(claim, allocation, is_paid=is_paid))
         self._replace_unattached(key, shapes)
 
     def _still_reserved_for(self, claim: ResourceClaim) -> list[Pod | None]:

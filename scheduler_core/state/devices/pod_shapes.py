@@ -22,7 +22,7 @@ from scheduler_core.objects.device_claims import (
     ResourceClaim,
     Results,
 )
-from scheduler_core.objects.device_requests import WantedClaim
+from scheduler_core.objects.device_requests import ClaimRequests, WantedClaim
 from scheduler_core.objects.device_use import DeviceUse, card_parts, items_of
 from scheduler_core.objects.labels import NodeSelectorTerms
 from scheduler_core.objects.node import Node
@@ -32,6 +32,7 @@ from scheduler_core.objects.shape import shape_of
 from scheduler_core.state.devices.cards import CardLedger
 from scheduler_core.state.devices.catalogue import Catalogue
 from scheduler_core.state.devices.claims import ClaimLedger
+from scheduler_core.state.devices.eligibility import NodeRules
 
 _SEES_NOTHING = " (vcweb sees no DRA objects at all, so check that it may list them)"
 
@@ -102,14 +103,23 @@ class _Draft:
     def has_room(self) -> bool:
         return bool(self.pod.node or self.pod.pipelined)
 
+    @property
+    def rules(self) -> NodeRules:
+        return NodeRules.of(self.pod.shape.constraints)
+
     def add_slices(self) -> None:
-        if not (request := self.pod.shape.constraints.slices):
-            return
+        request = self.pod.shape.constraints.slices
         if not self.sources.shares_cards:
-            self.unsupported.append(Unsupported.VGPU_OFF)
+            self.unsupported += [Unsupported.VGPU_OFF] * bool(request)
+            return
+        if self.is_bound and self.devices.slices:  # whoever placed it, and however it asked
+            self._hold_slices(SliceRequest(()), {})
+            return
+        if not request:
             return
         self.slices = request
-        least = least_for_slices(request.asking, self.sources.cards.sizes(request.cards))
+        sizes = self.sources.catalogue.card_sizes(request.cards, self.rules)
+        least = least_for_slices(request.asking, sizes)
         add(self.least, least)
         if self.has_room:
             self._hold_slices(request, least)
@@ -125,7 +135,9 @@ class _Draft:
         else:
             usable = {card.uuid for card in cards if request.cards.allows(card)}
             self.is_broken = any(each.uuid not in usable for each in slices)
-        parts, charges = use_of_slices(slices, cards)
+        parts, charges = use_of_slices(
+            slices, cards, self.sources.cards.last_sizes.get(self.pod.node, 0)
+        )
         if self.is_bound and self.devices.garbled:  # it could be on any card
             parts = {card_parts(position)[0]: card.slots for position, card in enumerate(cards)}
         add(self.parts, parts)
@@ -146,7 +158,7 @@ class _Draft:
     def _add_allocated(self, claim: ResourceClaim, results: Results, at: NodeSelectorTerms) -> None:
         catalogue, claims, _, _ = self.sources
         holding, name = claims.holding(claim.key), _name(claim.key)
-        if holding.payer == self.pod.key:
+        if holding.payer == self.pod.key or self.pod.key in holding.would_pay:
             add(self.settled, charges := catalogue.charges_of(claim.spec, results))
             if claims.first_payers.get(claim.key, self.pod.key) != self.pod.key:
                 add(self.inherited, charges)
@@ -180,7 +192,7 @@ class _Draft:
             self._stop(f"{what}, which does not exist; create it{_SEES_NOTHING * is_blind}")
         elif source.problem:
             self._stop(f"{what}, which cannot be read: {source.problem}")
-        elif fault := catalogue.resolve(source.spec).fault:
+        elif fault := catalogue.resolve(source.spec, self.rules).fault:
             self._stop(f"{what}, which {fault}")
         else:
             self.unsupported += source.spec.unsupported
@@ -189,7 +201,7 @@ class _Draft:
 
     def _add_unallocated(self, entry: PodClaim, spec: ClaimSpec) -> None:
         catalogue, claims, _, _ = self.sources
-        asks, least, is_local, _ = catalogue.resolve(spec)
+        asks, least, is_local, _ = catalogue.resolve(spec, self.rules)
         shared_key, holding = "" if entry.template else entry.key, claims.holding(entry.key)
         pays = not shared_key or holding.payer in ("", self.pod.key)
         others = claims.users.get(shared_key, ())
@@ -208,7 +220,9 @@ class _Draft:
     def _hold_claim(self, entry: PodClaim, spec: ClaimSpec, *, pays: bool) -> None:
         catalogue = self.sources.catalogue
         results = dict(self.devices.given.claims).get(entry.name)
-        if results is None or not _may_have(catalogue, spec, results):
+        if results is None or not _may_have(
+            catalogue, catalogue.resolve(spec, self.rules).asks, results
+        ):
             self.is_broken = True
         elif pays:
             add(self.parts, summed(*catalogue.parts_of(results).values()))
@@ -248,9 +262,8 @@ class _Draft:
 _NOTHING = DeviceUse()
 
 
-def _may_have(catalogue: Catalogue, spec: ClaimSpec, results: Results) -> bool:
+def _may_have(catalogue: Catalogue, asks: ClaimRequests, results: Results) -> bool:
     """Whether the claim could still be given these devices, were they free."""
-    asks = catalogue.resolve(spec).asks
     for request, name in results:
         offered, wanted = catalogue.pools.by_id.get(name), asks.alternative(request)
         if not (offered and wanted and offered.is_usable and wanted.tolerates(offered.device)):

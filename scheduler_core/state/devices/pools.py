@@ -64,6 +64,8 @@ class DevicePools:
         self.pools: dict[PoolName, Pool] = {}
         self.layouts: dict[str, Layout] = {}  # by node
         self.by_id: dict[DeviceId, OfferedDevice] = {}
+        # The GPUs of the devices that are less than one. They outlive a driver's restart.
+        self.partitions: dict[DeviceId, int] = {}
         self.crowded_out: set[PoolName] = set()  # beyond `MOST_COMMON`
         self._slices_of: dict[PoolName, set[str]] = {}
         self._pools_on: dict[str, set[PoolName]] = {}
@@ -149,13 +151,17 @@ class DevicePools:
         """Returns the devices that those nodes had or have."""
         old = [self.layouts.pop(node, Layout()) for node in nodes]
         devices = {each.device.id for layout in old for each in layout.offered}
-        for device in devices:
-            del self.by_id[device]
+        for name in devices:
+            del self.by_id[name]
         for node in nodes:
             if node in self._pools_on:
                 layout = self.layouts[node] = self._lay_out(node)
                 self.by_id |= {each.device.id: each for each in layout.offered}
-                devices.update(each.device.id for each in layout.offered)
+                for device, *_ in layout.offered:
+                    devices.add(device.id)
+                    self.partitions.pop(device.id, None)
+                    if 0 < (gpus := device.gpus) < ONE_GPU:
+                        self.partitions[device.id] = gpus
         return devices
 
     def _lay_out(self, node: str) -> Layout:

@@ -17,6 +17,7 @@ from scheduler_core.objects.queue import Queue
 from scheduler_core.state.devices.cards import CardLedger
 from scheduler_core.state.devices.catalogue import Catalogue
 from scheduler_core.state.devices.claims import ClaimLedger
+from scheduler_core.state.devices.eligibility import standing_of
 from scheduler_core.state.devices.pod_shapes import Sources, with_devices
 from scheduler_core.state.devices.pools import NO_NODE, physical_gpus
 from scheduler_core.state.indexes import count_into, discard
@@ -28,7 +29,7 @@ class DeviceTable:
 
     def __init__(self, pods: Mapping[str, Pod], nodes: NodeTable) -> None:
         self.shares_cards = False
-        self.catalogue = catalogue = Catalogue()
+        self.catalogue = catalogue = Catalogue(nodes.records)
         self.claims = ClaimLedger(pods, nodes, catalogue)
         self.cards = CardLedger(pods)
         self.records: dict[Kind, dict[str, Any]] = {
@@ -46,6 +47,7 @@ class DeviceTable:
         self._named_by_templates: set[str] = set()  # the keys of claims
         self._stale_nodes: set[str] = set()
         self._stale_pods: set[str] = set()
+        self._unbound_are_stale = False
 
     # Events.
 
@@ -98,10 +100,15 @@ class DeviceTable:
             self._counted_classes = classes
             self._stale_nodes.update(self.catalogue.pools.layouts)
 
-    def note_node(self, name: str, old: Node | None, new: Node | None) -> None:
-        """Follow a node whose devices or GPU model have changed."""
-        if self.cards.note_node(old, new):
+    def note_node(
+        self, name: str, old: Node | None, new: Node | None, *, has_new_devices: bool
+    ) -> None:
+        """Follow a node. `has_new_devices` if those, or its GPU model, have changed."""
+        self.cards.note_node(name, new)
+        if has_new_devices or standing_of(old) != standing_of(new):
             self._review_unbound()
+        if not has_new_devices:
+            return
         self._stale_pods.update(self.pods_on.get(name, ()))
         for each in new.devices.offered if new and new.devices else ():
             self.claims.changed.update(self.claims.holders.get(each.device.id, ()))
@@ -143,13 +150,15 @@ class DeviceTable:
     def take_stale_pods(self, now: float) -> set[str]:
         """The keys of the pods that must be put through `complete` again."""
         stale, self._stale_pods = self._stale_pods, set()
+        if self._unbound_are_stale:
+            self._unbound_are_stale = False
+            keys = (key for on_node in self.pods_on.values() for key in on_node)
+            stale.update(key for key in keys if not self._pods[key].node)
         return stale | self.claims.settle(now) if self.claims.changed else stale
 
     def _review_unbound(self) -> None:
         self.catalogue.forget()
-        keys = (key for on_node in self.pods_on.values() for key in on_node)
-        self._stale_pods.update(key for key in keys if not self._pods[key].node)
-        self.templates_are_stale = True
+        self._unbound_are_stale = self.templates_are_stale = True
 
     # Working it out.
 
