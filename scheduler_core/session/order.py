@@ -143,6 +143,8 @@ def take_turns_to_place(
     if is_alone and not (session.policy.eviction_rules or session.model_choices):
         passes = [True]  # with no rival the two come to the same, and deserved is not needed
     for borrowing in passes:
+        # Asking may make node reservations, so the order must not be that in which groups came.
+        heads.sort(key=lambda head: head.age_order)
         if any(may_fit(head, borrowing=borrowing) for head in heads):
             take_turns(session, wanted, turn_for(borrowing))
             if not borrowing:

@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import count
 
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from scheduler_core.objects.amounts import to_numbers
@@ -179,6 +179,7 @@ def test_repaired_scores_equal_scores_computed_afresh(seed):
 
 
 @given(seeds)
+@example(715971435)  # the moment at which a gang's nodes were chosen depended on that order
 def test_equal_input_gives_equal_output_in_whatever_order_it_arrives(seed):
     objects = Dice(seed).cluster()
     first, second = World(objects), World(random.Random(seed).sample(objects, len(objects)))

@@ -49,6 +49,13 @@ def test_limits_count_as_requests_and_the_highest_priority_makes_up_the_minimum(
     assert world.job_group().min_resources == {GPU: 5}
 
 
+def test_a_priority_class_that_comes_later_changes_which_pods_make_up_the_minimum():
+    urgent = task("urgent", 2, gpu=2, spec={"priorityClassName": "high"})
+    world = JobWorld(job("j", task("plain", 2, gpu=1), urgent, minAvailable=3))
+    assert world.job_group().min_resources == {GPU: 4}
+    assert world.add(priority_class("high", 9)).job_group().min_resources == {GPU: 5}
+
+
 def test_a_job_gathers_by_its_templates_before_it_has_pods():
     world = JobWorld(
         node("n1", gpu=8),
