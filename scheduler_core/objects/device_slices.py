@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from scheduler_core.errors import InputError
 from scheduler_core.objects.constraints import Taint
 from scheduler_core.objects.labels import NodeSelector, NodeSelectorTerms
 from scheduler_core.objects.quantity import LARGEST_ON_A_NODE, ONE_GPU, parse_exact
@@ -192,6 +193,8 @@ class _RuleSelector(Wire, frozen=True):
     driver: str = ""
     pool: str = ""
     device: str = ""
+    device_class_name: str = ""  # only v1alpha3 has had these two
+    selectors: tuple[Selector, ...] = ()
 
 
 class _RuleSpec(Wire, frozen=True):
@@ -232,6 +235,11 @@ def read_device_class(source: Source) -> DeviceClass:
 def read_taint_rule(source: Source) -> DeviceTaintRule:
     document = decode(source, _Rule)
     selector = document.spec.device_selector
+    if selector and (selector.device_class_name or selector.selectors):
+        raise InputError(
+            "spec.deviceSelector: vcweb does not read deviceClassName or selectors, so this rule "
+            "taints nothing; select by driver, pool or device"
+        )
     devices = DeviceId(selector.driver, selector.pool, selector.device) if selector else None
     return DeviceTaintRule(document.metadata.name, devices, document.spec.taint)
 

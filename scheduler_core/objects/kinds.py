@@ -206,7 +206,12 @@ _READERS: dict[Kind, tuple[Callable[[Source], Record], Callable[[Json, str], Rec
     Kind.COMMAND: (read_command, unreadable_command),
 }
 _LONGEST_PROBLEM = 500
-_BY_NAME = {(kind.title, kind.api_version): kind for kind in Kind}
+# Kubernetes 1.37 serves this kind as v1, 1.36 as v1beta2, and earlier releases as v1alpha3.
+_VERSIONS = {
+    Kind.DEVICE_TAINT_RULE: tuple(f"resource.k8s.io/{v}" for v in ("v1", "v1beta2", "v1alpha3"))
+}
+API_VERSIONS = {kind: _VERSIONS.get(kind, (kind.api_version,)) for kind in Kind}  # newest first
+_BY_NAME = {(kind.title, version): kind for kind in Kind for version in API_VERSIONS[kind]}
 WATCHED = tuple(_READERS)
 
 

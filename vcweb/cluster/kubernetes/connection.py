@@ -44,11 +44,11 @@ class ExpiredError(UnavailableError):
     """410: the version or page that was asked for is too old. List again."""
 
 
-def path_of(kind: Kind, key: str = "") -> str:
+def path_of(kind: Kind, key: str = "", api_version: str = "") -> str:
     """An object's path. `NAMESPACE/` gives a namespace's collection, and no key the cluster's."""
     parts = key.partition("/") if kind.namespaced else ("", "", key.removeprefix("/"))
     namespace, _, name = (quote(part, safe="") for part in parts)
-    root = f"/apis/{kind.api_version}" if "/" in kind.api_version else "/api/v1"
+    root = f"/apis/{api_version or kind.api_version}" if "/" in kind.api_version else "/api/v1"
     scope = f"/namespaces/{namespace}" if namespace else ""
     return f"{root}{scope}/{kind.plural}/{name}".removesuffix("/")
 

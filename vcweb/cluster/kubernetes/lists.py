@@ -1,10 +1,12 @@
 """Lists a kind's objects, a page at a time."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
-from scheduler_core.objects.kinds import Kind, Record, read
+from scheduler_core.errors import NotFoundError
+from scheduler_core.objects.kinds import API_VERSIONS, Kind, Record, read
 from scheduler_core.objects.wire import Wire, decode
 from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
 from vcweb.config.environment import discovery_config_map
@@ -33,10 +35,40 @@ class _Page(Header, frozen=True):
     items: list[msgspec.Raw] | None = None
 
 
-def watched(kind: Kind) -> tuple[str, Query]:
+class _Resource(Wire, frozen=True):
+    name: str = ""
+
+
+class _Resources(Wire, frozen=True):
+    resources: tuple[_Resource, ...] = ()
+
+
+def served_version(connection: Connection, kind: Kind) -> str:
+    """The newest API version in which the cluster serves a kind, or nothing.
+
+    Anyone may ask this. A list would not tell, since what a role omits is forbidden, served or not.
+    """
+    for version in API_VERSIONS[kind]:
+        with suppress(NotFoundError):
+            reply = connection.call("GET", f"/apis/{version}" if "/" in version else "/api/v1")
+            if _Resource(kind.plural) in decode(reply, _Resources).resources:
+                return version
+    return ""
+
+
+def version_to_read(connection: Connection, kind: Kind) -> str:
+    """The cluster is asked only about a kind that has several. It may raise a `NotFoundError`."""
+    if len(API_VERSIONS[kind]) == 1:
+        return kind.api_version
+    if version := served_version(connection, kind):
+        return version
+    raise NotFoundError(f"the cluster does not serve {kind.plural}")
+
+
+def watched(kind: Kind, api_version: str = "") -> tuple[str, Query]:
     """The path and the query that list what is watched of a kind. Of ConfigMaps, that is one."""
     if kind is not Kind.CONFIG_MAP:
-        return path_of(kind), {}
+        return path_of(kind, api_version=api_version), {}
     namespace, _, name = discovery_config_map().partition("/")
     return path_of(kind, f"{namespace}/"), {"fieldSelector": f"metadata.name={name}"}
 
@@ -51,10 +83,12 @@ def pages(connection: Connection, path: str, selector: Query) -> Iterator[_Page]
         query = {"limit": PAGE_SIZE, "continue": page.metadata.next_page}
 
 
-def list_records(connection: Connection, kind: Kind) -> tuple[list[Record], str]:
+def list_records(
+    connection: Connection, kind: Kind, api_version: str = ""
+) -> tuple[list[Record], str]:
     """Every watched object of a kind, and the version of that list."""
     records, version = [], ""
-    for page in pages(connection, *watched(kind)):
+    for page in pages(connection, *watched(kind, api_version or version_to_read(connection, kind))):
         records += [read(kind, item) for item in page.items or ()]
         version = page.metadata.resource_version
     return records, version

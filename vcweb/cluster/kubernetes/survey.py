@@ -11,7 +11,7 @@ from scheduler_core.objects.units import count
 from scheduler_core.objects.wire import Wire, decode
 from scheduler_core.reporting.report import Finding
 from vcweb.cluster.kubernetes.connection import Connection, Query, path_of
-from vcweb.cluster.kubernetes.lists import watched
+from vcweb.cluster.kubernetes.lists import served_version, version_to_read, watched
 from vcweb.cluster.kubernetes.permissions import Permission
 
 
@@ -79,10 +79,12 @@ def _of_watched(connection: Connection, kind: Kind, *, is_served: bool) -> Findi
         message = "Its CRD is missing; install the one in deploy/crds/."
         return None if kind in OPTIONAL else blocker("MissingKind", subject, message)
     try:
-        _get(connection, *watched(kind))
+        _get(connection, *watched(kind, version_to_read(connection, kind)))
     except NotFoundError:
         return None if kind in OPTIONAL else blocker("MissingKind", subject, "It is not served.")
     except RefusedError:
+        if kind in OPTIONAL and not served_version(connection, kind):
+            return None
         report = warning if kind in OPTIONAL and kind not in WORKFLOWS else blocker
         message = (
             f"These credentials may not {Permission('list', kind)}, so none was examined; "

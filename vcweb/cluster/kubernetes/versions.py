@@ -25,6 +25,7 @@ class Versions:
     """Checks one kind's watch against the store, whenever it has been silent."""
 
     def __init__(self, connection: Connection, kind: Kind) -> None:
+        self.api_version = kind.api_version
         self._connection = connection
         self._kind = kind
         self._sample: tuple[str, str] | None = None  # the key and version of the last to change
@@ -70,7 +71,8 @@ class Versions:
         return self._mismatches > 1  # the first time, its event may be on the way
 
     def _version(self, key: str, query: Query) -> str:
-        path, selector = (path_of(self._kind, key), {}) if key else watched(self._kind)
+        kind = self._kind
+        path, selector = (path_of(kind, key), {}) if key else watched(kind, self.api_version)
         reply = self._connection.call("GET", path, query={**query, **selector})
         return decode(reply, Header).metadata.resource_version
 

@@ -21,7 +21,7 @@ from vcweb.cluster.kubernetes.connection import (
     Query,
     error_for,
 )
-from vcweb.cluster.kubernetes.lists import Header, list_records, watched
+from vcweb.cluster.kubernetes.lists import Header, list_records, version_to_read, watched
 from vcweb.cluster.kubernetes.versions import Versions, WentBackError
 
 log = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ class Reflector:
     def follow(self, version: str, seconds: int = 0) -> str:
         """Pass events on until the server ends the watch. Returns the version to resume from."""
         seconds = seconds or _WATCH_S.get(self._kind, _OTHERS_WATCH_S)
-        path, selector = watched(self._kind)
+        path, selector = watched(self._kind, self._versions.api_version)
         query: Query = {
             **selector,
             "watch": "true",
@@ -135,7 +135,8 @@ class Reflector:
             self._stopping.wait(error.retry_after)
 
     def _list(self) -> str:
-        records, version = list_records(self._connection, self._kind)
+        served_as = self._versions.api_version = version_to_read(self._connection, self._kind)
+        records, version = list_records(self._connection, self._kind, served_as)
         self._unreadable &= {record.key for record in records}
         for record in records:
             self._log_problem(record)
