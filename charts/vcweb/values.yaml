@@ -20,6 +20,8 @@ adminPassword: "" # made at the first start, and printed once in the log of a we
 editing: null
 # Whether they may hold, release, reprioritise and cancel jobs. It needs the mode schedule.
 jobActions: false
+# Whether the scheduler may patch nodes, as deviceshare.NodeLockEnable needs in the mode schedule.
+nodeLock: false
 # Volcano's CRDs, for a cluster that never had Volcano. Uninstalling leaves them in place.
 installCRDs: false
 

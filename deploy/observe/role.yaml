@@ -20,6 +20,10 @@ rules:
   # The network's domains. The ConfigMap says which node labels give some.
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-controller-configmap], verbs: [list, watch]}
+  # Dynamic Resource Allocation.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
   # Volcano's other kinds are only counted, to say what a move would leave behind.
   - apiGroups: [config.volcano.sh, nodeinfo.volcano.sh, shard.volcano.sh, training.volcano.sh]
     resources: ["*"]

@@ -1,4 +1,4 @@
-# All that `vcweb serve --schedule` and `vcweb worker --schedule` need.
+# All that `vcweb serve --schedule` and `vcweb worker --schedule` need, but for deploy/node-lock.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -22,6 +22,12 @@ rules:
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-controller-configmap], verbs: [list, watch]}
+  # Dynamic Resource Allocation. A claim is patched to protect, allocate and reserve it.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status], verbs: [patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
   # Jobs, and what their plugins and volumes need. A Job is patched only to name its claims.
   # Secrets are made and never read.
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch, create, patch, delete]}

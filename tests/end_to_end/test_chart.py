@@ -14,6 +14,7 @@ MONITORING = REPOSITORY / "deploy/monitoring"
 EVERYTHING = {
     "mode": "schedule",
     "jobActions": True,
+    "nodeLock": True,
     "installCRDs": True,
     "database.url": "postgres://db/vcweb",
     "redis.url": "redis://redis",
@@ -50,6 +51,7 @@ def test_it_passes_helm_lint(values):
         ({"editing": True}, ["observe", "editing"]),
         ({"mode": "schedule"}, ["schedule"]),
         ({"mode": "schedule", "jobActions": True}, ["schedule", "job-actions"]),
+        ({"mode": "schedule", "nodeLock": True}, ["schedule", "node-lock"]),
     ],
 )
 def test_it_makes_what_the_folders_of_deploy_make(values, folders):
@@ -90,6 +92,7 @@ def test_an_ingress_sets_the_public_address_and_cert_manager_gets_to_inject_its_
         ({"database.url": "postgres://db"}, "give redis.url"),
         ({"ingress.enabled": True}, "give ingress.host"),
         ({"jobActions": True}, "needs the mode schedule"),
+        ({"nodeLock": True}, "needs the mode schedule"),
     ],
 )
 def test_a_mistake_in_the_values_is_named(values, named):

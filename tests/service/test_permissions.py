@@ -4,11 +4,11 @@ import yaml
 
 from scheduler_core.objects.kinds import WATCHED
 from tests.support.processes import REPOSITORY
-from vcweb.cluster.kubernetes.permissions import SCHEDULING, Permission
+from vcweb.cluster.kubernetes.permissions import NODE_LOCK, SCHEDULING, Permission
 
 
 def granted(file):
-    rules = yaml.safe_load((REPOSITORY / file).read_text())["rules"]
+    rules = next(yaml.safe_load_all((REPOSITORY / file).read_text()))["rules"]
     return {
         (verb, group, resource)
         for rule in rules
@@ -24,6 +24,11 @@ def as_rules(permissions):
 
 def test_the_schedulers_role_grants_exactly_what_the_doctor_asks_for():
     assert granted("deploy/scheduler-role.yaml") == as_rules(SCHEDULING)
+
+
+def test_only_the_node_locks_own_role_lets_nodes_be_changed():
+    assert granted("deploy/node-lock/role.yaml") == as_rules(NODE_LOCK)
+    assert granted("deploy/scheduler-role.yaml").isdisjoint(as_rules(NODE_LOCK))
 
 
 def test_the_last_releases_role_has_all_that_scheduling_cannot_do_without():

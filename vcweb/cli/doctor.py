@@ -26,7 +26,14 @@ from vcweb.cli.joining import WorkerSetup
 from vcweb.cli.terminal import print_json
 from vcweb.cluster.kubernetes.connection import Connection
 from vcweb.cluster.kubernetes.lists import list_records
-from vcweb.cluster.kubernetes.permissions import SCHEDULING, Permission, by_effect, missing
+from vcweb.cluster.kubernetes.permissions import (
+    NODE_LOCK,
+    SCHEDULING,
+    Permission,
+    by_effect,
+    lock_warnings,
+    missing,
+)
 from vcweb.cluster.kubernetes.preflight import unreachable
 from vcweb.cluster.kubernetes.survey import survey_kinds
 from vcweb.config.environment import lease_namespace
@@ -58,10 +65,11 @@ def _findings(options: Namespace) -> list[Finding]:
     joining = WorkerSetup(options)
     connection, is_named = joining.connect(), bool(options.scheduler_configmap)
     try:
-        findings = [
-            *survey_kinds(connection),
-            *_of_permissions(connection, options.service_account),
-            *_of_objects(connection, joining.configuration(must_exist=is_named).policy),
+        findings = survey_kinds(connection)
+        policy = joining.configuration(must_exist=is_named).policy
+        findings += [
+            *_of_permissions(connection, options.service_account, policy),
+            *_of_objects(connection, policy),
         ]
     except UnavailableError as error:
         raise unreachable(error) from None
@@ -81,7 +89,9 @@ def _of_objects(connection: Connection, policy: Policy) -> list[Finding]:
     return examine(scheduler)
 
 
-def _of_permissions(connection: Connection, service_account: str | None) -> Iterator[Finding]:
+def _of_permissions(
+    connection: Connection, service_account: str | None, policy: Policy
+) -> Iterator[Finding]:
     lease = f"{lease_namespace()}/{SCHEDULERS_LEASE}"
     lacking = missing(connection, SCHEDULING, lease, service_account)
     subject = f"ServiceAccount {service_account}" if service_account else "These credentials"
@@ -95,3 +105,6 @@ def _of_permissions(connection: Connection, service_account: str | None) -> Iter
     for effect, sentence in by_effect(lacking).items():
         report = warning if effect else blocker
         yield report("MissingPermission", subject, f"{sentence} Apply deploy/scheduler-role.yaml.")
+    if policy.card_sharing and policy.card_sharing[0].locks_nodes:
+        for sentence in lock_warnings(missing(connection, NODE_LOCK, lease, service_account)):
+            yield warning("MissingPermission", subject, sentence)

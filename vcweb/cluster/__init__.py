@@ -30,6 +30,7 @@ class Survey(NamedTuple):
     missing_permissions: Sequence[str] = ()  # as in "patch jobs.batch.volcano.sh"
     warnings: Sequence[str] = ()
     findings: Sequence[Finding] = ()
+    for_node_lock: "Survey | None" = None  # what it lacks besides, if it is to take that lock
 
 
 class Cluster(Store, Protocol):

@@ -4,9 +4,11 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from msgspec.structs import replace
 
+from scheduler_core.configuration import read_policy
 from scheduler_core.doctor import warning
 from scheduler_core.errors import ClusterError
 from scheduler_core.objects.units import count
@@ -26,6 +28,7 @@ class Surveyor:
         self._cluster = cluster
         self._scheduling = scheduling
         self._survey = Survey()
+        self._locking = Survey()
         self._volcano_alert = ""
 
     def complete(self, report: Report) -> Report:
@@ -33,10 +36,11 @@ class Surveyor:
         if alert and alert != self._volcano_alert:
             log.warning("%s", alert)
         self._volcano_alert, survey = alert, self._survey
+        locking = self._lacking_to_lock(survey, report.configuration)
         return replace(
             report,
-            warnings=[*report.warnings, *survey.warnings],
-            missing_permissions=list(survey.missing_permissions),
+            warnings=[*report.warnings, *survey.warnings, *locking.warnings],
+            missing_permissions=[*survey.missing_permissions, *locking.missing_permissions],
             findings=_first_of([*report.findings, *survey.findings]),
         )
 
@@ -66,6 +70,22 @@ class Surveyor:
             yield
         finally:
             stopping.set()
+
+    def _lacking_to_lock(self, survey: Survey, configuration: str) -> Survey:
+        """Nothing, unless the configuration in force takes the vGPU node lock."""
+        locking = (survey.for_node_lock if _locks_nodes(configuration) else None) or Survey()
+        for text in locking.warnings if locking != self._locking else ():
+            log.warning("%s", text)
+        self._locking = locking
+        return locking
+
+
+@lru_cache(maxsize=1)
+def _locks_nodes(configuration: str) -> bool:
+    if "NodeLockEnable" not in configuration:  # reading it would make every plugin again
+        return False
+    sharing = read_policy(configuration.encode()).card_sharing
+    return bool(sharing) and sharing[0].locks_nodes
 
 
 def _first_of(findings: list[Finding]) -> list[Finding]:

@@ -2,6 +2,9 @@
 {{- if and .Values.jobActions (not $schedules) }}
 {{- fail "jobActions needs the mode schedule: Volcano would ignore a hold" }}
 {{- end }}
+{{- if and .Values.nodeLock (not $schedules) }}
+{{- fail "nodeLock needs the mode schedule: an observer changes nothing" }}
+{{- end }}
 {{- /* Previews read the queues. Everything else that pages show comes from the database. */}}
 {{- $rules := fromYamlArray "[{apiGroups: [scheduling.volcano.sh], resources: [queues, podgroups], verbs: [list]}]" }}
 {{- include "vcweb.role" (dict "root" . "name" "web" "account" "web" "rules" $rules) }}
@@ -11,6 +14,9 @@
 {{- end }}
 {{- if .Values.jobActions }}
 {{- include "vcweb.roleFromFile" (dict "root" . "name" "job-actions" "account" "web") }}
+{{- end }}
+{{- if .Values.nodeLock }}
+{{- include "vcweb.roleFromFile" (dict "root" . "name" "node-lock" "account" "worker") }}
 {{- end }}
 {{- if not $schedules }}
 ---

@@ -6,7 +6,13 @@ from scheduler_core.objects.wire import Json, decode, text_at
 from vcweb.cluster import Sink, Survey, Watch
 from vcweb.cluster.kubernetes.connection import Connection, path_of
 from vcweb.cluster.kubernetes.lists import pages
-from vcweb.cluster.kubernetes.permissions import SCHEDULING, by_effect, missing
+from vcweb.cluster.kubernetes.permissions import (
+    NODE_LOCK,
+    SCHEDULING,
+    by_effect,
+    lock_warnings,
+    missing,
+)
 from vcweb.cluster.kubernetes.survey import survey_kinds
 from vcweb.cluster.kubernetes.watch import Reflectors
 
@@ -24,7 +30,9 @@ class Kubernetes:
         lacking = missing(self._connection, (each for each in SCHEDULING if each.without))
         advice = "Apply deploy/scheduler-role.yaml again."
         warnings = [f"{sentence} {advice}" for sentence in by_effect(lacking).values()]
-        return Survey(list(map(str, lacking)), warnings)
+        to_lock = missing(self._connection, NODE_LOCK)
+        locking = Survey(list(map(str, to_lock)), lock_warnings(to_lock))
+        return Survey(list(map(str, lacking)), warnings, for_node_lock=locking)
 
     def ping(self) -> None:
         self._connection.call("GET", path_of(Kind.QUEUE), query={"limit": 1}, hurried=True)

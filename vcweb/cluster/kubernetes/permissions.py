@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from scheduler_core.objects.kinds import OPTIONAL, WATCHED, WORKLOADS, Kind
+from scheduler_core.objects.kinds import DRA, OPTIONAL, WATCHED, WORKLOADS, Kind
 from scheduler_core.objects.wire import decode, dig
 from vcweb.cluster.kubernetes.connection import Connection
+from vcweb.cluster.kubernetes.lists import served_version
 from vcweb.config.environment import discovery_config_map
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
@@ -42,6 +43,8 @@ def _all(
 
 
 _NO_WORKFLOWS = "CronJobs and JobFlows make no Jobs"
+_NO_CLAIMS = "Pods with ResourceClaims wait"
+_CLAIMING = tuple(kind for kind in DRA if kind is not Kind.DEVICE_TAINT_RULE)
 _WORKFLOWS = (Kind.CRON_JOB, Kind.JOB_FLOW, Kind.JOB_TEMPLATE)
 _CSI = (Kind.CSI_DRIVER, Kind.CSI_NODE, Kind.STORAGE_CAPACITY)
 _OWNERS = (Kind.JOB, Kind.CRON_JOB, Kind.JOB_FLOW, Kind.POD, *WORKLOADS)
@@ -68,12 +71,26 @@ SCHEDULING = (
     *_all("patch", Kind.HYPER_NODE, subresource="status", without="HyperNodes get no nodeCount"),
     *_all("list watch", Kind.CONFIG_MAP, without="Node labels give no network domains"),
     *_all("list watch", *_CSI, without="Attach limits and storage capacity are not checked"),
+    *_all("list watch", *_CLAIMING, without=_NO_CLAIMS),
+    *_all("patch", Kind.RESOURCE_CLAIM, without=_NO_CLAIMS),
+    *_all("patch", Kind.RESOURCE_CLAIM, subresource="status", without=_NO_CLAIMS),
+    *_all(
+        "update patch",
+        Kind.RESOURCE_CLAIM,
+        subresource="binding",
+        without="From Kubernetes 1.36, no ResourceClaim can be allocated",
+    ),
+    *_all("list watch", Kind.DEVICE_TAINT_RULE, without="DeviceTaintRules taint no device"),
     *_all(
         "update",
         *_OWNERS,
         subresource="finalizers",
         without="A foreground deletion may not wait for what vcweb made",
     ),
+)
+# Whoever can patch a node can relabel it, so only deploy/node-lock/role.yaml grants these.
+NODE_LOCK = tuple(
+    _all("get patch", Kind.NODE, without="With deviceshare.NodeLockEnable, vGPU pods wait")
 )
 
 
@@ -83,8 +100,20 @@ def missing(
     lease: str = "",
     service_account: str | None = None,
 ) -> list[Permission]:
-    """Those that we, or the service account, lack. `lease` and the account are NAMESPACE/NAME."""
-    return [each for each in permissions if not _allows(connection, each, lease, service_account)]
+    """Those that we, or the service account, lack. `lease` and the account are NAMESPACE/NAME.
+
+    Nothing is lacking of an optional kind that the cluster does not serve.
+    """
+    denied = [each for each in permissions if not _allows(connection, each, lease, service_account)]
+    optional = {each.kind for each in denied}.intersection(OPTIONAL)
+    unserved = {kind for kind in optional if not served_version(connection, kind)}
+    return [each for each in denied if each.kind not in unserved]
+
+
+def lock_warnings(lacking: Iterable[Permission]) -> list[str]:
+    """What to say if any of these is needed for the vGPU node lock."""
+    advice = "Apply deploy/node-lock, or set the chart's value nodeLock."
+    return [f"{each} {advice}" for each in by_effect(p for p in lacking if p in NODE_LOCK).values()]
 
 
 def _allows(

@@ -1,0 +1,1 @@
+../../../deploy/node-lock/role.yaml
