@@ -57,6 +57,14 @@ class SliceBinder:
         assert pod.devices
         notes = tuple(bind_annotations(pod.devices.given.slices, pod.node, now).items())
         locks = policy.card_sharing and policy.card_sharing[0].locks_nodes
-        lock = to_timestamp(now) if locks else ""
+        lock = _lock_time(now) if locks else ""
         self._cards.sent.add(pod.key)
         self._dispatcher.emit(Bind(pod.key, pod.uid, pod.node, pod.admitted_in, notes, lock))
+
+
+def _lock_time(now: float) -> str:
+    """To the microsecond, since a bind takes a lock that has its own time to be its own.
+
+    The last pod's lock may be from the same second, and the device plugin about to remove it.
+    """
+    return f"{to_timestamp(now // 1).removesuffix('Z')}.{int(now % 1 * 10**6):06d}Z"
