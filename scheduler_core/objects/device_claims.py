@@ -1,6 +1,6 @@
 """What pods ask of DRA: ResourceClaims, and the templates that they are made from."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -15,12 +15,13 @@ from scheduler_core.objects.device_requests import (
 )
 from scheduler_core.objects.device_slices import DeviceId, Selector
 from scheduler_core.objects.labels import NodeSelector, NodeSelectorTerms
-from scheduler_core.objects.wire import Json, Metadata, Source, Wire, decode, key_of
+from scheduler_core.objects.wire import LONGEST_NAME, Json, Metadata, Source, Wire, decode, key_of
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 MOST_CONSUMERS = 256
 
 Results = tuple[tuple[str, DeviceId], ...]  # each device with the request that it is for
+_Name = Annotated[str, msgspec.Meta(max_length=LONGEST_NAME)]  # since causes quote it
 
 
 class ClaimSpec(msgspec.Struct, frozen=True):
@@ -79,7 +80,7 @@ class ClaimTemplate(msgspec.Struct, frozen=True):
 
 class _Exact(Wire, frozen=True):
     name: str = ""
-    device_class_name: str = ""
+    device_class_name: _Name = ""
     selectors: tuple[Selector, ...] = ()
     tolerations: tuple[DeviceToleration, ...] = ()
     allocation_mode: str = ""
@@ -96,7 +97,7 @@ class _Request(Wire, frozen=True):
 
 class _Constraint(Wire, frozen=True):
     requests: tuple[str, ...] = ()
-    match_attribute: str = ""
+    match_attribute: _Name = ""
 
 
 class _Config(Wire, frozen=True, omit_defaults=True):

@@ -10,6 +10,7 @@ from scheduler_core.objects.cards import Slice
 from scheduler_core.objects.device_claims import Results
 from scheduler_core.objects.device_use import Items
 from scheduler_core.objects.pod_spec import PodDocument
+from scheduler_core.objects.wire import LONGEST_NAME
 
 
 class PodClaim(NamedTuple):
@@ -73,12 +74,19 @@ def read_pod_devices(pod: PodDocument, asks_for_slices: bool) -> PodDevices | No
 def _claims(pod: PodDocument) -> list[PodClaim]:
     namespace, claims = pod.metadata.namespace, []
     made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
-    for each in pod.spec.resource_claims:
-        template = f"{namespace}/{each.resource_claim_template_name}"
+
+    def key(name: str) -> str:
+        return f"{namespace}/{name[: LONGEST_NAME + 1]}"  # still too long to be an object's
+
+    by_name = {each.name[:LONGEST_NAME]: each for each in pod.spec.resource_claims}
+    if len(by_name) < len(pod.spec.resource_claims):  # only a simulation takes such a pod
+        raise InputError("spec.resourceClaims: two entries have one name")
+    for name, each in by_name.items():
+        template = key(each.resource_claim_template_name)
         if each.resource_claim_name:
-            claims.append(PodClaim(each.name, f"{namespace}/{each.resource_claim_name}"))
-        elif each.name not in made:
-            claims.append(PodClaim(each.name, "", template))
-        elif made[each.name]:  # otherwise the controller has found that it needs none
-            claims.append(PodClaim(each.name, f"{namespace}/{made[each.name]}", template))
+            claims.append(PodClaim(name, key(each.resource_claim_name)))
+        elif name not in made:
+            claims.append(PodClaim(name, "", template))
+        elif made[name]:  # otherwise the controller has found that it needs none
+            claims.append(PodClaim(name, key(made[name]), template))
     return list({each.key or each.name: each for each in claims}.values())  # one may be named twice

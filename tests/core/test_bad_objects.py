@@ -2,9 +2,11 @@
 
 import pytest
 
+from scheduler_core.objects.cards import REGISTER_KEY, SLICES_KEY
 from scheduler_core.objects.kinds import Kind, read
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import dig
+from tests.support import devices as d
 from tests.support.bending import as_json, deep
 from tests.support.builders import gang, members, node, nodes, pod, pod_group, queue, with_metadata
 from tests.support.world import World
@@ -147,3 +149,45 @@ def test_an_owners_uid_that_is_no_name_gives_a_group_whose_name_is_one():
 def test_resources_that_no_node_has_do_not_pile_up_in_a_queues_figures():
     made_up = [pod_group(f"g{i}", reserves={f"example.com/r{i}": 1}) for i in range(100)]
     assert len(World(node("n1"), made_up).queue("default").pending) == 16
+
+
+@pytest.mark.parametrize(
+    ("kind", "field"),
+    [
+        ("ResourceSlice", "allNodes"),
+        ("DeviceClass", "selectors"),
+        ("ResourceClaimTemplate", "spec"),
+        ("ResourceClaim", "devices"),
+    ],
+)
+def test_an_unreadable_part_of_dra_holds_up_only_the_pods_that_need_it(kind, field):
+    odd = [
+        d.resource_slice("n1", driver="odd"),
+        d.device_class("odd", "device.driver == 'odd'"),
+        d.template("odd", gpu=d.asking(of="odd")),
+        d.claim("shared", gpu=d.asking(of="odd")),
+    ]
+    odd = [
+        each | {"spec": each["spec"] | {field: 7}} if each["kind"] == kind else each for each in odd
+    ]
+    gangs = d.claim_gang("good"), d.claim_gang("bad", 1, "odd", shared=["shared"])
+    world = World(d.device_node("n1"), d.device_class(), d.template(), odd, *gangs)
+    assert world.running == {"good": 1}
+    assert "got `int`" in " ".join([world.cause("bad").message, *world.report.warnings])
+
+
+@pytest.mark.parametrize("key", [REGISTER_KEY, SLICES_KEY])
+def test_a_garbled_vgpu_annotation_costs_only_the_cards_of_its_own_node(key):
+    world = World(d.card_node("odd"), d.card_node("n1"), conf=d.sharing())
+    world.add(pod("p", on="odd", spec=OTHERS, **d.slices(100)))
+    garbled = (Kind.NODE, "odd") if key == REGISTER_KEY else (Kind.POD, "default/p")
+    world.patch(*garbled, metadata={"annotations": {key: "one,two"}})
+    world.add(gang("shares", 2, minimum=1, **d.slices()), gang("plain", 2, cpu=40))
+    assert (world.nodes_of("shares"), world.running["plain"]) == ({"n1": 1}, 2)
+
+
+def test_a_pod_with_two_claims_of_one_name_is_invalid():
+    twice = d.claim_gang("twice", 1, "one", shared=["one"])
+    devices = d.device_node("n1", 4), d.device_class(), d.template(), d.claim("one")
+    world = World(*devices, twice, d.claim_gang("good"))
+    assert (world.running, world.cause("twice").code) == ({"good": 1}, "Invalid")

@@ -21,6 +21,8 @@ from vcweb.mirror.recorder import Recorder
 PLUGINS = {name: {} for name in ("pdb", "cdp", "sla", "resourcequota", "nodegroup")}
 PLUGINS["nodegroup"] = {"arguments": {"strict": False}}
 PLUGINS["proportion"] = {"arguments": {"usage-half-life": "1h"}}
+PLUGINS["deviceshare"] = {"arguments": {"deviceshare.VGPUEnable": True}}
+PLUGINS["fragmentation"] = {}
 POLICY = read_policy(b.conf("enqueue, allocate, preempt, reclaim, backfill", **PLUGINS))
 HOME = {"nodeSelector": {"kubernetes.io/hostname": "home"}, "tolerations": [{"operator": "Exists"}]}
 HEALTHY = (

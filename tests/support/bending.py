@@ -2,10 +2,13 @@
 
 import msgspec
 
+from scheduler_core.objects import cards
+from scheduler_core.objects.device_claims import FINALIZER
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import PREFERRED, REQUIRED
 from tests.support import builders as b
+from tests.support import devices as d
 from tests.support import network
 from tests.support.storage import own_volume
 
@@ -46,6 +49,12 @@ BENDS = {
         "7Ei",
         "1e30",
         "9" * 40 + "h",
+    ],
+    "devices": [
+        *("a,1,1", "a,0,0,t,true,hami-core:", "cards-0,10,1,t,true,mig:", ";;:", "x,NVIDIA,1,1:"),
+        *(f"cards-0,{'9' * 12},{'9' * 12},t,true:", f"cards-0,NVIDIA,{'9' * 12},{'9' * 12}:"),
+        *("cards-0,NVIDIA,-1,²:", "cards-0,NVIDIA,1,0:" * 2000, "allocating", "home", "All"),
+        *("device.nope", "1 / 0 == 1", "quantity('x') == semver('y')", "(" * 3000, "'\\ud800'"),
     ],
     "time": [
         *("9999-12-31T23:59:59-10:00", "9999-12-31T23:59:59Z", "0001-01-01T00:00:00+10:00"),
@@ -225,6 +234,56 @@ def _storage():
     )
 
 
+def _cards():
+    def slices(name, **options):
+        return b.pod(name, "cards", spec=d.containers({}, d.slices(100, cores=10)), **options)
+
+    node = d.card_node("cards", 2)
+    yield _complete(node, {cards.LOCK_KEY: MOMENT})
+    yield _complete(b.pod_group("cards", queue="odd", reserves=d.slices(100)))
+    narrowing = "A10", "T4", "cards-0", "cards-1", "hami-core", "spread"
+    yield _complete(slices("wants"), dict(zip(cards.REQUEST_KEYS, narrowing, strict=True)))
+    yield _complete(b.pod("half", "cards", **d.slices(percent=50)))
+    given = cards.bind_annotations([[], [cards.Slice("cards-1", 100, 10)]], "cards", b.NOW)
+    yield _complete(slices("has", on="cards"), given | {cards.PHASE_KEY: "success"})
+
+
+def _claims():
+    config = [{"opaque": {"driver": d.DRIVER, "parameters": {"a": 1}}}]
+    counters = {"counters": {"memory": {"value": "1"}}}
+    zone = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "Exists"}]}]}
+    fields = {"capacity": {"memory": {"value": "1Gi"}}, "taints": [b.taint("odd")]}
+    fields |= {"consumesCounters": [{"counterSet": "card"} | counters], "nodeName": "odd"}
+    attributes = {"type": "mig", "profile": "1g.5gb", "index": 0, "fast": True}
+    devices = [
+        d.device("part", fields=fields, release={"version": "1.0.0"}, **attributes),
+        d.device("held", fields={"nodeSelector": zone}),
+        d.device("spare", fields={"allNodes": True}, type="gpu"),
+    ]
+    shared = {"sharedCounters": [{"name": "card"} | counters], "perDeviceNodeSelection": True}
+    yield d.resource_slice(None, devices, pool="odd", **shared)
+    yield d.device_class("odd", config=config, extendedResourceName="example.com/odd")
+    selector = {"driver": d.DRIVER, "pool": "odd", "device": "part"}
+    rule = {"deviceSelector": selector, "taint": b.taint("odd", "NoExecute")}
+    yield Kind.DEVICE_TAINT_RULE.document("odd", spec=rule)
+    tolerations = [{"key": "odd", "operator": "Exists", "tolerationSeconds": 1}]
+    one = d.asking(1, "device.driver != ''", of="odd", tolerations=tolerations)
+    options = {"all": d.asking(None, of="odd"), "one": one}
+    config = [config[0] | {"requests": ["gpu"]}]
+    yield d.template("odd", gpu=one)
+    yield d.claim("wanted", gpu=options, matching="type", config=config)
+    result = {"request": "gpu", "driver": d.DRIVER, "pool": "odd", "device": "held"}
+    status = {"allocation": {"devices": {"results": [result]}, "nodeSelector": zone}}
+    status["reservedFor"] = [{"resource": "pods", "name": "holds", "uid": "uid-holds"}]
+    held = b.with_metadata(d.claim("held", gpu=d.asking(of="odd")), finalizers=[FINALIZER])
+    yield held | {"status": status}
+    yield b.pod_group("claims", queue="odd")
+    yield b.pod("claims", "claims", spec=d.claiming(shared=["wanted"]))
+    yield b.pod("templated", "claims", spec=d.claiming("odd"))
+    made = {"resourceClaimStatuses": [{"name": "odd", "resourceClaimName": "held"}]}
+    yield b.pod("holds", "claims", on="odd", spec=d.claiming("odd")) | {"status": made}
+
+
 def _others():
     yield b.node("odd", gpu=4, labels={"zone": "2"}, taints=[b.taint("odd", "PreferNoSchedule")])
     yield b.priority_class("odd", 1, preemptionPolicy="Never", globalDefault=False)
@@ -241,5 +300,10 @@ def _others():
         yield kind.document("odd/odd", metadata={"annotations": notes}, spec=spec)
 
 
-SPECIMENS = [*_pods(), *_volcanos(), *map(_complete, [*_storage(), *_others()])]
+SPECIMENS = [
+    *_pods(),
+    *_volcanos(),
+    *_cards(),
+    *map(_complete, [*_storage(), *_claims(), *_others()]),
+]
 FIELDS = [(index, path) for index, each in enumerate(SPECIMENS) for path in paths(each)]
