@@ -32,14 +32,14 @@ def migrated_database(tmp_path_factory):
 def serve(plane, tmp_path, migrated_database):
     """Starts `vcweb serve --schedule`, with no more than the role that we ship."""
 
-    def start(data="data", flags=(), user="scheduler", **options):
+    def start(data="data", flags=(), user="scheduler", proxy=None, **options):
         if not (tmp_path / data).exists():
             (tmp_path / data).mkdir()
             shutil.copy(migrated_database, tmp_path / data)
         flags = [
             *flags,
             "--kubeconfig",
-            plane.kubeconfig(user),
+            plane.kubeconfig_through(proxy, user) if proxy else plane.kubeconfig(user),
             "--data-dir",
             tmp_path / data,
         ]

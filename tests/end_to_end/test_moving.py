@@ -90,8 +90,8 @@ def test_under_the_last_releases_role_a_job_runs_and_its_claim_is_named_after_th
     assert mounted["persistentVolumeClaim"]["claimName"] == named
 
 
-def test_it_schedules_without_the_optional_crds_and_takes_one_up_when_it_comes(tmp_path):
-    with control_plane(tmp_path) as plane:
+def test_it_schedules_without_dra_or_the_optional_crds_and_takes_one_up_when_it_comes(tmp_path):
+    with control_plane(tmp_path, {"runtime-config": "resource.k8s.io/v1=false"}) as plane:
         plane.install(crds=("jobs", "podgroups", "queues"))
         plane.add(node("n1"), gang("g", cpu=1))
         flags = "--kubeconfig", plane.kubeconfig("scheduler"), "--data-dir", tmp_path / "data"
@@ -112,6 +112,8 @@ def test_it_schedules_without_the_optional_crds_and_takes_one_up_when_it_comes(t
         plane.connection.call("POST", plane.define(crd), numa | {"metadata": {"name": "n1"}})
         other = ("OtherKind", "The kind Numatopology (nodeinfo.volcano.sh/v1alpha1)", False)
         assert other in doctor(plane, "observer")[1]
+        examined = vcweb("doctor", "--kubeconfig", plane.kubeconfig("released"), "-o", "json")
+        assert ("may not" in examined.stdout, "resource.k8s.io" in examined.stdout) == (True, False)
 
 
 def doctor(plane, user, *flags):
@@ -135,7 +137,7 @@ def test_the_doctor_and_the_observer_list_the_same_and_change_nothing(plane, tmp
         ],
     )
     table = vcweb("doctor", "--kubeconfig", plane.kubeconfig("observer"))
-    assert ("fractional GPU" in table.stdout, table.stderr) == (
+    assert ("VGPUEnable" in table.stdout, table.stderr) == (
         True,
         "vcweb: the move to vcweb has 2 blockers\n",
     )

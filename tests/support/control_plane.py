@@ -18,7 +18,9 @@ from vcweb.cluster.kubernetes.connection import Connection, path_of
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
-USERS = {"admin": "system:masters", "scheduler": "", "observer": "", "nobody": "", "released": ""}
+USERS = {"admin": "system:masters"} | dict.fromkeys(
+    ("scheduler", "locker", "observer", "nobody", "released"), ""
+)
 _ROLES = {
     "scheduler": "deploy/scheduler-role.yaml",
     "observer": "deploy/observer-role.yaml",
@@ -40,6 +42,7 @@ _MADE_BY_TESTS = (
     *(Kind.SERVICE, Kind.CONFIG_MAP, Kind.SECRET, Kind.NETWORK_POLICY, Kind.CLAIM),
     *(Kind.VOLUME, Kind.STORAGE_CLASS, Kind.DISRUPTION_BUDGET),
     *(Kind.CSI_DRIVER, Kind.CSI_NODE, Kind.STORAGE_CAPACITY),
+    *(Kind.RESOURCE_CLAIM, Kind.CLAIM_TEMPLATE, Kind.RESOURCE_SLICE, Kind.DEVICE_CLASS),
 )
 
 
@@ -51,7 +54,8 @@ def succeeds(call):
 
 
 class ControlPlane:
-    def __init__(self, folder, store_url):
+    def __init__(self, folder, store_url, flags):
+        self._flags = flags
         self._folder, self._store_url, self._port = folder, store_url, free_port()
         self._tokens = {user: secrets.token_hex(16) for user in USERS}
         self.url, self.authority = f"https://127.0.0.1:{self._port}", folder / "certs/apiserver.crt"
@@ -80,7 +84,10 @@ class ControlPlane:
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
             "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",  # as on OpenShift
         }
-        argv = ["kube-apiserver", *(f"--{flag}={value}" for flag, value in flags.items())]
+        argv = [
+            "kube-apiserver",
+            *(f"--{flag}={value}" for flag, value in (flags | self._flags).items()),
+        ]
         self._running.enter_context(process(argv, folder / "apiserver.log"))
         eventually((folder / "certs/apiserver.key").exists)
         self.connection = Connection(self.kubeconfig("admin"))
@@ -115,6 +122,10 @@ class ControlPlane:
     def kubeconfig(self, user):
         cluster = {"server": self.url, "certificate-authority": str(self.authority)}
         return write_kubeconfig(self._folder / f"{user}.kubeconfig", cluster, self._tokens[user])
+
+    def kubeconfig_through(self, proxy, user):
+        file = self._folder / f"{user}-{proxy.server_port}.kubeconfig"
+        return write_kubeconfig(file, {"server": proxy.url}, self._tokens[user])
 
     def kubectl(self, *arguments, check=True):
         require("kubectl", hint="`make tools` installs it from conda-forge")
@@ -154,14 +165,19 @@ class ControlPlane:
             if crds == "*" or file.stem in crds:
                 self.define(yaml.safe_load(file.read_text()))
         for user, file in _ROLES.items():
-            role = yaml.safe_load((REPOSITORY / file).read_text()) | {"metadata": {"name": user}}
-            self.connection.call("POST", f"{RBAC}/clusterroles", role)
-            binding = {
-                "metadata": {"name": user},
-                "roleRef": {"kind": "ClusterRole", "name": role["metadata"]["name"]},
-                "subjects": [{"kind": "User", "name": user}],
-            }
-            self.connection.call("POST", f"{RBAC}/clusterrolebindings", binding)
+            self._grant(user, file, name=user)
+        for part in ("schedule", "node-lock"):
+            self._grant("locker", f"deploy/{part}/role.yaml", name=f"locker-{part}")
+
+    def _grant(self, user, file, name):
+        role = next(yaml.safe_load_all((REPOSITORY / file).read_text()))
+        self.connection.call("POST", f"{RBAC}/clusterroles", role | {"metadata": {"name": name}})
+        binding = {
+            "metadata": {"name": name},
+            "roleRef": {"kind": "ClusterRole", "name": name},
+            "subjects": [{"kind": "User", "name": user}],
+        }
+        self.connection.call("POST", f"{RBAC}/clusterrolebindings", binding)
 
     def add(self, *objects):
         for document in flatten(objects):
@@ -234,7 +250,8 @@ def write_kubeconfig(file, cluster, token="none"):
 
 
 @contextmanager
-def control_plane(folder):
+def control_plane(folder, flags=None):
+    """`flags` are more for the API server, by name."""
     require("etcd", "kube-apiserver", "openssl", hint="`make tools` installs them from conda-forge")
     client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     etcd = ["etcd", f"--data-dir={folder}/etcd", "--unsafe-no-fsync"]
@@ -242,7 +259,7 @@ def control_plane(folder):
     etcd += [f"--listen-client-urls={client}", f"--advertise-client-urls={client}"]
     etcd += [f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"]
     etcd += [f"--initial-cluster=default={peer}"]
-    plane = ControlPlane(folder, client)
+    plane = ControlPlane(folder, client, flags or {})
     plane.start_etcd = lambda: plane.etcd.enter_context(process(etcd, folder / "etcd.log"))
     with plane.etcd:
         plane.start_etcd()

@@ -9,6 +9,7 @@ node selector, this leaves the domains of a spread constraint as they are.
 import re
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ _RULES = [
     *("PodTopologySpread", "InterPodAffinity"),
 ]
 _NOT, _NOWHERE = "not.example.com/", "example.com/nowhere"
+_DEVICE_GATES = "DRAPartitionableDevices=true,DRADeviceTaints=true"
+ALPHA = "resource.k8s.io/v1alpha3"
 
 
 class Judgement(NamedTuple):
@@ -126,14 +129,46 @@ def kube_scheduler(folder):
     with control_plane(folder) as plane:
         # Before it starts, since it lists what exists before it judges anything.
         made = [plane.connection.call("POST", "/api/v1/namespaces", each) for each in NAMESPACES]
-        configuration = {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": str(plane.kubeconfig("admin")), "qps": -1},
-            "leaderElection": {"leaderElect": False},
-            "profiles": [_profile("volcano", _RULES), _profile("scout", [])],
-        }
-        file, log = folder / "kube-scheduler.yaml", folder / "kube-scheduler.log"
-        file.write_text(yaml.safe_dump(configuration))
-        with process(["kube-scheduler", f"--config={file}", "--secure-port=0"], log) as child:
+        with _running(plane, folder, _RULES) as (child, log):
             yield KubeScheduler(plane, [decode(each, dict) for each in made], child, log)
+
+
+@contextmanager
+def _running(plane, folder, rules, *flags):
+    configuration = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(plane.kubeconfig("admin")), "qps": -1},
+        "leaderElection": {"leaderElect": False},
+        "profiles": [_profile("volcano", rules), _profile("scout", [])],
+    }
+    file, log = folder / "kube-scheduler.yaml", folder / "kube-scheduler.log"
+    file.write_text(yaml.safe_dump(configuration))
+    with process(["kube-scheduler", f"--config={file}", "--secure-port=0", *flags], log) as child:
+        yield child, log
+
+
+@contextmanager
+def plane_with_every_device_feature(folder):
+    """With counters, taints and DeviceTaintRules, which are alpha in Kubernetes 1.34."""
+    flags = {"feature-gates": _DEVICE_GATES, "runtime-config": f"{ALPHA}=true"}
+    with control_plane(folder, flags) as plane:
+        yield plane
+
+
+def judge_claims(plane, folder, probes):
+    """By pod: whether its claims can be allocated on the node that it is pinned to, and the words.
+
+    kube-scheduler starts only once all is stored, so its caches cannot lag.
+    """
+    require("kube-scheduler", hint="`make tools` installs it from conda-forge")
+    plane.add([wanting(each, [_NOWHERE]) for each in probes])
+    rules, gates = ["NodeAffinity", "DynamicResources"], f"--feature-gates={_DEVICE_GATES}"
+    with _running(plane, folder, rules, gates) as (child, log):
+
+        def conditions_of(probe):
+            assert child.poll() is None, log.read_text()
+            return plane.status(Kind.POD, key_of(probe)).get("conditions")
+
+        said = {key_of(p): eventually(partial(conditions_of, p))[0]["message"] for p in probes}
+    return {key: (f"Insufficient {_NOWHERE}" in words, words) for key, words in said.items()}
