@@ -228,7 +228,7 @@ def read_pod(source: Source) -> Pod:
         admitted_in=intern(notes.get(ADMITTED_IN_KEY, "")[:LONGEST_NAME]) if spec.node_name else "",
         index=int(index) if index.isdecimal() else 0,
         priority=int(priority) if _SMALL_INTEGER.fullmatch(priority) else spec.priority,
-        scheduler=intern(spec.scheduler_name),
+        scheduler=intern(spec.scheduler_name[:LONGEST_NAME]),
         node=intern(spec.node_name),
         phase=intern(pod.status.phase),
         nominated=pod.status.nominated_node_name,

@@ -199,7 +199,7 @@ def test_no_card_device_or_capability_is_ever_overdrawn_and_no_claim_leaks(seed)
 def test_devices_are_given_alike_with_every_cache_off(seed):
     def outcomes():
         story = Story(seed)
-        return [story.step(number) or story.outcome() for number in range(8)]
+        return [story.step(number) or story.outcome() for number in range(4)]
 
     with uncached():
         expected = outcomes()

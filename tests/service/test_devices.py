@@ -238,7 +238,8 @@ def test_history_with_slices_and_claims_replays_as_gpus_and_says_so(site, api, a
     assert "0.25" in text_of(admin_client.get(f"/replays/{replay['id']}/"))
 
 
-def test_simulate_lists_a_narrower_key_only_for_the_queue_that_it_limits(site, capsys):
+def test_simulate_lists_a_narrower_key_only_for_the_queue_that_it_limits(site, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     print_report(site.report, site.state)
     (line,) = (each for each in capsys.readouterr().out.splitlines() if "vgpu" in each)
     assert [word for word in line.split() if word.isascii()][1:3] == ["-", "6,144"]
