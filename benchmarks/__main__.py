@@ -2,10 +2,10 @@
 
 from itertools import chain
 
-from benchmarks import core, crowd, race, topology, webhook
+from benchmarks import core, crowd, race, restless, topology, webhook
 from benchmarks.arguments import parser_for
 from benchmarks.targets import show
 
 if __name__ == "__main__":
     parser_for(__doc__).parse_args()
-    show(chain(core.rows(), race.rows(), crowd.rows(), webhook.rows(), topology.rows()))
+    show(chain(*(each.rows() for each in (core, race, crowd, restless, webhook, topology))))

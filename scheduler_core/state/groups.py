@@ -511,7 +511,11 @@ class Group:
         One card's charges can exceed 1, so no total says whether those fit. Only the cards do.
         """
         unmet = self.unmet
-        return {r: a for r, a in unmet.items() if r not in self.for_devices}
+        return (
+            {r: a for r, a in unmet.items() if r not in self.for_devices}
+            if self.for_devices
+            else unmet
+        )
 
     @property
     def wants_something(self) -> bool:

@@ -6,9 +6,11 @@ These bind whichever plugins are configured.
 from collections.abc import Mapping
 from enum import Enum, auto
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from scheduler_core.objects.amounts import (
+    MOST_RESOURCE_NAMES,
     Amounts,
     Tally,
     beyond,
@@ -63,6 +65,7 @@ class Limits:
         self.root = state.queues.root
         self.tree = state.queues.tree
         self._named = {r for q in self.tree for r in (*q.spec.guarantee, *q.spec.deserved)}
+        self.is_sized = lru_cache(MOST_RESOURCE_NAMES)(self._is_sized)
         self.allocatable = self.sized(state.nodes.view()[0].usable_total)
         self.used: Amounts = state.nodes.used.on_usable  # live: it follows placements
         self.total: Tally = shared_total(self)
@@ -76,7 +79,7 @@ class Limits:
             self.capability[queue] = smaller_limit(inherited, queue.spec.capability)
         self._set_guarantees_aside()
 
-    def is_sized(self, resource: str) -> bool:
+    def _is_sized(self, resource: str) -> bool:
         """Whether queues share out the cluster's total of it. Only capabilities limit the rest.
 
         Cards and devices are shared out as GPUs, and by their narrower keys only where named.
