@@ -99,7 +99,7 @@ class Scheduler:
 
     def run_controllers(self, now: float) -> None:
         """Have the controllers act on the state as it is."""
-        self.controllers.run(self.policy, now)
+        self.controllers.run(self.policy, now, after_a_session=self._session is not None)
 
     def decide(self, now: float) -> bool:
         """Run a session, if anything has changed. True if another may have more to do."""

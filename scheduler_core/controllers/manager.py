@@ -82,14 +82,15 @@ class Controllers:
         self.jobs.touch_groups(touched)
         self.jobs.run(now)
 
-    def run(self, policy: Policy, now: float) -> None:
+    def run(self, policy: Policy, now: float, *, after_a_session: bool = True) -> None:
         self.run_jobs(now)
         touched, self._touched = self._touched, set()
         if now >= self._retry_at:
             touched, self._unfinished, self._retry_at = touched | self._unfinished, set(), math.inf
         self.evictions.run(policy, touched, now)
         self._rollbacks.run(now)
-        if self._claims.run(now) or self._state.rolling_back:
+        # A gang has one session in which to start with the claims that an earlier leader wrote.
+        if (after_a_session and self._claims.run(now)) or self._state.rolling_back:
             self._retry_at = min(self._retry_at, now + RETRY_S)
         self._retry_at = min(self._retry_at, self._slices.run(policy, now))
         for write in start_bindings(self._state):

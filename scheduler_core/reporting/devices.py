@@ -10,9 +10,10 @@ from scheduler_core.objects.node import Node, OfferedDevice
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import GPU, ONE_GPU, to_number
 from scheduler_core.objects.units import count
+from scheduler_core.placement.node_view import NodeView
 from scheduler_core.reporting.report import DeviceHolder, DeviceReport
 from scheduler_core.state.cluster import ClusterState
-from scheduler_core.state.columns import Columns, Room
+from scheduler_core.state.columns import Room
 from scheduler_core.state.devices.pools import MOST_COMMON, MOST_ON_A_NODE, NO_NODE
 
 _OF_TEAMS = (Kind.RESOURCE_CLAIM, Kind.CLAIM_TEMPLATE)
@@ -50,14 +51,12 @@ def device_reports(state: ClusterState, node: Node) -> list[DeviceReport]:
     return cards + [_of_device(state, each, room, row, promised) for each in own]
 
 
-def in_parts_of_cards(columns: Columns, room: Room, resource: str) -> int:
+def in_parts_of_cards(view: NodeView, resource: str) -> int:
     """The GPUs that are free on the partly used cards of usable nodes, in total or of one model."""
-    gpus = 0
-    for row, node in enumerate(columns.nodes if columns.has_devices else ()):
-        if node.devices and node.usable and resource in (GPU, node.gpu_model):
-            cards = enumerate(node.devices.cards)
-            gpus += sum(_share_free(room, row, *each) % ONE_GPU for each in cards)
-    return gpus
+    if not view.columns.has_devices:
+        return 0
+    fit, rows = view.filters.resources.devices, view.columns.allocatable[resource] > 0
+    return fit.cards.free_in_parts(fit.on_rows(view.room.free, rows & view.columns.usable, {}))
 
 
 def device_warnings(state: ClusterState) -> Iterator[str]:

@@ -64,7 +64,7 @@ def idle_by_reason(
             **demand.claims(name),
             "unwanted": left,
         }
-        if is_gpu(name) and (in_parts := in_parts_of_cards(columns, room, name)):
+        if is_gpu(name) and (in_parts := in_parts_of_cards(session.nodes, name)):
             claims = {"held": claims["held"], PARTS_OF_CARDS: in_parts} | claims
         parts = {"unusable": sum(unused[~columns.usable].tolist())}
         for reason, claim in claims.items():

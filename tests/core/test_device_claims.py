@@ -13,8 +13,10 @@ from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import dig, key_of
 from scheduler_core.objects.writes import Bind
 from scheduler_core.reporting.report import Code, Verdict
+from scheduler_core.scheduler import Scheduler
 from scheduler_core.simulation import cluster as simulated
 from scheduler_core.simulation.devices import release_claims
+from scheduler_core.state.cluster import ClusterState
 from tests.support.builders import (
     by_capacity,
     conf,
@@ -365,7 +367,8 @@ def test_after_a_crash_a_gang_starts_with_the_claims_that_it_had():
     w = world(device_node("n1"), device_node("n2"))
     killed_before_binding(w, claim_gang("a", 3))
     before = given(w)
-    assert (w.restart().running, given(w)) == ({"a": 3}, before)
+    assert (w.restart(w.cluster.patched.clear).running, given(w)) == ({"a": 3}, before)
+    assert Kind.RESOURCE_CLAIM not in dict(w.cluster.patched)
 
 
 def test_after_a_crash_claims_that_the_gang_cannot_start_with_are_released():
@@ -616,3 +619,32 @@ def test_a_claim_that_a_pod_names_twice_counts_once():
     twice = {"resourceClaims": [{"name": name, "resourceClaimName": "s"} for name in "xy"]}
     w = world(device_node("n1", 1), claim("s"), claim_gang("a", spec=twice))
     assert w.queue("default").allocated[GPU] == 1
+
+
+def test_an_observer_counts_claims_and_writes_none():
+    w = world(device_node("n1"))
+    killed_before_binding(w, claim_gang("a"))
+    writes = []
+    observer = Scheduler(w.policy, writes.append, ClusterState(observing=True))
+    w.cluster.watch(lambda change: observer.apply([change], w.cluster.now))
+    observer.run(w.cluster.now)
+    report = observer.publish(w.cluster.now)
+    assert [each.free for each in report.nodes["n1"].devices] == [0, 1]
+    assert writes == []
+
+
+def test_an_eviction_for_devices_is_finished_after_a_restart(monkeypatch):
+    w = world(device_node("n1", 1), claim("s"), claim_gang("x", shared=["s"]), conf=EVICTING)
+    (victim,) = w.pods("x")
+    monkeypatch.setattr(simulated, "release_claims", lambda *_: None)
+    w.add(urgent("a")).add(claim_gang("older", age=99)).restart()
+    assert w.cause("a").code is Code.EVICTING
+    release_claims(w.cluster, victim)
+    assert w.settle().running == {"a": 1}
+
+
+def test_under_capacity_a_queue_reclaims_the_devices_of_the_class_that_it_deserves():
+    teams = [queue(name, deserved={"deviceclass/gpu": 2}) for name in "ab"]
+    policy = by_capacity("enqueue, allocate, reclaim")
+    w = world(device_node("n1", 4), *teams, claim_gang("a", 4, minimum=1, queue="a"), conf=policy)
+    assert w.add(claim_gang("b", 2, queue="b")).running == {"a": 2, "b": 2}

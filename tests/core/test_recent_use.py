@@ -1,5 +1,7 @@
 """`usage-half-life`: a queue that has used more than its share lately yields."""
 
+import json
+
 import pytest
 
 from scheduler_core.configuration import read_policy
@@ -28,6 +30,11 @@ def test_it_is_off_by_default():
     world = after_a_day_of_a(conf())
     assert contend(world) == {"a": 6, "b": 6}
     assert RECENT_USE_KEY not in world.cluster.get(Kind.QUEUE, "a")["metadata"]["annotations"]
+
+
+def test_the_note_counts_whole_gpus_as_earlier_releases_read_it():
+    notes = after_a_day_of_a().cluster.get(Kind.QUEUE, "a")["metadata"]["annotations"]
+    assert 1 < json.loads(notes[RECENT_USE_KEY])["average"][GPU] <= 12
 
 
 def test_each_share_held_lately_halves_a_queues_weight_and_the_steps_say_so():

@@ -102,6 +102,12 @@ class CardFit:
             gap = np.maximum(gap, by_card[: container.number].mean(axis=0) * ALL_THAT_IT_NEEDS)
         return np.where(self.slots(request, nodes) > 0, 0, gap.astype(np.int64))
 
+    def free_in_parts(self, nodes: OnRows) -> int:
+        """The thousandths of GPUs that slices could still take of the partly used cards."""
+        return int(
+            (self._share_free(self.free(nodes), nodes.rows).astype(np.int64) % ONE_GPU).sum()
+        )
+
     def like(self, row: int) -> Mask:
         """The nodes whose cards are of the same sizes as this one's."""
         return np.asarray((self._memory == self._memory[:, [row]]).all(axis=0))

@@ -1,18 +1,22 @@
 """The rule of fit for a pod that has yet to be given its cards and devices."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
 
 from scheduler_core.framework.hooks import CardScorer, PerNode
 from scheduler_core.objects.amounts import summed
+from scheduler_core.objects.cards import SliceRequest
 from scheduler_core.objects.pod_devices import Given
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.devices.amounts import Choice, OnNode, OnRows
 from scheduler_core.placement.devices.cards import CardFit
-from scheduler_core.placement.devices.claims import ClaimFit
+from scheduler_core.placement.devices.claims import ClaimFit, Claims
 from scheduler_core.state.columns import Column, Columns, Mask
+
+Free = Mapping[str, Column]
+Kept = Mapping[str, PerNode]
 
 
 class DeviceFit:
@@ -32,39 +36,32 @@ class DeviceFit:
         """The part that is about vGPU."""
         return CardFit(self._columns, self._scorer)
 
-    def on_rows(
-        self, free: Mapping[str, Column], rows: PerNode, kept: Mapping[str, PerNode]
-    ) -> OnRows:
+    def on_rows(self, free: Free, rows: PerNode, kept: Kept) -> OnRows:
         """These rows of a table of what is free."""
         return OnRows(free, np.ravel(self.numbers[rows]), kept)
 
-    def slots(
-        self, shape: Shape, free: Mapping[str, Column], rows: PerNode, kept: Mapping[str, PerNode]
-    ) -> PerNode:
+    def slots(self, shape: Shape, free: Free, rows: PerNode, kept: Kept) -> PerNode:
         """How many such pods the nodes have the cards and devices for."""
-        assert shape.devices
-        nodes, slices, claims = (
-            self.on_rows(free, rows, kept),
-            shape.devices.slices,
-            shape.devices.claims,
-        )
-        counts = [self.cards.slots(slices, nodes)] if slices else []
-        counts += [self.claims.slots(claims, nodes)] if claims else []
-        return np.min(counts, axis=0).reshape(self.numbers[rows].shape)[()]
+        counts = self._answers(shape, self.on_rows(free, rows, kept), CardFit.slots, ClaimFit.slots)
+        return counts.min(axis=0).reshape(self.numbers[rows].shape)[()]
 
-    def gap(
-        self, shape: Shape, free: Mapping[str, Column], rows: PerNode, kept: Mapping[str, PerNode]
-    ) -> PerNode:
+    def gap(self, shape: Shape, free: Free, rows: PerNode, kept: Kept) -> PerNode:
         """How much of `SOME_DEVICES` the nodes lack for one such pod."""
+        gaps = self._answers(shape, self.on_rows(free, rows, kept), CardFit.gap, ClaimFit.gap)
+        return gaps.max(axis=0).reshape(self.numbers[rows].shape)[()]
+
+    def _answers(
+        self,
+        shape: Shape,
+        nodes: OnRows,
+        of_cards: Callable[[CardFit, SliceRequest, OnRows], Column],
+        of_claims: Callable[[ClaimFit, Claims, OnRows], Column],
+    ) -> Column:
+        """One for the pod's slices and one for its claims, of those that it has."""
         assert shape.devices
-        nodes, slices, claims = (
-            self.on_rows(free, rows, kept),
-            shape.devices.slices,
-            shape.devices.claims,
-        )
-        gaps = [self.cards.gap(slices, nodes)] if slices else []
-        gaps += [self.claims.gap(claims, nodes)] if claims else []
-        return np.max(gaps, axis=0).reshape(self.numbers[rows].shape)[()]
+        slices, claims = shape.devices.slices, shape.devices.claims
+        answers = [of_cards(self.cards, slices, nodes)] if slices else []
+        return np.array(answers + ([of_claims(self.claims, claims, nodes)] if claims else []))
 
     def choose(
         self, shape: Shape, node: OnNode, now: OnNode | None = None, *, is_frugal: bool = False
