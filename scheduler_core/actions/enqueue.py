@@ -50,6 +50,8 @@ def is_candidate(session: Session, group: Group) -> bool:
     if group.admitted or not session.is_valid(group):
         return False
     if group.phase is Phase.PENDING:
+        if session.state.expected_groups.has_one_before(group):
+            return False
         return session.queue_of(group).is_open and not session.stopped_by(group)
     # A lapsed group was admitted once, so it may drain from a queue that has closed since.
     starts_pod_by_pod = bool(group.waiting) and not session.policy.readiness

@@ -79,6 +79,8 @@ class Volume(Wire, frozen=True):
 
 
 class ClaimReference(Wire, frozen=True):
+    """An entry of `resourceClaims` or of `resourceClaimStatuses`."""
+
     name: str = ""
     resource_claim_name: str = ""
     resource_claim_template_name: str = ""

@@ -19,6 +19,7 @@ from scheduler_core.objects.topology import sub_group_of
 from scheduler_core.objects.workload import Workload
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.devices.table import DeviceTable, without_given
+from scheduler_core.state.expected_groups import ExpectedGroups
 from scheduler_core.state.gpu_models import GpuModels
 from scheduler_core.state.groups import Group, Lapse, Start
 from scheduler_core.state.lifetimes import Lifetimes, note_lifetime
@@ -74,6 +75,7 @@ class ClusterState:
         self._now = 0.0
         self._dirty: set[Group] = set()
         self.missing_pods = MissingPods()
+        self.expected_groups = ExpectedGroups()
         self._backing_off = Timers[Group]()
         self._awaiting_nodes = Timers[Group]()
         self._refused = Timers[str]()  # the keys of pods whose bind was refused
@@ -131,6 +133,7 @@ class ClusterState:
         """When time alone will next change the state."""
         return min(
             self.missing_pods.timers.next,
+            self.expected_groups.timers.next,
             self._backing_off.next,
             self._awaiting_nodes.next,
             self._refused.next,
@@ -471,6 +474,8 @@ class ClusterState:
 
     def _run_timers(self, now: float) -> None:
         self._dirty.update(self.missing_pods.timers.take_due(now))
+        for key in self.expected_groups.timers.take_due(now):
+            self.changed |= self.expected_groups.forget(key)
         for pod in map(self.pods.get, self._refused.take_due(now)):
             if pod and pod.refusal:
                 self._swap_pod(pod, replace(pod, refusal=""))
@@ -672,6 +677,7 @@ class ClusterState:
     def _replace_group(self, key: str, spec: PodGroup | None) -> None:
         group = self._touch(key)
         group.exists = spec is not None
+        self.changed |= self.expected_groups.forget(key)
         if spec is None and group.restarting:
             group.spec = replace(group.spec, uid="")
             return

@@ -5,6 +5,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from tests.support.builders import conf, gang, job, node, nodes, on, priority_class, queue, task
 from tests.support.jobs import JobWorld, SlowKubelets
+from tests.support.world import World
 
 
 def four_cores(*objects):
@@ -160,3 +161,26 @@ def test_a_stage_that_can_never_come_gives_its_room_back_while_the_rest_runs_on(
 
 def test_a_task_after_one_without_replicas_starts_at_once():
     assert four_cores(job("j", task("a", 0), task("b", 2, after=["a"], cpu=1))).tasks() == {"b": 2}
+
+
+def with_the_first_podgroup_late():
+    """Two Jobs, of which the queue has room for one, and the write for the older one's group."""
+    world = World(node("n"), queue("default", capability={"cpu": 1}))
+    world._create([job(name, task("w", cpu=1)) for name in "ab"])
+    simulation = world.simulation
+    while not (creates := [each for each in simulation._writes if each.kind is Kind.POD_GROUP]):
+        simulation._carry_out()
+        simulation.session()
+    simulation._writes.remove(creates[0])
+    return world.settle(), creates[0]
+
+
+def test_a_job_keeps_its_place_although_a_younger_ones_podgroup_is_made_first():
+    world, late = with_the_first_podgroup_late()
+    late.apply(world.cluster)
+    assert world.settle().cluster.bound == ["default/a-w-0"]
+
+
+def test_a_podgroup_that_does_not_come_holds_others_up_for_only_a_moment():
+    world, _ = with_the_first_podgroup_late()
+    assert world.wait(3).cluster.bound == ["default/b-w-0"]

@@ -26,7 +26,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.queue import DEFAULT
 from scheduler_core.objects.wire import difference
 from scheduler_core.objects.workload import held_by
-from scheduler_core.objects.writes import SetStatus, WritePriority
+from scheduler_core.objects.writes import Create, SetStatus, WritePriority
 from scheduler_core.reporting.report import OBSTACLES, Cause, Code, JobReport
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
@@ -207,6 +207,9 @@ class JobController:
         for write in outcome.writes:
             if write.kind is not Kind.JOB or self._may_delete(job):
                 self._dispatcher.send(write, now, on_behalf_of=job.key)
+            if isinstance(write, Create) and write.kind is Kind.POD_GROUP and tracked.is_new:
+                tracked.is_new = False
+                self._state.expected_groups.expect(write.key, tracked.queue, job.created, now)
         unfinished = outcome.writes or tracked.status != job.status or tracked.refusal
         retry = (
             now + RETRY_S if unfinished or self._dispatcher.works_for(job.key, now) else math.inf

@@ -27,6 +27,7 @@ class Tracked:
     spec_note: dict[str, str] = field(default_factory=dict)  # that spec, for its status to keep
     queue: str = ""  # the one in force, which trails an edit
     minimums: Minimums | None = None
+    is_new: bool = True  # no PodGroup has been asked for yet
     findings: Findings = field(default_factory=Findings)
     had: dict[str, int] = field(default_factory=dict)
     companions: JobResources = field(default_factory=JobResources)
