@@ -106,5 +106,5 @@ def test_kubectl_users_find_the_reason_among_a_pods_events(plane, serve):
         assert eventually(lambda: told("Scheduled", "g-w-0")) == [
             "Successfully assigned default/g-w-0 to n1"
         ]
-        assert "a fractional GPU" in outcome(plane, "shared-w-0")
+        assert "a vGPU slice in an init container" in outcome(plane, "shared-w-0")
         assert told("FailedScheduling", "g-w-0") == [said]

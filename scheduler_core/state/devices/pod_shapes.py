@@ -59,7 +59,8 @@ def with_devices(
     """
     assert pod.devices
     draft = _Draft(pod, pod.devices, sources, node, is_a_template)
-    draft.add_slices()
+    if pod.node or not pod.finished:
+        draft.add_slices()
     if not pod.finished:
         for claim in pod.devices.claims:
             draft.add_claim(claim)
