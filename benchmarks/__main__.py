@@ -1,4 +1,4 @@
-"""Every speed target, as a table of ratios. It takes about 40 minutes; run nothing beside it."""
+"""Every speed target, as a table of ratios. It takes about 45 minutes; run nothing beside it."""
 
 from itertools import chain
 
