@@ -1,38 +1,25 @@
-"""Dynamic Resource Allocation: ResourceClaims, given the devices of ResourceSlices."""
+"""Dynamic Resource Allocation: which devices a ResourceClaim is given."""
 
 import subprocess
 import sys
 
 import pytest
 
-from scheduler_core.configuration import RECOMMENDED_CONFIGURATION
-from scheduler_core.errors import RefusedError
 from scheduler_core.objects.device_claims import FINALIZER
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
-from scheduler_core.objects.wire import dig, key_of
-from scheduler_core.objects.writes import Bind
-from scheduler_core.reporting.report import Code, Verdict
-from scheduler_core.scheduler import Scheduler
-from scheduler_core.simulation import cluster as simulated
-from scheduler_core.simulation.devices import release_claims
-from scheduler_core.state.cluster import ClusterState
+from scheduler_core.objects.wire import key_of
+from scheduler_core.reporting.report import Code
 from tests.support.builders import (
-    by_capacity,
-    conf,
-    gang,
-    job,
-    members,
     near,
     node,
     pod,
     pod_group,
-    priority_class,
     queue,
     selecting,
     taint,
-    task,
 )
+from tests.support.claims import OURS, allocated, given, one_pod, partitioned, world
 from tests.support.devices import (
     DRIVER,
     allocations,
@@ -46,55 +33,6 @@ from tests.support.devices import (
     resource_slice,
     template,
 )
-from tests.support.invariants import CheckedCluster
-from tests.support.network import ONE_RACK, hyper_node
-from tests.support.world import World
-
-EVICTING = conf("enqueue, allocate, preempt, reclaim, backfill", gang={"enablePreemptable": True})
-OURS = f"device.attributes['{DRIVER}']"
-
-
-def world(*objects, of=World, **options):
-    return of(queue("default"), device_class(), template(), *objects, **options)
-
-
-def given(w, name="a"):
-    """The devices of a group's claims, or of the claim that has this name."""
-    found = allocations(w.cluster).items()
-    return sorted(d for key, devices in found if key.partition("-")[0] == name for d in devices)
-
-
-def one_pod(*cluster, **requests):
-    return world(*cluster, template("t", **requests), claim_gang("a", 1, "t"))
-
-
-def allocated(document, *devices, reserved_for=(), **result):
-    results = [
-        {"request": "gpu", "driver": DRIVER, "pool": pool, "device": name} | result
-        for pool, name in (each.split("/") for each in devices)
-    ]
-    fields = [{"key": "metadata.name", "operator": "In", "values": [results[0]["pool"]]}]
-    reach = {"nodeSelectorTerms": [{"matchFields": fields}]}
-    status = {"allocation": {"devices": {"results": results}, "nodeSelector": reach}}
-    metadata = document["metadata"] | {"finalizers": [FINALIZER]}
-    return document | {"metadata": metadata, "status": status | {"reservedFor": list(reserved_for)}}
-
-
-def mig(name, profile, *parts):
-    counters = {f"part{each}": {"value": "1"} for each in parts}
-    drawn = {"consumesCounters": [{"counterSet": "card", "counters": counters}]}
-    return device(name, fields=drawn, type="mig" if profile else "gpu", profile=profile or "")
-
-
-def partitioned(name):
-    """One card, as a whole or in two halves."""
-    counters = [{"name": "card", "counters": {f"part{i}": {"value": "1"} for i in range(2)}}]
-    devices = [mig("whole", None, 0, 1), mig("low", "3g.20gb", 0), mig("high", "3g.20gb", 1)]
-    return [
-        node(name),
-        resource_slice(name, devices, of=2),
-        resource_slice(name, [], name=f"{name}-counters", of=2, sharedCounters=counters),
-    ]
 
 
 def test_a_claim_is_protected_allocated_and_reserved_as_kubernetes_expects():
@@ -187,7 +125,8 @@ def test_a_selector_that_fails_on_one_device_may_still_be_given_another():
 
 def test_the_cel_library_is_not_imported_until_a_claim_needs_it():
     program = (
-        "import sys; from tests.core.test_device_claims import *;"
+        "import sys; from tests.support.claims import world;"
+        "from tests.support.devices import *; from tests.support.builders import gang;"
         "w = world(device_node('n1'), gang('plain', cpu=1));"
         "print('cel_expr_python' in sys.modules);"
         "w.add(claim_gang('a')); print('cel_expr_python' in sys.modules)"
@@ -327,254 +266,6 @@ def test_a_compute_domain_is_an_ordinary_template_with_affinity_for_its_clique()
     assert GPU not in w.queue("default").allocated
 
 
-# Failures.
-
-
-class Refusing(CheckedCluster):
-    refused = ""
-
-    def patch(self, kind, key, patch, *, status=False):
-        if self.refused and self.refused in key and dig(patch, "status", "allocation"):
-            raise RefusedError("a webhook says no")
-        return super().patch(kind, key, patch, status=status)
-
-
-class WithAWebhook(World):
-    cluster_type = Refusing
-
-
-def test_if_one_claim_cannot_be_written_no_pod_is_bound_and_the_rest_are_released():
-    w = world(device_node("n1"), of=WithAWebhook)
-    w.cluster.refused = "a-w-1"
-    w.add(claim_gang("a", 2))
-    assert (w.cluster.bound, given(w)) == ([], [])
-    assert "a webhook says no" in w.cause("a").message
-    w.cluster.refused = ""
-    assert w.wait(20).running == {"a": 2}
-
-
-def killed_before_binding(w, *objects):
-    """The claims are written, and the scheduler dies with every bind unsent."""
-    w._create(objects)
-    simulation = w.simulation
-    while not any(isinstance(write, Bind) for write in simulation._writes):
-        simulation._carry_out()
-        simulation.session()
-    assert given(w)
-
-
-def test_after_a_crash_a_gang_starts_with_the_claims_that_it_had():
-    w = world(device_node("n1"), device_node("n2"))
-    killed_before_binding(w, claim_gang("a", 3))
-    before = given(w)
-    assert (w.restart(w.cluster.patched.clear).running, given(w)) == ({"a": 3}, before)
-    assert Kind.RESOURCE_CLAIM not in dict(w.cluster.patched)
-
-
-def test_after_a_crash_claims_that_the_gang_cannot_start_with_are_released():
-    w = world(device_node("n1"))
-    killed_before_binding(w, claim_gang("a", 2))
-    w.restart(lambda: w.cluster.patch(Kind.NODE, "n1", {"spec": {"unschedulable": True}}))
-    assert (w.running, given(w)) == ({}, [])
-    assert given(w.add(device_node("n2"))) == ["n2/gpu-0", "n2/gpu-1"]
-
-
-def test_a_claim_that_another_consumer_reserves_is_never_released():
-    other = {"apiGroup": "example.com", "resource": "things", "name": "x", "uid": "1"}
-    held = allocated(claim("s"), "n1/gpu-0", reserved_for=[other])
-    w = world(device_node("n1", cordoned=True), held, claim_gang("a", shared=["s"]))
-    assert (w.running, given(w, "s")) == ({}, ["n1/gpu-0"])
-
-
-def test_a_device_that_another_scheduler_took_meanwhile_is_given_up_before_binding():
-    w = world(device_node("n1"))
-    killed_before_binding(w, claim_gang("a"))
-    w.restart(lambda: w._create([allocated(claim("theirs"), "n1/gpu-0")]))
-    assert (w.running, given(w)) == ({"a": 1}, ["n1/gpu-1"])
-
-
-def test_a_write_that_is_still_out_keeps_its_device_from_the_next_pod():
-    w = world(device_node("n1", 1))
-    w._create([claim_gang("a", age=9)])
-    while not w.state.devices.claims.written:
-        w.simulation._carry_out()
-        w.simulation.session()
-    late = list(w.simulation._writes)
-    w.simulation._writes.clear()
-    w.cluster.patch(Kind.POD_GROUP, "default/a", {"spec": {"minMember": 2}})
-    w.add(claim_gang("b"))
-    assert given(w, "b") == []
-    w.simulation._writes.extend(late)
-    assert (w.settle().running, given(w)) == ({"b": 1}, [])
-
-
-@pytest.mark.parametrize(
-    ("objects", "words"),
-    [
-        ([claim_gang("a", shared=["lost"])], "the claim lost, which does not exist"),
-        ([claim_gang("a", 1, "lost")], "the ResourceClaimTemplate lost, which does not exist"),
-        ([claim("s", gpu=asking(of="lost")), claim_gang("a", shared=["s"])], "DeviceClass lost"),
-    ],
-)
-def test_the_cause_names_what_is_missing(objects, words):
-    cause = world(device_node("n1"), objects).cause("a")
-    assert (cause.code, cause.verdict) == (Code.DEVICES, Verdict.CHANGE)
-    assert words in cause.summary
-
-
-def test_a_pod_waits_for_kubernetes_to_make_its_claim(monkeypatch):
-    monkeypatch.setattr(simulated, "make_claims", lambda *_: None)
-    w = world(device_node("n1"), claim_gang("a"))
-    assert "Kubernetes has yet to make its claim one" in w.cause("a").summary
-    statuses = {"resourceClaimStatuses": [{"name": "one"}]}  # it needs none
-    assert w.patch(Kind.POD, "default/a-w-0", status=statuses).running == {"a": 1}
-
-
-@pytest.mark.parametrize(
-    ("fields", "words"),
-    [({"adminAccess": True}, "adminAccess"), ({"capacity": {"requests": {"m": "1"}}}, "capacity")],
-)
-def test_a_request_that_is_out_of_scope_waits(fields, words):
-    cause = one_pod(device_node("n1"), gpu=asking(**fields)).cause("a")
-    assert cause.code is Code.UNSUPPORTED
-    assert words in cause.summary
-
-
-def test_a_device_that_can_be_allocated_many_times_is_never_given():
-    devices = [device("many", fields={"allowMultipleAllocations": True}), device("one")]
-    assert given(one_pod(device_node("n1", devices))) == ["n1/one"]
-
-
-def test_a_plain_resource_that_only_a_class_could_supply_is_told_to_use_a_claim():
-    w = world(device_node("n1"), device_class("nv", extendedResourceName=GPU), gang("a", gpu=1))
-    assert w.cause("a").code is Code.UNSUPPORTED
-    assert "ask for that DeviceClass with a ResourceClaim" in w.cause("a").summary
-
-
-# Queues.
-
-
-@pytest.mark.parametrize("policy", [conf(), by_capacity()], ids=["proportion", "capacity"])
-@pytest.mark.parametrize("key", ["gpu", "deviceclass/gpu"])
-def test_a_capability_binds_claims(key, policy):
-    team = queue("team", capability={key: 3})
-    w = world(device_node("n1", 8), team, claim_gang("a", 5, minimum=2, queue="team"), conf=policy)
-    assert w.running == {"a": 3}
-    shown = w.cluster.get(Kind.QUEUE, "team")["status"]["allocated"]
-    assert (shown[GPU], shown["deviceclass/gpu"]) == ("3", "3")
-
-
-def test_all_is_charged_for_what_it_takes():
-    team, every = queue("team", capability={"gpu": 3}), template("t", gpu=asking(None))
-    cluster = device_node("n1", 4), device_node("n2", 2)
-    w = world(*cluster, team, every, claim_gang("a", 2, "t", minimum=1, queue="team"))
-    assert w.nodes_of("a") == {"n2": 1}
-
-
-def test_a_guarantee_may_name_a_class():
-    teams = queue("a"), queue("b", guarantee={"deviceclass/gpu": 1})
-    w = world(device_node("n1", 4), *teams, claim_gang("a", 4, minimum=1, queue="a"))
-    assert w.running == {"a": 3}
-
-
-def test_claims_and_plain_gpus_are_shared_out_as_one_resource():
-    wanted = gang("a", 8, minimum=1, gpu=1, queue="a"), claim_gang("b", 8, minimum=1, queue="b")
-    w = world(node("plain", gpu=4), device_node("n1", 4), queue("a"), queue("b"), *wanted)
-    assert [w.queue(name).deserved[GPU] for name in "ab"] == [4, 4]
-
-
-def test_a_device_has_the_gpu_model_of_its_node():
-    cluster = [device_node(n, 4, labels={"nvidia.com/gpu.product": n}) for n in ("h100", "l4")]
-    team = queue("team", capability={"gpu-model/h100": 1})
-    w = world(*cluster, team, claim_gang("a", 3, queue="team"), conf=RECOMMENDED_CONFIGURATION)
-    assert (w.nodes_of("a"), w.queue("team").allocated["gpu-model/l4"]) == ({"l4": 3}, 3)
-
-
-def test_a_job_is_judged_by_its_templates_claims_before_it_has_pods():
-    def training(name, pods):
-        return job(name, task("w", pods, spec=claiming("one"), cpu=1), queue="team")
-
-    team = queue("team", capability={"gpu": 3})
-    w = world(device_node("n1", 8), team, training("big", 4), training("small", 3))
-    assert sorted((group.pods, group.placed) for group in w.report.groups.values()) == [
-        (0, 0),
-        (3, 3),
-    ]
-
-
-def test_the_devices_of_a_later_stage_are_kept_for_it():
-    stages = task("first", cpu=1), task("second", 2, after=["first"], spec=claiming("one"), cpu=1)
-    w = world(device_node("n1"), job("a", *stages), claim_gang("b", age=-9))
-    assert sorted(allocations(w.cluster)) == ["a-second-0-one", "a-second-1-one"]
-
-
-def test_a_gang_with_claims_stays_in_one_rack():
-    racks = hyper_node("r1", 1, nodes=["n1", "n2"]), hyper_node("r2", 1, nodes=["n3", "n4"])
-    cluster = [device_node(f"n{i}", 1 if i == 2 else 2) for i in range(1, 5)]
-    w = world(*cluster, *racks, claim_gang("a", 4, networkTopology=ONE_RACK))
-    assert w.nodes_of("a") == {"n3": 2, "n4": 2}
-
-
-# Gathering and eviction.
-
-
-def urgent(name, *arguments, **options):
-    return [
-        priority_class("high", 9),
-        claim_gang(name, *arguments, priorityClassName="high", **options),
-    ]
-
-
-def test_preemption_takes_the_holder_of_the_very_device_that_it_needs():
-    last = template("t", gpu=asking(1, f"{OURS}.index == 2"))
-    w = world(
-        device_node("n1", 3),
-        last,
-        *(claim_gang(f"x{i}", age=9 - i) for i in range(3)),
-        conf=EVICTING,
-    )
-    w.add(urgent("a", 1, "t"))
-    assert (w.evicted, given(w)) == ({"x2": 1}, ["n1/gpu-2"])
-
-
-def test_a_pod_is_bound_only_once_its_victims_claim_is_really_deallocated(monkeypatch):
-    w = world(device_node("n1", 1), claim("s"), claim_gang("x", shared=["s"]), conf=EVICTING)
-    (victim,) = w.pods("x")
-    monkeypatch.setattr(simulated, "release_claims", lambda *_: None)
-    w.add(urgent("a")).add(claim_gang("other")).wait(30)
-    assert (w.evicted, w.running, w.cause("a").code) == ({"x": 1}, {}, Code.EVICTING)
-    release_claims(w.cluster, victim)
-    assert w.settle().running == {"a": 1}
-
-
-def test_a_shared_claim_comes_free_only_if_all_its_pods_go():
-    users = claim_gang("x", 3, shared=["s"], minimum=1)
-    w = world(device_node("n1", 1), claim("s"), users, conf=EVICTING).add(urgent("a"))
-    assert (w.evicted, w.running) == ({"x": 3}, {"a": 1})
-
-
-def test_nothing_is_evicted_for_a_claim_that_a_protected_pod_shares():
-    other = pod("theirs", on="n1", spec=claiming(shared=["s"]) | {"schedulerName": "other"})
-    w = world(device_node("n1", 1), claim("s"), claim_gang("x", shared=["s"]), conf=EVICTING)
-    assert w.add(other).add(urgent("a")).evicted == {}
-
-
-def test_a_queue_reclaims_devices():
-    greedy = claim_gang("a", 4, minimum=1, queue="a")
-    w = world(device_node("n1", 4), queue("a"), queue("b"), greedy, conf=EVICTING)
-    assert w.add(claim_gang("b", 2, queue="b")).running == {"a": 2, "b": 2}
-
-
-def test_a_gang_gathers_devices_as_they_come_free():
-    small = [claim_gang(f"x{i}", queue="b") for i in range(4)]
-    w = world(device_node("n1"), device_node("n2"), queue("a"), queue("b"), *small)
-    w.add(template("two", gpu=asking(2)), claim_gang("a", 1, "two", queue="a"))
-    first, second = (f"x{i}" for i in range(4) if w.nodes_of(f"x{i}") == {"n1": 1})
-    w.finish(first).add(pod_group("late", queue="b"), members("late", 1, spec=claiming("one")))
-    assert "late" not in w.running
-    assert w.finish(second).nodes_of("a") == {"n1": 1}
-
-
 def test_the_report_has_each_device_with_its_claim_and_pod():
     w = world(device_node("n1"), claim_gang("a"))
     held, free = w.report.nodes["n1"].devices
@@ -582,12 +273,6 @@ def test_the_report_has_each_device_with_its_claim_and_pod():
     assert (held.name, held.free, free.free) == (f"{DRIVER}/n1/gpu-0", 0, 1)
     assert (holder.pod, holder.claim) == (key_of(w.pods("a")[0])[8:], "a-w-0-one")
     assert w.report.nodes["n1"].used[GPU] == 1
-
-
-def test_a_pod_never_evicts_one_whose_claim_it_would_only_take_over():
-    w = world(device_node("n1", 1), claim("s"), claim_gang("x", shared=["s"]), conf=EVICTING)
-    w.add(urgent("a", 1, "one", shared=["s"]))
-    assert (w.running, w.evicted) == ({"x": 1}, {})
 
 
 def test_an_absurd_count_stops_only_its_own_pod():
@@ -606,45 +291,3 @@ def test_the_pod_that_fewer_devices_suit_chooses_first():
     picky = template("t", gpu=asking(1, f"{OURS}.index == 0"))
     pods = pod("any", "a", spec=claiming("one")), pod("picky", "a", spec=claiming("t"))
     assert world(device_node("n1"), picky, pod_group("a", 2), *pods).running == {"a": 2}
-
-
-def test_a_claim_that_is_allocated_already_counts_against_whoever_would_start_with_it():
-    held, team = allocated(claim("s"), "n1/gpu-0", "n1/gpu-1"), queue("team", capability={"gpu": 1})
-    first = claim_gang("a", shared=["s"], spec={"nodeSelector": {"no": "such"}})
-    w = world(device_node("n1"), held, team, first, claim_gang("b", shared=["s"], queue="team"))
-    assert (w.running, w.cause("b").code) == ({}, Code.QUEUE_CAPABILITY)
-
-
-def test_a_claim_that_a_pod_names_twice_counts_once():
-    twice = {"resourceClaims": [{"name": name, "resourceClaimName": "s"} for name in "xy"]}
-    w = world(device_node("n1", 1), claim("s"), claim_gang("a", spec=twice))
-    assert w.queue("default").allocated[GPU] == 1
-
-
-def test_an_observer_counts_claims_and_writes_none():
-    w = world(device_node("n1"))
-    killed_before_binding(w, claim_gang("a"))
-    writes = []
-    observer = Scheduler(w.policy, writes.append, ClusterState(observing=True))
-    w.cluster.watch(lambda change: observer.apply([change], w.cluster.now))
-    observer.run(w.cluster.now)
-    report = observer.publish(w.cluster.now)
-    assert [each.free for each in report.nodes["n1"].devices] == [0, 1]
-    assert writes == []
-
-
-def test_an_eviction_for_devices_is_finished_after_a_restart(monkeypatch):
-    w = world(device_node("n1", 1), claim("s"), claim_gang("x", shared=["s"]), conf=EVICTING)
-    (victim,) = w.pods("x")
-    monkeypatch.setattr(simulated, "release_claims", lambda *_: None)
-    w.add(urgent("a")).add(claim_gang("older", age=99)).restart()
-    assert w.cause("a").code is Code.EVICTING
-    release_claims(w.cluster, victim)
-    assert w.settle().running == {"a": 1}
-
-
-def test_under_capacity_a_queue_reclaims_the_devices_of_the_class_that_it_deserves():
-    teams = [queue(name, deserved={"deviceclass/gpu": 2}) for name in "ab"]
-    policy = by_capacity("enqueue, allocate, reclaim")
-    w = world(device_node("n1", 4), *teams, claim_gang("a", 4, minimum=1, queue="a"), conf=policy)
-    assert w.add(claim_gang("b", 2, queue="b")).running == {"a": 2, "b": 2}

@@ -9,8 +9,8 @@ from scheduler_core.objects.pod import GROUP_KEY
 from scheduler_core.objects.quantity import GPU, VGPU_MEMORY
 from scheduler_core.objects.wire import dig, key_of
 from scheduler_core.preview import Preview
-from tests.core.test_device_claims import OURS, partitioned
 from tests.support.builders import gang, job, node, priority_class, queue, taint, task
+from tests.support.claims import OURS, partitioned
 from tests.support.devices import (
     allocations,
     asking,
