@@ -163,7 +163,8 @@ class Preview:
         """Let happen what would happen anyway. False if the copy was at rest."""
         observed, self._state.observing = self._state.observing, False
         self._state.changed |= observed
-        restless = self._state.changed or self._create_missing() or bool(self._state.leaving)
+        has_changed = self._state.changed or self._state.room_changed
+        restless = has_changed or self._create_missing() or bool(self._state.leaving)
         if restless:
             self._settle()
         self._evicted = {}

@@ -95,7 +95,7 @@ class Scheduler:
         decided = self.decide(now)
         self.run_controllers(now)
         self.state.reconcile(now)
-        return decided or self.state.changed
+        return decided or self.state.changed or self.state.room_changed
 
     def run_controllers(self, now: float) -> None:
         """Have the controllers act on the state as it is."""
@@ -107,10 +107,12 @@ class Scheduler:
         # 1. Bring the ledger up to date with the changes that have been applied.
         state.reconcile(now)
         is_due = state.changed or now >= self._next_overdue
-        if not is_due and not state.backlog_grew:
+        if not is_due and not state.backlog_grew and self._stands_still(now):
             return False
         self._count_spending(now)
-        state.changed = state.backlog_grew = False
+        self._reporter.forget_standstill()
+        is_due |= state.room_changed
+        state.changed = state.room_changed = state.backlog_grew = False
         last, session = self._session, self.look(now)
         self._session = session
         if not is_due and last and _would_decide_the_same(last, session):
@@ -144,9 +146,10 @@ class Scheduler:
 
     def look(self, now: float) -> Session:
         """A session in which no action has run."""
-        state, policy, last = self.state, self.policy, self._cache
-        self._cache = last.renewed(state, policy) if last else SchedulerCache(state, policy)
-        return Session(state, self._cache, now, self._emit, self._admitted)
+        session = self._open_session(now)
+        if not self.state.observing:
+            session.lapse_infeasible_groups()
+        return session
 
     def snapshot(self) -> bytes:
         """The state and the policy, for a `Preview`. Take it between a `run` and an `apply`."""
@@ -187,6 +190,20 @@ class Scheduler:
     def next_deadline(self) -> float:
         """When time alone could next change an answer."""
         return min(self._next_overdue, self.state.next_timer, self.controllers.next_deadline)
+
+    def _open_session(self, now: float) -> Session:
+        state, policy, last = self.state, self.policy, self._cache
+        self._cache = last.renewed(state, policy) if last else SchedulerCache(state, policy)
+        return Session(state, self._cache, now, self._emit, self._admitted)
+
+    def _stands_still(self, now: float) -> bool:
+        """Whether no action need run, given that at most the room has changed."""
+        if not self.state.room_changed:
+            return True
+        if not self._reporter.stands_still(session := self._open_session(now)):
+            return False
+        self._session, self.state.room_changed = session, False
+        return True
 
     def _count_spending(self, now: float) -> float:
         """Only the scheduler that enforces budgets counts them."""

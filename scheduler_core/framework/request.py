@@ -129,17 +129,21 @@ class GangRequest(NamedTuple):
         pod_sets = {each: self.pod_sets[each][:number] for each, number in counts.items()}
         return self._replace(pod_sets=pod_sets, minimum=Minimum(sum(counts.values())))
 
+    def by_name(self) -> list[tuple[PodSet, Sequence[Pod]]]:
+        """Its pod sets, in the order of their first pods' names, which break ties between them."""
+        pod_sets = list(self.pod_sets.items())
+        if len(pod_sets) > 1:
+            pod_sets.sort(key=lambda each: each[1][0].key)
+        return pod_sets
+
     def signature(self, of_shape: Callable[[Shape], Hashable] | None = None) -> Hashable:
         """A value that is equal for two requests only if they fit the same nodes.
 
         `of_shape` gives what matters of a shape, for a caller to whom not all of it does.
         """
-        pod_sets = list(self.pod_sets.items())
-        if len(pod_sets) > 1:  # pods' names break ties between pod sets
-            pod_sets.sort(key=lambda each: each[1][0].key)
         sizes = [
             (role, of_shape(shape) if of_shape else shape, priority, sub_group, len(pods))
-            for (role, shape, priority, sub_group), pods in pod_sets
+            for (role, shape, priority, sub_group), pods in self.by_name()
         ]
         # All fields but `pod_sets` join as they are, so that a new one cannot be forgotten.
         return self[1:], tuple(sizes)

@@ -1,30 +1,30 @@
 """The nodes as sessions see them, with the answers that hold until a node changes."""
 
 import math
-from collections import Counter
 from collections.abc import Hashable
 from functools import cached_property, lru_cache
-
-import numpy as np
 
 from scheduler_core.framework.policy import Policy
 from scheduler_core.framework.request import GangRequest, PodSetCounts, counts_of
 from scheduler_core.framework.units import Units
 from scheduler_core.objects.amounts import Amounts, Tally, larger, only_models, summed
 from scheduler_core.objects.constraints import Constraints
-from scheduler_core.objects.device_use import is_part, without_parts
+from scheduler_core.objects.device_use import without_parts
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.topology import SOFT, NetworkTopology
 from scheduler_core.placement.filters import NodeFilters
 from scheduler_core.placement.free_bounds import FreeBounds
+from scheduler_core.placement.node_sizes import NodeSizes
+from scheduler_core.placement.numbered_terms import NumberedTerms
 from scheduler_core.placement.placer import Placer
 from scheduler_core.placement.pod_ages import PodAges
 from scheduler_core.placement.release_times import ReleaseTimes
 from scheduler_core.placement.resources import Free
 from scheduler_core.placement.results import NoNode, PlacementResult, Plan
 from scheduler_core.placement.scoring import Reserved
-from scheduler_core.state.columns import Column, Room
+from scheduler_core.state.columns import Room
 from scheduler_core.state.nodes import NodeTable
+from scheduler_core.state.pod_templates import PodSet
 
 _REQUESTS_KEPT = 50_000
 _CONSTRAINTS_KEPT = 256
@@ -48,7 +48,7 @@ class NodeView:
         # These four hold for as long as the view does, since they are about empty nodes.
         self._node_sizes = lru_cache(_CONSTRAINTS_KEPT)(self._count_node_sizes)
         self.empty_slots_by_model = lru_cache(_SHAPES_KEPT)(self._empty_slots_by_model)
-        self._when_empty: dict[Hashable, PodSetCounts | None] = {}
+        self._when_empty: dict[Hashable, tuple[list[PodSet], PodSetCounts | None]] = {}
         self._ideal_tiers: dict[Hashable, int | None] = {}
         # These two hold until room is released, since placements only take room.
         self._bounds = self.free_outside({})
@@ -114,11 +114,17 @@ class NodeView:
         """
         if request.models:
             request = request._replace(models=())
-        if (signature := request.signature()) not in self._when_empty:
+        if self.counts_slots_exactly(request):
+            return self._try_empty(request)  # which is quicker than looking it up
+        signature = request.signature(NumberedTerms(self.when_drained.tags))
+        pod_sets = [pod_set for pod_set, _ in request.by_name()]
+        if signature not in self._when_empty:
             if len(self._when_empty) > _REQUESTS_KEPT:
                 self._when_empty.clear()
-            self._when_empty[signature] = self._try_empty(request)
-        return self._when_empty[signature]
+            self._when_empty[signature] = pod_sets, self._try_empty(request)
+        tried, counts = self._when_empty[signature]
+        own = dict(zip(tried, pod_sets, strict=True))
+        return counts and {own.get(each, each): number for each, number in counts.items()}
 
     def ideal_tier(self, request: GangRequest) -> int | None:
         """The lowest tier in which the request's minimum would fit if nothing ran."""
@@ -139,13 +145,13 @@ class NodeView:
         return None
 
     def fewest_nodes(self, counts: PodSetCounts) -> int:
-        """A lower bound on the nodes that these pods need, going by the largest they may use."""
+        """A lower bound on the nodes that these pods need, going by the largest that they fit."""
         if sum(counts.values()) == 1:
             return 1
         largest: Tally = {}
         for pod_set in counts:
-            free, _ = self._node_sizes(pod_set.shape.constraints)
-            largest = larger(largest, {name: int(c.max(initial=0)) for name, c in free.items()})
+            sizes = self._node_sizes(pod_set.shape.constraints)
+            largest = larger(largest, sizes.largest_for(pod_set.shape.own))
         needed = summed(*({r: a * n for r, a in e.shape.own.items()} for e, n in counts.items()))
         bounds = [math.ceil(needed[name] / largest.get(name, 1)) for name in needed]
         for pod_set, pods in counts.items():
@@ -164,14 +170,12 @@ class NodeView:
         pod_set = request.plain_pod_set
         if pod_set and self.counts_slots_exactly(request):
             pods = request.minimum.pods
-            return {pod_set: pods} if self._empty_slots(pod_set.shape, pods) >= pods else None
+            sizes = self._node_sizes(pod_set.shape.constraints)
+            return {pod_set: pods} if sizes.have_room(pod_set.shape.requests, pods) else None
         result = self.placer_when_empty.place_gang(request, {}, {})
         if not isinstance(result, Plan):
             return None
         return counts_of(pod for pod, _ in result.assignments)
-
-    def _empty_slots(self, shape: Shape, most: int) -> int:
-        return int(self._slots_by_node_size(shape, most).sum())
 
     def _empty_slots_by_model(self, shape: Shape) -> dict[str, int]:
         """How many such pods the empty nodes of each GPU model could take, where that is any."""
@@ -179,26 +183,17 @@ class NodeView:
             free: Free = self.columns.allocatable
             slots = self.filters.slots(shape, self.when_drained.free, _MOST_PODS)
         else:
-            free, slots = self._node_sizes(shape.constraints)[0], self._slots_by_node_size(shape)
+            sizes = self._node_sizes(shape.constraints)
+            free, slots = sizes.free, sizes.slots(shape.requests, _MOST_PODS)
         by_model = {model: int(slots @ (free[model] > 0)) for model in self.columns.gpu_models}
         return {model: number for model, number in by_model.items() if number}
 
-    def _slots_by_node_size(self, shape: Shape, most: int = _MOST_PODS) -> Column:
-        free, nodes = self._node_sizes(shape.constraints)
-        slots = np.full(len(nodes), most)
-        for name, amount in shape.requests.items():
-            np.minimum(slots, free.get(name, 0) // amount, out=slots)
-        slots *= nodes
-        return slots
+    def _count_node_sizes(self, constraints: Constraints) -> NodeSizes:
+        return self._all_sizes.among(self.filters.eligible(constraints))
 
-    def _count_node_sizes(self, constraints: Constraints) -> tuple[Free, Column]:
-        """The distinct sizes of the empty nodes that a pod may use, and how many have each."""
-        free = {name: each for name, each in self.when_drained.free.items() if not is_part(name)}
-        eligible = self.filters.eligible(constraints)
-        columns = [np.maximum(column[eligible], 0).tolist() for column in free.values()]
-        sizes = Counter(zip(*columns, strict=True))
-        table = np.array(list(sizes), dtype=np.int64).reshape(len(sizes), len(free))
-        return dict(zip(free, table.T, strict=True)), np.array(list(sizes.values()), dtype=np.int64)
+    @cached_property
+    def _all_sizes(self) -> NodeSizes:
+        return NodeSizes.of(self.when_drained.free, len(self.columns))
 
     def _forget_if_released(self) -> None:
         if self._releases != self._table.releases or len(self._refused) > _REQUESTS_KEPT:

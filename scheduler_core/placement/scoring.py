@@ -128,10 +128,7 @@ class NodeScorer:
 
     def inter_pod_mask(self, shape: Shape) -> Mask:
         """The nodes that the rules between pods allow."""
-        allowed = self.filters.columns.everywhere()
-        for _, rejected in self._inter_pod_rejections(shape):
-            allowed &= ~rejected
-        return allowed
+        return ~self._barred_by_pods(shape)
 
     def scores(self, shape: Shape) -> Scores:
         """Each node's score for one such pod, or `NO_FIT`. The caller must not change it."""
@@ -143,12 +140,12 @@ class NodeScorer:
         if not shape.tags:
             return scores
         # One placement changes a whole domain, so these are worked out afresh each time.
-        feasible = (scores != NO_FIT) & self.inter_pod_mask(shape)
+        scores = np.where(self._barred_by_pods(shape), NO_FIT, scores)
         for each in self.filters.policy.inter_pod_scorers:
-            points = each.score_nodes(shape, self.filters.columns, self.room, feasible)
-            if np.any(points):
-                scores = scores + np.rint(points * _PRECISION)
-        return np.where(feasible, scores, NO_FIT)
+            points = each.score_nodes(shape, self.filters.columns, self.room, scores != NO_FIT)
+            if isinstance(points, np.ndarray) or points:
+                scores += np.rint(points * _PRECISION)
+        return scores
 
     def examine(self, shape: Shape, within: Mask | None = None) -> FitError:
         """Count each node under the first reason that rules it out."""
@@ -234,6 +231,12 @@ class NodeScorer:
         scores[taken] = NO_FIT
         return scores
 
+    def _barred_by_pods(self, shape: Shape) -> Mask:
+        barred = np.zeros(len(self._zeros), dtype=np.bool_)
+        for _, rejected in self._inter_pod_rejections(shape):
+            barred |= rejected
+        return barred
+
     def _inter_pod_rejections(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
         if shape.tags:
             for each in self.filters.policy.inter_pod_filters:
@@ -265,16 +268,18 @@ class NodeScorer:
         """The score of the `nth` such pod on each of these nodes."""
         points = self.filters.points(shape.constraints)[rows]
         fits: PerNode = True
-        fill: dict[str, Fill] = {}
+        left: dict[str, PerNode] = {}
         for name, amount in {CPU: 0, MEMORY: 0, **shape.takes}.items():
             if name not in self._sizes:
                 return points + NO_FIT
-            left = self.room.free.get(name, self._zeros)[rows] - amount * nth
+            left[name] = self.room.free.get(name, self._zeros)[rows] - amount * nth
             if amount:
-                fits = fits & (left >= 0)
-            fill[name] = 1 - left / self._sizes[name][rows]
+                fits = left[name] >= 0 if fits is True else fits & (left[name] >= 0)
         for slots in self._resources.other_slots(shape, self.room.free, rows):
             fits = fits & (slots >= nth)
+        if not np.count_nonzero(fits):  # as for most waiting pods in a full cluster
+            return np.where(fits, points, NO_FIT)
+        fill = {name: 1 - each / self._sizes[name][rows] for name, each in left.items()}
         if shape.devices:
             fill |= self._devices.fill(shape, rows)
         by_fill: Fill = 0.0

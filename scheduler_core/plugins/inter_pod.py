@@ -8,6 +8,7 @@ import numpy as np
 from scheduler_core.objects.constraints import Constraints, HostPort, Term, TermKind
 from scheduler_core.objects.shape import Holder
 from scheduler_core.state.columns import Column, Columns, Mask, Room, Scores
+from scheduler_core.state.domain_counts import Domains
 from scheduler_core.state.topology import attracting, beside, in_domain, is_beside
 
 _SIGNS = {TermKind.AFFINITY: 1, TermKind.ANTI_AFFINITY: -1}
@@ -94,20 +95,25 @@ def _attracted(term: Term, constraints: Constraints, nodes: Columns, room: Room)
 
 def _too_skewed(term: Term, constraints: Constraints, nodes: Columns, room: Room) -> Mask:
     """Worked out by domain, and only then spread over the nodes."""
-    counted, present, labelled = nodes.asked(_spread_over, term, constraints)
-    domains, (rows, pods) = nodes.domains(term.keys), room.tagged_rows(term)
-    counts = np.bincount(domains.codes[rows], pods * counted[rows], domains.number)
-    fewest = counts[present].min() if len(present) >= max(term.min_domains, 1) else 0
-    barred: Mask = ~labelled | (counts + (term in constraints.marks) - fewest > term.max_skew)
-    return barred.take(domains.codes)
+    domains, present, unlabelled = nodes.asked(_spread_over, term, constraints)
+    counts = room.in_domains(term, domains).by_domain
+    fewest = counts[present].min().item() if len(present) >= max(term.min_domains, 1) else 0
+    barred: Mask = unlabelled | (counts > fewest + term.max_skew - (term in constraints.marks))
+    on_nodes: Mask = barred.take(domains.codes)
+    return on_nodes
 
 
-def _spread_over(nodes: Columns, term: Term, constraints: Constraints) -> tuple[Mask, Column, Mask]:
-    """The nodes that count, the domains that those are in, and which domains have the label."""
+def _spread_over(
+    nodes: Columns, term: Term, constraints: Constraints
+) -> tuple[Domains, Column, Mask]:
+    """The domains of the nodes that count, those that have any, and those that lack the label."""
     counted, domains = _counted(term, constraints, nodes), nodes.domains(term.keys)
-    labelled = np.zeros(domains.number, dtype=np.bool_)
-    labelled[domains.codes] = domains.labelled
-    return counted, np.flatnonzero(np.bincount(domains.codes[counted])), labelled
+    unlabelled = np.zeros(domains.number, dtype=np.bool_)
+    unlabelled[domains.codes] = ~domains.labelled
+    present = np.flatnonzero(np.bincount(domains.codes[counted]))
+    if not np.array_equal(counted, domains.labelled):
+        domains = Domains(domains.codes, counted, domains.number)
+    return domains, present, unlabelled
 
 
 def _counted(term: Term, constraints: Constraints, nodes: Columns) -> Mask:

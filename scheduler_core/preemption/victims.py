@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -55,11 +55,16 @@ def respite_ends(group: Group) -> float:
     return started + FIRST_RESPITE_S * 2.0 ** (times - 1)
 
 
-def exposed_from(group: Group, policy: Policy, rule: EvictionRule) -> float:
-    """When the group could first lose a pod, disruption budgets aside."""
-    protections = policy.guards(rule)[0]
-    holding = (pod for pod in group.pods.values() if pod.standing is Standing.HOLDING)
-    moments = [safe_until(pod, protections) for pod in holding]
+def exposed_from(
+    group: Group, policy: Policy, rule: EvictionRule, moments: Collection[float] | None = None
+) -> float:
+    """When the group could first lose a pod, disruption budgets aside.
+
+    `moments` are the `safe_until` of its holding pods, from a caller that has them already.
+    """
+    if moments is None:
+        holding = (pod for pod in group.pods.values() if pod.standing is Standing.HOLDING)
+        moments = {safe_until(pod, policy.guards(rule)[0]) for pod in holding}
     if not moments or not group.spec.preemptable:
         return math.inf
     if group.short_pods < 0 and _could_lose_a_part(group):

@@ -1,6 +1,5 @@
 """The cluster's and the queues' figures, from the numbers that the session decided with."""
 
-from collections.abc import Mapping
 from fractions import Fraction
 
 from scheduler_core.framework.hooks import share_of
@@ -15,13 +14,11 @@ from scheduler_core.objects.amounts import (
 from scheduler_core.objects.quantity import GPU, PODS, is_gpu_model, to_number
 from scheduler_core.plugins.overcommit import Overcommit
 from scheduler_core.plugins.proportion import weight_kept
-from scheduler_core.reporting.report import Budget, Cause, QueueFigures, QueueReport, Steps, Totals
+from scheduler_core.reporting.backlog import Backlog, Waiting, waiting_by_queue
+from scheduler_core.reporting.report import Budget, QueueFigures, QueueReport, Steps, Totals
 from scheduler_core.session.session import Session
 from scheduler_core.state.columns import total_of
-from scheduler_core.state.indexes import count_into
-from scheduler_core.state.queues import EquivalenceClass, QueueInfo
-
-Causes = Mapping[EquivalenceClass, Cause | None]
+from scheduler_core.state.queues import QueueInfo
 
 _MOST_UNKNOWN_RESOURCES = 16
 
@@ -59,12 +56,13 @@ def overcommit_budget(session: Session) -> Budget:
     return Budget(None, {}, used, inqueue)
 
 
-def queue_reports(session: Session, causes: Causes | None = None) -> dict[str, QueueReport]:
-    """Each queue's figures, by name."""
+def queue_reports(session: Session, backlog: Backlog | None = None) -> dict[str, QueueReport]:
+    """Each queue's figures, by name. Without a `backlog` they count no causes."""
+    waiting = backlog.by_queue if backlog else waiting_by_queue(session, {})
     weights = {a: sum(child.spec.weight for child in a.children) for a in session.limits.tree}
     return {
         name: QueueReport(
-            queue.spec, _figures(session, queue, weights, causes or {}), queue.problem
+            queue.spec, _figures(session, queue, weights, waiting[queue]), queue.problem
         )
         for name, queue in session.state.queues.by_name.items()
         if queue.exists
@@ -72,7 +70,7 @@ def queue_reports(session: Session, causes: Causes | None = None) -> dict[str, Q
 
 
 def _figures(
-    session: Session, queue: QueueInfo, weights: dict[QueueInfo, int], causes: Causes
+    session: Session, queue: QueueInfo, weights: dict[QueueInfo, int], waiting: Waiting
 ) -> QueueFigures:
     limits = session.limits
     capability = limits.capability.get(queue, queue.spec.capability)
@@ -100,8 +98,8 @@ def _figures(
         pod_groups={phase.value: n for phase, n in sorted(queue.phases.items()) if n},
         steps={name: _steps(session, queue, name, weights) for name in names if divided},
         share=share_of(queue.totals.allocated, session.deserved.get(queue, {})),
-        waiting=_waiting(queue, causes),
-        waiting_since=_waiting_since(queue),
+        waiting=waiting.by_cause,
+        waiting_since=waiting.since,
     )
 
 
@@ -110,24 +108,6 @@ def _known(session: Session, amounts: Amounts) -> Amounts:
     unknown = sorted(amounts.keys() - session.nodes.columns.allocatable.keys())
     left_out = set(unknown[_MOST_UNKNOWN_RESOURCES:])
     return {name: a for name, a in amounts.items() if name not in left_out} if left_out else amounts
-
-
-def _waiting(queue: QueueInfo, causes: Causes) -> dict[str, dict[str, int]]:
-    waiting: dict[str, dict[str, int]] = {}
-    for equivalence_class in queue.classes.values():
-        if cause := causes.get(equivalence_class):
-            count_into(
-                waiting, cause.code.value, cause.resource or "", len(equivalence_class.members)
-            )
-    return waiting
-
-
-def _waiting_since(queue: QueueInfo) -> float | None:
-    """Groups that a person holds, or that have started before, are left out."""
-    heads = (each.head for each in queue.classes.values())
-    waiting = (g for g in heads if g.exists and g.below_minimum and not (g.begun or g.held_by))
-    moments = [*(group.created for group in waiting), *map(_waiting_since, queue.children)]
-    return min(filter(None, moments), default=None)
 
 
 def _steps(session: Session, queue: QueueInfo, name: str, weights: dict[QueueInfo, int]) -> Steps:

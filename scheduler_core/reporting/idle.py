@@ -12,6 +12,7 @@ from scheduler_core.objects.amounts import (
 )
 from scheduler_core.objects.device_use import without_parts
 from scheduler_core.objects.quantity import PODS, in_total, is_gpu, to_number
+from scheduler_core.placement.node_view import NodeView
 from scheduler_core.reporting.devices import in_parts_of_cards
 from scheduler_core.reporting.report import Cause, Code
 from scheduler_core.session.gathering import NodeReservation
@@ -36,6 +37,7 @@ _REASONS = {
 def idle_by_reason(
     session: Session,
     causes: Mapping[EquivalenceClass, Cause | None],
+    demand: "WaitingDemand",
     reservations: Iterable[NodeReservation],
 ) -> dict[str, Numbers]:
     """By resource. The parts add up to all that no pod requests, on usable nodes or not."""
@@ -49,7 +51,7 @@ def idle_by_reason(
         cause = causes.get(equivalence_class) if equivalence_class else None
         for row, amounts in reservation.room.items():
             add(held.setdefault(row, {}), _gathered(without_parts(amounts), cause))
-    demand, idle = _Demand(session, causes), {}
+    idle = {}
     for name in [name for name in free if name != PODS]:
         unused = free[name].copy()
         for node, kept in nodes.kept.by_node.items():
@@ -61,7 +63,7 @@ def idle_by_reason(
         claims = {
             "held": left - sum(free[name][columns.usable].clip(min=0).tolist()) + sum(gathered),
             "guaranteed": session.limits.unused_guarantees(name),
-            **demand.claims(name),
+            **demand.claims(name, session.nodes),
             "unwanted": left,
         }
         if is_gpu(name) and (in_parts := in_parts_of_cards(session.nodes, name)):
@@ -74,28 +76,27 @@ def idle_by_reason(
     return idle
 
 
-class _Demand:
+class WaitingDemand:
     """What the waiting groups ask for, by what keeps them from it."""
 
     def __init__(self, session: Session, causes: Mapping[EquivalenceClass, Cause | None]) -> None:
-        self._session = session
         self._wanted: dict[tuple[str, str | None], Tally] = {}  # by reason, and what is short
         self._smallest: dict[str, Tally] = {}  # of the pods that are short of each resource
         for equivalence_class, cause in causes.items():
             if cause and (reason := _reason_of(cause)):
                 wanted = self._wanted.setdefault((reason, cause.resource), {})
-                figures = session.state.queues.entries[equivalence_class.head].figures
-                for part in (figures.inqueue, figures.pending):
-                    add(wanted, part, len(equivalence_class.members))
+                head, groups = equivalence_class.head, len(equivalence_class.members)
+                figures = session.state.queues.entries[head].figures
+                add(wanted, figures.inqueue, groups)
+                add(wanted, figures.pending, groups)
                 # It wants idle GPUs of every model that could serve it.
-                for ask, times in session.feasibility(equivalence_class.head).gpu_asks.items():
-                    by_model = dict.fromkeys(ask.models, ask.gpus * times)
-                    add(wanted, by_model, len(equivalence_class.members))
+                for ask, times in session.feasibility(head).gpu_asks.items():
+                    add(wanted, dict.fromkeys(ask.models, ask.gpus * times), groups)
                 if cause.code is Code.NODE_FIT and (short := cause.resource):
-                    pod = session.feasibility(equivalence_class.head).smallest
+                    pod = session.feasibility(head).smallest
                     self._smallest[short] = smaller_limit(self._smallest.get(short, {}), pod)
 
-    def claims(self, name: str) -> Tally:
+    def claims(self, name: str, view: NodeView) -> Tally:
         """How much of a resource each reason could account for, the firmest reasons first."""
         claims = dict.fromkeys(("blocked", "order", "volcano"), 0)
         later = dict.fromkeys(("fragmented", "budget", "never"), 0)
@@ -108,14 +109,14 @@ class _Demand:
             ):
                 stranded = 0
             elif reason == "fragmented" and short:
-                stranded = min(amount, self._free_beside_too_little(name, short))
+                stranded = min(amount, self._free_beside_too_little(name, short, view))
             add(claims, {f"{SHORT_OF}{short}": stranded})
             (claims if reason in claims else later)[reason] += amount - stranded
         return claims | later
 
-    def _free_beside_too_little(self, name: str, short: str) -> int:
+    def _free_beside_too_little(self, name: str, short: str, view: NodeView) -> int:
         """On the nodes that have enough of it for a pod, and too little of another resource."""
-        view, pod = self._session.nodes, self._smallest.get(short, {})
+        pod = self._smallest.get(short, {})
         return view.filters.resources.stranded(name, pod, short, view.room.free)
 
 

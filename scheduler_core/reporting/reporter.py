@@ -1,8 +1,7 @@
 """Builds reports, each listing only the groups and nodes that changed since the one before."""
 
-from collections import Counter
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from scheduler_core.framework.request import PodSetCounts
 from scheduler_core.objects.amounts import (
@@ -11,7 +10,6 @@ from scheduler_core.objects.amounts import (
     Tally,
     add,
     beyond,
-    in_whole_gpus,
     smaller_limit,
     to_numbers,
 )
@@ -23,8 +21,8 @@ from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.pod_group import EvictionRule
 from scheduler_core.objects.quantity import DEVICE_CLASS, GPU, is_gpu_model
 from scheduler_core.objects.units import count, nearest_resource, noun
-from scheduler_core.objects.workload import AUTOMATIC_PREFIX
 from scheduler_core.preemption.victims import exposed_from
+from scheduler_core.reporting.backlog import Backlog, gist
 from scheduler_core.reporting.causes import Explainer
 from scheduler_core.reporting.devices import (
     device_reports,
@@ -38,6 +36,7 @@ from scheduler_core.reporting.figures import (
     queue_reports,
     shown,
 )
+from scheduler_core.reporting.group_pods import GroupPods
 from scheduler_core.reporting.idle import idle_by_reason
 from scheduler_core.reporting.network import domains_by_node, network_warnings, topology_report
 from scheduler_core.reporting.report import (
@@ -51,18 +50,19 @@ from scheduler_core.reporting.report import (
     Role,
     Stint,
 )
-from scheduler_core.reporting.scale_up import LimitCondition, ScaleUp
+from scheduler_core.reporting.scale_up import LimitCondition
+from scheduler_core.reporting.standstill import Standstill
 from scheduler_core.session.reservations import NodeReservations
 from scheduler_core.session.session import Session
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.columns import Columns
 from scheduler_core.state.gpu_models import MOST_MODELS
 from scheduler_core.state.groups import Group
+from scheduler_core.state.pod_summaries import PodSummaries
 from scheduler_core.state.queues import EquivalenceClass
 from scheduler_core.state.workloads import name_of
 
 _MOST_WARNINGS = 50
-_MOST_POD_NAMES = 2000
 _IF_UNREADABLE = {
     Kind.DISRUPTION_BUDGET: "so it protects its whole namespace",
     Kind.RESOURCE_QUOTA: "and is ignored",
@@ -77,24 +77,27 @@ class Reporter:
         self._causes: dict[EquivalenceClass, Cause | None] = {}
         self._held: dict[str, dict[str, Numbers]] = {}
         self._estimates: dict[str, Estimate] = {}
-        self._scale_up: ScaleUp | None = None
+        self._backlog: Backlog | None = None
+        self._reservations: NodeReservations | None = None
+        self._standstill: Standstill | None = None
+        # While that holds, the only classes that the next report has to explain again.
+        self._stale: set[EquivalenceClass] | None = None
         self._columns: Columns | None = None
         self._domains: dict[str, list[DomainName]] = {}  # by node
         self._over_limit: set[str] = set()  # the keys of groups
+        self._pods = PodSummaries[GroupPods]()
         self._first = True
 
     def report(self, session: Session) -> Report:
         """The report on a session, which must be the latest, with no event applied since."""
         state = self._state
-        reservations = NodeReservations(session)
-        changed = (
-            state.unreported
-            | self._explain(session, reservations)
-            | self._hold(session, reservations)
-        )
+        if self._reservations and self._stale is not None:
+            reservations = self._reservations = self._reservations.renewed(session)
+        else:
+            reservations = self._reservations = NodeReservations(session)
+        backlog, changed = self._explain(session, reservations)
+        changed |= state.unreported | self._hold(session, backlog, reservations)
         changed |= self._estimate(session, reservations) | self._follow_the_network(session)
-        before, self._scale_up = self._scale_up, ScaleUp(session, self._causes)
-        changed |= self._scale_up.changed_since(before)
         groups = {key: self._group(session, key) for key in sorted(changed)}
         self._over_limit -= changed
         self._over_limit |= {
@@ -107,12 +110,12 @@ class Reporter:
             overcommit=overcommit_budget(session),
             divides=bool(session.policy.fair_shares),
             warnings=[*session.policy.warnings, *sorted(self._warnings(session))[:_MOST_WARNINGS]],
-            queues=queue_reports(session, self._causes),
+            queues=queue_reports(session, backlog),
             groups=groups,
             nodes={name: self._node(name) for name in sorted(state.nodes.unreported)},
             stints=self._stints(),
-            idle=idle_by_reason(session, self._causes, reservations.all()),
-            private_warnings=sorted(self._private_warnings())[:_MOST_WARNINGS],
+            idle=idle_by_reason(session, self._causes, backlog.demand, reservations.all()),
+            private_warnings=sorted(self._private_warnings(backlog))[:_MOST_WARNINGS],
             alerts=self._alerts(session),
             actions=session.policy.actions,
             configuration=session.policy.source,
@@ -122,6 +125,15 @@ class Reporter:
         state.unreported.clear()
         state.nodes.unreported.clear()
         return report
+
+    def stands_still(self, session: Session) -> bool:
+        """Whether the session would decide nothing. Only room has changed since the report."""
+        self._stale = self._standstill.stale_causes(session) if self._standstill else None
+        return self._stale is not None
+
+    def forget_standstill(self) -> None:
+        """Note that a session runs its actions."""
+        self._standstill = self._stale = None
 
     def resync(self) -> None:
         """Have the next report list everything."""
@@ -135,27 +147,40 @@ class Reporter:
 
     def beyond_a_limit(self, group: Group) -> tuple[PodSetCounts, LimitCondition] | None:
         """If more nodes would not start all its pods: those that they would, and why no more."""
-        equivalence_class, scale_up = (
-            self._state.queues.entries[group].equivalence_class,
-            self._scale_up,
-        )
+        equivalence_class = self._state.queues.entries[group].equivalence_class
+        scale_up = self._backlog and self._backlog.scale_up
         if not scale_up or equivalence_class not in scale_up.beyond:
             return None
         return scale_up.within.get(group.key, {}), scale_up.beyond[equivalence_class]
 
-    def _explain(self, session: Session, reservations: NodeReservations) -> set[str]:
-        explainer, before = Explainer(session, reservations), self._causes
-        self._causes = {
-            equivalence_class: explainer.cause(equivalence_class.head)
-            for queue in self._state.queues.by_name.values()
-            for equivalence_class in queue.classes.values()
-        }
-        changed = (
-            equivalence_class
-            for equivalence_class, cause in self._causes.items()
-            if cause != before.get(equivalence_class)
-        )
-        return {group.key for equivalence_class in changed for group in equivalence_class}
+    def _explain(
+        self, session: Session, reservations: NodeReservations
+    ) -> tuple[Backlog, set[str]]:
+        """Bring the causes and their sums up to date. Also gives the groups that this bears on."""
+        explainer, before, backlog = Explainer(session, reservations), self._causes, self._backlog
+        classes: Iterable[EquivalenceClass] | None = self._stale
+        if classes is None:
+            queues = self._state.queues.by_name.values()
+            classes = [each for queue in queues for each in queue.classes.values()]
+            self._causes, backlog = {}, None
+        changed: set[str] = set()
+        for each in classes:
+            old, cause = before.get(each), explainer.cause(each.head)
+            self._causes[each] = cause
+            if cause != old:
+                changed.update([group.key for group in each])
+                backlog = backlog if backlog and gist(cause) == gist(old) else None
+        if backlog is None:
+            backlog = Backlog(session, self._causes)
+            last = self._backlog.scale_up if self._backlog else None
+            changed |= backlog.scale_up.changed_since(last)
+            self._backlog, self._standstill = backlog, None
+        if self._standstill:
+            self._standstill.note_report(session)
+        elif Standstill.is_possible(session):
+            self._standstill = Standstill(session, self._causes)
+        self._stale = None
+        return backlog, changed
 
     def _follow_the_network(self, session: Session) -> set[str]:
         """Note the nodes whose domains have changed. Returns the groups that this may bear on."""
@@ -174,7 +199,7 @@ class Reporter:
             {key for key, group in self._state.groups.items() if group.topology} if moved else set()
         )
 
-    def _hold(self, session: Session, reservations: NodeReservations) -> set[str]:
+    def _hold(self, session: Session, backlog: Backlog, reservations: NodeReservations) -> set[str]:
         nodes, before = session.nodes.columns.nodes, self._held
         self._held = {
             reservation.group.key: {
@@ -183,7 +208,7 @@ class Reporter:
             }
             for reservation in reservations.all()
         }
-        for group in (c.head for c in self._causes if c.head.placeholders or c.head.pipelined):
+        for group in backlog.with_room_kept:
             kept: dict[str, Tally] = {}
             pipelined = (pod for pod in group.pods.values() if pod.standing is Standing.PIPELINED)
             for pod in (*group.placeholders, *pipelined):
@@ -205,8 +230,8 @@ class Reporter:
             return None
         spec, figures = group.spec, self._state.queues.entries[group].figures
         said = (each for each in spec.status.conditions if each.status == "True")
-        placed = [pod for pod in group.pods.values() if pod.node]
-        shapes = Counter(pod.shape for pod in placed)
+        protections = session.policy.reclaim_protections
+        pods = self._pods.of(group, partial(GroupPods, protections), protections)
         workload = self._state.workloads.submitted_as(spec)
         return GroupReport(
             key=key,
@@ -229,21 +254,19 @@ class Reporter:
             cause=self.cause_of(group),
             uid=spec.uid,
             labels=_labels_of(group),
-            pod_names=[key.partition("/")[2] for key in sorted(group.pods)[:_MOST_POD_NAMES]],
+            pod_names=pods.names(group.pods),
             rank=[float(each) for each in session.rank_group(group)[:-2]],
-            started=group.started,
-            exposed_from=exposed_from(group, session.policy, EvictionRule.RECLAIM),
+            started=group.started_given(pods.placed_at),
+            exposed_from=exposed_from(group, session.policy, EvictionRule.RECLAIM, pods.safe_until),
             condition=next((c.message for c in said if c.type == "Unschedulable"), "")[
                 :LONGEST_MESSAGE
             ],
             estimate=self._estimates.get(key),
-            parts=[(in_whole_gpus(shape.requests), number) for shape, number in shapes.items()],
-            run_time=max(p.run_time for p in placed)
-            if placed and all(p.run_time for p in placed)
-            else 0,
+            parts=pods.parts(),
+            run_time=pods.run_time(),
             workload=name_of(workload),
             workload_api=workload.api_version[:LONGEST_MESSAGE],
-            nodes=_by_node(placed),
+            nodes=pods.by_node(),
             lapsed=group.lapse is not None,
             held_by=group.held_by,
             priority_class=spec.priority_class,
@@ -316,7 +339,7 @@ class Reporter:
             if each.problem:
                 yield f"PriorityClass {each.key} cannot be read, and counts as 0: {each.problem}."
 
-    def _private_warnings(self) -> Iterator[str]:
+    def _private_warnings(self, backlog: Backlog) -> Iterator[str]:
         state = self._state
         yield from private_device_warnings(state)
         for key in self._over_limit:
@@ -328,16 +351,10 @@ class Reporter:
             for record in state.related.records[kind].values():
                 if record.problem:
                     yield f"{kind.title} {record.key} cannot be read, {effect}: {record.problem}."
-        for equivalence_class, cause in self._causes.items():
-            if (
-                cause
-                and not (group := equivalence_class.head).exists
-                and group.waiting
-                and not group.restarting
-                and AUTOMATIC_PREFIX not in group.key
-            ):
+        for group in backlog.without_pod_group:
+            if cause := self.cause_of(group):
                 pods = count(sum(map(len, group.waiting.values())), "pod")
-                yield f"{pods} in {group.key.partition('/')[0]} cannot start. {cause.summary}"
+                yield f"{pods} in {group.namespace} cannot start. {cause.summary}"
 
 
 def _used_by(pod: Pod) -> Amounts:
@@ -347,19 +364,6 @@ def _used_by(pod: Pod) -> Amounts:
     if pod.shape.model and GPU in inherited:
         inherited[pod.shape.model] = inherited[GPU]
     return beyond(requests, inherited)
-
-
-def _by_node(placed: list[Pod]) -> dict[str, Numbers]:
-    held: dict[str, Tally] = {}
-    for (node, shape), pods in Counter((p.node, p.shape) for p in placed if p.takes_room).items():
-        add(held.setdefault(node, {}), shape.requests, pods)
-    return {node: _numbers(tuple(amounts.items())) for node, amounts in held.items()}
-
-
-@lru_cache(maxsize=1024)
-def _numbers(amounts: tuple[tuple[str, int], ...]) -> Numbers:
-    """Shared, since most nodes hold the same."""
-    return to_numbers(dict(amounts))
 
 
 def _doubtful_limits(session: Session) -> Iterator[str]:

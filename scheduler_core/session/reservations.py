@@ -47,6 +47,12 @@ class NodeReservations:
             session.cache.reservations = cls(session)
         return session.cache.reservations
 
+    def renewed(self, session: Session) -> "NodeReservations":
+        """The reservations of a later session, in which the same gangs are known to gather."""
+        later = NodeReservations(session)
+        later._waiting, later._multi_node_gangs = self._waiting, self._multi_node_gangs
+        return later
+
     def all(self) -> list[NodeReservation]:
         """Every reservation, the oldest gang's first."""
         self._refresh()
@@ -116,6 +122,7 @@ class NodeReservations:
     def _start_afresh(self) -> None:
         self._vacancies = reserve_vacancies(self._session) if self._session.state.vacancies else {}
         self._soonest_free: SoonestFree | None = None
+        self._multi_node_gangs: list[Group] | None = None
         self._multi_node: dict[Group, NodeReservation] | None = None
         self._by_queue: dict[QueueInfo, NodeReservation] = {}  # of the other gangs
         # By the gangs that bind a group. Dropped when any gang gives up its nodes.
@@ -137,7 +144,9 @@ class NodeReservations:
 
     def _of_multi_node(self) -> dict[Group, NodeReservation]:
         if self._multi_node is None:
-            session, gangs = self._session, multi_node_gangs(self._session)
+            if self._multi_node_gangs is None:
+                self._multi_node_gangs = multi_node_gangs(self._session)
+            session, gangs = self._session, self._multi_node_gangs
             self._multi_node = (
                 reserve_for_multi_node(session, self._nodes(), gangs) if gangs else {}
             )

@@ -71,8 +71,12 @@ class Session:
         self._demand_has_changed = False
         self._scheduler_cache = scheduler_cache
         self._on_admission = on_admission
-        if not state.observing:
-            self._lapse_infeasible_groups()
+
+    def take_backlog_from(self, earlier: "Session") -> None:
+        """Keep what an earlier session worked out of the same waiting groups, known to hold."""
+        self.cache.demand = earlier.demand
+        if (cache := self._scheduler_cache) is not earlier._scheduler_cache:
+            cache.feasibility.update(earlier._scheduler_cache.feasibility)
 
     @property
     def anyone_waits(self) -> bool:
@@ -456,7 +460,7 @@ class Session:
         needs_nodes = self.policy.cluster_can_grow and self.feasibility(group).needs_more_nodes
         return needs_nodes and not self.stopped_by(group)
 
-    def _lapse_infeasible_groups(self) -> None:
+    def lapse_infeasible_groups(self) -> None:
         """Take the reservations of the groups that can never start, which keep others out."""
         for queue in self.state.queues.by_name.values():
             if not queue.classes:

@@ -46,10 +46,12 @@ def _free(room: Room) -> object:
 
 
 def _of_groups(state: ClusterState) -> Iterator[str]:
-    rebuilt = {key: Group(key, state.owner_label) for key in state.groups}
+    rebuilt = {key: Group.empty(key, state.owner_label) for key in state.groups}
     for pod in state.pods.values():
         if pod.group:
-            rebuilt.setdefault(pod.group, Group(pod.group)).add(pod)
+            if pod.group not in rebuilt:
+                rebuilt[pod.group] = Group.empty(pod.group, state.owner_label)
+            rebuilt[pod.group].add(pod)
     for key, group in rebuilt.items():
         if key not in state.groups or _sums(state.groups[key]) != _sums(group):
             yield f"group {key}"

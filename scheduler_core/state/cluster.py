@@ -27,7 +27,7 @@ from scheduler_core.state.missing_pods import MissingPods, last_progress
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.nominations import EvictionPlan, Nomination
 from scheduler_core.state.pod_templates import JobPodTemplates
-from scheduler_core.state.pods import footprint, plain_pod_set, with_what_we_know
+from scheduler_core.state.pods import footprint, only_takes_room, plain_pod_set, with_what_we_know
 from scheduler_core.state.queues import LedgerEntry, QueueLedger
 from scheduler_core.state.related import RelatedObjects
 from scheduler_core.state.timers import Timers
@@ -65,9 +65,10 @@ class ClusterState:
         self.workloads = Workloads()
         self.job_templates: dict[str, JobPodTemplates] = {}  # by the UID of the Job
         self.touched: set[str] = set()  # keys of groups that the controllers have yet to look at
-        # Since the last session began: a new group has joined a class behind others, and anything
-        # else has happened that could change a decision.
+        # Since the last session began: a new group has joined a class behind others; a node or
+        # another scheduler's pod has changed; and anything else that could change a decision has.
         self.backlog_grew = False
+        self.room_changed = False
         self.changed = True
         self.unreported: set[str] = set()  # keys of groups
         self.lifetimes: Lifetimes = {}  # unreported
@@ -565,7 +566,8 @@ class ClusterState:
     def _replace_node(self, name: str, node: Node | None) -> None:
         old = self.nodes.records.get(name)
         if self.nodes.replace(name, node):
-            self.changed = self._nodes_changed = self._models_may_have_changed = True
+            self.room_changed = self._nodes_changed = self._models_may_have_changed = True
+            self.changed |= any(each and each.devices for each in (old, node))
             may_have_pods = old or name in self.nodes.used.by_node
             if may_have_pods and (old.gpu_model if old else "") != (node.gpu_model if node else ""):
                 self._changed_model.add(name)
@@ -630,7 +632,8 @@ class ClusterState:
         if new and self.gpu_models.names:
             new = self.nodes.with_model(new)
         if footprint(old) != footprint(new):
-            self.changed = True
+            self.room_changed = True
+            self.changed |= not (only_takes_room(old) and only_takes_room(new))
             if old:
                 self.nodes.count(old, -1)
             if new:
@@ -651,7 +654,7 @@ class ClusterState:
             if new.asked:
                 self._oversized.add(new.key)
             if (new.deleting or new.doomed) and new.takes_room:
-                self.leaving[new.key], self.changed = new, True
+                self.leaving[new.key], self.room_changed = new, True
             if new.group:
                 self._touch(new.group).add(new)
         self.related.swap(old, new)
@@ -712,6 +715,6 @@ class ClusterState:
 
     def _touch(self, key: str) -> Group:
         if (group := self.groups.get(key)) is None:
-            group = self.groups[key] = Group(key, self.owner_label)
+            group = self.groups[key] = Group.empty(key, self.owner_label)
         self._dirty.add(group)
         return group

@@ -15,6 +15,7 @@ from scheduler_core.objects.labels import NodeSelectorTerms, NodeTerm, Requireme
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.quantity import is_gpu, is_gpu_model
 from scheduler_core.objects.shape import Shape, Tags
+from scheduler_core.state.domain_counts import DomainCounts, Domains
 from scheduler_core.state.indexes import count_into
 from scheduler_core.state.network import Network
 from scheduler_core.state.pod_mix import PodMix
@@ -26,6 +27,7 @@ Scores = NDArray[np.floating[Any]]
 V = TypeVar("V", bound=Hashable)
 
 _ANSWERS_KEPT = 256
+_COUNTS_KEPT = 64
 
 
 class Coded(Generic[V]):
@@ -51,14 +53,6 @@ class Coded(Generic[V]):
         wanted = np.zeros(len(self.distinct), dtype=np.bool_)
         wanted[[self._codes[value] for value in values if value in self._codes]] = True
         return wanted[self.codes]
-
-
-class Domains(NamedTuple):
-    """The topology domains that some labels divide the nodes into. `codes` has one a node."""
-
-    codes: NDArray[np.intp]
-    labelled: Mask
-    number: int
 
 
 class Columns:
@@ -246,6 +240,7 @@ class Room:
             for tag, counts in usage.tags.items():
                 for node in counts.keys() & columns.rows.keys():
                     count_into(self.tags, tag, columns.rows[node], counts[node])
+        self._in_domains: dict[Hashable, dict[Domains, DomainCounts]] = {}  # by tag
         self._columns = columns
         self._size = len(columns)
         self._touched: list[int] = []
@@ -272,16 +267,26 @@ class Room:
             column[list(counts)] = list(counts.values())
         return column
 
-    def tagged_rows(self, tag: Hashable) -> tuple[NDArray[np.intp], Column]:
-        """`tagged`, without the zeros."""
-        counts = self.tags.get(tag, {})
-        size = len(counts)
-        return np.fromiter(counts, np.intp, size), np.fromiter(counts.values(), np.int64, size)
+    def in_domains(self, tag: Hashable, domains: Domains) -> DomainCounts:
+        """How much of this tag each of these domains has. It is good until the room changes."""
+        kept = self._in_domains.get(tag)
+        if kept is None or domains not in kept:
+            if sum(map(len, self._in_domains.values())) >= _COUNTS_KEPT:
+                self._in_domains.clear()
+            kept = self._in_domains.setdefault(tag, {})
+            kept[domains] = DomainCounts(domains, self.tags.get(tag, {}))
+        return kept[domains]
 
     def tag(self, row: int, tags: Tags, times: int = 1) -> None:
         """Count tags on a node, without taking any room."""
         for tag, amount in tags.items():
             count_into(self.tags, tag, row, amount * times)
+            if kept := self._in_domains.get(tag):
+                if times < 0:  # most often a whole try is being undone
+                    del self._in_domains[tag]
+                else:
+                    for counts in kept.values():
+                        counts.add(row, amount * times)
 
     def take(self, row: int, shape: Shape, times: int = 1) -> None:
         """Take the room of so many such pods on a node. Below 0, release it."""

@@ -2,12 +2,13 @@
 
 import math
 from bisect import bisect_left, insort
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum, auto
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import (
@@ -21,10 +22,9 @@ from scheduler_core.objects.amounts import (
 )
 from scheduler_core.objects.node_groups import NodeGroups
 from scheduler_core.objects.pod import Pod, Standing
-from scheduler_core.objects.pod_group import NEVER_EVICTED, Phase, PodGroup
+from scheduler_core.objects.pod_group import NEVER_EVICTED, Evicted, Phase, PodGroup
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.queue import DEFAULT
-from scheduler_core.objects.quotas import OWNER_LABEL
 from scheduler_core.objects.topology import SOFT, NetworkTopology, SubGroupPolicy
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX, Workload
 from scheduler_core.state.backoff import Backoff
@@ -39,6 +39,10 @@ _TAKING_ROOM = (Standing.HOLDING, Standing.TERMINATING)
 _TOWARDS_MINIMUM = (Standing.HOLDING, Standing.SUCCEEDED)
 _UNPLACED = (Standing.WAITING, Standing.PIPELINED, Standing.GATED, Standing.REFUSED)
 _NONE: Tally = {}  # shared, since most figures of most groups are empty; never changed
+_NO_PODS = dict.fromkeys(Standing, 0)
+
+# By key, the pods that have changed since the log was last read, as they were then. None is no pod.
+PodLog = dict[str, Pod | None]
 
 
 class Lapse(Enum):
@@ -67,7 +71,7 @@ class Figures(NamedTuple):
     leaving: Tally  # the part of `allocated` that is terminating
 
 
-class Group:
+class Group(Struct, eq=False, weakref=True):
     """A PodGroup with its pods. Either may arrive first.
 
     A group is in one of these states:
@@ -87,69 +91,75 @@ class Group:
     and `backs_off`, after its binds were refused.
     """
 
-    def __init__(self, key: str, owner_label: str = OWNER_LABEL) -> None:
-        self.key = key
-        self._owner_label = owner_label
-        self.spec = PodGroup(key, uid="", queue="")
-        self.exists = False
-        # `spec.queue` is the one that it is charged to, which follows this once it has no room.
-        self.named_queue = ""
-        self.admitted_in: Tally = {}  # its placed pods, by the queue that is noted on them
-        # Once it does, those notes, which anyone may edit, are not read.
-        self._knows_its_queue = False
-        # Its Job is starting over, and it keeps the Job's place until there is a new PodGroup.
-        self.restarting = False
-        self.is_orphaned = False  # the workload that it was made for has been deleted
-        self.workload: Workload | None = None  # the owner of its plain pods
-        self.held_by = ""  # who has put it on hold. That has no effect once it has begun
-        self.is_barred = False  # its queue leaves its namespace out, or has an unreadable quota
-        # Those of the pods that it has yet to place. Empty unless its queue limits owners.
-        self.owners: tuple[str, ...] = ()
-        self.backoff: Backoff | None = None
-        self.priority = 0
-        self.phase = Phase.PENDING
-        # Once we have set the phase, older versions still coming down the watch must not undo it.
-        self.decided = False
-        self.lapse: Lapse | None = None
-        self.awaits_nodes = False  # it fits none of today's, and an autoscaler may add some
-        # When it began to reserve nodes as a gang of several nodes, if it has.
-        self.gathering_since: float | None = None
-        self.pods: dict[str, Pod] = {}
-        self.waiting: dict[PodSet, list[Pod]] = {}
-        self.counts: defaultdict[Standing, int] = defaultdict(int)
-        self.ready_by_role: Tally = {}
-        self.failed_by_role: Tally = {}
-        self.unplaced_by_role: Tally = {}
-        self.templates: JobPodTemplates | None = None
-        self.begun = False  # it has had a pod placed
-        self.start = Start.UNSEEN
-        self.placeholders: list[Pod] = []  # for later stages, each on its node
-        self.running = 0  # pods
-        self.binding = 0  # pods whose binds the watch has yet to show
-        # The requests of its pods: on nodes, not yet on any, nominated, and terminating.
-        self.allocated: Tally = {}
-        self.unplaced: Tally = {}
-        self.pipelined: Tally = {}
-        self.leaving: Tally = {}
-        self.device_pods: device_minimum.DevicePods = {}  # placed or yet to be, and staying
-        self.for_devices: Amounts = _NONE  # what its minimum is charged for them
-        self.gpus_by_role: dict[str, Tally] = {}  # of its holding pods, by GPU model
-        # Of its pods that have an owner label: the room that they have, and how many are unplaced.
-        self.taken_by_labelled_owner: dict[str, Tally] = {}
-        self._unplaced_by_labelled_owner: Tally = {}
-        self.node_groups: NodeGroups | None = None  # its queue's, as its pods carry them
-        self.evicted = NEVER_EVICTED
-        self.run_time = 0.0  # as its Job states it, and its pods carry it
-        self.known_time_needed: float | None = None
-        self.topology: NetworkTopology | None = None  # its spec's, or what stands in for that
-        self.sub_group_policies: tuple[SubGroupPolicy, ...] = ()  # as its pods carry them
-        self.known_sub_groups: SubGroupCounts | None = None
-        # A soft gang that could start waits for a closer domain until then.
-        self.patient_until: float | None = None
-        self.gathering_in = ""  # the domain in which it last reserved nodes
+    key: str
+    spec: PodGroup
+    _owner_label: str
+    exists: bool = False
+    # `spec.queue` is the one that it is charged to, which follows this once it has no room.
+    named_queue: str = ""
+    admitted_in: Tally = {}  # its placed pods, by the queue that is noted on them
+    _knows_its_queue: bool = False  # once it does, those notes, which anyone may edit, are not read
+    # Its Job is starting over, and it keeps the Job's place until there is a new PodGroup.
+    restarting: bool = False
+    is_orphaned: bool = False  # the workload that it was made for has been deleted
+    workload: Workload | None = None  # the owner of its plain pods
+    held_by: str = ""  # who has put it on hold. That has no effect once it has begun
+    is_barred: bool = False  # its queue leaves its namespace out, or has an unreadable quota
+    # Those of the pods that it has yet to place. Empty unless its queue limits owners.
+    owners: tuple[str, ...] = ()
+    backoff: Backoff | None = None
+    priority: int = 0
+    phase: Phase = Phase.PENDING
+    # Once we have set the phase, older versions still coming down the watch must not undo it.
+    decided: bool = False
+    lapse: Lapse | None = None
+    awaits_nodes: bool = False  # it fits none of today's, and an autoscaler may add some
+    # When it began to reserve nodes as a gang of several nodes, if it has.
+    gathering_since: float | None = None
+    pods: dict[str, Pod] = {}
+    pod_logs: tuple[PodLog, ...] = ()  # one for each summary of its pods that is being kept
+    waiting: dict[PodSet, list[Pod]] = {}
+    counts: dict[Standing, int] = field(default_factory=_NO_PODS.copy)
+    ready_by_role: Tally = {}
+    failed_by_role: Tally = {}
+    unplaced_by_role: Tally = {}
+    templates: JobPodTemplates | None = None
+    begun: bool = False  # it has had a pod placed
+    start: Start = Start.UNSEEN
+    placeholders: list[Pod] = []  # for later stages, each on its node
+    running: int = 0  # pods
+    binding: int = 0  # pods whose binds the watch has yet to show
+    # The requests of its pods: on nodes, not yet on any, nominated, and terminating.
+    allocated: Tally = {}
+    unplaced: Tally = {}
+    pipelined: Tally = {}
+    leaving: Tally = {}
+    device_pods: device_minimum.DevicePods = {}  # placed or yet to be, and staying
+    for_devices: Amounts = field(default_factory=lambda: _NONE)  # its minimum's charge for them
+    gpus_by_role: dict[str, Tally] = {}  # of its holding pods, by GPU model
+    # Of its pods that have an owner label: the room that they have, and how many are unplaced.
+    taken_by_labelled_owner: dict[str, Tally] = {}
+    _unplaced_by_labelled_owner: Tally = {}
+    node_groups: NodeGroups | None = None  # its queue's, as its pods carry them
+    evicted: Evicted = NEVER_EVICTED
+    run_time: float = 0.0  # as its Job states it, and its pods carry it
+    known_time_needed: float | None = None
+    topology: NetworkTopology | None = None  # its spec's, or what stands in for that
+    sub_group_policies: tuple[SubGroupPolicy, ...] = ()  # as its pods carry them
+    known_sub_groups: SubGroupCounts | None = None
+    # A soft gang that could start waits for a closer domain until then.
+    patient_until: float | None = None
+    gathering_in: str = ""  # the domain in which it last reserved nodes
+
+    @classmethod
+    def empty(cls, key: str, owner_label: str) -> Self:
+        """A group of which neither the PodGroup nor a pod has been seen."""
+        return cls(key, PodGroup(key, uid="", queue=""), owner_label)
 
     def add(self, pod: Pod) -> None:
         """Count a pod that has joined, or the new version of one."""
+        for log in self.pod_logs:
+            log.setdefault(pod.key, None)
         self.pods[pod.key] = pod
         if self._count(pod, 1) is Standing.WAITING:
             pod_set = self.waiting.setdefault(pod_set_of(pod), [])
@@ -157,6 +167,8 @@ class Group:
 
     def remove(self, pod: Pod) -> None:
         """Take off a pod that has gone, or the old version of one."""
+        for log in self.pod_logs:
+            log.setdefault(pod.key, pod)
         del self.pods[pod.key]
         if self._count(pod, -1) is Standing.WAITING:
             name = pod_set_of(pod)
@@ -170,10 +182,14 @@ class Group:
         waiting = self.waiting[pod_set]
         self._count(waiting[0], -len(placed))
         self._count(placed[0], len(placed))
+        for log in self.pod_logs:
+            for pod in waiting[: len(placed)]:
+                log.setdefault(pod.key, pod)
         del waiting[: len(placed)]
         if not waiting:
             del self.waiting[pod_set]
-        self.pods.update({pod.key: pod for pod in placed})
+        for pod in placed:
+            self.pods[pod.key] = pod
 
     def _count(self, pod: Pod, times: int) -> Standing:
         standing, self.known_sub_groups = pod.standing, None
@@ -470,10 +486,17 @@ class Group:
     @property
     def started(self) -> float | None:
         """When its minimum was placed, if it is."""
-        placed = sorted(pod.placed_at for pod in self.pods.values() if pod.node)
-        if not placed or self.below_minimum:
+        return self.started_given(Counter(pod.placed_at for pod in self.pods.values() if pod.node))
+
+    def started_given(self, placements: Mapping[float, int]) -> float | None:
+        """`started`, from how many of its pods were placed at each moment."""
+        if self.below_minimum:
             return None
-        return placed[min(max(self.spec.min_member, 1), len(placed)) - 1]
+        moment, lacking = None, self.spec.min_member
+        for moment in sorted(placements):
+            if (lacking := lacking - placements[moment]) <= 0:
+                break
+        return moment
 
     @property
     def admitted(self) -> bool:

@@ -4,10 +4,11 @@ These bind whichever plugins are configured.
 """
 
 from collections.abc import Mapping
+from copy import copy
 from enum import Enum, auto
 from fractions import Fraction
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from scheduler_core.objects.amounts import (
     MOST_RESOURCE_NAMES,
@@ -78,6 +79,12 @@ class Limits:
             inherited = self.capability[queue.lineage[1]] if queue is not self.root else {}
             self.capability[queue] = smaller_limit(inherited, queue.spec.capability)
         self._set_guarantees_aside()
+
+    def frozen(self) -> Self:
+        """A copy whose `used` no longer follows the nodes."""
+        limits = copy(self)
+        limits.used = dict(self.used)
+        return limits
 
     def _is_sized(self, resource: str) -> bool:
         """Whether queues share out the cluster's total of it. Only capabilities limit the rest.

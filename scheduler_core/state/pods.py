@@ -18,6 +18,11 @@ def footprint(pod: Pod | None) -> object:
     return (pod.pipelined, pod.shape, pod.standing) if pod and pod.pipelined else None
 
 
+def only_takes_room(pod: Pod | None) -> bool:
+    """Whether it is another scheduler's, with no devices or nomination. True of no pod."""
+    return not pod or not (pod.group or pod.devices or pod.nominated)
+
+
 def plain_pod_set(group: Group, placements: Sequence[tuple[Pod, str]]) -> PodSet | None:
     """The pod set whose first pods these are, if nothing but the totals tells them apart."""
     if not placements or group.unplaced_pods_differ_in_owner_label:

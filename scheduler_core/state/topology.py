@@ -21,11 +21,8 @@ def beside(columns: Columns, room: Room, tag: Hashable, key: str) -> Column:
 
 
 def is_beside(columns: Columns, room: Room, tag: Hashable, key: str) -> Mask:
-    """`beside(...) > 0`, with one pass over the nodes in place of six."""
-    domains, (rows, counts) = columns.domains((key,)), room.tagged_rows(tag)
-    occupied = np.zeros(domains.number, dtype=np.bool_)
-    occupied[domains.codes[rows[domains.labelled[rows] & (counts > 0)]]] = True
-    return occupied.take(domains.codes)
+    """`beside(...) > 0`, without a pass over the nodes. It is good until the room changes."""
+    return room.in_domains(tag, columns.domains((key,))).occupied
 
 
 def attracting(columns: Columns, room: Room, term: Term) -> Mask | None:

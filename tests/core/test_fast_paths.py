@@ -1,17 +1,40 @@
 """Each short cut gives the placements that the plain way gives."""
 
 import random
+from collections import Counter
 from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from scheduler_core.controllers.jobs.own_pods import TaskPods
 from scheduler_core.framework.request import GangRequest, Minimum
+from scheduler_core.objects.kinds import Kind
+from scheduler_core.objects.pod import read_pod
+from scheduler_core.placement.node_view import NodeView
+from scheduler_core.reporting import group_pods
+from scheduler_core.reporting.report import Code
+from scheduler_core.state import pod_summaries
 from scheduler_core.state.groups import Group
 from tests.core.test_invariants import Dice, history
-from tests.support.builders import NOW, conf, gang, node, pod, queue
+from tests.support.builders import (
+    NOW,
+    apart,
+    conf,
+    gang,
+    job,
+    node,
+    nodes,
+    on,
+    pod,
+    queue,
+    selecting,
+    task,
+)
 from tests.support.histories import History, HistoryWithQuotas, HistoryWithTopology
+from tests.support.jobs import JobWorld
 from tests.support.uncached import uncached
 from tests.support.world import World
 
@@ -138,3 +161,69 @@ def test_those_histories_evict_gather_and_wait_for_stages_and_volumes():
     assert any(step["held"] for step in steps)
     causes = " ".join(cause for step in steps for cause in step["causes"].values())
     assert ("first in, first out" in causes, "volume" in causes) == (True, True)
+
+
+@settings(max_examples=settings.default.max_examples // 4)
+@given(seeds)
+def test_summaries_that_follow_each_pod_give_the_reports_that_fresh_ones_give(seed):
+    def reports():
+        history = History(seed)
+        return [
+            (history.world.report.groups, history.world.report.jobs) for _ in history.decisions()
+        ]
+
+    with patch.object(pod_summaries, "_FEWEST_PODS", 0):
+        followed = reports()
+    assert followed == reports()
+
+
+def test_a_large_job_is_counted_and_restarted_from_its_kept_summary():
+    failing = job("j", task("w", 6, cpu=1), minAvailable=2, policies=on("PodFailed", "RestartJob"))
+    with patch.object(pod_summaries, "_FEWEST_PODS", 3), patch.object(group_pods, "_MOST_NAMES", 2):
+        world = JobWorld(node("n"), failing).end("j-w-4")
+        assert (world.job_status()["running"], world.job_status()["succeeded"]) == (5, 1)
+        assert world.job_group().nodes["n"]["cpu"] == 5
+        world.edit(job("j", task("w", 8, cpu=1), minAvailable=2)).end("j-w-7", code=1)
+        assert (world.job_status()["retryCount"], world.tasks()) == (1, {"w": 8})
+        assert world.job_group().pod_names == ["j-w-0", "j-w-1"]
+
+
+@given(seeds)
+def test_pods_that_share_an_index_count_once_in_whatever_order_they_come_and_go(seed):
+    dice, sample = random.Random(seed), read_pod(pod("p"))
+    followed, present = TaskPods(), {}
+    for _ in range(30):
+        key = dice.choice("abcde")
+        if old := present.pop(key, None):
+            followed.count(old, -1)
+        else:
+            phase = dice.choice(["Pending", "Running", "Failed"])
+            present[key] = replace(sample, key=key, index=dice.randrange(2), phase=phase)
+            followed.count(present[key], 1)
+        last = {each.index: each for _, each in sorted(present.items())}
+        assert followed.by_index == last
+        assert followed.phases == Counter(each.phase for each in last.values())
+
+
+def test_gangs_that_each_keep_their_own_pods_apart_share_one_trial_on_empty_nodes():
+    gangs = [gang(name, 2, spec=apart(selecting(group=name)), cpu=1) for name in "abc"]
+    with patch.object(
+        NodeView, "_try_empty", autospec=True, side_effect=NodeView._try_empty
+    ) as try_:
+        assert World(nodes(2), gangs).running == {"a": 2, "b": 2, "c": 2}
+    assert try_.call_count == 1
+
+
+def test_but_not_with_one_whose_rule_is_about_a_daemon_set():
+    agent = pod("agent", on="n1", spec={"schedulerName": "other"}, labels={"group": "b"})
+    agent["metadata"]["ownerReferences"] = [Kind.DAEMON_SET.owner("agent", "uid")]
+    gangs = [gang(name, 2, spec=apart(selecting(group=name)), cpu=1) for name in "ab"]
+    world = World(nodes(2), agent, gangs)
+    assert (world.running, world.cause("b").code) == ({"a": 2}, Code.NEVER_FITS)
+
+
+def test_a_large_node_that_a_gang_does_not_fit_does_not_make_it_a_gang_of_one_node():
+    wants = {"gpu": 1, "cpu": 6}
+    world = World(nodes(2, gpu=8, cpu=8), node("cpus", gpu=0, cpu=99), gang("busy", 2, **wants))
+    group = world.add(gang("g", 2, **wants)).state.groups["default/g"]
+    assert world.simulation.scheduler.look(NOW).feasibility(group).fewest_nodes == 2

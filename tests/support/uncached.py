@@ -1,5 +1,6 @@
 """The scheduler with every cache and fast path off, and each group in a class of its own."""
 
+import math
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
@@ -10,10 +11,13 @@ from scheduler_core.placement.node_view import NodeView
 from scheduler_core.placement.scoring import NodeScorer
 from scheduler_core.preemption.planner import Planner
 from scheduler_core.preemption.search import VictimSearch
+from scheduler_core.reporting.standstill import Standstill
 from scheduler_core.session.cache import SchedulerCache
 from scheduler_core.session.model_choices import ModelChoices
 from scheduler_core.session.session import Session
-from scheduler_core.state import cluster
+from scheduler_core.state import cluster, pod_summaries
+from scheduler_core.state.columns import Room
+from scheduler_core.state.domain_counts import DomainCounts
 from scheduler_core.state.groups import Group
 
 
@@ -31,6 +35,9 @@ def uncached():
         (GangRequest, "plain_pod_set", None),
         (SchedulerCache, "renewed", lambda _, state, policy: SchedulerCache(state, policy)),
         (scheduler, "_would_decide_the_same", lambda *_: False),
+        (Standstill, "is_possible", staticmethod(lambda _: False)),
+        (pod_summaries, "_FEWEST_PODS", math.inf),
+        (Room, "in_domains", lambda room, tag, each: DomainCounts(each, room.tags.get(tag, {}))),
         (Session, "may_fit", lambda *_: True),
         (Session, "is_capped", lambda *_: False),
         (Session, "feasibility", Session._feasibility),

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 
 import msgspec
 from msgspec.structs import replace
@@ -16,10 +16,11 @@ from scheduler_core.controllers.jobs import lifecycle
 from scheduler_core.controllers.jobs.claims import naming_patch
 from scheduler_core.controllers.jobs.last_valid import last_valid_spec, to_note
 from scheduler_core.controllers.jobs.minimums import next_group, outline_of, work_out
+from scheduler_core.controllers.jobs.own_pods import Pods
 from scheduler_core.controllers.jobs.pacing import Pacing
 from scheduler_core.controllers.jobs.sync import JobContext, SyncResult, sync_job
 from scheduler_core.controllers.jobs.tracked import Tracked
-from scheduler_core.controllers.jobs.view import JobView, Pods
+from scheduler_core.controllers.jobs.view import JobView
 from scheduler_core.objects.events import LONGEST_MESSAGE, deferred_queue_edit, event
 from scheduler_core.objects.job import ACTIVE, FINAL, Command, Job, JobPhase, JobStatus
 from scheduler_core.objects.kinds import Kind
@@ -30,6 +31,7 @@ from scheduler_core.objects.writes import Create, SetStatus, WritePriority
 from scheduler_core.reporting.report import OBSTACLES, Cause, Code, JobReport
 from scheduler_core.state.cluster import ClusterState
 from scheduler_core.state.groups import Group
+from scheduler_core.state.pod_summaries import PodSummaries
 
 _NAME_AGAIN_S = 60.0
 
@@ -48,6 +50,7 @@ class JobController:
         self._commands_for = commands_for
         self._may_delete = may_delete
         self._by_group: dict[str, str] = {}
+        self._own_pods = PodSummaries[Pods]()
         self._dirty: set[str] = set()
         self._unreported: set[str] = set()
         self.blocked: set[str] = set()  # Jobs whose pods could not be created
@@ -173,7 +176,7 @@ class JobController:
         if spec:
             tracked.spec = spec
             tracked.minimums = work_out(JobView(job, spec), self._state.priority_of)
-            self._outline(tracked, Pods(spec, 0, ()))
+            self._outline(tracked, Pods(spec))
         if tracked.spec:  # as if a webhook had refused the edit
             ignored = (f"The last edit is ignored: {error}" for error in tracked.findings.errors)
             tracked.findings.warnings[:0] = ignored
@@ -253,12 +256,16 @@ class JobController:
         return usual, self._state.groups.get(usual)
 
     def _pods(self, tracked: Tracked, spec: JobSpec) -> Pods:
-        groups = filter(None, map(self._state.groups.get, tracked.group_keys))
-        uid = tracked.job.metadata.uid
-        own = (
-            pod for group in groups for pod in group.pods.values() if pod.origin.owner.uid == uid
-        )
-        return Pods(spec, tracked.job.status.version, own)
+        groups = list(filter(None, map(self._state.groups.get, tracked.group_keys)))
+        uid, version = tracked.job.metadata.uid, tracked.job.status.version
+        if len(groups) == 1:
+            empty = partial(Pods, spec, uid, version)
+            return self._own_pods.of(groups[0], empty, (spec.tasks, uid, version))
+        pods = Pods(spec, uid, version)
+        for group in groups:
+            for pod in group.pods.values():
+                pods.count(pod, 1)
+        return pods
 
     def _surroundings(self, tracked: Tracked, spec: JobSpec, now: float) -> JobContext:
         key, group = self._group(tracked)
@@ -303,7 +310,7 @@ class JobController:
         if not restarts or not tracked.minimums:
             self._give_up_place(tracked)
             return False
-        templates = outline_of(blueprint, tracked.minimums, Pods(spec, 0, ()))
+        templates = outline_of(blueprint, tracked.minimums, Pods(spec))
         self._state.set_job_templates(tracked.job.metadata.uid, tracked.group_keys, templates)
         self._state.keep_place(key, next_group(blueprint, tracked.minimums, key))
         return True

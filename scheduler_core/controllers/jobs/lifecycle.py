@@ -9,8 +9,8 @@ from collections import Counter
 from msgspec.structs import replace
 
 from scheduler_core.admission.job_spec import Action, JobSpec
+from scheduler_core.controllers.jobs.own_pods import Pods
 from scheduler_core.controllers.jobs.policies import TIMER_PREFIX, Trigger
-from scheduler_core.controllers.jobs.view import Pods
 from scheduler_core.objects.job import (
     ACTIVE,
     FINAL,
@@ -41,15 +41,7 @@ _FINISHED = ("Succeeded", "Failed")
 
 
 def counted(status: JobStatus, spec: JobSpec, pods: Pods) -> JobStatus:
-    active = status.phase in ACTIVE
-    own = (
-        [pod for task in pods.current.values() for pod in task.values()]
-        if active
-        else pods.present()
-    )
-    by_task: dict[str, Counter[str]] = {}
-    for pod in own:
-        by_task.setdefault(pod.role, Counter())[pod.phase] += 1
+    by_task = pods.phases_by_task(only_current=status.phase in ACTIVE)
     if status.phase in FINAL:  # its result outlives its pods
         for name, counts in status.task_status_count.items():
             finished = Counter({p: n for p, n in counts.phase.items() if p in _FINISHED})
@@ -59,7 +51,7 @@ def counted(status: JobStatus, spec: JobSpec, pods: Pods) -> JobStatus:
         status,
         min_available=spec.min_available,
         **{phase.lower(): totals[phase] for phase in ("Pending", "Running", "Unknown", *_FINISHED)},
-        terminating=sum(pod.deleting for pod in pods.all),
+        terminating=pods.terminating,
         task_status_count={name: TaskCounts(dict(n)) for name, n in by_task.items() if n},
     )
 
@@ -170,7 +162,7 @@ def _ending(spec: JobSpec, status: JobStatus, pods: Pods) -> tuple[JobPhase, str
         return None  # it passes through Running first
     if spec.min_available >= sum(task.min_available for task in spec.tasks.values()):
         for name, task in spec.tasks.items():
-            if (done := pods.count(name, "Succeeded")) < task.min_available:
+            if (done := pods.in_phase(name, "Succeeded")) < task.min_available:
                 return (
                     failed,
                     "TooFewSucceeded",
@@ -196,12 +188,12 @@ def starts_over(spec: JobSpec, status: JobStatus, pods: Pods) -> bool:
     """It is restarting, and none of its pods is to stay."""
     if status.phase is not JobPhase.RESTARTING or status.retry_count >= spec.max_retry:
         return False
-    return len(condemned(spec, status, pods)) == sum(1 for _ in pods.present())
+    return len(condemned(spec, status, pods)) == len(pods.all) - pods.terminating
 
 
 def condemned(spec: JobSpec, status: JobStatus, pods: Pods) -> list[Pod]:
     if status.phase in ACTIVE:
-        return pods.unwanted
+        return pods.unwanted()
     if status.phase is not JobPhase.RESTARTING or status.retry_count >= spec.max_retry:
         return [pod for pod in pods.present() if pod.phase not in _FINISHED]  # their logs are kept
     if not (target := status.controlled_resources.get(RESTARTING_KEY)):

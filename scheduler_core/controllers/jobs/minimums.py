@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from scheduler_core.admission.job_spec import JobSpec, Task
 from scheduler_core.admission.templates import with_limits_as_requests
-from scheduler_core.controllers.jobs.view import JobView, Pods
+from scheduler_core.controllers.jobs.own_pods import Pods
+from scheduler_core.controllers.jobs.view import JobView
 from scheduler_core.objects.amounts import Tally, add, to_quota_usage
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import ROLE_KEY, SCHEDULER_NAME, Pod, read_pod
@@ -42,7 +43,7 @@ def work_out(blueprint: JobView, priority_of: Callable[[str], int]) -> Minimums:
         if all_bind or task.min_available < task.replicas or task.partitions.get("minPartitions")
     }
     allotted = {task.name: binding.get(task.name, 0) for task in tasks}
-    first_stage = [task.name for task in Pods(spec, 0, ()).unlocked(spec) if task.replicas]
+    first_stage = [task.name for task in Pods(spec).unlocked(spec) if task.replicas]
     later = frozenset(task.name for task in tasks if task.replicas).difference(first_stage)
     if later and first_stage and not any(allotted[name] for name in first_stage):
         allotted[first_stage[0]] = 1  # later stages cannot start without it
@@ -72,7 +73,7 @@ def outline_of(blueprint: JobView, minimums: Minimums, pods: Pods) -> JobPodTemp
     parts = tuple(
         TaskTemplate(PodSet(name, pod.shape, pod.priority), number, name in minimums.later)
         for name, pod in minimums.samples.items()
-        if (number := minimums.allotted[name] - pods.count(name, "Failed")) > 0
+        if (number := minimums.allotted[name] - pods.in_phase(name, "Failed")) > 0
         and pod.scheduler == SCHEDULER_NAME
         and name not in lost
     )
@@ -107,9 +108,7 @@ def group_spec(spec: JobSpec, minimums: Minimums, unlocked: Sequence[Task]) -> J
 
 def next_group(blueprint: JobView, minimums: Minimums, key: str) -> PodGroup:
     """The PodGroup that the Job will have once it has started over."""
-    spec = group_spec(
-        blueprint.spec, minimums, Pods(blueprint.spec, 0, ()).unlocked(blueprint.spec)
-    )
+    spec = group_spec(blueprint.spec, minimums, Pods(blueprint.spec).unlocked(blueprint.spec))
     return read_pod_group(new_group(blueprint, key.partition("/")[2], spec))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from scheduler_core.admission.job_spec import JobSpec
 from scheduler_core.controllers.dispatch import RETRY_S
-from scheduler_core.controllers.jobs.view import Pods
+from scheduler_core.controllers.jobs.own_pods import Pods
 
 PODS_AT_A_TIME = 500  # so that a huge Job neither fills memory nor delays the others
 _LONGEST_PAUSE_S = 300.0

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from scheduler_core.admission.job_spec import Action, Event, JobSpec, LifecyclePolicy
-from scheduler_core.controllers.jobs.view import Pods
+from scheduler_core.controllers.jobs.own_pods import Pods
 from scheduler_core.objects.times import from_timestamp, to_timestamp
 
 TIMER_PREFIX = "timer/"
@@ -72,17 +72,17 @@ def _triggers(spec: JobSpec, pods: Pods, had: Mapping[str, int]) -> Iterator[Tri
     for name, task in spec.tasks.items():
         own = pods.current[name]
         lost = min(had.get(name, 0), task.replicas) - len(own)
-        missing = [index for index in range(task.replicas) if index not in own] if lost > 0 else []
+        missing = own.absent(task.replicas) if lost > 0 else []
         yield from (Trigger(Event.POD_EVICTED, name, index) for index in missing[:lost])
-        for index, pod in own.items():
+        for index in sorted(own.failed_or_pending):
+            pod = own.by_index[index]
             if pod.phase == "Failed" and pods.is_of_this_run(pod):
                 yield Trigger(Event.POD_FAILED, name, index, pod.exit_code)
             elif pod.phase == "Pending":
                 yield Trigger(Event.POD_PENDING, name, index, since=pod.created)
-        if task.replicas and pods.count(name, "Succeeded") == task.replicas:
+        if task.replicas and pods.in_phase(name, "Succeeded") == task.replicas:
             yield Trigger(Event.TASK_COMPLETED, name)
-        restarts = sum(pod.restarts for pod in own.values() if pod.phase in ("Pending", "Running"))
-        if 0 < task.max_retry <= restarts:
+        if 0 < task.max_retry <= own.restarts:
             yield Trigger(Event.TASK_FAILED, name)
 
 
@@ -93,7 +93,7 @@ def _still_evicted(spec: JobSpec, pods: Pods, timers: Mapping[str, str]) -> Iter
         name, _, index = rest.partition("/")
         task = spec.tasks.get(name)
         if event == Event.POD_EVICTED and task and index.isdecimal() and int(index) < task.replicas:
-            pod = pods.current[name].get(int(index))
+            pod = pods.current[name].by_index.get(int(index))
             if pod is None or pod.phase == "Pending":
                 yield Trigger(Event.POD_EVICTED, name, int(index))
 

@@ -5,8 +5,9 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.jobs.own_pods import Pods
 from scheduler_core.controllers.jobs.plugins import plugins_of
-from scheduler_core.controllers.jobs.view import JobView, Pods
+from scheduler_core.controllers.jobs.view import JobView
 from scheduler_core.objects.job import ACTIVE, JobPhase
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.writes import Emit, Ensure
@@ -58,7 +59,7 @@ class JobResources:
         """A Secret that exists may be an earlier Job's. Only pods that run show that it stayed."""
         if self._conflict_at is None or not self._secrets:
             return math.inf
-        present = list(pods.present())
+        present = pods.present()
         starting = [pod for pod in present if pod.phase == "Pending"]
         if present and not starting:
             return math.inf

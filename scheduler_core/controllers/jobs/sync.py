@@ -11,11 +11,12 @@ from scheduler_core.admission.job_spec import JOB_COMMANDS, Task
 from scheduler_core.controllers.jobs import lifecycle
 from scheduler_core.controllers.jobs.claims import Claims, claim_fault, claim_notes, missing_claims
 from scheduler_core.controllers.jobs.minimums import Minimums, group_spec, new_group
+from scheduler_core.controllers.jobs.own_pods import Pods
 from scheduler_core.controllers.jobs.pacing import PODS_AT_A_TIME
 from scheduler_core.controllers.jobs.plugins import plugins_of
 from scheduler_core.controllers.jobs.pods import new_pod
 from scheduler_core.controllers.jobs.policies import TIMER_PREFIX, judge
-from scheduler_core.controllers.jobs.view import JobView, Pods
+from scheduler_core.controllers.jobs.view import JobView
 from scheduler_core.controllers.pod_groups import spec_patch
 from scheduler_core.objects.job import ACTIVE, FINAL, Command, JobPhase, JobStatus
 from scheduler_core.objects.kinds import Kind
@@ -137,14 +138,11 @@ def _obstacle(blueprint: JobView, context: JobContext) -> tuple[str, str]:
     if lost := context.pods.shut_out(blueprint.spec):
         advice = "delete the failed pods to try them again, or restart the Job"
         return Code.DEPENDENCY_FAILED, f"The tasks before {', '.join(lost)} have failed; {advice}."
-    own = {pod.key for pod in context.pods.all}
     for task in blueprint.spec.tasks.values():
-        if len(context.pods.current[task.name]) < task.replicas:
-            for index in range(task.replicas):
-                if (
-                    key := blueprint.key(blueprint.pod_name(task, index))
-                ) in context.taken and key not in own:
-                    return Code.FAILED_CREATE, f"Pod {key} exists and is not this Job's; delete it."
+        for index in context.pods.current[task.name].absent(task.replicas):
+            key = blueprint.key(blueprint.pod_name(task, index))
+            if key in context.taken and key not in context.pods.all:
+                return Code.FAILED_CREATE, f"Pod {key} exists and is not this Job's; delete it."
     return (Code.FAILED_CREATE, context.refusal) if context.refusal else ("", "")
 
 
