@@ -75,7 +75,7 @@ def test_and_so_does_a_node_that_raises_its_deserved_until_held_room_no_longer_b
     backlog = [gang(f"w{i}", queue="large", gpu=4, cpu=2, reserves=None) for i in range(30)]
     world = World(b.nodes(2, gpu=4, cpu=20), queues, running, backlog)
     world.add(gang("g", queue="small", gpu=1, cpu=10, reserves=None))
-    assert world.cause("g").code == "Held"
+    assert world.cause("g").code == "HeldForAnother"
     assert "g" in world.add(node("cpus", gpu=0, cpu=200)).running
 
 

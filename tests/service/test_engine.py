@@ -20,7 +20,7 @@ from vcweb.engine.engine import Engine
 from vcweb.engine.lease import Lease
 from vcweb.engine.outbox import Outbox
 from vcweb.engine.scheduler_run import SchedulerRun
-from vcweb.engine.tasks import scheduling
+from vcweb.engine.scheduling import scheduling
 
 POLICY = read_policy()
 

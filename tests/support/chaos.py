@@ -70,6 +70,8 @@ class Link:
 class HandOutbox:
     """In place of the senders' threads."""
 
+    is_behind = False
+
     def __init__(self, store, sink, leading, is_current, has_node):
         self._courier, self.queue = WriteSender(store, sink, has_node), WriteQueue()
         self._may_write = lambda: leading() and is_current()

@@ -17,19 +17,25 @@ from vcweb.cluster import Cluster, connected
 from vcweb.config.collector import collect_rarely
 from vcweb.config.data_folder import DataFolder
 from vcweb.engine.engine import Engine
+from vcweb.engine.lease import IDENTITY
 from vcweb.engine.reloading import Configuration
+from vcweb.engine.scheduling import scheduling
 from vcweb.engine.surveyor import Surveyor
-from vcweb.engine.tasks import IDENTITY, scheduling
 from vcweb.mirror.report_buffer import ReportBuffer
 
-_FIRST_SESSION_PATIENCE_S = 2.0
+# Django and the first recording take seconds of the interpreter, and pods wait for the binds.
+_HEAD_START_S = 10.0
 # A sender gives the interpreter up several times in each request, and by default waits 5 ms for it.
 _SWITCH_S = 0.001
 
 
 @contextmanager
 def leading(
-    cluster: Cluster, configuration: Configuration, mode: str, lease_namespace: str | None
+    cluster: Cluster,
+    configuration: Configuration,
+    mode: str,
+    lease_namespace: str | None,
+    head_start_s: float = 0.0,
 ) -> Iterator[tuple[Engine, Callable[[], None]]]:
     """Gives the engine, and the way to start recording. Scheduling starts before Django does."""
     logging.config.dictConfig(settings.LOGGING)
@@ -45,10 +51,10 @@ def leading(
             lease_namespace,
             lambda report: reports.offer(surveyor.complete(report)),
             observing=mode == "observe",
+            head_start_s=head_start_s,
         ) as engine,
         configuration.polling(),
     ):
-        reports.wait(_FIRST_SESSION_PATIENCE_S)
         last.enter_context(surveyor.surveying())
         django.setup()
         from vcweb.mirror.recorder import Recorder
@@ -70,8 +76,12 @@ def serve(
     for warning in configuration.policy.warnings:
         note(warning)
     lease = None if mode == "observe" else settings.LEASE_NAMESPACE
-    # Scheduling needs no database, so it starts while that is being prepared.
-    with connected(cluster), leading(cluster, configuration, mode, lease) as (engine, record):
+    head_start = _HEAD_START_S if lease else 0.0
+    # Scheduling needs no database, so it starts before that is prepared.
+    with (
+        connected(cluster),
+        leading(cluster, configuration, mode, lease, head_start) as (engine, record),
+    ):
         from vcweb.http.health import checking
         from vcweb.tasks.housekeeping import housekeeping
 

@@ -24,6 +24,7 @@ _SHUTDOWN_PATIENCE_S = 25.0  # Kubernetes kills after 30
 _LAST_RENEWAL_PATIENCE_S = 2.0
 _WITHOUT_BROKER_S = 10.0
 _STUCK_AFTER_S = 120.0
+_LOOK_FOR_BINDS_S = 0.05
 
 
 class Engine:
@@ -32,17 +33,17 @@ class Engine:
         cluster: Cluster,
         policy: Callable[[], Policy],
         lease: Lease | None,
-        request_session: Callable[[], object],
+        request_session: Callable[[], object] | None,
         on_report: Callable[[Report], None],
         period: float = PERIOD_S,
         *,
         observing: bool = False,
     ) -> None:
-        """Only an observer may do without a Lease."""
+        """Only an observer may do without a Lease. With no `request_session`, it runs its own."""
         self._cluster = cluster
         self._policy = policy
         self._lease = lease
-        self._request_session = request_session
+        self.request_session = request_session
         self._on_report = on_report
         self._period = period
         self._observing = observing or not lease
@@ -96,6 +97,15 @@ class Engine:
         if self._lease:
             self._lease.release()
 
+    def wait_for_first_binds(self, seconds: float) -> None:
+        """Until the first session's binds have been sent, or it turns out that none will run."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            run = self._scheduler_run
+            if run and (not run.leading or run.is_idle):
+                return
+            self._stopping.wait(_LOOK_FOR_BINDS_S)
+
     def resync(self) -> None:
         """Have a report soon that lists everything."""
         self._restate.set()
@@ -148,17 +158,17 @@ class Engine:
             began = self._ticked_at = time.monotonic()
             if not (run := self._scheduler_run) or self._stopping.is_set():
                 continue
-            if run.leading and began >= self._trust_broker_at:
-                self._have_one_session_run()
+            if run.leading and began >= self._trust_broker_at and (request := self.request_session):
+                self._have_one_session_run(request)
             else:
                 self.run_session()
             # Leave the senders and the pages half of the interpreter.
             self._stopping.wait(min(time.monotonic() - began, self._period) / 2)
 
-    def _have_one_session_run(self) -> None:
+    def _have_one_session_run(self, request: Callable[[], object]) -> None:
         self._session_began.clear()
         try:
-            self._request_session()
+            request()
             taken = self._session_began.wait(2 * self._period)
         except Exception as error:  # whatever the broker does, scheduling goes on
             log.warning("Could not send the session task, so running it here: %s", error)

@@ -4,7 +4,10 @@ A Lease does not fence, so `epoch` is checked against our own clock before every
 holder's Lease expires when it has stayed unchanged for its duration; its timestamps are not read.
 """
 
+import os
+import socket
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -16,6 +19,7 @@ from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import Json
 from scheduler_core.objects.writes import Store
 
+IDENTITY = f"{socket.gethostname()}_{os.getpid()}_{uuid.uuid4().hex[:8]}"
 SCHEDULERS_LEASE = "vcweb-scheduler"
 OBSERVERS_LEASE = "vcweb-observer"
 LOOK_S = 0.5  # how often a standby looks at it

@@ -16,6 +16,7 @@ from vcweb.engine.write_queue import SENDERS, WriteQueue, namespace_of
 from vcweb.engine.write_sender import WriteSender
 
 _LOOK_AGAIN_S = 0.05
+_FEW_WRITES = 100
 
 
 class _Fenced:
@@ -60,6 +61,11 @@ class Outbox:
         with self._has_work:
             if self._queue.put(write):
                 self._has_work.notify()
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether many of the writes that pods wait for have yet to be sent."""
+        return self._queue.blocking > _FEW_WRITES
 
     def withdraw_binds(self) -> list[BindRefused]:
         with self._has_work:

@@ -36,7 +36,7 @@ _SESSION_BUCKETS_S = (0.001, 0.005, 0.025, 0.1, 0.5, 2.0, 10.0)
 
 
 class SchedulerRun:
-    """Not thread-safe, but for `leading` and `sees_the_cluster`."""
+    """Not thread-safe, but for `leading`, `sees_the_cluster` and `is_idle`."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class SchedulerRun:
         self._clock = clock or Clock()
         self._set_aside = set_aside or SetAside()
         self._interruptions_seen = 0
-        self._is_ending = False
+        self._is_ending = self._has_decided = False
         # An observer has no outbox, so nothing could carry a write out.
         self._outbox = None
         if not observing:
@@ -68,7 +68,7 @@ class SchedulerRun:
         state = ClusterState(observing=True, owner_label=owner_label())
         self._scheduler = Scheduler(policy(), emit, state)
         self._times = Histogram("sessions", "", buckets=_SESSION_BUCKETS_S, registry=None)
-        self._next_report = self._next_idle_report = 0.0
+        self._reported_at = self._next_report = self._next_idle_report = 0.0
         self._findings: list[Finding] = []
         self._next_examination = 0.0
         self._next_audit = time.monotonic() + AUDIT_EVERY_S
@@ -77,6 +77,11 @@ class SchedulerRun:
     @property
     def sees_the_cluster(self) -> bool:
         return self._inbox.current
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether a session has ended, and few of the writes that pods wait for are left."""
+        return self._has_decided and not (self._outbox and self._outbox.is_behind)
 
     @property
     def can_decide(self) -> bool:
@@ -111,8 +116,9 @@ class SchedulerRun:
         if scheduler.session is not last:
             self._times.observe(time.monotonic() - began)
             self._next_idle_report = 0.0
-        due = time.monotonic() >= max(self._next_report, self._next_idle_report)
-        return self._report(now) if due else None
+        if not self._has_decided:
+            self._has_decided, self._reported_at = True, began
+        return self._report(now) if self._is_report_due() else None
 
     def resync(self) -> None:
         self._scheduler.resync()
@@ -167,8 +173,15 @@ class SchedulerRun:
             self._scheduler.apply(self._outbox.withdraw_binds(), now)
         self._interruptions_seen = interruptions
 
+    def _is_report_due(self) -> bool:
+        """A report takes the interpreter from the senders, so it gives way to many binds."""
+        now = time.monotonic()
+        if now < max(self._next_report, self._next_idle_report):
+            return False
+        return self.is_idle or now >= self._reported_at + _REPORT_AT_LEAST_EVERY_S
+
     def _report(self, now: float) -> Report:
-        began = time.monotonic()
+        began = self._reported_at = time.monotonic()
         report = self._scheduler.publish(now)
         pause = min((time.monotonic() - began) / _REPORT_SHARE, _REPORT_AT_LEAST_EVERY_S)
         self._next_report = began + max(_REPORT_EVERY_S, pause)

@@ -1,21 +1,12 @@
 """The session task. Each process has a queue of its own, so that no standby is handed one."""
 
-import os
-import socket
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from scheduler_core.framework.policy import Policy
-from scheduler_core.reporting.report import Report
-from vcweb.cluster import Cluster
 from vcweb.engine.broker import celery_app, start_worker
 from vcweb.engine.engine import PERIOD_S, Engine
-from vcweb.engine.lease import OBSERVERS_LEASE, SCHEDULERS_LEASE, Lease
-from vcweb.engine.snapshots import snapshots_from
-
-IDENTITY = f"{socket.gethostname()}_{os.getpid()}_{uuid.uuid4().hex[:8]}"
+from vcweb.engine.lease import IDENTITY
 
 
 def queue_of(identity: str) -> str:
@@ -40,24 +31,13 @@ def _start_worker() -> None:
 
 
 @contextmanager
-def scheduling(
-    cluster: Cluster,
-    policy: Callable[[], Policy],
-    lease_namespace: str | None,
-    on_report: Callable[[Report], None],
-    *,
-    observing: bool = False,
-) -> Iterator[Engine]:
-    """Schedule or observe `cluster` from this process, whenever it holds the Lease, if any."""
-    name = OBSERVERS_LEASE if observing else SCHEDULERS_LEASE
-    lease = Lease(cluster, lease_namespace, IDENTITY, name=name) if lease_namespace else None
-    engine = Engine(cluster, policy, lease, run_session.delay, on_report, observing=observing)
+def sessions_as_tasks(engine: Engine) -> Iterator[None]:
+    """Have the engine's sessions sent through the broker, and run by this process's worker."""
     _engines.append(engine)
-    engine.start()
     _start_worker()
+    engine.request_session = run_session.delay
     try:
-        with snapshots_from(engine.snapshot):
-            yield engine
+        yield
     finally:
-        engine.stop()
+        engine.request_session = None
         _engines.remove(engine)

@@ -29,7 +29,7 @@ class _Lane:
 
     def __init__(self, most: float) -> None:
         self._most = most
-        self._size = 0
+        self.size = 0
         self.by_namespace: OrderedDict[str, OrderedDict[Hashable, Write]] = OrderedDict()
 
     def __iter__(self) -> Iterator[Write]:
@@ -39,9 +39,9 @@ class _Lane:
         """A write keeps the place of the one that it replaces."""
         if (writes := self.by_namespace.get(namespace)) is None:
             writes = self.by_namespace[namespace] = OrderedDict()
-        self._size += target not in writes
+        self.size += target not in writes
         writes[target] = write
-        if self._size > self._most:
+        if self.size > self._most:
             self.take(max(self.by_namespace, key=lambda each: len(self.by_namespace[each])))
 
     def take(self, namespace: str) -> Write:
@@ -50,7 +50,7 @@ class _Lane:
 
     def remove(self, namespace: str, target: Hashable) -> Write:
         write = (writes := self.by_namespace[namespace]).pop(target)
-        self._size -= 1
+        self.size -= 1
         if not writes:
             del self.by_namespace[namespace]
         return write
@@ -137,6 +137,11 @@ class WriteQueue:
         rested = self._alarms[0][0] if self._alarms else math.inf
         has_pod_events = self._next_in(WritePriority.POD_EVENT) is not None
         return min(rested, self._next_pod_event if has_pod_events else math.inf)
+
+    @property
+    def blocking(self) -> int:
+        """How many of the writes that pods wait for are in line."""
+        return self._lanes[WritePriority.BLOCKING].size
 
     @property
     def has_binds(self) -> bool:

@@ -1,6 +1,7 @@
 """Lists a kind's objects, a page at a time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import msgspec
@@ -74,13 +75,19 @@ def watched(kind: Kind, api_version: str = "") -> tuple[str, Query]:
 
 
 def pages(connection: Connection, path: str, selector: Query) -> Iterator[_Page]:
-    query: Query = {"limit": PAGE_SIZE}
-    while True:
-        page = decode(connection.call("GET", path, query={**selector, **query}), _Page)
-        yield page
-        if not page.metadata.next_page:
-            return
-        query = {"limit": PAGE_SIZE, "continue": page.metadata.next_page}
+    """The server makes each page while the caller reads the one before."""
+
+    def fetch(query: Query) -> _Page:
+        query = {**selector, "limit": PAGE_SIZE, **query}
+        return decode(connection.call("GET", path, query=query), _Page)
+
+    page = fetch({})
+    with ThreadPoolExecutor(1) as ahead:
+        while token := page.metadata.next_page:
+            coming = ahead.submit(fetch, {"continue": token})
+            yield page
+            page = coming.result()
+    yield page
 
 
 def list_records(

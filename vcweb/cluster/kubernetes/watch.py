@@ -11,7 +11,7 @@ import msgspec
 import urllib3
 
 from scheduler_core.errors import ClusterError, NotFoundError, RefusedError, UnavailableError
-from scheduler_core.objects.changes import Gone, Listed, Put, Resumed
+from scheduler_core.objects.changes import Change, Gone, Listed, Put, Resumed
 from scheduler_core.objects.kinds import OPTIONAL, WATCHED, Kind, Record, read
 from scheduler_core.objects.wire import Wire, decode
 from vcweb.cluster import Sink
@@ -50,7 +50,8 @@ class Reflector:
     """Follows one kind."""
 
     def __init__(self, connection: Connection, kind: Kind, sink: Sink) -> None:
-        self.current = False
+        self._is_current = False
+        self._catching_up = threading.RLock()
         self._is_absent = False
         self._connection = connection
         self._kind = kind
@@ -61,6 +62,14 @@ class Reflector:
         self._unreadable: set[str] = set()  # the keys that have been logged
         self._stopping = threading.Event()
         self._reply: urllib3.BaseHTTPResponse | None = None
+
+    @property
+    def current(self) -> bool:
+        """Whether the sink has had all that came before. The last change wakes whoever asks."""
+        if self._is_current:
+            return True
+        with self._catching_up:
+            return self._is_current
 
     def run(self) -> None:
         pause = 0.0
@@ -109,8 +118,7 @@ class Reflector:
             version = self.follow(version, _CATCH_UP_S)
             self._versions.check(version)
             self._must_catch_up = False
-            self._sink(Resumed(self._kind))
-        self.current = True  # only now, or a session could decide without what came before
+            self._catch_up_with(Resumed(self._kind))
         if is_fresh and self._kind in OPTIONAL:
             self._follow_at_first(version)
             version = self._version or version
@@ -141,9 +149,18 @@ class Reflector:
         for record in records:
             self._log_problem(record)
         self._versions.note_list(records)
-        self._sink(Listed(self._kind, records))
+        self._catch_up_with(Listed(self._kind, records))
         self._version, self._is_absent = version, False
         return version
+
+    def _catch_up_with(self, change: Change) -> None:
+        """Current only afterwards, or a session could decide without this change.
+
+        Both are one step, or a session that the change wakes would give up until the next period.
+        """
+        with self._catching_up:
+            self._sink(change)
+            self._is_current = not self._must_catch_up
 
     def _pass_on(self, event: _Event) -> str:
         if event.type == "ERROR":
@@ -167,13 +184,14 @@ class Reflector:
 
     def _do_without(self) -> None:
         """An optional kind that cannot be listed has no objects; one that can is listed again."""
+        self._must_catch_up = False
         if self._version is None and not self._is_absent:
             self._is_absent = True
-            self._sink(Listed(self._kind, []))
-        self._version, self._must_catch_up, self.current = None, False, True
+            self._catch_up_with(Listed(self._kind, []))
+        self._version, self._is_current = None, True
 
     def _lose_sight(self, error: Exception) -> None:
-        self.current = False
+        self._is_current = False
         unforeseen, went_back = (
             not isinstance(error, ClusterError),
             isinstance(error, WentBackError),
