@@ -61,7 +61,7 @@ def request_to_allocate(session: Session, group: Group) -> GangRequest:
     left to `backfill`.
     """
     request = session.request(group)
-    if request.minimum != ONE_POD:
+    if request.minimum != ONE_POD or not any([each.shape.best_effort for each in request.pod_sets]):
         return request
     waiting = request.pod_sets.items()
     pod_sets = {

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler_core.objects.amounts import Amounts, Tally
+from scheduler_core.objects.amounts import Amounts, Tally, exceeds
 from scheduler_core.objects.device_use import is_part
 from scheduler_core.placement.resources import Free
 from scheduler_core.state.columns import Coded, Column, Mask
@@ -53,8 +53,10 @@ class NodeSizes:
         on_one = min([self._commonest.get(name, 0) // a for name, a in requests.items()] or [pods])
         return on_one * self._most_nodes >= pods or int(self.slots(requests, pods).sum()) >= pods
 
-    def largest_for(self, requests: Amounts) -> Tally:
+    def largest_for(self, requests: Amounts) -> Amounts:
         """Of each resource, the most that any node has that could take such a pod."""
+        if len(self._table) == 1 and not exceeds(requests, self._commonest):
+            return self._commonest
         asked = [requests.get(name, 0) for name in self._names]
         fitting = self._table[(self._table >= asked).all(axis=1)]
         return dict(zip(self._names, fitting.max(axis=0, initial=0).tolist(), strict=True))

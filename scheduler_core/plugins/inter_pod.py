@@ -95,12 +95,16 @@ def _attracted(term: Term, constraints: Constraints, nodes: Columns, room: Room)
 
 def _too_skewed(term: Term, constraints: Constraints, nodes: Columns, room: Room) -> Mask:
     """Worked out by domain, and only then spread over the nodes."""
+    domains: Domains
     domains, present, unlabelled = nodes.asked(_spread_over, term, constraints)
     counts = room.in_domains(term, domains).by_domain
-    fewest = counts[present].min().item() if len(present) >= max(term.min_domains, 1) else 0
+    fewest = (
+        np.minimum.reduce(counts.take(present)).item()
+        if len(present) >= max(term.min_domains, 1)
+        else 0
+    )
     barred: Mask = unlabelled | (counts > fewest + term.max_skew - (term in constraints.marks))
-    on_nodes: Mask = barred.take(domains.codes)
-    return on_nodes
+    return domains.on_nodes(barred)
 
 
 def _spread_over(

@@ -1,5 +1,7 @@
 """What becomes of nominations from one session to the next, and across a restart."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from scheduler_core.framework.request import Minimum, into_pod_sets
@@ -80,9 +82,9 @@ def _plan_again(session: Session, group: Group) -> None:
 
 def take_over(session: Session) -> None:
     """Pick up what an earlier leader had under way, from what it left on the objects."""
-    groups = sorted(session.state.groups.values(), key=lambda group: group.age_order)
-    for group in groups:
-        rows = session.nodes.columns.rows
+    state, rows = session.state, session.nodes.columns.rows
+    with_nominees = {pod.group for pod in state.pods.values() if pod.nominated in rows}
+    for group in _by_age(state.groups[key] for key in with_nominees if key):
         nominated = [p for pods in group.waiting.values() for p in pods if p.nominated in rows]
         if not nominated or not session.may_place(group):
             continue
@@ -102,10 +104,16 @@ def take_over(session: Session) -> None:
             )
             plan = Plan([Assignment(pod, rows[pod.nominated]) for pod in pods])
             commit(session, group, plan, awaits_room=True)
-    by_uid = {group.spec.uid: group for group in groups}
-    for group in groups:
-        if group.half_started and session.now < group.evicted.at + FIRST_RESPITE_S:
-            finish_evicting(session, group, by_uid.get(group.evicted.for_uid))
+    groups = state.groups.values()
+    if evicted := _by_age(g for g in groups if session.now < g.evicted.at + FIRST_RESPITE_S):
+        by_uid = {group.spec.uid: group for group in groups}
+        for group in evicted:
+            if group.half_started:
+                finish_evicting(session, group, by_uid.get(group.evicted.for_uid))
+
+
+def _by_age(groups: Iterable[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: group.age_order)
 
 
 def _current(session: Session, nomination: Nomination) -> list[Assignment] | None:

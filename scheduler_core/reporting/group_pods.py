@@ -1,18 +1,16 @@
 """What a group's report says of its pods."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 from scheduler_core.framework.hooks import EvictionGuard
 from scheduler_core.objects.amounts import Numbers, Tally, add, in_whole_gpus, to_numbers
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.shape import Shape
 from scheduler_core.preemption.victims import safe_until
+from scheduler_core.state.indexes import add_one
 
 _MOST_NAMES = 2000
-
-K = TypeVar("K", bound=Hashable)
 
 
 class GroupPods:
@@ -32,17 +30,17 @@ class GroupPods:
 
     def count(self, pod: Pod, times: int) -> None:
         """Count a pod in, or with -1 take it out again."""
-        _count(self._arrivals, pod.key, times)
+        add_one(self._arrivals, pod.key, times)
         if not pod.node:
             return
-        _count(self.placed_at, pod.placed_at, times)
-        _count(self._shapes, pod.shape, times)
-        _count(self._run_times, pod.run_time, times)
+        add_one(self.placed_at, pod.placed_at, times)
+        add_one(self._shapes, pod.shape, times)
+        add_one(self._run_times, pod.run_time, times)
         if pod.takes_room:
             add(self._held.setdefault(pod.node, {}), pod.shape.requests, times)
             self._stale.add(pod.node)
         if pod.standing is Standing.HOLDING:
-            _count(self.safe_until, safe_until(pod, self._protections), times)
+            add_one(self.safe_until, safe_until(pod, self._protections), times)
 
     def names(self, keys: Iterable[str]) -> list[str]:
         """The first few in order. `keys` are those of all its pods, and are read only if needed."""
@@ -75,13 +73,6 @@ class GroupPods:
 
 def _name(key: str) -> str:
     return key.partition("/")[2]
-
-
-def _count(counts: dict[K, int], key: K, times: int) -> None:
-    if total := counts.get(key, 0) + times:
-        counts[key] = total
-    else:
-        del counts[key]
 
 
 @lru_cache(maxsize=1024)

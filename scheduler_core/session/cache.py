@@ -86,6 +86,7 @@ class SessionCache:
     # Dropped when a group lapses or comes back, since its demand changes.
     demand: Demand | None = None
     deserved: dict[QueueInfo, Deserved] | None = None
+    whole_deserved: dict[tuple[QueueInfo, frozenset[str]], Amounts] = field(default_factory=dict)
     usage_ratios: Ratios | None = None
     # Dropped when a group is admitted.
     arriving_jobs: list[list[Group]] | None = None
@@ -107,4 +108,5 @@ class SessionCache:
     def after_change_of_demand(self) -> None:
         """Forget the shares, and all that rests on them."""
         self.demand = self.deserved = self.usage_ratios = None
+        self.whole_deserved = {}
         self.after_placement()

@@ -185,13 +185,20 @@ class Session:
                 asked.update(task.pod_set.shape.requests)
         if self.model_choices and GPU in asked:
             asked.update(self.nodes.columns.gpu_models)
-        # A group that asks for nothing that its queue deserves can only borrow.
-        deserved = self.deserved_for(queue, asked) or dict.fromkeys(asked - {PODS}, 0)
         room = self.headroom(group)
-        for name, amount in deserved.items():
-            left = math.floor(amount) - queue.taken(name)
+        for name, amount in self._whole_deserved(queue, frozenset(asked)).items():
+            left = amount - queue.taken(name)
             room[name] = min(left, room.get(name, left))
         return room
+
+    def _whole_deserved(self, queue: QueueInfo, asked: frozenset[str]) -> Amounts:
+        """`deserved_for`, rounded down."""
+        if (known := self.cache.whole_deserved.get((queue, asked))) is None:
+            # A group that asks for nothing that its queue deserves can only borrow.
+            deserved = self.deserved_for(queue, asked) or dict.fromkeys(asked - {PODS}, 0)
+            known = {name: math.floor(amount) for name, amount in deserved.items()}
+            self.cache.whole_deserved[queue, asked] = known
+        return known
 
     # Order.
 

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterable
 from hashlib import blake2s
 from itertools import count
-from uuid import UUID
 
 from scheduler_core.errors import ConflictError, NotFoundError, RefusedError
 from scheduler_core.objects.changes import Change, Gone, Listed, Put
@@ -13,7 +12,7 @@ from scheduler_core.objects.kinds import WATCHED, WORKFLOWS, Kind, Record, kind_
 from scheduler_core.objects.times import to_timestamp
 from scheduler_core.objects.wire import Json, dig, key_of, merge_patch, text_at
 from scheduler_core.simulation.budgets import covered_by, disruptions_allowed
-from scheduler_core.simulation.defaults import fill_in, without_nulls
+from scheduler_core.simulation.defaults import Defaults
 from scheduler_core.simulation.devices import make_claims, release_claims, serve_slices
 from scheduler_core.simulation.storage import tend_storage
 
@@ -31,6 +30,7 @@ class SimulatedCluster:
         self.now = now
         self._objects: dict[Kind, dict[str, Json]] = {kind: {} for kind in Kind}
         self._records: dict[Kind, dict[str, Record]] = {kind: {} for kind in Kind}
+        self._defaults = Defaults(self._objects[Kind.PRIORITY_CLASS])
         self._serial = count(1)
         self._deletions = 0
         self._dependants: dict[str, list[tuple[Kind, str]]] = {}
@@ -61,7 +61,7 @@ class SimulatedCluster:
         return list(self._objects[kind].values())
 
     def create(self, kind: Kind, document: Json) -> Json:
-        document = without_nulls(document)
+        document = self._defaults.applied_to(kind, document)
         meta = document.get("metadata")
         name = text_at(meta, "name")
         if not name and (prefix := text_at(meta, "generateName")):
@@ -81,12 +81,11 @@ class SimulatedCluster:
         if "uid" not in meta:
             # Derived, so that equal input gives equal output, and still new for a recreated object.
             seed = f"{kind.plural}.{kind.api_version}/{key}/{self._deletions}"
-            meta["uid"] = str(UUID(bytes=blake2s(seed.encode(), digest_size=16).digest()))
+            meta["uid"] = _uid_from(seed)
         meta.setdefault("creationTimestamp", to_timestamp(self.now))
         meta.setdefault("generation", 1)
         if owner := _owner_of(document):
             self._dependants.setdefault(owner, []).append((kind, key))
-        fill_in(kind, document, self._objects[Kind.PRIORITY_CLASS])
         if kind is Kind.POD and text_at(document, "spec", "nodeName"):
             document = self._start(key, document)
         if kind is Kind.DISRUPTION_BUDGET and "status" not in document:
@@ -214,6 +213,11 @@ class SimulatedCluster:
     def _tell(self, change: Change) -> None:
         for sink in self._watchers:
             sink(change)
+
+
+def _uid_from(seed: str) -> str:
+    digits = blake2s(seed.encode(), digest_size=16).hexdigest()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def _owner_of(document: Json) -> str:

@@ -22,21 +22,37 @@ def without_nulls(value: Any) -> Any:
     return int(value) if type(value) is float and value.is_integer() else value  # as kubectl does
 
 
-def fill_in(kind: Kind, document: Json, priority_classes: Mapping[str, Json]) -> None:
-    """Changes `document` in place, and leaves alone whatever in it is malformed."""
-    if kind is Kind.POD and isinstance(spec := document.get("spec"), dict):
-        _fill_in_pod(spec, priority_classes)
-    elif kind is Kind.QUEUE and isinstance(spec := document.setdefault("spec", {}), dict):
-        spec.setdefault("weight", 1)
-    elif kind is Kind.NODE:
-        has = dig(document, "status", "allocatable") or dig(document, "status", "capacity")
-        if isinstance(has, dict):
-            has.setdefault("pods", _KUBELET_MAX_PODS)
+class Defaults:
+    """Fills in what an object leaves out, and leaves alone whatever in it is malformed."""
 
+    def __init__(self, priority_classes: Mapping[str, Json]) -> None:
+        self._priority_classes = priority_classes
+        # A gang's pods come in a row, so the last spec is kept, after what it was made from.
+        self._last: tuple[object, Json] = None, {}
 
-def _fill_in_pod(spec: Json, priority_classes: Mapping[str, Json]) -> None:
-    spec["schedulerName"] = spec.get("schedulerName") or "default-scheduler"
-    if named := priority_classes.get(text_at(spec, "priorityClassName")):
-        spec.setdefault("priority", named.get("value", 0))
-        spec.setdefault("preemptionPolicy", named.get("preemptionPolicy", "PreemptLowerPriority"))
-    spec |= with_limits_as_requests(spec)
+    def applied_to(self, kind: Kind, document: Json) -> Json:
+        """A copy of the document. It may share its spec with others."""
+        if kind is Kind.POD and isinstance(given := document.get("spec"), dict):
+            pod: Json = without_nulls(document | {"spec": ""})
+            pod["spec"] = self._pod_spec(given)
+            return pod
+        copy: Json = without_nulls(document)
+        if kind is Kind.QUEUE and isinstance(spec := copy.setdefault("spec", {}), dict):
+            spec.setdefault("weight", 1)
+        elif kind is Kind.NODE:
+            has = dig(copy, "status", "allocatable") or dig(copy, "status", "capacity")
+            if isinstance(has, dict):
+                has.setdefault("pods", _KUBELET_MAX_PODS)
+        return copy
+
+    def _pod_spec(self, given: Json) -> Json:
+        named = self._priority_classes.get(text_at(given, "priorityClassName"))
+        if (given, named) != self._last[0]:
+            given = without_nulls(given)
+            spec = given | {"schedulerName": given.get("schedulerName") or "default-scheduler"}
+            if named:
+                spec.setdefault("priority", named.get("value", 0))
+                policy = named.get("preemptionPolicy", "PreemptLowerPriority")
+                spec.setdefault("preemptionPolicy", policy)
+            self._last = (given, named), with_limits_as_requests(spec)
+        return self._last[1]

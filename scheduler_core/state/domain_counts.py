@@ -1,11 +1,13 @@
 """Topology domains, and counts of pods in them that follow each pod as it is placed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+
+_FEW_DOMAINS = 6  # as with zones. Every way of choosing among so few can be remembered
 
 
 @dataclass(eq=False, frozen=True)
@@ -15,11 +17,20 @@ class Domains:
     codes: NDArray[np.intp]
     labelled: NDArray[np.bool_]  # the pods on other nodes are in no domain
     number: int
+    _spread: dict[bytes, NDArray[np.bool_]] = field(default_factory=dict, init=False)
 
     def rows_of(self, code: int) -> NDArray[np.intp]:
         """The nodes of one domain."""
         rows, starts = self._sorted
         return rows[starts[code] : starts[code + 1]]
+
+    def on_nodes(self, by_domain: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Each node's value, from one for each domain. The caller must not change it."""
+        if self.number > _FEW_DOMAINS:
+            return by_domain.take(self.codes)
+        if (known := self._spread.get(key := by_domain.tobytes())) is None:
+            known = self._spread[key] = by_domain.take(self.codes)
+        return known
 
     @cached_property
     def _sorted(self) -> tuple[NDArray[np.intp], list[int]]:

@@ -14,12 +14,22 @@ def discard(index: dict[K, set[Any]], key: K, member: object) -> None:
             del index[key]
 
 
+def add_one(counts: dict[K, int], key: K, amount: int) -> None:
+    """Add to the count at one key."""
+    if total := counts.get(key, 0) + amount:
+        counts[key] = total
+    else:
+        counts.pop(key, None)
+
+
 def count_into(index: dict[Any, dict[K, int]], name: object, key: K, amount: int) -> None:
     """Add to the count at `index[name][key]`."""
-    counts = index.setdefault(name, {})
-    counts[key] = counts.get(key, 0) + amount
-    if not counts[key]:
-        del counts[key]
+    if (counts := index.get(name)) is None:
+        counts = index[name] = {}
+    if total := counts.get(key, 0) + amount:
+        counts[key] = total
+    else:
+        counts.pop(key, None)
         if not counts:
             del index[name]
 

@@ -4,7 +4,9 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from scheduler_core.objects.amounts import Tally, add, from_whole_gpus, in_whole_gpus, without_pods
 from scheduler_core.objects.budget import Spending
@@ -57,7 +59,7 @@ class EquivalenceClass:
             self.head = entries[0].group
 
 
-class Member(NamedTuple):
+class Member(Struct, frozen=True):
     """A group in a class, with the age that it is sorted by."""
 
     age_order: tuple[float, str]
@@ -137,7 +139,7 @@ class QueueInfo:
         return all(queue.spec.is_open for queue in self.lineage)
 
 
-class LedgerEntry(NamedTuple):
+class LedgerEntry(Struct, frozen=True):
     """What the ledger last recorded of a group."""
 
     queue: QueueInfo
@@ -217,13 +219,9 @@ class QueueLedger:
     def enter_like(self, groups: Sequence[Group], like: LedgerEntry) -> None:
         """`enter`, for groups of one class that have become what `like` was entered for."""
         _move(like.queue, self.entries[groups[0]].figures, like.figures, len(groups))
-        queue, figures, phase, equivalence_class, quota, _, exists = like
         for group in groups:
             self._leave(group, old := self.entries[group])
-            self._join(
-                group,
-                LedgerEntry(queue, figures, phase, equivalence_class, quota, old.age_order, exists),
-            )
+            self._join(group, replace(like, age_order=old.age_order))
 
     def note_use(self, now: float, half_life: float) -> None:
         """Call whenever what the queues hold may have changed. With 0, it is all forgotten."""
@@ -348,8 +346,8 @@ def _node_groups(lineage: list[QueueInfo]) -> NodeGroups | None:
 
 
 def _move(queue: QueueInfo, old: Figures, new: Figures, times: int = 1) -> None:
-    for column, (before, after) in enumerate(zip(old, new, strict=True)):
-        if before != after:
+    for column, before in enumerate(old):
+        if before != (after := new[column]):
             for each in queue.lineage:
                 if before:
                     add(each.totals[column], before, -times)
