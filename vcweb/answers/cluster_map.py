@@ -1,9 +1,11 @@
 """The cluster as a map: its network domains, and what is free, held and running on each node."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import msgspec
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.reporting.report import DomainName
@@ -56,17 +58,19 @@ def cluster_map(nodes: QuerySet[Node], resource: str, picked: PodGroup | None = 
     held, queues = _by_node("held_room", resource), _by_node("nodes", resource)
     cluster = MapDomain("cluster", None, "cluster")
     domains: dict[DomainName, MapDomain] = {}
-    rows = nodes.order_by("name").values_list("name", "state", "allocatable", "used", "domains")
+    columns = map(_as_text, ("allocatable", "used", "domains"))
+    parsed = cache(msgspec.json.decode)  # most nodes are alike
+    rows = nodes.order_by("name").values_list("name", "state", *columns)
     for name, state, allocatable, used, stored in rows:
-        is_usable, has = state == Node.State.READY, allocatable.get(resource, 0)
-        free = max(round(has - used.get(resource, 0), 3), 0) if is_usable else 0
+        is_usable, has = state == Node.State.READY, parsed(allocatable).get(resource, 0)
+        free = max(round(has - parsed(used).get(resource, 0), 3), 0) if is_usable else 0
         kept = min(sum(held.get(name, {}).values()), free)
         node = MapNode(name, state, has, free, kept, name in held, queues.get(name, {}))
         if picked:
             node.pods = int(picked.nodes.get(name, {}).get(PODS, 0))
             node.is_held_for_it = name in picked.held_room
         lineage = [cluster]
-        for each in path_of(stored):
+        for each in path_of(parsed(stored)):
             if each not in domains:
                 domains[each] = MapDomain(each.name, each.tier, each.kind)
                 lineage[-1].children.append(domains[each])
@@ -94,9 +98,14 @@ def _by_node(field: str, resource: str) -> dict[str, dict[str, float]]:
     """The amounts in this field of every group, by node and then by queue."""
     found: dict[str, dict[str, float]] = {}
     groups = PodGroup.objects.exclude(**{field: {}}).order_by()
-    for queue, by_node in groups.values_list("queue", field):
-        for node, amounts in by_node.items():
+    for queue, by_node in groups.values_list("queue", _as_text(field)):
+        for node, amounts in msgspec.json.decode(by_node).items():
             if amount := amounts.get(resource):
                 queues = found.setdefault(node, {})
                 queues[queue] = round(queues.get(queue, 0) + amount, 3)
     return found
+
+
+def _as_text(field: str) -> Cast:
+    """A JSON field, unparsed. Django's own parsing would be half of the map's time."""
+    return Cast(field, TextField())

@@ -65,14 +65,20 @@ def amount(field: str, resource: str) -> Coalesce:
 
 
 def holdings(
-    access: Access, queue: Queue, status: ClusterStatus, resource: str, most: int
+    access: Access,
+    queue: Queue,
+    status: ClusterStatus,
+    resource: str,
+    most: int,
+    every_queue: Iterable[Queue] | None = None,
 ) -> Holdings:
+    """`every_queue` is for a caller that has read them already."""
     figures = queue.figures
     allocated = figures.allocated.get(resource, 0)
     has_a_share = status.divides and queue.name != ROOT and is_shared_out(figures, resource)
     assured = figures.assured(resource) if has_a_share else None
     borrowed = figures.borrowed(resource) if has_a_share else 0
-    queues = list(Queue.objects.filter(name__in=subtree([queue.name])))
+    queues = _in_subtree(queue.name, every_queue)
     groups = _holding(within(queue.name), resource).filter(held__gt=0)
     sums = _sums(groups)
     by_owner = _merged(
@@ -109,11 +115,10 @@ def holdings(
     )
 
 
-def groups_at_risk(queue: str) -> QuerySet[PodGroup]:
+def groups_at_risk(queue: str, every_queue: Iterable[Queue] | None = None) -> QuerySet[PodGroup]:
     """The groups in or below a queue that reclaim could take from if every queue asked."""
     divides = ClusterStatus.objects.filter(divides=True).exists()
-    queues = Queue.objects.filter(name__in=subtree([queue])) if divides else ()
-    return _at_risk(_above_assured(list(queues)))
+    return _at_risk(_above_assured(_in_subtree(queue, every_queue) if divides else []))
 
 
 def holders_in(
@@ -166,6 +171,12 @@ def reservation(access: Access, group: PodGroup) -> Reservation:
         group.lapsed,
         group.workload if seen else None,
     )
+
+
+def _in_subtree(name: str, every_queue: Iterable[Queue] | None) -> list[Queue]:
+    names = set(subtree([name]))
+    queues = Queue.objects.filter(name__in=names) if every_queue is None else every_queue
+    return [queue for queue in queues if queue.name in names]
 
 
 def _leaves(queues: list[Queue]) -> list[Queue]:

@@ -49,7 +49,8 @@ def queue(request: HttpRequest, name: str) -> HttpResponse:
     groups = access.only_seen(PodGroup.objects.filter(within(name)))
     ancestors, below = family_of(row, queues := standings(resource))
     lineage = [*Queue.objects.filter(name=ROOT), *ancestors, row]
-    siblings = [q.queue for q in queues if (q.queue.parent or ROOT) == (row.parent or ROOT)]
+    every_queue = [each.queue for each in queues]
+    siblings = [each for each in every_queue if (each.parent or ROOT) == (row.parent or ROOT)]
     order = ("created", "key") if below else ("rank", "created", "key")
     span = request.GET["range"] if request.GET.get("range") in RANGES else "1h"
     history = past.history(name, resource, *window(span, status.as_of))
@@ -82,8 +83,8 @@ def queue(request: HttpRequest, name: str) -> HttpResponse:
             for each in names
             if each in figures.steps
         ],
-        holdings=holders.holdings(access, row, status, resource, most),
-        at_risk=card(access.only_seen(holders.groups_at_risk(name)), most),
+        holdings=holders.holdings(access, row, status, resource, most, every_queue),
+        at_risk=card(access.only_seen(holders.groups_at_risk(name, every_queue)), most),
         waiting=card(groups.filter(cause_code__gt="").order_by(*order)),
         closing=None if row.state == "Open" else _closing(access, name, most),
         ranges=list(RANGES),
