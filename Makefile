@@ -6,6 +6,8 @@ PYTEST := $(BIN)/pytest --dist worksteal
 WORKERS ?= auto
 # Tests with real servers spend much of their time waiting, so three share two cores well.
 CLUSTER_WORKERS ?= 3
+# For `make bench`, as in TRACES="--philly jobs.csv".
+TRACES ?=
 # `make tools` puts the servers that tests run against here, where the tests find them.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
@@ -24,7 +26,7 @@ test-full: .venv/installed-dev
 	$(PYTEST) -n $(CLUSTER_WORKERS) --hypothesis-profile=full
 
 bench: .venv/installed-dev tools
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(TRACES)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

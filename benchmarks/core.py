@@ -3,11 +3,13 @@
     python -m benchmarks.core [CASE]... [--models]
 
 Each case runs in a process of its own, so that its peak memory is its own. Named cases print
-their raw figures; with none, all run three times and their medians are set against the targets.
+their raw figures; with none, all run three times and their medians are set against the targets,
+in turn with those of release 1.
 With `--models`, every pod asks for a GPU too, and each case runs with GPUs counted in total
 and then by four models.
 """
 
+import re
 import resource
 import statistics
 import sys
@@ -24,7 +26,8 @@ import msgspec
 from msgspec.structs import replace
 
 from benchmarks.arguments import parser_for
-from benchmarks.targets import Row, at_most, show
+from benchmarks.release import output_of, release
+from benchmarks.targets import Row, at_least, at_most, show
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.changes import Put
 from scheduler_core.objects.kinds import Kind
@@ -99,6 +102,21 @@ CASES: dict[str, Callable[[], Iterator[Any]]] = {
 }
 
 
+class Gain(NamedTuple):
+    """How many times as fast as the release one of a case's figures is to be."""
+
+    field: str
+    times: float
+
+
+AGAINST_RELEASE = {
+    "gangs": Gain("load_s", 2),
+    "singles": Gain("session_s", 2.5),
+    "distinct": Gain("session_s", 2.5),
+    "unsociable": Gain("session_s", 3),
+}
+
+
 def _measure(file: str, finishes: int, label: str) -> Figures:
     configuration = conf(proportion={"arguments": {"gpu-model-label": label}})
     simulation, _, timing = first_session([file], read_policy(configuration))
@@ -152,17 +170,29 @@ def measure(name: str, label: str | None = None) -> Figures:
     return figures
 
 
-def medians() -> dict[str, Figures]:
-    """Round by round, so that a slow spell of the machine spoils only one run of a case."""
-    rounds = [{name: measure(name) for name in CASES} for _ in range(ROUNDS)]
-    return {
-        name: Figures(*map(statistics.median, zip(*(each[name] for each in rounds), strict=True)))
-        for name in CASES
-    }
+def _one_round(source: Path) -> tuple[dict[str, Figures], dict[str, float]]:
+    """Each case once. For some, also how many times as fast as the release it is."""
+    figures, ratios = {}, {}
+    for name in CASES:
+        figures[name] = measure(name)
+        if name in AGAINST_RELEASE:
+            field = AGAINST_RELEASE[name].field
+            then = re.findall(rf"{field}=([0-9.]+)", output_of(source, "benchmarks.core", name))
+            ratios[name] = float(then[0]) / getattr(figures[name], field)
+    return figures, ratios
 
 
 def rows() -> Iterator[Row]:
-    got = medians()
+    # Round by round, so that a slow spell of the machine spoils only one run of a case.
+    with release() as source:
+        rounds, ratios = zip(*(_one_round(source) for _ in range(ROUNDS)), strict=True)
+    got = {
+        name: Figures(*map(statistics.median, zip(*(each[name] for each in rounds), strict=True)))
+        for name in CASES
+    }
+    for name, (field, times) in AGAINST_RELEASE.items():
+        what = f"Times as fast as the release: {'loading' if field == 'load_s' else name}"
+        yield at_least(what, statistics.median(each[name] for each in ratios), times, "×")
     for name, what, pods, target in (
         ("gangs", "1,000 gangs of 100", 100_000, 1.5),
         ("singles", "100,000 groups of one", 100_000, 5),

@@ -5,6 +5,7 @@ python -m benchmarks.dashboard [FILE]    with FILE, only writes the cluster, for
 
 import os
 import random
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,15 +18,19 @@ import msgspec
 
 from benchmarks.arguments import parser_for
 from benchmarks.reclaim import group
+from benchmarks.release import output_of, release
+from benchmarks.targets import Row, at_least, at_most
 from scheduler_core.configuration import read_policy
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.quantity import GPU
 from scheduler_core.objects.wire import Json
 from scheduler_core.simulation.cluster import SimulatedCluster
 from scheduler_core.simulation.simulation import Simulation
+from tests.support.processes import REPOSITORY
 from vcweb.config.collector import collect_rarely
 
 QUEUES, PARENTS, NODES, GROUPS, RUNS = 500, 20, 5000, 20_000, 20
+PREVIEW = "/api/v1/queues/team-7/preview/"
 READS = [
     *("/", "/capacity/", "/queues/team-7/", "/queues/root/", "/jobs/", "/pod-groups/", "/nodes/"),
     *("/pod-groups/default/g19999/", "/usage/", "/changes/", "/search/?q=g77"),
@@ -104,7 +109,7 @@ def measure() -> None:
     with connected(SharedSimulation(simulated)), snapshots_from(snapshot):
         for path, runs in (
             *((each, RUNS) for each in READS),
-            ("/api/v1/queues/team-7/preview/", 4),
+            (PREVIEW, 4),
         ):
             with CaptureQueriesContext(connection) as queries:
                 ask(path)
@@ -112,6 +117,22 @@ def measure() -> None:
             print(
                 f"| `{path}` | {timed(partial(ask, path), runs):,.0f} ms | {number} |", flush=True
             )
+
+
+def rows() -> Iterator[Row]:
+    """Each run has a process of its own, since it sets Django up."""
+
+    def milliseconds(source: Path) -> dict[str, float]:
+        table = re.findall(r"`(.+)` \| ([0-9,]+) ms", output_of(source, "benchmarks.dashboard"))
+        return {path: float(figure.replace(",", "")) for path, figure in table}
+
+    with release() as source:
+        pages, then = milliseconds(REPOSITORY), milliseconds(source)
+    preview = pages.pop(PREVIEW)
+    slowest = max(pages, key=pages.__getitem__)
+    yield at_most(f"The slowest page or list: {slowest}", pages[slowest], 200, "ms")
+    yield at_most("A preview at 20,000 groups", preview, 2000, "ms")
+    yield at_least("Times as fast as the release: that preview", then[PREVIEW] / preview, 2, "×")
 
 
 if __name__ == "__main__":

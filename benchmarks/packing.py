@@ -16,12 +16,14 @@ import random
 import statistics
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.arguments import existing, parser_for, positive
+from benchmarks.targets import Row, at_least, at_most
 from scheduler_core.configuration import RECOMMENDED_CONFIGURATION, read_policy
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.wire import REQUIRED, Json, dig
@@ -159,6 +161,13 @@ def pack(machines: list[Machine], tasks: list[Task], seed: int, configuration: b
             at_100 = allocated
     seconds = time.perf_counter() - began
     return Result(100 * at_100 / capacity, 100 * allocated / capacity, len(offered), seconds)
+
+
+def rows(nodes: Path, pods: Path) -> Iterator[Row]:
+    """The first seed alone, since the seeds differ little."""
+    got = pack(read_machines(nodes), read_tasks(pods), FIRST_SEED, RECOMMENDED_CONFIGURATION)
+    yield at_least("Packing: GPUs allocated at 130% offered", got.at_130, 95.6, "%")
+    yield at_most("Packing: one seed", got.seconds, 60, "s")
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -19,8 +20,11 @@ from typing import Any, NamedTuple
 import yaml
 
 from benchmarks.arguments import existing, parser_for, positive
+from benchmarks.release import output_of, release
+from benchmarks.targets import Row, at_least, at_most
 from scheduler_core.configuration import DEFAULT_CONFIGURATION, RECOMMENDED_CONFIGURATION
 from tests.support.builders import nodes, queue
+from tests.support.processes import REPOSITORY
 
 COLUMNS = "submit=timestamp,duration=duration,gpus=num_gpus"
 LARGE = 16
@@ -95,6 +99,19 @@ def measure(trace: Path, name: str) -> str:
     figures = f"{result['finished']:9} {result['gpu_hours']:10.0f} {mean:7.2f} {longest:10.1f}"
     figures += f" {max(large) / 3600:8.1f} {one_node / 3600:10.1f}"
     return f"{name:14} {figures} {seconds:8.0f} {usage.ru_maxrss / 1024:5.0f}"
+
+
+def rows(trace: Path) -> Iterator[Row]:
+    """One run of the recommended configuration, and one of the release's under its own."""
+    with release() as source:
+        now, then = (
+            output_of(each, "benchmarks.philly", trace.absolute(), "--only", "fair-share").split()
+            for each in (REPOSITORY, source)
+        )
+    seconds, mib = map(float, now[-2:])
+    yield at_most("The Philly replay", seconds, 120, "s")
+    yield at_most("The Philly replay: peak memory", mib, 1024, "MiB")
+    yield at_least("Times as fast as the release: that replay", float(then[-2]) / seconds, 2, "×")
 
 
 def main() -> None:

@@ -31,21 +31,23 @@ class Shape(NamedTuple):
     pods: int  # in each
     against_peer: float
     against_floor: float
+    idles: bool = False  # its last run goes on to measure that
 
 
 SHAPES = {
-    "gangs": Shape(1000, 500, 20, 2, 0.75),
-    "wide": Shape(5000, 100, 100, 2, 0.75),
-    "singles": Shape(1000, 5000, 1, 1.2, 0.5),
-    "small": Shape(200, 100, 20, 1, 0.5),
+    "gangs": Shape(1000, 500, 20, 2.15, 0.85, idles=True),
+    "wide": Shape(5000, 100, 100, 2, 0.85, idles=True),
+    "singles": Shape(1000, 5000, 1, 1.2, 0.75),
+    "small": Shape(200, 100, 20, 1, 0.75),
 }
 
 
 class Run(NamedTuple):
     pods_a_second: float
     first_bind_s: float
-    cpu_s: float
+    cpu_s: float  # until the last bind
     mib: float
+    cpu_until_quiet_s: float = 0  # with the statuses, the events and the database
     late_ms: float = 0
     idle_percent: float = 0
 
@@ -76,26 +78,30 @@ def race(at: Track, who: str, shape: Shape, *, to_the_end: bool) -> Run:
         if not to_the_end:
             return Run(*drain, peak_mib(pid))
         at.wait_for_quiet()
+        in_all = cpu_s(pid)
         dice, latencies = random.Random(1), []
         for i in range(LATE_GANGS):
             time.sleep(dice.uniform(0.2, 1.2))
             latencies.append(at.late_gang_s(team_gang(f"late{i}", i, 8)))
-        time.sleep(3)
-        before = cpu_s(pid)
-        time.sleep(IDLE_S)
-        return Run(
-            *drain, peak_mib(pid), 1000 * median(latencies), 100 * (cpu_s(pid) - before) / IDLE_S
-        )
+        idle = idle_percent(pid) if shape.idles else 0
+        return Run(*drain, peak_mib(pid), in_all, 1000 * median(latencies), idle)
+
+
+def idle_percent(pid: int) -> float:
+    time.sleep(3)
+    before = cpu_s(pid)
+    time.sleep(IDLE_S)
+    return 100 * (cpu_s(pid) - before) / IDLE_S
 
 
 def measure(name: str, racers: Sequence[str], runs: int) -> dict[str, list[Run]]:
-    """In the last run of `gangs` and `wide`, vcweb goes on to the late gangs and then idles."""
+    """In its last run, vcweb goes on until its writes end, and then gets the late gangs."""
     got: dict[str, list[Run]] = {who: [] for who in racers}
     with tempfile.TemporaryDirectory() as folder:
         prepare(SHAPES[name], saved := Path(folder) / "etcd")
         for left in reversed(range(runs)):
             for who in racers:
-                to_the_end = who == "vcweb" and not left and name in ("gangs", "wide")
+                to_the_end = who == "vcweb" and not left
                 with track(saved) as at:
                     got[who].append(run := race(at, who, SHAPES[name], to_the_end=to_the_end))
                 figures = (f"{field}={value:.4g}" for field, value in run._asdict().items())
@@ -116,15 +122,13 @@ def rows(names: Sequence[str] = tuple(SHAPES), runs: int = 3) -> Iterator[Row]:
         yield at_least(
             f"{name}: over the floor's {floor:.0f}", ours / floor, shape.against_floor, "×"
         )
-        if (last := got["vcweb"][-1]).late_ms:
-            yield at_most(f"{name}: a late gang", last.late_ms, 30, "ms")
+        first_bind, last = median(run.first_bind_s for run in got["vcweb"]), got["vcweb"][-1]
+        yield at_most(f"{name}: the first bind", first_bind, 1, "s")
+        yield at_most(f"{name}: a late gang", last.late_ms, 20, "ms")
+        peers_mib = median(run.mib for run in got["peer"])
+        yield at_most(f"{name}: peak memory, against the peer's", last.mib, peers_mib, "MiB")
+        if shape.idles:
             yield at_most(f"{name}: idle, of one core", last.idle_percent, 1, "%")
-            yield at_most(
-                f"{name}: peak memory, against the peer's",
-                last.mib,
-                median(run.mib for run in got["peer"]),
-                "MiB",
-            )
 
 
 def main() -> None:

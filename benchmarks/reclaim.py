@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from benchmarks.arguments import parser_for
+from benchmarks.targets import Row, at_most, show
 from scheduler_core.configuration import DEFAULT_CONFIGURATION, read_policy
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.pod import GROUP_KEY
@@ -68,14 +69,13 @@ def run(gpus: int, pods: int, minimum: int, wanted: int) -> tuple[float, int]:
     return seconds, victims
 
 
-def main() -> None:
-    parser_for(__doc__).parse_args()
+def rows() -> Iterator[Row]:
     collect_rarely()  # as the server does
-    print("| The borrowers run | Victims | Median | Slowest |\n|---|---|---|---|")
     for name, case in CASES.items():
         seconds, victims = zip(*(run(*case) for _ in range(RUNS)), strict=True)
-        print(f"| {name} | {victims[0]:,} | {median(seconds):.2f} s | {max(seconds):.2f} s |")
+        yield at_most(f"Reclaim: {name}, {victims[0]:,} victims", median(seconds), 1, "s")
 
 
 if __name__ == "__main__":
-    main()
+    parser_for(__doc__).parse_args()
+    show(rows())

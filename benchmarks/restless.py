@@ -126,8 +126,8 @@ def events() -> Iterator[Row]:
     ms, in_a_tenth = small_pods(large), small_pods(at_rest(busy(100)))
     yield at_most("Another scheduler's small pod comes or goes", ms, 20, "ms")
     yield at_most("That, against a cluster of a tenth the size", ms / in_a_tenth, 2, "×")
-    joins = [large.add(node(f"cpu{i}", cpu=32)).ms for i in range(3)]
-    yield at_most("A node joins", statistics.median(joins), 50, "ms")
+    joins = [large.add(node(f"cpu{i}", cpu=32, gpu=0)).ms for i in range(REPEATS)]
+    yield at_most("A node without GPUs joins", statistics.median(joins), 50, "ms")
     causes = _causes(large)
     down = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
     large.cluster.patch(Kind.NODE, "n500", down, status=True)
@@ -137,6 +137,8 @@ def events() -> Iterator[Row]:
     yield at_most("One GPU node goes NotReady", cost.ms, 1000, "ms")
     # A group of three has its own status and event, and those of its pods.
     yield at_most("Its writes", cost.writes, 8 * changed + QUEUES, "")
+    joins = [large.add(gpu_node(f"new{i}")).ms for i in range(3)]
+    yield at_most("A GPU node joins, and groups start on it", statistics.median(joins), 50, "ms")
 
 
 def _causes(metered: Metered) -> dict[str, object]:

@@ -21,9 +21,10 @@ def at_least(what: str, figure: float, target: float, unit: str) -> Row:
 
 
 def show(rows: Iterable[Row]) -> None:
-    if measured := list(rows):
-        print(f"{'':58} {'figure':>12} {'target':>12} {'ratio':>6}")
-    for what, figure, target, unit, met in measured:
+    """Each row as soon as it is measured. Raw figures go to standard error."""
+    for number, (what, figure, target, unit, met) in enumerate(rows):
+        if not number:
+            print(f"{'':62} {'figure':>12} {'target':>12} {'ratio':>6}")
         ratio = f"{figure / target:6.2f}" if target else " " * 6
         figures = f"{figure:8.4g} {unit:3} {target:8.4g} {unit:3} {ratio}"
-        print(f"{what:58} {figures}  {'met' if met else 'MISSED'}")
+        print(f"{what:62} {figures}  {'met' if met else 'MISSED'}", flush=True)
