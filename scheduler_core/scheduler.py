@@ -200,7 +200,7 @@ class Scheduler:
         """Whether no action need run, given that at most the room has changed."""
         if not self.state.room_changed:
             return True
-        if not self._reporter.stands_still(session := self._open_session(now)):
+        if not self._reporter.resume_standstill(session := self._open_session(now)):
             return False
         self._session, self.state.room_changed = session, False
         return True

@@ -110,7 +110,7 @@ def _too_skewed(term: Term, constraints: Constraints, nodes: Columns, room: Room
 def _spread_over(
     nodes: Columns, term: Term, constraints: Constraints
 ) -> tuple[Domains, Column, Mask]:
-    """The domains of the nodes that count, those that have any, and those that lack the label."""
+    """Its domains of the nodes that count; the codes with such a node; and those with no label."""
     counted, domains = _counted(term, constraints, nodes), nodes.domains(term.keys)
     unlabelled = np.zeros(domains.number, dtype=np.bool_)
     unlabelled[domains.codes] = ~domains.labelled

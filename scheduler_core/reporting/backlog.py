@@ -22,7 +22,7 @@ class Waiting(NamedTuple):
 
 
 class Backlog:
-    """The sums. They hold while the groups stay the same, and so does the `gist` of each cause."""
+    """The sums. They hold while a `Standstill` does, and each cause keeps its `gist`."""
 
     def __init__(self, session: Session, causes: Causes) -> None:
         self.scale_up = ScaleUp(session, causes)

@@ -8,7 +8,7 @@ from scheduler_core.objects.amounts import Numbers, Tally, add, in_whole_gpus, t
 from scheduler_core.objects.pod import Pod, Standing
 from scheduler_core.objects.shape import Shape
 from scheduler_core.preemption.victims import safe_until
-from scheduler_core.state.indexes import add_one
+from scheduler_core.state.indexes import add_at
 
 _MOST_NAMES = 2000
 
@@ -30,17 +30,17 @@ class GroupPods:
 
     def count(self, pod: Pod, times: int) -> None:
         """Count a pod in, or with -1 take it out again."""
-        add_one(self._arrivals, pod.key, times)
+        add_at(self._arrivals, pod.key, times)
         if not pod.node:
             return
-        add_one(self.placed_at, pod.placed_at, times)
-        add_one(self._shapes, pod.shape, times)
-        add_one(self._run_times, pod.run_time, times)
+        add_at(self.placed_at, pod.placed_at, times)
+        add_at(self._shapes, pod.shape, times)
+        add_at(self._run_times, pod.run_time, times)
         if pod.takes_room:
             add(self._held.setdefault(pod.node, {}), pod.shape.requests, times)
             self._stale.add(pod.node)
         if pod.standing is Standing.HOLDING:
-            add_one(self.safe_until, safe_until(pod, self._protections), times)
+            add_at(self.safe_until, safe_until(pod, self._protections), times)
 
     def names(self, keys: Iterable[str]) -> list[str]:
         """The first few in order. `keys` are those of all its pods, and are read only if needed."""

@@ -80,7 +80,7 @@ class Reporter:
         self._backlog: Backlog | None = None
         self._reservations: NodeReservations | None = None
         self._standstill: Standstill | None = None
-        # While that holds, the only classes that the next report has to explain again.
+        # While the standstill holds, the only classes that the next report has to explain again.
         self._stale: set[EquivalenceClass] | None = None
         self._columns: Columns | None = None
         self._domains: dict[str, list[DomainName]] = {}  # by node
@@ -126,8 +126,11 @@ class Reporter:
         state.nodes.unreported.clear()
         return report
 
-    def stands_still(self, session: Session) -> bool:
-        """Whether the session would decide nothing. Only room has changed since the report."""
+    def resume_standstill(self, session: Session) -> bool:
+        """Let the session take over the last report's work. False if it has to run its actions.
+
+        Nothing but the room may have changed since that report.
+        """
         self._stale = self._standstill.stale_causes(session) if self._standstill else None
         return self._stale is not None
 

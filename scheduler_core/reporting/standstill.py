@@ -2,12 +2,12 @@
 
 In most clusters those come and go all the time, beside a backlog that waits for GPUs. A session and
 its report cost time for each waiting class. A `Standstill` shows that none is needed, at a cost
-that does not grow with the backlog. It rests on three facts:
+that does not grow with the backlog. It rests on three conditions:
 
-1. No waiting group could be placed, whatever the shares and the node reservations were.
-2. No waiting pod fits a node that has changed, before or after, and each lacks the same there.
-3. Each resource whose totals have moved is ample: every limit on it passes the largest group of
-   each queue, before and after. So whatever refused a group is in another resource, and still does.
+1. *Stuck.* No waiting group could be placed, whatever the shares and the node reservations were.
+2. *Of no use.* No waiting pod fits a changed node, before or after, and each lacks the same there.
+3. *Ample.* Every limit on a resource whose totals have moved passes each queue's largest group,
+   before and after. So whatever refused a group is in another resource, and still does.
 """
 
 from dataclasses import dataclass, field
@@ -17,6 +17,7 @@ import numpy as np
 
 from scheduler_core.actions.enqueue import is_candidate
 from scheduler_core.objects.amounts import Amounts, Tally, exceeds
+from scheduler_core.objects.node_groups import GroupLimit
 from scheduler_core.objects.quantity import is_gpu
 from scheduler_core.objects.shape import Shape
 from scheduler_core.placement.results import Plan
@@ -60,16 +61,17 @@ class _Moment:
 
 @dataclass
 class _Summary:
-    """What the three facts need to know of the backlog."""
+    """What the three conditions need to know of the backlog."""
 
     largest: dict[QueueInfo, Tally] = field(default_factory=dict)  # that one group asks for
     requests: dict[str, Column] = field(default_factory=dict)  # one row for each waiting shape
     running: list[Group] = field(default_factory=list)  # their order can follow the totals
+    has_node_group_limits: bool = False  # what is left of those follows every node's labels
     # The classes that are looked at again, each with the feasibility that it must still have.
-    always: dict[EquivalenceClass, Feasibility] = field(default_factory=dict)
-    if_nodes_change: dict[EquivalenceClass, Feasibility] = field(default_factory=dict)
+    recheck: dict[EquivalenceClass, Feasibility] = field(default_factory=dict)
+    recheck_with_new_nodes: dict[EquivalenceClass, Feasibility] = field(default_factory=dict)
     # The other classes, if their cause has figures of nodes, by the resource that it names.
-    quoting_nodes: dict[str | None, list[EquivalenceClass]] = field(default_factory=dict)
+    with_node_counts: dict[str | None, list[EquivalenceClass]] = field(default_factory=dict)
 
 
 class Standstill:
@@ -101,23 +103,29 @@ class Standstill:
         has_new_nodes = now.columns is not then.columns
         if summary is None or (moved := self._moved(summary, now)) is None:
             return None
+        if has_new_nodes and summary.has_node_group_limits:
+            return None
         if not all(self._is_ample(summary, moved, each) for each in (then, now)):
             return None
         if sorted(summary.running, key=session.rank_group) != summary.running:
             return None
-        unsure = summary.always | summary.if_nodes_change if has_new_nodes else summary.always
+        unsure = (
+            summary.recheck | summary.recheck_with_new_nodes if has_new_nodes else summary.recheck
+        )
         for each, feasibility in unsure.items():
-            if session.feasibility(each.head) != feasibility or _may_move(session, each.head, now):
+            if session.feasibility(each.head) != feasibility or _could_start(
+                session, each.head, now
+            ):
                 return None
         session.take_backlog_from(self._reported)
-        resources = summary.quoting_nodes.keys() if has_new_nodes else moved
-        return set(unsure).union(*(summary.quoting_nodes.get(name, ()) for name in resources))
+        resources = summary.with_node_counts.keys() if has_new_nodes else moved
+        return set(unsure).union(*(summary.with_node_counts.get(name, ()) for name in resources))
 
     @cached_property
     def _summary(self) -> _Summary | None:
-        """None unless the first fact holds. It is worked out only once something has changed.
+        """None unless every group is stuck. It is worked out only once something has changed.
 
-        By then the room may not be as reported, but the second fact makes that immaterial.
+        By then the room may not be as reported, but only on nodes that are of no use.
         """
         session, summary = self._reported, _Summary()
         all_shapes: set[Shape] = set()
@@ -125,7 +133,7 @@ class Standstill:
             group, feasibility = each.head, session.feasibility(each.head)
             if not cause or cause.code in (Code.NOT_LENT, Code.NOT_STARTED):
                 return None
-            if _may_move(session, group, self._then):
+            if _could_start(session, group, self._then):
                 return None
             all_shapes.update(shapes := _shapes_of(group))
             largest = summary.largest.setdefault(session.queue_of(group), {})
@@ -135,18 +143,20 @@ class Standstill:
                 _raise_to(largest, shape.requests, feasibility.pods)
             if group.allocated:
                 summary.running.append(group)
-            if _minds_other_nodes(session, group, shapes):
-                summary.always[each] = feasibility
+            if _depends_on_other_nodes(session, group, shapes):
+                summary.recheck[each] = feasibility
             elif len(shapes) > 1:  # its pods are tried in the order of their shares of the cluster
-                summary.if_nodes_change[each] = feasibility
+                summary.recheck_with_new_nodes[each] = feasibility
             if not (cause.sums and cause.code in _OF_LIMITS):
-                summary.quoting_nodes.setdefault(cause.resource, []).append(each)
+                summary.with_node_counts.setdefault(cause.resource, []).append(each)
         summary.running.sort(key=session.rank_group)
+        tags = (tag for shape in all_shapes for tag in shape.tags)
+        summary.has_node_group_limits = any(isinstance(tag, GroupLimit) for tag in tags)
         summary.requests = to_columns([shape.own for shape in all_shapes])
         return summary
 
     def _moved(self, summary: _Summary, now: _Moment) -> set[str] | None:
-        """The resources whose amounts have changed. None unless the second fact holds."""
+        """The resources whose amounts have changed. None if a changed node could be of use."""
         then, moved = self._then, set[str]()
         for node in self._reported.state.nodes.unreported:
             if now.columns is then.columns:
@@ -165,7 +175,7 @@ class Standstill:
         return None if any(map(is_gpu, moved)) else moved  # demand by model follows their totals
 
     def _is_ample(self, summary: _Summary, moved: set[str], moment: _Moment) -> bool:
-        """Whether the third fact holds at this moment."""
+        """Whether the moved resources are ample at this moment."""
         limits, tests = moment.limits, self._reported.policy.admission_tests
         for queue, largest in summary.largest.items():
             asked = {name: largest[name] for name in moved if name in largest}
@@ -181,7 +191,7 @@ class Standstill:
         return True
 
 
-def _may_move(session: Session, group: Group, moment: _Moment) -> bool:
+def _could_start(session: Session, group: Group, moment: _Moment) -> bool:
     """Whether some shares and node reservations could let an action place or admit the group."""
     if not session.is_valid(group):
         return False
@@ -199,7 +209,7 @@ def _may_move(session: Session, group: Group, moment: _Moment) -> bool:
     return not any(exceeds(group.unmet, left) for left in (below_capability, moment.free_in_total))
 
 
-def _minds_other_nodes(session: Session, group: Group, shapes: set[Shape]) -> bool:
+def _depends_on_other_nodes(session: Session, group: Group, shapes: set[Shape]) -> bool:
     """Whether a node that none of its pods fits can still bear on where they go."""
     if group.topology or group.sub_group_policies or group.placeholders:
         return True

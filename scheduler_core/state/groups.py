@@ -29,7 +29,7 @@ from scheduler_core.objects.topology import SOFT, NetworkTopology, SubGroupPolic
 from scheduler_core.objects.workload import AUTOMATIC_PREFIX, Workload
 from scheduler_core.state.backoff import Backoff
 from scheduler_core.state.devices import minimum as device_minimum
-from scheduler_core.state.indexes import add_one, count_into
+from scheduler_core.state.indexes import add_at, count_into
 from scheduler_core.state.pod_templates import JobPodTemplates, PodSet, TaskTemplate, pod_set_of
 from scheduler_core.state.sub_groups import SubGroupCounts
 
@@ -41,7 +41,7 @@ _UNPLACED = (Standing.WAITING, Standing.PIPELINED, Standing.GATED, Standing.REFU
 _NONE: Tally = {}  # shared, since most figures of most groups are empty; never changed
 _NO_PODS = dict.fromkeys(Standing, 0)
 
-# By key, the pods that have changed since the log was last read, as they were then. None is no pod.
+# By key, the pods that have changed since it was last read: as they were then, or None if new.
 PodLog = dict[str, Pod | None]
 
 
@@ -199,7 +199,7 @@ class Group(Struct, eq=False, weakref=True):
         if standing in _TAKING_ROOM:
             add(self.allocated, pod.shape.requests, times)
             if pod.admitted_in:
-                add_one(self.admitted_in, pod.admitted_in, times)
+                add_at(self.admitted_in, pod.admitted_in, times)
             if pod.phase == "Running" and not pod.deleting:
                 self.running += times
             if standing is Standing.TERMINATING:
@@ -209,13 +209,13 @@ class Group(Struct, eq=False, weakref=True):
         elif standing in _UNPLACED:
             requests = pod.shape.requests
             add(self.unplaced, without_models(requests) if pod.shape.model else requests, times)
-            add_one(self.unplaced_by_role, pod.role, times)
+            add_at(self.unplaced_by_role, pod.role, times)
             if standing is Standing.PIPELINED:
                 add(self.pipelined, pod.shape.requests, times)
         if standing in _TOWARDS_MINIMUM:
-            add_one(self.ready_by_role, pod.role, times)
+            add_at(self.ready_by_role, pod.role, times)
         elif standing is Standing.FAILED:
-            add_one(self.failed_by_role, pod.role, times)
+            add_at(self.failed_by_role, pod.role, times)
         if pod.shape.devices and (standing is Standing.HOLDING or standing in _UNPLACED):
             count_into(self.device_pods, pod.role, device_minimum.device_charges(pod.shape), times)
         if owner := pod.labels.get(self._owner_label):
@@ -224,7 +224,7 @@ class Group(Struct, eq=False, weakref=True):
 
     def _count_for(self, owner: str, pod: Pod, times: int) -> None:
         if pod.standing in _UNPLACED:
-            add_one(self._unplaced_by_labelled_owner, owner, times)
+            add_at(self._unplaced_by_labelled_owner, owner, times)
         if pod.standing in (*_TAKING_ROOM, Standing.PIPELINED):
             for name, amount in pod.shape.requests.items():
                 count_into(self.taken_by_labelled_owner, owner, name, amount * times)

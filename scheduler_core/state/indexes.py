@@ -14,7 +14,7 @@ def discard(index: dict[K, set[Any]], key: K, member: object) -> None:
             del index[key]
 
 
-def add_one(counts: dict[K, int], key: K, amount: int) -> None:
+def add_at(counts: dict[K, int], key: K, amount: int) -> None:
     """Add to the count at one key."""
     if total := counts.get(key, 0) + amount:
         counts[key] = total

@@ -19,7 +19,7 @@ def footprint(pod: Pod | None) -> object:
 
 
 def only_takes_room(pod: Pod | None) -> bool:
-    """Whether it is another scheduler's, with no devices or nomination. True of no pod."""
+    """Whether it is another scheduler's, with no devices or nomination. True for None."""
     return not pod or not (pod.group or pod.devices or pod.nominated)
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from scheduler_core.actions import ACTIONS
 from scheduler_core.objects.kinds import Kind
-from scheduler_core.objects.wire import dig, key_of
+from scheduler_core.objects.node_groups import LIMITS_KEY, NODE_GROUP_KEY
+from scheduler_core.objects.wire import REQUIRED, dig, key_of
 from scheduler_core.reporting.standstill import Standstill
 from tests.support import builders as b
 from tests.support.builders import gang, node, pod, queue
@@ -104,6 +105,26 @@ def test_a_pod_that_a_gang_must_be_near_starts_it_though_its_own_node_is_of_no_u
     assert world.running == {}
     cache = pod("cache", on="b", spec=OTHERS, labels={"app": "cache"}, cpu="100m")
     assert world.add(cache).running == {"g": 1}
+
+
+def test_a_node_that_leaves_a_node_group_frees_its_limit_for_pods_that_new_nodes_would_start():
+    limited = queue(
+        "q",
+        notes={LIMITS_KEY: '{"a": {"cpu": 8}}'},
+        affinity={"nodeGroupAffinity": {REQUIRED: ["a"]}},
+    )
+    in_a, in_b = ({NODE_GROUP_KEY: name} for name in "ab")
+    machines = [node("gpus", gpu=1, labels=in_a), node("cpus", labels=in_a), node("c", labels=in_b)]
+    running = [gang("hog", gpu=1, on="gpus"), gang("own", queue="q", cpu=6, on="cpus")]
+    waiting = [gang(name, queue="q", gpu=1, cpu=2, reserves=None) for name in ("first", "second")]
+    world = World(machines, limited, running, waiting, conf=b.conf(nodegroup={}))
+
+    def reason():
+        return world.pods("second")[0]["status"]["conditions"][0]["reason"]
+
+    assert reason() == "NodeGroupLimit"
+    world.patch(Kind.NODE, "cpus", metadata={"labels": in_b})
+    assert reason() == "Unschedulable"
 
 
 class Restless:

@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 from scheduler_core.admission.job_spec import JobSpec, Task
 from scheduler_core.objects.amounts import Tally
 from scheduler_core.objects.pod import Pod
-from scheduler_core.state.indexes import add_one
+from scheduler_core.state.indexes import add_at
 
 
 @dataclass(slots=True)
@@ -56,7 +56,7 @@ class TaskPods:
             self.by_index[pod.index] = pod
             if pod.phase in ("Failed", "Pending"):
                 self.failed_or_pending.add(pod.index)
-        add_one(self.phases, pod.phase, times)
+        add_at(self.phases, pod.phase, times)
         if pod.phase == "Succeeded" or (pod.phase == "Running" and pod.ready):
             self.up += times
         if pod.phase in ("Pending", "Running"):
