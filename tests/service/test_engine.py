@@ -4,6 +4,7 @@ import threading
 from queue import SimpleQueue
 from types import SimpleNamespace
 
+import pytest
 from celery.signals import task_prerun
 
 from scheduler_core.configuration import read_policy
@@ -12,8 +13,10 @@ from scheduler_core.objects.changes import Resumed
 from scheduler_core.objects.kinds import Kind
 from scheduler_core.objects.writes import Bind
 from scheduler_core.simulation.cluster import SimulatedCluster
-from tests.support.builders import flatten, gang, node
+from tests.support.builders import flatten, gang, node, nodes
+from tests.support.chaos import virtual_time
 from tests.support.processes import eventually
+from vcweb.cluster.kubernetes import lists, watch
 from vcweb.cluster.simulated import SharedSimulation
 from vcweb.engine import scheduler_run
 from vcweb.engine.engine import Engine
@@ -157,3 +160,69 @@ def test_a_worker_whose_session_never_ends_lets_its_lease_lapse():
     engine._ticked_at -= 600
     engine._hold(lease)
     assert (engine.is_stuck, cluster.items(Kind.LEASE)) == (True, [])
+
+
+def held_up_binds(pods):
+    """A cluster with one large gang, whose binds wait for the event."""
+    (simulated := SimulatedCluster()).restore(flatten([nodes(3), gang("g", pods, cpu="100m")]))
+    cluster, may_go = SharedSimulation(simulated), threading.Event()
+    bind = cluster.bind
+    cluster.bind = lambda *about: (may_go.wait(), bind(*about))
+    return cluster, may_go
+
+
+def test_a_report_gives_way_to_many_binds_but_only_for_five_seconds(monkeypatch):
+    cluster, may_go = held_up_binds(300)
+    clock = SimpleNamespace(now=1000.0)
+    monkeypatch.setattr(scheduler_run, "time", virtual_time(clock))
+    run = SchedulerRun(cluster, read_policy, lambda: None, lambda: True, observing=False)
+    try:
+        assert run.run_session() is None
+        clock.now += 4
+        assert run.run_session() is None
+        clock.now += 1
+        assert run.run_session().groups["default/g"].placed == 300
+    finally:
+        may_go.set()
+        run.end(20)
+
+
+def test_a_head_start_lasts_until_most_binds_are_out_or_its_time_is_up():
+    cluster, may_go = held_up_binds(300)
+    with scheduling(cluster, lambda: POLICY, "ns", lambda _: None, head_start_s=0.2) as engine:
+        assert not any("nodeName" in pod["spec"] for pod in cluster.items(Kind.POD))
+        may_go.set()
+        engine.wait_for_first_binds(60)
+        assert sum("nodeName" in pod["spec"] for pod in cluster.items(Kind.POD)) > 150
+
+
+def test_a_standby_takes_no_head_start():
+    cluster = cluster_with_a_gang()
+    Lease(cluster, "ns", "another").hold()
+    with scheduling(cluster, lambda: POLICY, "ns", lambda _: None, head_start_s=3600) as engine:
+        assert not engine.leads
+
+
+def test_a_session_that_a_list_wakes_finds_its_watch_current(monkeypatch):
+    answers = SimpleQueue()
+
+    def wake(_):
+        session = threading.Thread(target=lambda: answers.put(reflector.current))
+        session.start()
+        session.join(0.05)  # it would be done by now, if it did not wait for the list
+        reflector.stop()
+
+    monkeypatch.setattr(watch, "list_records", lambda *_: ([], "1"))
+    reflector = watch.Reflector(None, Kind.POD, wake)
+    reflector.run()
+    assert answers.get(timeout=30) is True
+
+
+def test_the_next_page_of_a_list_is_fetched_on_a_thread_that_does_not_hold_up_the_exit():
+    def call(*_, query):
+        if "continue" not in query:
+            return b'{"metadata": {"continue": "more"}}'
+        raise UnavailableError(f"a daemon: {threading.current_thread().daemon}")
+
+    with pytest.raises(UnavailableError, match="a daemon: True"):
+        list(lists.pages(SimpleNamespace(call=call), "/pods", {}))

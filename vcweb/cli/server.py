@@ -35,7 +35,7 @@ def leading(
     configuration: Configuration,
     mode: str,
     lease_namespace: str | None,
-    head_start_s: float = 0.0,
+    head_start_s: float,
 ) -> Iterator[tuple[Engine, Callable[[], None]]]:
     """Gives the engine, and the way to start recording. Scheduling starts before Django does."""
     logging.config.dictConfig(settings.LOGGING)

@@ -21,6 +21,8 @@ from vcweb.engine.engine import Engine
 
 log = logging.getLogger(__name__)
 
+_HEAD_START_S = 2.0  # short, since its probes are answered only afterwards
+
 
 def run(options: Namespace) -> None:
     require_shared_stores()
@@ -38,7 +40,7 @@ def run(options: Namespace) -> None:
             log.warning("%s", warning)
         mode = "schedule" if options.schedule else "observe"
         engine, record = stack.enter_context(
-            leading(cluster, configuration, mode, settings.LEASE_NAMESPACE)
+            leading(cluster, configuration, mode, settings.LEASE_NAMESPACE, _HEAD_START_S)
         )
         record()
         metrics = None if options.schedule else options.volcano_metrics

@@ -98,11 +98,11 @@ class Engine:
             self._lease.release()
 
     def wait_for_first_binds(self, seconds: float) -> None:
-        """Until the first session's binds have been sent, or it turns out that none will run."""
+        """Until most of the first session's binds are out, or this process stands by or stops."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline and not self._stopping.is_set():
             run = self._scheduler_run
-            if run and (not run.leading or run.is_idle):
+            if run and (not run.leading or run.has_caught_up):
                 return
             self._stopping.wait(_LOOK_FOR_BINDS_S)
 

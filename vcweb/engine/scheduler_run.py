@@ -36,7 +36,7 @@ _SESSION_BUCKETS_S = (0.001, 0.005, 0.025, 0.1, 0.5, 2.0, 10.0)
 
 
 class SchedulerRun:
-    """Not thread-safe, but for `leading`, `sees_the_cluster` and `is_idle`."""
+    """Not thread-safe, but for `leading`, `sees_the_cluster` and `has_caught_up`."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class SchedulerRun:
         return self._inbox.current
 
     @property
-    def is_idle(self) -> bool:
+    def has_caught_up(self) -> bool:
         """Whether a session has ended, and few of the writes that pods wait for are left."""
         return self._has_decided and not (self._outbox and self._outbox.is_behind)
 
@@ -178,7 +178,7 @@ class SchedulerRun:
         now = time.monotonic()
         if now < max(self._next_report, self._next_idle_report):
             return False
-        return self.is_idle or now >= self._reported_at + _REPORT_AT_LEAST_EVERY_S
+        return self.has_caught_up or now >= self._reported_at + _REPORT_AT_LEAST_EVERY_S
 
     def _report(self, now: float) -> Report:
         began = self._reported_at = time.monotonic()

@@ -1,8 +1,10 @@
 """Lists a kind's objects, a page at a time."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -82,12 +84,25 @@ def pages(connection: Connection, path: str, selector: Query) -> Iterator[_Page]
         return decode(connection.call("GET", path, query=query), _Page)
 
     page = fetch({})
-    with ThreadPoolExecutor(1) as ahead:
-        while token := page.metadata.next_page:
-            coming = ahead.submit(fetch, {"continue": token})
-            yield page
-            page = coming.result()
+    while token := page.metadata.next_page:
+        coming = _in_the_background(partial(fetch, {"continue": token}))
+        yield page
+        page = coming.result()
     yield page
+
+
+def _in_the_background(fetch: Callable[[], _Page]) -> Future[_Page]:
+    """On a daemon thread. An executor's would keep the process from exiting until it is done."""
+    future = Future[_Page]()
+
+    def run() -> None:
+        try:
+            future.set_result(fetch())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="next-page", daemon=True).start()
+    return future
 
 
 def list_records(

@@ -65,7 +65,7 @@ class Reflector:
 
     @property
     def current(self) -> bool:
-        """Whether the sink has had all that came before. The last change wakes whoever asks."""
+        """Whether the sink has had all that came before. It waits while a list is handed over."""
         if self._is_current:
             return True
         with self._catching_up:
