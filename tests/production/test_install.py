@@ -49,7 +49,7 @@ def test_every_web_process_previews_explains_and_edits(install, plane, api):
 
 def test_a_snapshot_from_someone_without_the_secret_key_is_never_opened(install, api):
     install.pair("--schedule", VCWEB_SECRET_KEY="another" * 8)
-    eventually(lambda: api.web.answers("/readyz"))
+    eventually(lambda: api("GET", "queues/default/").status == 200)
     assert "VCWEB_SECRET_KEY" in api("GET", "fit/?queue=default&pods=1&cpu=1").json()["detail"]
 
 
