@@ -9,6 +9,7 @@ from django.db import DatabaseError
 
 from scheduler_core.errors import InputError
 from vcweb.config.data_folder import DataFolder
+from vcweb.config.environment import redis_url
 
 _SHORTEST_KEY = 50
 _SHARED = {
@@ -23,6 +24,10 @@ def require_shared_stores() -> None:
     faults = [f"set {name} to {what}" for name, what in _SHARED.items() if not values[name]]
     if 0 < len(values["VCWEB_SECRET_KEY"]) < _SHORTEST_KEY:
         faults.append(f"VCWEB_SECRET_KEY is too short; give it {_SHORTEST_KEY} characters or more")
+    try:
+        redis_url()
+    except InputError as error:
+        faults.append(str(error))
     if faults:
         raise InputError("\n".join(faults))
 
