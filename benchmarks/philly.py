@@ -51,6 +51,7 @@ CASES = {
     "no-gathering": Case(allocate={"gather": False}),
     "no-multi": Case(allocate={"gather-multi-node-after": NEVER}),
     "multi-6h": Case(allocate={"gather-multi-node-after": "6h"}),
+    **{f"own-{wait}": Case(allocate={"gather-after": wait}) for wait in ("12h", "84h")},
     "all-never": Case(allocate={"gather-against-all-after": NEVER}),
     "all-48h": Case(allocate={"gather-against-all-after": "48h"}),
     "exact": Case(flags=("--estimates", "1")),
