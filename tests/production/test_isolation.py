@@ -104,10 +104,12 @@ def test_once_a_pod_is_refused_the_rest_of_its_task_is_not_sent(install, plane):
     assert sum(map(creates_a_pod, leader.proxy.requests)) < 400
 
 
-def test_a_broken_watch_resumes_without_a_list(install, plane):
+def test_a_broken_watch_resumes_without_a_list(install, plane, api):
     leader, _ = install.pair("--schedule")
     plane.add(node("n1"), gang("before", cpu=1))
     eventually(plane.bound)
+    # The recorder lists the queues once as it starts, which can be after the first bind.
+    eventually(lambda: api("GET", "pod-groups/default/before/").status == 200)
     leader.proxy.requests = []
     leader.proxy.cut_watches()
     plane.add(gang("after", cpu=1))
