@@ -11,13 +11,16 @@ TRACES ?=
 # `make tools` puts the servers that tests run against here, where the tests find them.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-cluster test-full bench lint format tools pins screenshot
+.PHONY: demo test test-sweeps test-cluster test-full bench lint format tools pins screenshot
 
 demo: .venv/installed
 	$(BIN)/vcweb demo
 
 test: .venv/installed-dev
 	$(PYTEST) -n $(WORKERS) -m "not slow" tests/core tests/service
+
+test-sweeps: .venv/installed-dev
+	$(PYTEST) -n $(WORKERS) --hypothesis-profile=ci -m "hypothesis and not slow" tests/core tests/service
 
 test-cluster: .venv/installed-dev
 	$(PYTEST) -n $(CLUSTER_WORKERS) -m "not slow" tests/end_to_end tests/production
